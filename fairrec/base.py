@@ -1,0 +1,24 @@
+"""What every layer shares: the error that users see, the base of all settings, array names."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating[Any]]
+Flags = NDArray[np.bool_]
+
+Level = Literal["user", "item", "rating"]
+"""What an attribute describes."""
+
+
+class InputError(ValueError):
+    """Something that the user can fix. The message names the cause and the fix, as plain text."""
+
+
+class Settings(BaseModel):
+    """A part of an audit spec: immutable, and strict about unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)

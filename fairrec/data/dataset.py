@@ -1,0 +1,67 @@
+"""The data of one audit, after reading: plain arrays that speak in indices, never in ids."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import pandas as pd
+
+from fairrec.base import Flags, Floats, Ints, Level
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """A column that groups can be made from, with one value per user, item or rating.
+
+    `values` is categorical for "category" and "labels" (several labels in a cell), and float for
+    "number" and "year". Missing values are NaN. It is None for "popularity" and "activity",
+    which are counted from each fold's training rows.
+    """
+
+    level: Level
+    kind: Literal["category", "labels", "number", "year", "popularity", "activity"]
+    values: pd.Series | None
+
+
+@dataclass(frozen=True)
+class Output:
+    """What the user's own recommender produced, in file order, repeats and gaps included."""
+
+    user: Ints
+    item: Ints
+    rank: Floats | None
+    score: Floats | None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Ratings sorted by user and then item, one row per pair.
+
+    Indices follow the sorted ids, so the order of a file's rows changes nothing. The first
+    `n_users` users and `n_items` items (the catalogue) have a rating; those after them appear
+    only in `outputs`. With no ratings at all, the catalogue is the item file's items, if any.
+    """
+
+    user_ids: pd.Index
+    item_ids: pd.Index
+    item_names: pd.Index
+    n_users: int
+    n_items: int
+
+    user: Ints
+    item: Ints
+    relevant: Flags
+    time: Floats | None
+    heldout: Flags | None
+    """The rows that came from a held-out file."""
+
+    feedback: Literal["explicit", "implicit"]
+    attributes: Mapping[str, Attribute]
+    outputs: Mapping[str, Output]
+    """By file name."""
+
+    notes: tuple[str, ...]
+    """All that was merged, dropped or assumed. Guests read these: counts only, no ids or cells."""
+
+    hashes: Mapping[str, str]
+    """The SHA-256 of each input, by file name."""

@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder that holds ml-1m, ml-100k and the other public sets."""
+    folder = os.environ.get("FAIRREC_TEST_DATA")
+    if not folder:
+        pytest.skip("set FAIRREC_TEST_DATA to the folder of real data sets")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("FAIRREC_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("FAIRREC_TEST_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"No test may skip here: {report.longrepr[-1]}"
+    return report
