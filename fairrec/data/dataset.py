@@ -7,6 +7,7 @@ from typing import Literal
 import pandas as pd
 
 from fairrec.base import Flags, Floats, Ints, Level
+from fairrec.data.scale import Scale
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Attribute:
     level: Level
     kind: Literal["category", "labels", "number", "year", "popularity", "activity"]
     values: pd.Series | None
+    suggested: bool = True
+    """False for ids, titles, free text and constants, which make no useful groups."""
 
 
 @dataclass(frozen=True)
@@ -65,3 +68,6 @@ class Dataset:
 
     hashes: Mapping[str, str]
     """The SHA-256 of each input, by file name."""
+
+    scale: Scale | None = None
+    """The values of the rating column, if there is one, after repeated pairs are merged."""

@@ -1,8 +1,18 @@
 """Turn attributes into the groups that an audit compares."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fairrec.base import Ints, Level
+import numpy as np
+import pandas as pd
+
+from fairrec.base import Flags, InputError, Ints, Level
+from fairrec.data import names
+from fairrec.data.dataset import Dataset
+from fairrec.data.divide import Division, divide, divide_counts
+from fairrec.data.limits import MAX_GROUPS
+from fairrec.data.spec import AttributeSpec
 
 MIN_USERS = 10
 """A group with fewer users is too small to judge, and is never shown to a guest."""
@@ -16,3 +26,129 @@ class Groups:
     level: Level
     labels: tuple[str, ...]
     codes: Ints
+
+    def of_rows(self, dataset: Dataset) -> Ints:
+        """The code of each rating."""
+        return _of_rows(dataset, self.level, self.codes)
+
+
+def make_groups(
+    dataset: Dataset, attributes: Sequence[AttributeSpec], train: Flags | None = None
+) -> Groups:
+    """The intersection of the attributes' groups.
+
+    Popularity and activity are counted from the rows that `train` marks, by default all that are
+    not held out. The labels are those of that default, whatever `train` is.
+    """
+    if not attributes:
+        return Groups("", "user", (), np.full(len(dataset.user_ids), -1, dtype=np.int16))
+    chosen = [(find_attribute(dataset, spec.column), spec) for spec in attributes]
+    title = " × ".join(dict.fromkeys(name for name, _ in chosen))
+    levels = {dataset.attributes[name].level for name, _ in chosen}
+    level: Level = levels.pop() if len(levels) == 1 else "rating"
+    if level == "rating" and not len(dataset.user):
+        raise InputError(f"{title} needs ratings. Choose attributes of users only, or items only.")
+
+    everything = None if dataset.heldout is None else ~dataset.heldout
+    labels, codes = _intersect(dataset, chosen, level, everything)
+    _check(dataset, title, labels, [name for name, _ in chosen])
+    if train is not None and any(dataset.attributes[name].values is None for name, _ in chosen):
+        own, codes = _intersect(dataset, chosen, level, train)
+        codes = np.append(pd.Index(labels).get_indexer(own), -1)[codes]
+    return Groups(title, level, tuple(labels), codes.astype(np.int16))
+
+
+def find_attribute(dataset: Dataset, column: str) -> str:
+    """The attribute's own name, from any spelling of it."""
+    if name := names.find(column, dataset.attributes):
+        return name
+    offer = ", ".join(dataset.attributes) or "none; add a user or an item file"
+    raise InputError(f"There is no attribute {column!r}. On offer: {offer}.")
+
+
+def group_sizes(dataset: Dataset, groups: Groups) -> pd.DataFrame:
+    """The users, items and ratings of each group, and whether it is too small to judge."""
+    size = len(groups.labels)
+    user, item, codes = dataset.user, dataset.item, groups.of_rows(dataset)
+    ratings = _count(codes, size)
+    if not len(user) and dataset.outputs:
+        user = np.concatenate([output.user for output in dataset.outputs.values()])
+        item = np.concatenate([output.item for output in dataset.outputs.values()])
+        codes = groups.codes[user if groups.level == "user" else item]
+
+    def members(level: Level, index: Ints, total: int) -> Ints:
+        if groups.level == level:
+            return _count(groups.codes, size)
+        seen = np.zeros((size + 1, total), dtype=bool)
+        seen[codes, index] = True
+        return seen[:size].sum(axis=1)
+
+    users = members("user", user, len(dataset.user_ids))
+    items = members("item", item, len(dataset.item_ids))
+    columns = {"users": users, "items": items, "ratings": ratings, "small": users < MIN_USERS}
+    return pd.DataFrame({"group": list(groups.labels)} | columns)
+
+
+def _intersect(
+    dataset: Dataset, chosen: list[tuple[str, AttributeSpec]], level: Level, train: Flags | None
+) -> Division:
+    divisions = []
+    for name, spec in chosen:
+        own = dataset.attributes[name].level
+        labels, codes = _divide(dataset, name, spec, train)
+        if len(chosen) > 1:  # "0 & 25 or less" would not say which is which.
+            labels = [f"{name} {x}" if re.fullmatch(r"[\d.-]+", x) else x for x in labels]
+        divisions.append(
+            _occurring(labels, codes if own == level else _of_rows(dataset, own, codes))
+        )
+    labels, codes = divisions[0]
+    for more, other in divisions[1:]:
+        if max(len(labels), len(more)) > MAX_GROUPS:
+            return max((labels, codes), (more, other), key=lambda division: len(division[0]))
+        both = np.where((codes < 0) | (other < 0), -1, codes * len(more) + other)
+        labels, codes = _occurring([f"{a} & {b}" for a in labels for b in more], both)
+    return labels, codes
+
+
+def _divide(dataset: Dataset, name: str, spec: AttributeSpec, train: Flags | None) -> Division:
+    attribute = dataset.attributes[name]
+    if attribute.values is not None:
+        return divide(name, attribute, spec)
+    index, ids, size = (
+        (dataset.item, dataset.item_ids, dataset.n_items)
+        if attribute.level == "item"
+        else (dataset.user, dataset.user_ids, dataset.n_users)
+    )
+    counts = np.bincount(index if train is None else index[train], minlength=len(ids))
+    return divide_counts(name, counts, size, spec)
+
+
+def _occurring(labels: list[str], codes: Ints) -> Division:
+    kept = np.flatnonzero(_count(codes, len(labels)))
+    places = np.full(len(labels) + 1, -1, dtype=np.int32)
+    places[kept] = np.arange(len(kept))
+    return [labels[code] for code in kept], places[codes]
+
+
+def _check(dataset: Dataset, title: str, labels: list[str], chosen: list[str]) -> None:
+    if len(labels) < 2:
+        found = f"only one group ({labels[0]})" if labels else "no group, as it is always missing"
+        raise InputError(
+            f"{title} gives {found}, so there is nothing to compare. "
+            "Choose another attribute, or other cuts."
+        )
+    if len(labels) > MAX_GROUPS:
+        multiple = any(dataset.attributes[name].kind == "labels" for name in chosen)
+        fix = "Choose one of its labels with label" if multiple else "Use merge or cuts"
+        raise InputError(
+            f"{title} gives {len(labels):,} groups, and the limit is {MAX_GROUPS}. "
+            f"{fix}, or choose another attribute."
+        )
+
+
+def _of_rows(dataset: Dataset, level: Level, codes: Ints) -> Ints:
+    return codes if level == "rating" else codes[dataset.user if level == "user" else dataset.item]
+
+
+def _count(codes: Ints, size: int) -> Ints:
+    return np.bincount(codes.astype(np.intp) + 1, minlength=size + 1)[1:]

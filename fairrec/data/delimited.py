@@ -1,0 +1,170 @@
+"""Delimited text: find the dialect in the first lines, then let Arrow parse every cell as text."""
+
+import csv
+import io
+import re
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from fairrec.base import InputError
+from fairrec.data import grids, limits
+from fairrec.data.parsed import Parsed
+from fairrec.data.spec import Reading
+
+SEPARATORS = ("::", "\t", ";", ",", "|", " ")
+_STAND_IN = "\x1f"
+"""Arrow splits on one byte, so this replaces a longer separator."""
+
+
+def read_delimited(name: str, text: bytes, reading: Reading) -> Parsed:
+    """Parse UTF-8 text. A line that does not fit the table is an error, never a silent gap."""
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    lines = text.count(b"\n") + (not text.endswith(b"\n"))
+    limits.check_shape(name, lines - 1, 1)
+    separator = reading.separator or _separator(_head(text, reading), reading.skip_rows or 0)
+    text, delimiter = _one_byte(text, separator)
+
+    rows, ends = _rows(_head(text, reading), delimiter, grids.HEAD_ROWS + (reading.skip_rows or 0))
+    start, header = grids.locate(rows, reading)
+    if not any(map(grids.filled, rows[start + header :])):
+        raise InputError(f"{name} has no rows of data. Check the export, and skip_rows.")
+    names = _names(rows[start], rows[start + 1 :]) if header else grids.numbered(len(rows[start]))
+    limits.check_shape(name, lines - 1, len(names))
+    above = ends[start + header]
+    offset = len(b"".join(islice(io.BytesIO(text), above)))
+    cells, bad = _parse(name, pa.py_buffer(text)[offset:], delimiter, len(names), above, reading)
+
+    notes = [f"left out {bad:,} lines with too few or too many cells"] if bad else []
+    if titles := sum(grids.filled(row) > 0 for row in rows[:start]):
+        notes.append(f"skipped {titles:,} rows above the table")
+    found = {"separator": separator, "header": header, "skip_rows": start}
+    first_line = above + 1 if above + cells.num_rows == lines else None
+    return Parsed(cells.rename_columns(names), found, notes, first_line)
+
+
+def _head(text: bytes, reading: Reading) -> str:
+    lines = islice(io.BytesIO(text), 5 * grids.HEAD_ROWS + (reading.skip_rows or 0))
+    return b"".join(line[:100_000] for line in lines).decode(errors="replace")
+
+
+def _separator(head: str, skip: int) -> str:
+    """The first separator that splits nearly every line alike, or else the nearest to that."""
+
+    def fit(separator: str) -> float:
+        text, delimiter = _one_byte(head.encode(), separator)
+        rows = _rows(text.decode(), delimiter, grids.HEAD_ROWS + skip)[0][skip:]
+        width, share = grids.usual_width(rows[grids.locate(rows, Reading())[0] :])
+        return min(share, 0.9) if width > 1 else 0
+
+    present = [separator for separator in SEPARATORS if separator in head]
+    fits = {s: fit(s) * (0.6 if s == " " else 1) for s in present}
+    return max(fits, key=fits.__getitem__, default=",")
+
+
+def _one_byte(text: bytes, separator: str) -> tuple[bytes, str]:
+    if separator == " ":
+        if any(padding in text for padding in (b"  ", b" \n", b"\n ")) or text[:1] == b" ":
+            text = re.sub(rb"(?m)^ +| +$| +(?= )", b"", text)
+    elif len(separator.encode()) > 1 or separator in '"\r\n\0':
+        return text.replace(separator.encode(), _STAND_IN.encode()), _STAND_IN
+    return text, separator
+
+
+def _rows(head: str, delimiter: str, count: int) -> tuple[list[list[str]], list[int]]:
+    """The first rows, and how many lines lie above each."""
+    rows, ends = [], [0]
+    quoted = delimiter in ",; " or _is_well_quoted(pa.py_buffer(head.encode()), delimiter)
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    reader = csv.reader(io.StringIO(head), delimiter=delimiter, quoting=quoting)
+    try:
+        for row in islice(reader, count):
+            rows.append(row)
+            ends.append(reader.line_num)
+    except csv.Error:  # A runaway quote, which the full parse reports with its line.
+        pass
+    return rows, ends
+
+
+def _names(header: list[str], below: list[list[str]]) -> list[str]:
+    """The header, allowing for a separator at the end of each line, or R's unnamed row labels."""
+    data = [row for row in below if grids.filled(row)]
+    if all(len(row) == len(header) + 1 for row in data):
+        if not any(row[-1].strip() for row in data):
+            return [*header, ""]
+        if [row[0] for row in data] == [str(n + 1) for n in range(len(data))]:
+            return ["", *header]
+    if not header[-1].strip() and all(len(row) == len(header) - 1 for row in data):
+        return header[:-1]
+    return header
+
+
+def _is_well_quoted(text: pa.Buffer, delimiter: str, inner: str = '[^"]|""') -> bool:
+    """Whether every cell that opens with a quote ends with the one that closes it."""
+    mark = f"\\x{ord(delimiter):02x}"
+    cell = f'("({inner})*" *|[^"{mark}\\n][^{mark}\\n]*)?'
+    offsets = pa.array([0, text.size], pa.int64()).buffers()[1]
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, text])
+    return bool(pc.match_substring_regex(whole, f"^{cell}([{mark}\\n]{cell})*$")[0].as_py())
+
+
+def _parse(
+    name: str, body: pa.Buffer, delimiter: str, width: int, above: int, reading: Reading
+) -> tuple[pa.Table, int]:
+    """The cells, and how many bad lines were left out."""
+    quotes = _quoting(body, delimiter)
+    bad: list[pyarrow.csv.InvalidRow] = []
+
+    def on_bad_row(row: pyarrow.csv.InvalidRow) -> str:
+        if not row.text.strip(delimiter + " \t\x1a"):
+            return "skip"
+        bad.append(row)
+        return "skip" if reading.skip_bad_rows and "\n" not in row.text else "error"
+
+    names = grids.numbered(width)
+    try:
+        cells = pyarrow.csv.read_csv(
+            pa.BufferReader(body),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 22),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, invalid_row_handler=on_bad_row, **quotes),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid as error:
+        if not bad:
+            raise InputError(
+                f"{name} has a line of several megabytes, or a quote that is never closed."
+            ) from error
+        row = bad[-1]
+        raise InputError(
+            f"{name}, line {above + _line_of(body, row.text)}: found {row.actual_columns} cells "
+            f"where the table has {width}. The file may be truncated, or a cell may need quotes. "
+            "Correct the line, set separator, or set skip_bad_rows = true to leave such lines out."
+        ) from error
+    if quotes.get("newlines_in_values") is False:
+        for column in cells.columns:
+            if runaway := column.filter(pc.match_substring(column, "\n"))[:1].to_pylist():
+                opening = '"' + runaway[0].partition("\n")[0]
+                line = above + _line_of(body, opening, whole=False)
+                raise InputError(f"{name}, line {line}: a quote is never closed. Correct the line.")
+    return cells, len(bad)
+
+
+def _quoting(body: pa.Buffer, delimiter: str) -> dict[str, Any]:
+    """Doubled quotes, backslashed quotes, quotes that are only text, or quotes gone astray."""
+    if not re.search(b'"', memoryview(body)):
+        return {"quote_char": False}
+    if _is_well_quoted(body, delimiter):
+        return {"newlines_in_values": True}
+    if _is_well_quoted(body, delimiter, r'[^"\\]|\\(?s:.)'):
+        return {"newlines_in_values": True, "escape_char": "\\"}
+    return {"newlines_in_values": False} if delimiter in ",; " else {"quote_char": False}
+
+
+def _line_of(body: pa.Buffer, line: str, whole: bool = True) -> int:
+    text, wanted = b"\n" + body.to_pybytes() + b"\n", line.rstrip("\n").encode()
+    at = text.find(b"\n" + wanted + b"\n" if whole else wanted)
+    return text.count(b"\n", 0, at + 1 if at >= 0 else -1)

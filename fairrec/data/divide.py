@@ -1,0 +1,138 @@
+"""Divide the values of one attribute into named groups."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from fairrec.base import Floats, InputError, Ints
+from fairrec.data.dataset import Attribute
+from fairrec.data.spec import AttributeSpec
+
+Division = tuple[list[str], Ints]
+"""The groups' labels, and an index into them for each value (-1 where it is missing)."""
+
+FEW_NUMBERS = 10
+"""Up to this many distinct numbers are taken as categories."""
+TOP_SHARE = 0.2
+
+
+def divide(name: str, attribute: Attribute, spec: AttributeSpec) -> Division:
+    values = attribute.values
+    assert values is not None
+    numeric = attribute.kind in ("number", "year")
+    cut = spec.cuts or spec.quantiles
+    if cut and not numeric:
+        texts = [text for text in values.cat.categories if not re.fullmatch(r"-?[\d.]+", text)]
+        if texts:
+            raise InputError(
+                f"{name!r} cannot be cut, because it holds text such as {_some(texts, 3)}. "
+                "Correct those cells, or group its values with merge."
+            )
+        values = values.astype(float)
+    as_categories = spec.merge or spec.categories or spec.label
+    if cut or (numeric and not as_categories and values.nunique() > FEW_NUMBERS):
+        return _cut(values.to_numpy(), spec, attribute.kind == "year")
+    if numeric:
+        codes, numbers = pd.factorize(values, sort=True)
+        labels = [_number(number) for number in numbers]
+    else:
+        labels, codes = list(values.cat.categories), values.cat.codes.to_numpy()
+    if spec.label:
+        return _with_label(name, labels, codes, spec.label)
+    return _merged(name, labels, codes, spec.merge) if spec.merge else (labels, codes)
+
+
+def divide_counts(name: str, counts: Ints, size: int, spec: AttributeSpec) -> Division:
+    """Popularity or activity. The first `size` counts set the quantiles, and ties stay together."""
+    if spec.merge or spec.label or spec.categories:
+        raise InputError(f"{name!r} is a count. Divide it with cuts or quantiles.")
+    if spec.cuts:
+        labels = _ranges(spec.cuts, True, "{} ratings or fewer", "{} ratings or more")
+        return labels, np.searchsorted(spec.cuts, counts)
+    fractions = spec.quantiles or (1 - TOP_SHARE,)
+    word = "popular" if name == "popularity" else "active"
+    labels = [
+        f"least {word} {100 * fractions[0]:.3g}%",
+        *(f"{name} {100 * low:.3g}–{100 * high:.3g}%" for low, high in pairwise(fractions)),
+        f"most {word} {100 * (1 - fractions[-1]):.3g}%",
+    ]
+    return labels, np.searchsorted(_quantiles(counts[:size], fractions), counts)
+
+
+def labels_of(attribute: Attribute) -> list[str]:
+    """The labels in a multi-label attribute, most common first."""
+    assert attribute.values is not None
+    cells = attribute.values.value_counts()
+    rows = pd.DataFrame({"label": cells.index.astype(str).str.split("|"), "n": cells.to_numpy()})
+    rows = rows[rows["n"] > 0].explode("label")
+    totals = rows.groupby(rows["label"].str.strip())["n"].sum()
+    return [label for label in totals.sort_values(ascending=False, kind="stable").index if label]
+
+
+def _cut(values: Floats, spec: AttributeSpec, years: bool) -> Division:
+    known = values[~np.isnan(values)]
+    if not len(known):
+        return [], np.full(len(values), -1)
+    cuts = spec.cuts or np.unique(_quantiles(known, spec.quantiles or (0.5,))).tolist()
+    ends = ("{} or earlier", "{} or later") if years else ("{} or less", "{} or more")
+    labels = _ranges(cuts, bool((known % 1 == 0).all()), *ends)
+    return labels, np.where(np.isnan(values), -1, np.searchsorted(cuts, values))
+
+
+def _quantiles(values: np.ndarray, fractions: Sequence[float]) -> np.ndarray:
+    """Values to cut at. None is the highest, which would leave nothing above it."""
+    cuts = np.quantile(values, fractions, method="inverted_cdf")
+    lower = values[values < values.max()]
+    return np.minimum(cuts, lower.max()) if len(lower) else cuts
+
+
+def _ranges(cuts: Sequence[float], whole: bool, lowest: str, highest: str) -> list[str]:
+    if not whole:
+        middle = [f"over {_number(low)}, up to {_number(high)}" for low, high in pairwise(cuts)]
+        return [f"up to {_number(cuts[0])}", *middle, f"over {_number(cuts[-1])}"]
+    tops = [int(np.floor(cut)) for cut in cuts]
+    middle = [f"{a + 1} to {b}" if a + 1 != b else str(b) for a, b in pairwise(tops)]
+    return [lowest.format(tops[0]), *middle, highest.format(tops[-1] + 1)]
+
+
+def _with_label(name: str, cells: list[str], codes: Ints, label: str) -> Division:
+    parts = [{_fold(part): part.strip() for part in cell.split("|")} for cell in cells]
+    spelled = {key: part for cell in reversed(parts) for key, part in cell.items()}
+    if (wanted := _fold(label)) not in spelled:
+        raise InputError(f"{name!r} has no label {label!r}. It has: {_some(spelled.values())}.")
+    lacks = np.array([wanted not in cell for cell in parts], dtype=np.int8)
+    return [spelled[wanted], f"not {spelled[wanted]}"], np.append(lacks, -1)[codes]
+
+
+def _merged(
+    name: str, labels: list[str], codes: Ints, merge: dict[str, tuple[str | int | float, ...]]
+) -> Division:
+    present = {_fold(label) for label in labels}
+    renames: dict[str, str] = {}
+    for new, members in merge.items():
+        for member in members:
+            key = _fold(member if isinstance(member, str) else _number(member))
+            if key not in present:
+                raise InputError(f"{name!r} has no value {member!r}. It has: {_some(labels)}.")
+            if renames.setdefault(key, new) != new:
+                raise InputError(f"merge puts {member!r} into two groups. Keep it in one.")
+    renames = {_fold(new): new for new in merge} | renames
+    renamed = [renames.get(_fold(label), label) for label in labels]
+    order = list(dict.fromkeys([*merge, *renamed]))
+    return order, np.append(pd.Index(order).get_indexer(renamed), -1)[codes]
+
+
+def _fold(text: str) -> str:
+    return " ".join(text.lower().split())
+
+
+def _number(value: float) -> str:
+    return f"{value:.15g}"
+
+
+def _some(values: Iterable[str], count: int = 30) -> str:
+    values = sorted(values)
+    return ", ".join(repr(value[:40]) for value in values[:count]) + ", …" * (len(values) > count)

@@ -1,0 +1,32 @@
+"""How much input is accepted. MovieLens 32M (0.9 GB, 32 million rows) fits within every limit."""
+
+from fairrec.base import InputError
+
+MAX_BYTES = 2_000_000_000
+"""For one file, and for everything in one archive after decompression."""
+MAX_ROWS = 50_000_000
+MAX_COLUMNS = 1_000
+MAX_CELLS = 400_000_000
+MAX_MEMBERS = 200
+MAX_GROUPS = 100
+
+
+def check_size(name: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{name} holds more than the limit of {MAX_BYTES:,} bytes (after decompression). "
+            "Keep only the columns that the audit needs, or a sample of the users."
+        )
+
+
+def check_shape(name: str, rows: int, columns: int) -> None:
+    for count, limit, unit in [
+        (rows, MAX_ROWS, "rows"),
+        (columns, MAX_COLUMNS, "columns"),
+        (rows * columns, MAX_CELLS, "cells"),
+    ]:
+        if count > limit:
+            raise InputError(
+                f"{name} has {count:,} {unit}, and the limit is {limit:,}. "
+                "Keep only the columns that the audit needs, or a sample of the users."
+            )

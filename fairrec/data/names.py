@@ -1,0 +1,93 @@
+"""What people call their columns. Each role has tiers of names, from the surest to the least."""
+
+import re
+from collections.abc import Iterable
+
+_USER = (
+    "user|customer|cust|reviewer|visitor|member|client|account|person|profile|student|learner"
+    "|listener|reader|viewer|buyer|shopper|player|subscriber|rater|consumer|steam"
+)
+_ITEM = (
+    "item|movie|film|product|prod|book|place|business|restaurant|anime|song|track|game|app|article"
+    "|video|recipe|joke|course|job|news|content|listing|venue|poi|hotel|beer|show|post|title"
+)
+_ID = "(id|ids|idx|index|key|no|nr|number|code|uuid|hash|sha1?)"
+
+COUNTS = (
+    "weight|(play|listen|click|view|visit|purchase|watch|event|interaction)(s|counts?)|counts?|cnt"
+    "|hours(played)?|minutes|playtime(forever)?|watchtime|quantity|qty|frequency|freq|confidence"
+)
+"""Rating columns that count behaviour, and so are implicit feedback."""
+
+TRAITS = (
+    "age|gender|sex|.*year|country|region|city|zip(code)?|occupation|income|price|language"
+    "|genres?|category|categories|tags?|group|type|married"
+)
+"""Columns that describe a user or an item, and so are never the rating."""
+
+TIERS = {
+    "user": [
+        f"user{_ID}|uid|iduser",
+        "users?",
+        f"({_USER}){_ID}|id({_USER})",
+        f"({_USER})(name)?",
+        f"session{_ID}?",
+    ],
+    "item": [
+        f"item{_ID}|iid|iditem",
+        "item",
+        f"({_ITEM}){_ID}|id({_ITEM})|asin|isbn(10|13)?|sku|stockcode",
+        f"parentasin|(artist|album){_ID}",
+        f"(?!title$)({_ITEM})|recommend(ation|ed)(item{_ID}?|{_ID})?",
+        f"({_ITEM})(name|title)|title",
+        "(artist|album)(name)?",
+    ],
+    "rating": [
+        "ratings?",
+        f"({_ITEM}|user|star|review|overall|my)(rating|score)|ratingvalue|stars?|overall|rate",
+        "score|grade|vote|thumbs?(up)?|liked?|label|relevan(t|ce)|feedback|preference"
+        "|(is)?recommended|votedup",
+        COUNTS,
+        "(is)?click(ed)?|value",
+    ],
+    "time": [
+        "timestamp|unix.*time.*|ts|epoch",
+        "(date)?time|date|(rated|created|reviewed)(at|on)"
+        "|(event|rating|review|order|invoice|purchase|watch)(time|date|timestamp)",
+        "timestamp.+|updatedat",
+    ],
+    "rank": ["rank", "ranking|position|pos|(item|rec|list)(rank|position)|slot|order|k"],
+    "score": [
+        "scores?",
+        "pred(iction|icted)?(rating|score)?|est(imate)?|prob(ability|a)?|logit|yhat|ypred|.+score",
+        "rating|relevance|similarity|confidence|weight|value",
+    ],
+    "title": [f"({_ITEM})?title", f"({_ITEM}|artist)?name"],
+}
+
+
+def plain(name: str) -> str:
+    """`User-ID`, `user_id` and `userId` are all `userid`."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def matching(pattern: str, names: Iterable[str]) -> list[str]:
+    return [name for name in names if re.fullmatch(pattern, plain(name))]
+
+
+def named(role: str, names: list[str]) -> list[str]:
+    """The names in the best tier that has any."""
+    return next(filter(None, (matching(tier, names) for tier in TIERS[role])), [])
+
+
+def known(names: Iterable[str]) -> list[str]:
+    """The names that a header would be expected to hold."""
+    tiers = [tier for role in TIERS.values() for tier in role]
+    return matching("|".join([*tiers, TRAITS, "id"]), names)
+
+
+def find(wanted: str, names: Iterable[str]) -> str | None:
+    """The name that is meant: an exact match, or else the only one that differs in style."""
+    names = list(names)
+    alike = [name for name in names if plain(name) == plain(wanted)]
+    return wanted if wanted in names else alike[0] if len(alike) == 1 else None

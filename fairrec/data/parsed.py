@@ -1,0 +1,65 @@
+"""What every format's reader returns, and the tidying that they all share."""
+
+import re
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairrec.data import names
+
+_RECBOLE = re.compile(r"(.+):(token|float)(_seq)?")
+_INDEX = r"|unnamed\d*|index|indexlevel\d+|level0"
+
+
+@dataclass
+class Parsed:
+    cells: pa.Table
+    found: dict[str, Any] = field(default_factory=dict)
+    """The guesses that were made, as keys of a `Reading`."""
+    notes: list[str] = field(default_factory=list)
+    first_line: int | None = None
+    """The line of the first row, where each row is known to follow on the next line."""
+
+    def tidy(self) -> None:
+        self._drop_rows([""] * self.cells.num_columns, "blank rows")
+        self._drop_rows(self.cells.column_names, "repeats of the header")
+        columns: dict[str, pa.ChunkedArray] = {}
+        for number, column in enumerate(self.cells.columns):
+            name = " ".join(self.cells.column_names[number].split())
+            if typed := _RECBOLE.fullmatch(name):
+                name = typed[1]
+                if typed[3] and not names.named("title", [name]):
+                    column = pc.replace_substring(column, " ", "|")
+            if not name and not pc.any(pc.not_equal(column, "")).as_py():
+                continue
+            if not columns and self._is_index(name, column):
+                self.notes.append("ignored a leftover index column")
+                continue
+            name = name or f"column {number + 1}"
+            while name in columns:
+                name += f" (column {number + 1})"
+            columns[name] = column
+        self.cells = pa.table(columns)
+
+    def _is_index(self, name: str, column: pa.ChunkedArray) -> bool:
+        """Row labels under no real name, unless they may be the only ids that the file has."""
+        if not names.matching(_INDEX, [name]):
+            return False
+        rest = [other.partition(":")[0] for other in self.cells.column_names[1:]]
+        if len(rest) < 2 or not pc.all(pc.utf8_is_digit(column)).as_py():
+            return False
+        has_ids = names.named("user", rest) or names.matching(".*id|item|isbn|asin|sku", rest)
+        counts_up = np.array_equal(column.cast(pa.float64()), np.arange(len(column)))
+        return bool(has_ids) or counts_up
+
+    def _drop_rows(self, like: list[str], what: str) -> None:
+        if not like or not pc.any(pc.equal(self.cells[0], like[0])).as_py():
+            return
+        same = reduce(pc.and_, map(pc.equal, self.cells.columns, like))
+        if count := pc.sum(same).as_py():
+            self.cells, self.first_line = self.cells.filter(pc.invert(same)), None
+            self.notes.append(f"skipped {count:,} {what}")

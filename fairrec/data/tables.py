@@ -1,0 +1,152 @@
+"""Any accepted file as a Table: named columns of text, before any column has a role."""
+
+import hashlib
+import json
+import re
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Self
+
+import charset_normalizer
+import pandas as pd
+import pyarrow as pa
+
+from fairrec.base import InputError
+from fairrec.data import archives, formats, limits, movielens
+from fairrec.data.archives import unpack
+from fairrec.data.delimited import read_delimited
+from fairrec.data.parsed import Parsed
+from fairrec.data.spec import Reading
+
+__all__ = ["Table", "read_table", "unpack"]
+
+_KEY = b"fairrec.table.v1"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Every column of `cells` is text, as the file spelled it, with "" for an empty cell."""
+
+    name: str
+    cells: pa.Table
+    notes: tuple[str, ...]
+    sha256: str
+    reading: Reading = Reading()  # noqa: RUF009
+    """How the text was read: encoding, separator, header, skip_rows, sheet."""
+    first_line: int | None = None
+
+    def where(self, row: int) -> str:
+        """A row's place, for a message."""
+        if self.first_line is None:
+            return f"{self.name}, row {row + 1} of the data"
+        return f"{self.name}, line {self.first_line + row}"
+
+    def write(self, file: Path | str | IO[bytes]) -> None:
+        """Save as one Parquet file, with everything but the cells as JSON in its metadata."""
+        import pyarrow.parquet as pq
+
+        about = {key: value for key, value in vars(self).items() if key != "cells"}
+        about["reading"] = self.reading.model_dump(exclude_none=True)
+        cells = self.cells.replace_schema_metadata({_KEY: json.dumps(about)})
+        with Path(file).open("wb") if isinstance(file, Path | str) else nullcontext(file) as sink:
+            pq.write_table(cells, sink, compression="zstd", write_page_checksum=True)
+
+    @classmethod
+    def read(cls, file: Path | str | IO[bytes]) -> Self:
+        label = "The saved table"
+        if isinstance(file, Path | str):
+            content = archives.read_path(Path(file), Path(file).name)
+        else:
+            content = file.read()
+        limits.check_size(label, len(content))
+        try:
+            cells = formats.open_parquet(label, content)
+            about = json.loads(cells.schema.metadata[_KEY])
+            cells = cells.cast(pa.schema(dict.fromkeys(cells.column_names, pa.string())))
+            cells.validate(full=True)
+            if not cells.num_rows or any(column.null_count for column in cells.columns):
+                raise ValueError("a table has rows, and no nulls")
+            line = about["first_line"]
+            return cls(
+                name=str(about["name"]),
+                cells=cells,
+                notes=tuple(map(str, about["notes"])),
+                sha256=str(about["sha256"]),
+                reading=Reading.model_validate(about["reading"]),
+                first_line=None if line is None else int(line),
+            )
+        except InputError:
+            raise
+        except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{label} is damaged, or was not saved by fairrec.") from error
+
+
+def read_table(
+    source: Path | bytes | pd.DataFrame, name: str, reading: Reading | None = None
+) -> Table:
+    """Read a file of any accepted format, which is told from its content and not from its name."""
+    reading = reading or Reading()
+    if isinstance(source, pd.DataFrame):
+        limits.check_shape(name, *source.shape)
+        parsed = formats.read_frame(source)
+        digest = _digest(parsed.cells)
+    else:
+        content = source if isinstance(source, bytes) else archives.read_path(source, name)
+        digest = hashlib.sha256(content).hexdigest()
+        parsed = _parse(name, archives.decompress(name, content), reading)
+    limits.check_shape(name, *parsed.cells.shape)
+    parsed.tidy()
+    if not parsed.cells.num_rows:
+        raise InputError(f"{name} has no rows of data. Check the export.")
+    if parsed.found.get("header") is False:
+        movielens.name_columns(name, parsed)
+    notes = tuple(f"{name}: {note}." for note in parsed.notes)
+    found = Reading(**parsed.found, skip_bad_rows=reading.skip_bad_rows)
+    return Table(name, parsed.cells, notes, digest, found, parsed.first_line)
+
+
+def _parse(name: str, content: bytes, reading: Reading) -> Parsed:
+    if content.startswith(b"PAR1"):
+        return formats.read_parquet(name, content)
+    if archives.is_workbook(name, content):
+        return formats.read_workbook(name, content, reading)
+    text, encoding = _as_utf8(name, content, reading.encoding)
+    if not re.search(rb"\S", text):
+        raise InputError(f"{name} is empty. Check the export.")
+    if reading.separator is None and re.match(rb"""\s*(\[\s*)?\{\s*["'}]""", text):
+        parsed = formats.read_json(name, text)
+    else:
+        parsed = read_delimited(name, text, reading)
+    parsed.found["encoding"] = encoding
+    return parsed
+
+
+def _as_utf8(name: str, content: bytes, encoding: str | None) -> tuple[bytes, str]:
+    """The text in UTF-8, and the encoding that it came in."""
+    if encoding is None and content.isascii():
+        encoding = "utf_8"
+    elif encoding is None:
+        among = ["utf_8", "utf_16", "cp1252"]
+        best = charset_normalizer.from_bytes(content, cp_isolation=among, threshold=1).best()
+        encoding = best.encoding if best else "utf_8"
+    try:
+        if encoding != "utf_8" or not content.isascii():
+            content = content.decode(encoding).removeprefix("\ufeff").encode()
+        if b"\0" in content:
+            raise UnicodeError("text holds no zero bytes")
+    except (ValueError, LookupError) as error:
+        raise InputError(
+            f"{name} is a binary file, or text in an encoding other than {encoding}. Save it as "
+            'UTF-8 CSV, Parquet or Excel, or set its encoding, such as encoding = "latin-1".'
+        ) from error
+    return content, encoding
+
+
+def _digest(cells: pa.Table) -> str:
+    """A hash of the names and the cells, whatever their layout in memory."""
+    import pyarrow.csv
+
+    text = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(cells, text)
+    return hashlib.sha256(text.getvalue()).hexdigest()

@@ -1,0 +1,185 @@
+"""What the text in a column means: ids, numbers or times.
+
+The rules run on each distinct value once, inside Arrow, and codes spread the result over the rows.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairrec.base import Flags, Floats, InputError, Ints
+from fairrec.data.spec import Reading
+from fairrec.data.tables import Table
+
+MISSING = r"^(|\?|NULL|null|Null|nan|NaN|NaT|N/A|n/a|#N/A|<NA>|\\N|\(no genres listed\))$"
+NO_NUMBER = r"(?i)^(na|none|nil|unknown|-+|–|—|\.|#[a-z/0]+[!?]|[-+]?inf(inity)?)$"
+"""Missing among numbers and dates, but values anywhere else."""
+
+UP = "true|yes|y|t|up|thumbs?[ _-]?up|liked?|positive|recommended|👍"
+DOWN = "false|no|n|f|down|thumbs?[ _-]?down|disliked?|negative|not recommended|👎"
+
+_PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_YEAR_LAST = r"^(?P<a>\d\d?)[-/. ](?P<b>\d\d?)(?:[-/.]|, )(?P<year>\d{4})(?P<clock>\b.*)$"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DATE = (
+    rf"(?i)^\d{{4}}[-/.]\d\d?[-/.]\d\d?([ T].*)?$|^\d\d?[-/. ]\d\d?([-/.]|, )\d{{4}}\b"
+    rf"|^(\w{{3,9}},? )?(\d\d?[- ]{_MONTH}[- ,]+|{_MONTH}\.? \d\d?,? ([\d:]+ \S+ )?)\d{{4}}\b"
+)
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column as its distinct values, trimmed, and each row's index among them (-1: missing)."""
+
+    distinct: pa.Array
+    codes: Ints
+
+    @classmethod
+    def of(cls, column: pa.ChunkedArray) -> Self:
+        encoded = column.dictionary_encode().combine_chunks()
+        text = pc.utf8_trim_whitespace(encoded.dictionary)
+        return cls(text, encoded.indices.to_numpy()).renamed(_without(text, MISSING))
+
+    def renamed(self, values: pa.Array) -> Self:
+        """With a new value for each distinct one. Equal values merge, and nulls go missing."""
+        encoded = values.dictionary_encode()
+        codes = self.codes
+        if len(encoded.dictionary) < len(values):
+            codes = self.spread(encoded.indices.fill_null(-1).to_numpy(), -1)
+        return type(self)(encoded.dictionary, codes)
+
+    def spread(self, values: np.ndarray, missing: float) -> np.ndarray:
+        """One value for each row, from one for each distinct value."""
+        return np.append(values, np.array(missing, dtype=values.dtype))[self.codes]
+
+    def refuse(self, bad: Flags, table: Table, column: str, problem: str) -> None:
+        """Stop at the first row whose distinct value is marked."""
+        if bad.any():
+            row = int(self.spread(bad, False).argmax())
+            value = self.distinct[self.codes[row]].as_py()[:60]
+            raise InputError(f"{table.where(row)}: {value!r} in column {column!r} {problem}")
+
+
+def matches(text: pa.Array, pattern: str) -> Flags:
+    return np.array(pc.match_substring_regex(text, pattern).fill_null(False), dtype=bool)
+
+
+def sample(column: pa.ChunkedArray, size: int = 500) -> pa.Array:
+    """The distinct values in a few stretches of a column, less those that stand for no number."""
+    stretches = (column.slice(start, size) for start in range(0, len(column), _step(column, size)))
+    chunks = [chunk for stretch in stretches for chunk in stretch.chunks]
+    text = pc.utf8_trim_whitespace(pa.concat_arrays(chunks)).unique()
+    return _without(text, f"{MISSING}|{NO_NUMBER}").drop_null()
+
+
+def read_ids(table: Table, column: str) -> Coded:
+    """Ids are text: `007` is not `7`. Only a spreadsheet's `7.0` is."""
+    ids = Coded.of(table.cells[column])
+    text = pc.replace_substring_regex(ids.distinct, r"^(-?\d+)[.,]00?$", r"\1")
+    if (exponent := matches(text, r"^\d([.,]\d+)?[eE]\+\d+$")).any():
+        lost = exponent & ~matches(text, r"^\d\.\d{16,}[eE]\+(0\d|1[0-4])$")
+        ids.refuse(lost, table, column, "is an id that has lost digits. Export the ids as text.")
+        whole = pc.if_else(exponent, text, None).cast(pa.float64()).cast(pa.int64(), safe=False)
+        text = pc.coalesce(whole.cast(pa.string()), text)
+    return ids.renamed(text)
+
+
+def guess_decimal(table: Table) -> str | None:
+    """The decimal mark, where some column of numbers can be read in one way only."""
+    columns = [sample(column) for column in table.cells.columns]
+    for mark, other in (".,", ",."):
+        for text in columns:
+            if (
+                matches(text, rf"\{mark}").any()
+                and not np.isnan(parse_numbers(text, mark)).any()
+                and np.isnan(parse_numbers(text, other)).any()
+            ):
+                return mark
+    return None
+
+
+def parse_numbers(text: pa.Array, decimal: str | None) -> Floats:
+    """NaN for whatever is not a number. With no decimal mark given, `1,234` is not one."""
+    text = pc.replace_substring(text, "−", "-")
+    marks = {".": ",", ",": ".", None: ""}[decimal] + " '’\u00a0\u202f"
+    grouped = matches(text, rf"^[-+]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+(\{decimal or '.'}\d+)?$")
+    if grouped.any():
+        text = pc.if_else(grouped, pc.replace_substring_regex(text, f"[{marks}]", ""), text)
+    if decimal == ",":
+        text = pc.replace_substring(_without(text, r"\."), ",", ".")
+    numbers = pc.if_else(matches(text, _PLAIN), text, None).cast(pa.float64())
+    return _finite(numbers)
+
+
+def is_doubtful(text: pa.Array, table: Table, decimal: str | None) -> Flags:
+    """`1,234` may be either; so may `1.234`, in a file whose semicolons suggest decimal commas."""
+    marks = ".," if table.reading.separator == ";" else ","
+    return matches(text, rf"^[-+]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+$") & (decimal is None)
+
+
+def read_numbers(table: Table, column: str, reading: Reading, thumbs: bool = False) -> Floats:
+    """NaN where a cell is missing. Anything else that is not a number is an error."""
+    if reading.decimal == "." or (reading.decimal is None and table.reading.separator != ";"):
+        try:
+            return _finite(table.cells[column].cast(pa.float64()))
+        except pa.ArrowInvalid:
+            pass
+    coded = Coded.of(table.cells[column])
+    text, absent = coded.distinct, matches(coded.distinct, NO_NUMBER)
+    if thumbs:
+        up, down = matches(text, f"(?i)^({UP})$"), matches(text, f"(?i)^({DOWN})$")
+        if (up | down | absent).all():
+            return coded.spread(np.where(absent, np.nan, up), np.nan)
+    doubtful = is_doubtful(text, table, reading.decimal)
+    coded.refuse(doubtful, table, column, 'can be read in two ways. Set decimal to "." or ",".')
+    numbers = parse_numbers(text, reading.decimal)
+    advice = "is not a number. Correct the cell, choose another column, or set decimal."
+    coded.refuse(np.isnan(numbers) & ~absent, table, column, advice)
+    return coded.spread(numbers, np.nan)
+
+
+def read_times(table: Table, column: str, reading: Reading) -> Floats:
+    """Seconds since 1970 for dates and Unix times of any unit; other numbers as they are."""
+    if not matches(sample(table.cells[column]), DATE).any():
+        times = read_numbers(table, column, reading)
+        latest = np.fmax.reduce(times)
+        return (
+            times / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], latest)
+            if latest > 1e11
+            else times
+        )
+    coded = Coded.of(table.cells[column])
+    text = _without(coded.distinct, NO_NUMBER)
+    if (year_last := matches(text, _YEAR_LAST)).any():
+        day_first = reading.day_first
+        if day_first is None:
+            day_first = bool(matches(text, r"^(1[3-9]|[23]\d)[-/. ]|^\d\d?\.").any())
+            if not day_first and not matches(text, r"^\d\d?[-/ ](1[3-9]|[23]\d)\b").any():
+                coded.refuse(year_last, table, column, "can be read in two ways. Set day_first.")
+        order = r"\3-\2-\1\4" if day_first else r"\3-\1-\2\4"
+        text = pc.replace_substring_regex(text, _YEAR_LAST, order)
+    iso = matches(text, r"^\d{4}-[\d:. T+Z-]+$").sum() == len(text) - text.null_count
+    form = "ISO8601" if iso else "mixed"
+    dated = pc.if_else(matches(text, DATE), text, None).to_pandas()
+    moments = pd.to_datetime(dated, format=form, utc=True, errors="coerce")
+    seconds = (moments - pd.Timestamp(0, tz="UTC").as_unit("s")).dt.total_seconds().to_numpy()
+    bad = np.isnan(seconds) & np.array(text.is_valid())
+    coded.refuse(bad, table, column, "is not a date. Correct the cell, or choose another column.")
+    return coded.spread(seconds, np.nan)
+
+
+def _step(column: pa.ChunkedArray, size: int) -> int:
+    return max(size, len(column) // 8)
+
+
+def _without(text: pa.Array, pattern: str) -> pa.Array:
+    return pc.if_else(matches(text, pattern), None, text)
+
+
+def _finite(numbers: pa.Array | pa.ChunkedArray) -> Floats:
+    values = numbers.to_numpy(zero_copy_only=False)
+    return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
