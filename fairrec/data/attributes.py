@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,9 +20,19 @@ from fairrec.data.tables import Table
 from fairrec.data.values import Coded, matches
 
 Kind = Literal["category", "labels", "number", "year"]
+Owners = dict[Level, tuple[Ints, int]]
+"""For users and for items: the index of each rating, and how many there are."""
 
 _LABELS = ".*(genres?|tags|categories|labels|keywords|cuisines|topics)"
 _NO_GROUPS = "(.*id|.*url|zip(code)?|postcode|fax|phone|email|address|(.*name|.*title))"
+
+
+class Offer(NamedTuple):
+    """An attribute, and where it came from."""
+
+    file: str
+    name: str
+    attribute: Attribute
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,14 @@ class Column:
         few = self.kind != "category" or seen <= min(MAX_GROUPS, max(2, len(codes) / 2))
         fit = seen > 1 and few and (seen <= 10 or not names.matching(_NO_GROUPS, [name]))
         return Attribute(level, self.kind, series, suggested=bool(fit))
+
+    def owned(self, name: str, codes: Ints, owners: Owners) -> Attribute:
+        """From a code for each rating: the users' if each has one value, or else the items'."""
+        for level, (owner, size) in owners.items():
+            gathered, torn = gather(owner, codes, size)
+            if not len(torn) and (gathered >= 0).sum() < (codes >= 0).sum():
+                return self.attribute(name, level, gathered)
+        return self.attribute(name, "rating", codes)
 
 
 def read_column(
@@ -74,23 +92,23 @@ def read_column(
     if names.matching(_LABELS, [name]) and not matches(text, r"\|").any():
         text = pc.replace_substring_regex(text, r"""^\[['"]?|['"]?\]$""", "")
         text = pc.replace_substring_regex(text, r"""['"]?\s*[,;]\s*['"]?""", "|")
-    labels = matches(text, r"\|").sum() > 0.05 * len(text)
-    text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFC"), r"[\s\pZ]+", " ")
-    folded = coded.renamed(pc.utf8_lower(text))
-    spellings = pd.DataFrame({"text": text.to_pandas(), "key": pc.utf8_lower(text).to_pandas()})
-    if len(folded.distinct) < len(text):
-        spellings["rows"] = np.bincount(coded.codes + 1, minlength=len(text) + 1)[1:]
-        usual = spellings.sort_values(["rows", "text"], ascending=[False, True])
-        spellings = usual.drop_duplicates("key").set_index("key").loc[folded.distinct.to_pandas()]
-    meanings = spellings["text"].to_numpy(dtype=object)
-    return Column("labels" if labels else "category", folded.codes, meanings)
+    kind: Kind = "labels" if matches(text, r"\|").sum() > 0.05 * len(text) else "category"
+    return _textual(kind, coded, text)
 
 
-def years_in_titles(table: Table, title: str) -> Column | None:
+def fold(text: pa.Array) -> pa.Array:
+    """What is left of a category without its case, width, padding and final full stop."""
+    text = pc.utf8_lower(pc.utf8_normalize(text, "NFKC"))
+    return pc.replace_substring_regex(_spaced(text), r"(\pL)\.$", r"\1")
+
+
+def years_in_titles(titles: Attribute) -> Attribute | None:
     """The year of `Heat (1995)`, if most of the titles carry one."""
-    coded = Coded.of(table.cells[title])
-    years = _years(coded.distinct, r".*\((?P<year>(?:1[89]|20)\d\d)\)")
-    return _numeric("year", coded, years) if np.isfinite(years).sum() > len(years) / 2 else None
+    assert titles.values is not None
+    text = pa.array(titles.values.astype("str"))
+    years = _years(text, r".*\((?P<year>(?:1[89]|20)\d\d)\)")
+    dated = np.isfinite(years).sum() > titles.values.count() / 2
+    return Attribute("item", "year", pd.Series(years)) if dated else None
 
 
 def years_of_times(times: Floats) -> Attribute | None:
@@ -116,27 +134,8 @@ def gather(owner: Ints, codes: Ints, size: int) -> tuple[Ints, Ints]:
     return gathered, torn
 
 
-def joined(
-    file: str, name: str, column: Column, level: Level, owner: Ints, size: int, notes: list[str]
-) -> Attribute:
-    """An attribute file's column. Many ids with several rows make labels; a few are conflicts."""
-    codes, torn = gather(owner, column.codes, size)
-    if len(torn) >= max(3, 0.05 * (codes >= 0).sum()) and column.kind in ("category", "labels"):
-        notes.append(f"{file}: {len(torn):,} {level}s have several values of {name!r}, as labels.")
-        known = (owner >= 0) & (column.codes >= 0)
-        rows = pa.table({"owner": owner[known], "text": column.meanings[column.codes[known]]})
-        sets = rows.group_by(["owner", "text"]).aggregate([]).sort_by("text")
-        cells = sets.group_by("owner", use_threads=False).aggregate([("text", "list")])
-        text = Coded.of(pc.binary_join(cells["text_list"], "|"))
-        codes[cells["owner"].to_numpy()] = text.codes
-        column = Column("labels", codes, text.distinct.to_numpy(zero_copy_only=False))
-    elif len(torn):
-        notes.append(f"{file}: {name!r} is missing for {len(torn):,} {level}s whose rows disagree.")
-    return column.attribute(name, level, codes)
-
-
-def by_name(found: list[tuple[str, str, Attribute]], notes: list[str]) -> dict[str, Attribute]:
-    """Name each (file, column, attribute). Names that clash take their level, then their file."""
+def by_name(found: list[Offer], notes: list[str]) -> dict[str, Attribute]:
+    """Names that clash take their level in front or, within one level, their file."""
     taken = Counter(name.casefold() for _, name, _ in found)
     twins = Counter((name.casefold(), a.level) for _, name, a in found if a.values is not None)
     attributes: dict[str, Attribute] = {}
@@ -156,6 +155,24 @@ def by_name(found: list[tuple[str, str, Attribute]], notes: list[str]) -> dict[s
 def _numeric(kind: Kind, coded: Coded, numbers: Floats) -> Column:
     codes, distinct = pd.factorize(numbers)
     return Column(kind, coded.spread(codes.astype(np.int32), -1), distinct)
+
+
+def _textual(kind: Kind, coded: Coded, text: pa.Array) -> Column:
+    """Values that fold alike become one, under their most common spelling."""
+    rows = np.bincount(coded.codes + 1, minlength=len(text) + 1)[1:]
+    spellings = pa.table({"text": _spaced(pc.utf8_normalize(text, "NFC")), "rows": rows})
+    keys = fold(text)
+    folded = coded.renamed(keys)
+    if len(folded.distinct) < len(text):
+        order = pc.sort_indices(spellings, [("rows", "descending"), ("text", "ascending")])
+        spellings = spellings.take(order.take(pc.index_in(folded.distinct, keys.take(order))))
+    return Column(kind, folded.codes, spellings["text"].to_numpy())
+
+
+def _spaced(text: pa.Array) -> pa.Array:
+    return pc.utf8_trim_whitespace(
+        pc.replace_substring_regex(text, r"[\s\pZ]{2,}|[^\PZ ]|[\t\n]", " ")
+    )
 
 
 def _years(text: pa.Array, pattern: str) -> Floats:

@@ -29,15 +29,16 @@ _WIDEST_UNNAMED = 6
 def guess_columns(table: Table, role: Role, reading: Reading | None = None) -> Guesses:
     """The column for each of `COLUMNS[role]`: "" if there is none, None if that is in doubt."""
     guesses: Guesses = {}
+    columns = _in_use(table)
     for part in COLUMNS[role]:
         if (given := getattr(reading, part, None)) is not None:
             guesses[part] = given and names.find(given, table.cells.column_names)
 
     def free() -> list[str]:
-        return [name for name in table.cells.column_names if name not in guesses.values()]
+        return [name for name in columns if name not in guesses.values()]
 
     for part in COLUMNS[role]:
-        if part not in guesses and (found := _by_name(part, role, free())):
+        if part not in guesses and (found := _by_name(part, role, table, free())):
             guesses[part] = found[0] if len(found) == 1 or part in ("time", "title") else None
     for part in ("user", "item", "time", "title", "rank", "rating", "score"):
         if part in COLUMNS[role] and part not in guesses:
@@ -66,23 +67,34 @@ def is_unnamed(table: Table) -> bool:
     return len(names.matching(r"(column)?\d+", table.cells.column_names)) == table.cells.num_columns
 
 
+def _in_use(table: Table) -> list[str]:
+    """The columns, less the empty ones that doubled separators leave in a file with no header."""
+    columns = table.cells.column_names
+    return [name for name in columns if len(_sample(table, name))] if is_unnamed(table) else columns
+
+
 def _is_needed(part: str, role: Role) -> bool:
     return part in ("user", "item") or (part, role) == ("score", "scores")
 
 
-def _by_name(part: str, role: Role, free: list[str]) -> list[str]:
+def _by_name(part: str, role: Role, table: Table, free: list[str]) -> list[str]:
+    if part == "time":  # A "time" that holds "weekend" is an attribute.
+        free = [name for name in free if names.named(part, [name]) and _can_be_time(table, name)]
     found = names.named(part, free)
     if (part, role) in (("user", "users"), ("item", "items")):
+        first = [name for name in found if name == free[0]]
         sure = names.matching(".+(id|idx|key)|user|item|asin|isbn|sku", found)
-        return sure or names.matching("id", free) or [name for name in found if name == free[0]]
+        return [n for n in sure if n in first] or sure or names.matching("id", free) or first
     return found
 
 
 def _by_content(part: str, role: Role, table: Table, free: list[str]) -> str | None:
     unnamed = is_unnamed(table)
     if part in ("user", "item"):
-        if role in ("users", "items"):  # The join checks this guess.
-            return next(iter(names.matching(".*id", free) or free), None)
+        if role in ("users", "items"):  # Small numbers match by chance, so beware of a swap.
+            key = (names.matching(".*id", free) or free)[:1]
+            swapped = names.named("item" if part == "user" else "user", key)
+            return key[0] if key and not swapped else None
         if unnamed:
             return free[0] if free and _starts_with_ids(table) else None
         has_user = part == "item" and names.named("user", table.cells.column_names)
@@ -100,28 +112,29 @@ def _by_content(part: str, role: Role, table: Table, free: list[str]) -> str | N
 
     others = set(free) - set(names.matching(f"{names.TRAITS}|.*id|fold|split", free))
     measures = [name for name in free if name in others and _is_measure(table, name)]
-    if not measures:
+    ranked = role == "lists" and names.named("rank", table.cells.column_names)
+    if not measures or ranked:
         return ""
     return measures[0] if len(measures) == 1 and (unnamed or role == "scores") else None
 
 
 def _starts_with_ids(table: Table) -> bool:
     """Whether a table with no header can be in the usual order: user, item, then the rest."""
-    columns = table.cells.column_names
+    columns = _in_use(table)
     if not 2 <= len(columns) <= _WIDEST_UNNAMED:
         return False
     for name in columns[:2]:
-        numbers = _numbers(table, name)
+        numbers, head = _numbers(table, name), table.cells[name][:1000]
         if (numbers % 1 > 0).any() or values.matches(_sample(table, name), values.DATE).any():
             return False
-    if len(columns) == 2 or table.cells.num_rows < 50:
+        unix = values.matches(head, r"^([89]\d{8}|1\d{9})(\d{3})?$").all()
+        if unix and len(columns) > 2 and len(head.unique()) > len(head) / 2:
+            return False
+    first = values.parse_numbers(table.cells[0][:1000].combine_chunks(), ".")
+    if len(columns) > 2 and len(first) >= 10 and (np.diff(first) == 1).all():
+        return False  # Row numbers.
+    if len(columns) == 2 or len(first) < 50:
         return True
-    first = table.cells[0]
-    counts_rows = np.array_equal(
-        np.diff(values.parse_numbers(first[:50].combine_chunks(), ".")), [1] * 49
-    )
-    if counts_rows and len(first.unique()) == len(first):
-        return False
     scales = [_is_scale(table, name) for name in columns]
     return any(scales[2:]) or not any(scales[:2])
 
@@ -147,6 +160,11 @@ def _is_measure(table: Table, name: str) -> bool:
     return len(numbers) > 1 and (np.isfinite(numbers) | thumbs).mean() >= 0.5
 
 
+def _can_be_time(table: Table, name: str) -> bool:
+    dates = values.matches(_sample(table, name), values.DATE)
+    return bool(dates.any() or np.isfinite(_numbers(table, name)).any())
+
+
 def _is_time(table: Table, name: str) -> bool:
     dates = values.matches(_sample(table, name), values.DATE)
     return len(dates) > 0 and bool(dates.all() or (_numbers(table, name) > 3e8).all())
@@ -167,7 +185,7 @@ def _question(table: Table, part: str, given: str | None, role: Role) -> str:
     cause = (
         f"has no column {given!r}" if given else f"does not make clear which column is the {part}"
     )
-    none = "" if _is_needed(part, role) else f', or {part} = "" if there is none'
+    none = "" if _is_needed(part, role) else ' ("" if there is none)'
     advice = ""
     if len(columns) == 1:
         advice = " If it should have more, set its separator."

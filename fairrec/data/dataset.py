@@ -70,4 +70,4 @@ class Dataset:
     """The SHA-256 of each input, by file name."""
 
     scale: Scale | None = None
-    """The values of the rating column, if there is one, after repeated pairs are merged."""
+    """The values of the rating column, if there is one, before repeated pairs are merged."""

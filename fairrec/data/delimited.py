@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fairrec.base import InputError
-from fairrec.data import grids, limits
+from fairrec.data import grids, limits, names
 from fairrec.data.parsed import Parsed
 from fairrec.data.spec import Reading
+from fairrec.data.wording import count
 
 SEPARATORS = ("::", "\t", ";", ",", "|", " ")
 _STAND_IN = "\x1f"
@@ -33,18 +34,20 @@ def read_delimited(name: str, text: bytes, reading: Reading) -> Parsed:
     start, header = grids.locate(rows, reading)
     if not any(map(grids.filled, rows[start + header :])):
         raise InputError(f"{name} has no rows of data. Check the export, and skip_rows.")
-    names = _names(rows[start], rows[start + 1 :]) if header else grids.numbered(len(rows[start]))
-    limits.check_shape(name, lines - 1, len(names))
+    columns = (
+        _header(rows[start], rows[start + 1 :]) if header else grids.numbered(len(rows[start]))
+    )
+    limits.check_shape(name, lines - 1, len(columns))
     above = ends[start + header]
     offset = len(b"".join(islice(io.BytesIO(text), above)))
-    cells, bad = _parse(name, pa.py_buffer(text)[offset:], delimiter, len(names), above, reading)
+    cells, bad = _parse(name, pa.py_buffer(text)[offset:], delimiter, len(columns), above, reading)
 
-    notes = [f"left out {bad:,} lines with too few or too many cells"] if bad else []
+    notes = [f"left out {count(bad, 'line')} with too few or too many cells"] if bad else []
     if titles := sum(grids.filled(row) > 0 for row in rows[:start]):
-        notes.append(f"skipped {titles:,} rows above the table")
+        notes.append(f"skipped {count(titles, 'row')} above the table")
     found = {"separator": separator, "header": header, "skip_rows": start}
     first_line = above + 1 if above + cells.num_rows == lines else None
-    return Parsed(cells.rename_columns(names), found, notes, first_line)
+    return Parsed(cells.rename_columns(columns), found, notes, first_line)
 
 
 def _head(text: bytes, reading: Reading) -> str:
@@ -53,17 +56,17 @@ def _head(text: bytes, reading: Reading) -> str:
 
 
 def _separator(head: str, skip: int) -> str:
-    """The first separator that splits nearly every line alike, or else the nearest to that."""
+    """The separator that splits nearly every line alike. Ties go to a header, then to the first."""
 
-    def fit(separator: str) -> float:
+    def fit(separator: str) -> tuple[float, bool]:
         text, delimiter = _one_byte(head.encode(), separator)
         rows = _rows(text.decode(), delimiter, grids.HEAD_ROWS + skip)[0][skip:]
-        width, share = grids.usual_width(rows[grids.locate(rows, Reading())[0] :])
-        return min(share, 0.9) if width > 1 else 0
+        start, header = grids.locate(rows, Reading())
+        width, share = grids.usual_width(rows[start:])
+        evenness = min(share, 0.5 if separator == " " else 0.9) if width > 1 else 0
+        return evenness, header and bool(names.known(rows[start]))
 
-    present = [separator for separator in SEPARATORS if separator in head]
-    fits = {s: fit(s) * (0.6 if s == " " else 1) for s in present}
-    return max(fits, key=fits.__getitem__, default=",")
+    return max((separator for separator in SEPARATORS if separator in head), key=fit, default=",")
 
 
 def _one_byte(text: bytes, separator: str) -> tuple[bytes, str]:
@@ -75,14 +78,14 @@ def _one_byte(text: bytes, separator: str) -> tuple[bytes, str]:
     return text, separator
 
 
-def _rows(head: str, delimiter: str, count: int) -> tuple[list[list[str]], list[int]]:
+def _rows(head: str, delimiter: str, most: int) -> tuple[list[list[str]], list[int]]:
     """The first rows, and how many lines lie above each."""
     rows, ends = [], [0]
     quoted = delimiter in ",; " or _is_well_quoted(pa.py_buffer(head.encode()), delimiter)
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(io.StringIO(head), delimiter=delimiter, quoting=quoting)
     try:
-        for row in islice(reader, count):
+        for row in islice(reader, most):
             rows.append(row)
             ends.append(reader.line_num)
     except csv.Error:  # A runaway quote, which the full parse reports with its line.
@@ -90,7 +93,7 @@ def _rows(head: str, delimiter: str, count: int) -> tuple[list[list[str]], list[
     return rows, ends
 
 
-def _names(header: list[str], below: list[list[str]]) -> list[str]:
+def _header(header: list[str], below: list[list[str]]) -> list[str]:
     """The header, allowing for a separator at the end of each line, or R's unnamed row labels."""
     data = [row for row in below if grids.filled(row)]
     if all(len(row) == len(header) + 1 for row in data):
@@ -125,13 +128,13 @@ def _parse(
         bad.append(row)
         return "skip" if reading.skip_bad_rows and "\n" not in row.text else "error"
 
-    names = grids.numbered(width)
+    columns = grids.numbered(width)
     try:
         cells = pyarrow.csv.read_csv(
             pa.BufferReader(body),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 22),
+            pyarrow.csv.ReadOptions(column_names=columns, block_size=1 << 22),
             pyarrow.csv.ParseOptions(delimiter=delimiter, invalid_row_handler=on_bad_row, **quotes),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string())),
         )
     except pa.ArrowInvalid as error:
         if not bad:
@@ -144,13 +147,21 @@ def _parse(
             f"where the table has {width}. The file may be truncated, or a cell may need quotes. "
             "Correct the line, set separator, or set skip_bad_rows = true to leave such lines out."
         ) from error
-    if quotes.get("newlines_in_values") is False:
-        for column in cells.columns:
-            if runaway := column.filter(pc.match_substring(column, "\n"))[:1].to_pylist():
-                opening = '"' + runaway[0].partition("\n")[0]
-                line = above + _line_of(body, opening, whole=False)
-                raise InputError(f"{name}, line {line}: a quote is never closed. Correct the line.")
+    if quotes.get("newlines_in_values") is False and (line := _open_quote(body, cells)):
+        raise InputError(
+            f"{name}, line {above + line}: a quote is never closed. The file may be truncated; "
+            "otherwise correct the line."
+        )
     return cells, len(bad)
+
+
+def _open_quote(body: pa.Buffer, cells: pa.Table) -> int | None:
+    """The line of a quote that swallowed the lines after it, or that the file's end cut off."""
+    for column in cells.columns:
+        for runaway in column.filter(pc.match_substring(column, "\n"))[:1].to_pylist():
+            return _line_of(body, '"' + runaway.partition("\n")[0], whole=False)
+    text = body.to_pybytes()
+    return text.count(b"\n") + 1 if text[text.rfind(b"\n") + 1 :].count(b'"') % 2 else None
 
 
 def _quoting(body: pa.Buffer, delimiter: str) -> dict[str, Any]:

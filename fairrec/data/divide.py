@@ -1,15 +1,19 @@
 """Divide the values of one attribute into named groups."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairrec.base import Floats, InputError, Ints
+from fairrec.data.attributes import fold
 from fairrec.data.dataset import Attribute
 from fairrec.data.spec import AttributeSpec
+from fairrec.data.wording import some
 
 Division = tuple[list[str], Ints]
 """The groups' labels, and an index into them for each value (-1 where it is missing)."""
@@ -24,11 +28,13 @@ def divide(name: str, attribute: Attribute, spec: AttributeSpec) -> Division:
     assert values is not None
     numeric = attribute.kind in ("number", "year")
     cut = spec.cuts or spec.quantiles
-    if cut and not numeric:
-        texts = [text for text in values.cat.categories if not re.fullmatch(r"-?[\d.]+", text)]
+    if cut and not numeric:  # Codes such as 01 and 02 are categories, but can be cut.
+        texts = [
+            text for text in values.cat.categories if not re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text)
+        ]
         if texts:
             raise InputError(
-                f"{name!r} cannot be cut, because it holds text such as {_some(texts, 3)}. "
+                f"{name!r} cannot be cut, because it holds text such as {some(texts, 3)}. "
                 "Correct those cells, or group its values with merge."
             )
         values = values.astype(float)
@@ -65,11 +71,10 @@ def divide_counts(name: str, counts: Ints, size: int, spec: AttributeSpec) -> Di
 def labels_of(attribute: Attribute) -> list[str]:
     """The labels in a multi-label attribute, most common first."""
     assert attribute.values is not None
-    cells = attribute.values.value_counts()
-    rows = pd.DataFrame({"label": cells.index.astype(str).str.split("|"), "n": cells.to_numpy()})
-    rows = rows[rows["n"] > 0].explode("label")
-    totals = rows.groupby(rows["label"].str.strip())["n"].sum()
-    return [label for label in totals.sort_values(ascending=False, kind="stable").index if label]
+    cells = attribute.values.dropna().astype("str")
+    labels = cells.str.split("|").explode().str.strip().astype("str")
+    totals = labels.groupby(fold(pa.array(labels)).to_numpy(False)).agg(["min", "size"])
+    return list(filter(None, totals.sort_values("size", ascending=False, kind="stable")["min"]))
 
 
 def _cut(values: Floats, spec: AttributeSpec, years: bool) -> Division:
@@ -99,40 +104,39 @@ def _ranges(cuts: Sequence[float], whole: bool, lowest: str, highest: str) -> li
 
 
 def _with_label(name: str, cells: list[str], codes: Ints, label: str) -> Division:
-    parts = [{_fold(part): part.strip() for part in cell.split("|")} for cell in cells]
-    spelled = {key: part for cell in reversed(parts) for key, part in cell.items()}
-    if (wanted := _fold(label)) not in spelled:
-        raise InputError(f"{name!r} has no label {label!r}. It has: {_some(spelled.values())}.")
-    lacks = np.array([wanted not in cell for cell in parts], dtype=np.int8)
-    return [spelled[wanted], f"not {spelled[wanted]}"], np.append(lacks, -1)[codes]
+    split = pc.split_pattern(pa.array(cells, pa.string()), "|")
+    parts = pc.utf8_trim_whitespace(split.flatten())
+    hits = np.flatnonzero(pc.equal(fold(parts), _fold(label)))
+    if not len(hits):
+        offer = some(parts.unique().to_pylist())
+        raise InputError(f"{name!r} has no label {label!r}. It has: {offer}.")
+    lacks = np.ones(len(cells), dtype=np.int8)
+    lacks[split.value_parent_indices().to_numpy()[hits]] = 0
+    spelled = parts[hits[0]].as_py()
+    return [spelled, f"not {spelled}"], np.append(lacks, -1)[codes]
 
 
 def _merged(
     name: str, labels: list[str], codes: Ints, merge: dict[str, tuple[str | int | float, ...]]
 ) -> Division:
-    present = {_fold(label) for label in labels}
+    keys = fold(pa.array(labels, pa.string())).to_pylist()
     renames: dict[str, str] = {}
     for new, members in merge.items():
         for member in members:
             key = _fold(member if isinstance(member, str) else _number(member))
-            if key not in present:
-                raise InputError(f"{name!r} has no value {member!r}. It has: {_some(labels)}.")
+            if key not in keys:
+                raise InputError(f"{name!r} has no value {member!r}. It has: {some(labels)}.")
             if renames.setdefault(key, new) != new:
                 raise InputError(f"merge puts {member!r} into two groups. Keep it in one.")
     renames = {_fold(new): new for new in merge} | renames
-    renamed = [renames.get(_fold(label), label) for label in labels]
+    renamed = list(map(renames.get, keys, labels))
     order = list(dict.fromkeys([*merge, *renamed]))
     return order, np.append(pd.Index(order).get_indexer(renamed), -1)[codes]
 
 
 def _fold(text: str) -> str:
-    return " ".join(text.lower().split())
+    return str(fold(pa.array([text]))[0])
 
 
 def _number(value: float) -> str:
     return f"{value:.15g}"
-
-
-def _some(values: Iterable[str], count: int = 30) -> str:
-    values = sorted(values)
-    return ", ".join(repr(value[:40]) for value in values[:count]) + ", …" * (len(values) > count)

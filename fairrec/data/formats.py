@@ -4,8 +4,10 @@ Every cell becomes text with all its digits, so that one set of rules gives all 
 """
 
 import io
+import json
 import re
 import tempfile
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +16,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.base import InputError
-from fairrec.data import grids, limits
+from fairrec.data import archives, grids, limits, names
 from fairrec.data.parsed import Parsed
 from fairrec.data.spec import Reading
+from fairrec.data.wording import count
 
 _JSON = """
     SELECT CASE json_type(COLUMNS(*))
@@ -34,13 +37,14 @@ def read_frame(frame: pd.DataFrame) -> Parsed:
         frame = frame.reset_index(allow_duplicates=True)
     columns = [_from_pandas(column) for _, column in frame.items()]
     header = not isinstance(frame.columns, pd.RangeIndex)
-    names = list(map(str, frame.columns)) if header else grids.numbered(len(columns))
-    return _as_text(pa.table(columns, names=names))
+    labels = list(map(str, frame.columns)) if header else grids.numbered(len(columns))
+    return _as_text(pa.table(columns, names=labels))
 
 
 def read_parquet(name: str, content: bytes) -> Parsed:
     try:
-        return _as_text(open_parquet(name, content))
+        table = open_parquet(name, content)
+        return _as_text(table.drop_columns(names.matching(r"indexlevel\d+", table.column_names)))
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{name} is a truncated or damaged Parquet file.") from error
 
@@ -74,7 +78,7 @@ def read_json(name: str, text: bytes) -> Parsed:
         path.write_bytes(text)
         try:
             with duckdb.connect(config=config | {"temp_directory": folder}) as database:
-                return _as_text(database.execute(_JSON, [str(path)]).to_arrow_table())
+                return _as_text(database.sql(_JSON, params=[str(path)]).to_arrow_table())
         except duckdb.Error as error:
             raise InputError(
                 f"{name}{_bad_json_line(text)}: this is not JSON with one object for each row. "
@@ -85,6 +89,7 @@ def read_json(name: str, text: bytes) -> Parsed:
 def read_workbook(name: str, content: bytes, reading: Reading) -> Parsed:
     from python_calamine import CalamineError, CalamineWorkbook
 
+    _check_extent(name, content)
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if reading.sheet is not None and reading.sheet not in book.sheet_names:
@@ -92,7 +97,8 @@ def read_workbook(name: str, content: bytes, reading: Reading) -> Parsed:
                 f"{name} has no sheet {reading.sheet!r}. It has: {', '.join(book.sheet_names)}."
             )
         wanted = book.sheet_names if reading.sheet is None else [reading.sheet]
-        sheet = max(map(book.get_sheet_by_name, wanted), key=lambda sheet: sheet.height)
+        sheets = (book.get_sheet_by_name(title, load_merged_cells=False) for title in wanted)
+        sheet = max(sheets, key=lambda sheet: sheet.height)
         limits.check_shape(name, sheet.height, sheet.width)
         rows = [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
     except CalamineError as error:
@@ -104,12 +110,25 @@ def read_workbook(name: str, content: bytes, reading: Reading) -> Parsed:
         raise InputError(f"{name} has no rows of data. Check sheet and skip_rows.")
     notes = [f"read the longest of {len(wanted)} sheets"] if len(wanted) > 1 else []
     if titles := sum(grids.filled(row) > 0 for row in rows[:start]):
-        notes.append(f"skipped {titles:,} rows above the table")
+        notes.append(f"skipped {count(titles, 'row')} above the table")
     if not header:
         columns = [column for column in columns if pc.any(pc.not_equal(column, "")).as_py()]
     cells = pa.table(columns, names=rows[start] if header else grids.numbered(len(columns)))
     found = {"sheet": sheet.name, "header": header, "skip_rows": start}
     return Parsed(cells, found, notes, start + header + 1)
+
+
+def _check_extent(name: str, content: bytes) -> None:
+    """A sheet is read as a full rectangle, so one stray cell far away can exhaust the memory."""
+    if not content.startswith(b"PK"):
+        return
+    with archives.open_zip(name, io.BytesIO(content)) as archive:
+        for member in archive.namelist():
+            xml = archive.read(member) if member.startswith("xl/worksheets/") else b""
+            if far := set(re.findall(rb' r="([A-Z]{2,3})\d', xml)):
+                width = max(reduce(lambda n, c: 26 * n + c - 64, letters, 0) for letters in far)
+                height = max(map(int, re.findall(rb' r="(\d{1,9})"', xml)), default=1)
+                limits.check_shape(name, height, width)
 
 
 def _cell_text(value: object) -> str:
@@ -120,8 +139,6 @@ def _cell_text(value: object) -> str:
 
 
 def _bad_json_line(text: bytes) -> str:
-    import json
-
     if re.match(rb"\s*\[", text):
         return ""
     for number, line in enumerate(io.BytesIO(text), 1):
@@ -145,7 +162,9 @@ def _as_text(table: pa.Table) -> Parsed:
     kept = [(n, text) for n, text in texts if text is not None and text.null_count < len(text)]
     cells = pa.table([text.fill_null("") for _, text in kept], names=[name for name, _ in kept])
     ignored = len(texts) - len(kept)
-    return Parsed(cells, notes=[f"ignored {ignored} nested or empty columns"] if ignored else [])
+    return Parsed(
+        cells, notes=[f"ignored {count(ignored, 'nested or empty column')}"] if ignored else []
+    )
 
 
 def _text(column: pa.ChunkedArray) -> pa.ChunkedArray | None:

@@ -53,15 +53,19 @@ def _start(rows: Sequence[Row]) -> int:
 
 
 def _is_header(row: Row, below: Sequence[Row]) -> bool:
-    """A header holds no numbers, and no value that its own column repeats."""
+    """A header holds no numbers, and nothing that its own column repeats but for digits."""
     if not row[0].strip() and list(row[1:]) == [str(n) for n in range(len(row) - 1)]:
         return True
     if any(map(_is_number, row)):
         return bool(names.named("user", [row[0]]) or names.named("item", [row[0]]))
     if len(names.known(map(_untyped, row))) == len(row):
         return True
-    data = [other for other in below if other != row]
-    return not any(a.strip() and a == b for other in data for a, b in zip(row, other, strict=False))
+    data = (_shapes(other) for other in below if other != row)
+    return all(map(_shapes(row).isdisjoint, data))
+
+
+def _shapes(row: Row) -> set[tuple[int, str]]:
+    return {(n, re.sub(r"\d+", "0", cell)) for n, cell in enumerate(row) if cell.strip()}
 
 
 def _is_number(cell: str) -> bool:

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from fairrec.base import InputError, Ints
 from fairrec.data.values import Coded
+from fairrec.data.wording import some
 
 
 def union(parts: Iterable[pa.Array]) -> pa.Array:
@@ -40,13 +41,11 @@ def indices(column: Coded, ids: pa.Array) -> Ints:
 def match(ids: pa.Array, source: str, among: pa.Array, target: str, noun: str, least: float) -> str:
     """A note on how many of one file's ids the other file has. Too few is an error."""
     found = pc.is_in(ids, among)
-    count = pc.sum(found).as_py() or 0
-    note = f"{count:,} of the {len(ids):,} {noun}s in {source} are in {target}"
-    if count < least * len(ids) or (least and len(ids) and not count):
-        lacking, present = (
-            ", ".join(repr(value[:40]) for value in some[:3].to_pylist())
-            for some in (ids.filter(pc.invert(found)), among)
-        )
+    matched = pc.sum(found).as_py() or 0
+    note = f"{matched:,} of the {len(ids):,} {noun}s in {source} are in {target}"
+    if matched < least * len(ids) or (least and len(ids) and not matched):
+        lacking = some(ids.filter(pc.invert(found))[:4].to_pylist(), 3)
+        present = some(among[:4].to_pylist(), 3)
         raise InputError(
             f"Only {note}, which lacks {lacking} and has {present or 'none'}. Ids are compared as "
             f"text, so 007 is not 7. Check the {noun} column of both files, or lower min_match "

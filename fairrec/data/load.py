@@ -8,23 +8,22 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fairrec.base import InputError
 from fairrec.data import attributes, ids, names, ratings
 from fairrec.data.archives import SeveralFiles
-from fairrec.data.columns import Role, settle
+from fairrec.data.attributes import Offer
+from fairrec.data.columns import Role
 from fairrec.data.dataset import Attribute, Dataset, Output
 from fairrec.data.pairs import PairFile
+from fairrec.data.profiles import ProfileFile, Side
 from fairrec.data.propose import propose
 from fairrec.data.spec import DataSpec, Reading
 from fairrec.data.tables import Table, read_table
-from fairrec.data.values import Coded, read_ids
 
 Opener = Callable[[str, Reading], Table]
 """Finds a table by the name that the spec gives it. Nothing is opened in any other way."""
 
-Side = Literal["user", "item"]
 SIDES: tuple[Side, Side] = ("user", "item")
 
 
@@ -46,25 +45,30 @@ def load(
     if not rated and not systems:
         raise InputError("There are no ratings. Give a ratings file, or a recommender's own lists.")
     spec, rated = ratings.clean(spec, rated, notes)
-    described = {s: [files.keyed(name, s) for name in spec.attribute_files(s)] for s in SIDES}
+    described = {s: [files.profiles(name, s) for name in spec.attribute_files(s)] for s in SIDES}
 
     users, n_users = _index("user", spec, rated, systems, described["user"], notes)
     items, n_items = _index("item", spec, rated, systems, described["item"], notes)
     rows = ratings.combine(spec, rated, users, items, notes)
     found = [
-        *(a for file in described["user"] for a in _joined("user", file, users, notes)),
-        *(a for file in described["item"] for a in _joined("item", file, items, notes)),
+        *(offer for file in described["user"] for offer in file.offers(users, notes)),
+        *(offer for file in described["item"] for offer in file.offers(items, notes)),
         *rows.attributes,
     ]
+    titles = _titles(found, files.readings)
+    found += _years(titles, found)
     if spec.ratings:
-        found.append(("", "popularity", Attribute("item", "popularity", None)))
-        found.append(("", "activity", Attribute("user", "activity", None)))
+        found.append(Offer("", "popularity", Attribute("item", "popularity", None)))
+        found.append(Offer("", "activity", Attribute("user", "activity", None)))
     offered = attributes.by_name(found, notes)
+    if idle := [name for name in files.readings if name not in files.tables]:
+        notes.append(f"No file has the name of these reading settings: {', '.join(idle)}.")
 
+    item_ids = pd.Index(items.to_pandas())
     dataset = Dataset(
         user_ids=pd.Index(users.to_pandas()),
-        item_ids=pd.Index(items.to_pandas()),
-        item_names=_titles(described["item"], items),
+        item_ids=item_ids,
+        item_names=_item_names(titles, item_ids),
         n_users=n_users,
         n_items=n_items,
         user=rows.user,
@@ -105,16 +109,6 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     }
 
 
-@dataclass(frozen=True)
-class _Keyed:
-    """A user or item file, with the id of each row."""
-
-    name: str
-    table: Table
-    reading: Reading
-    key: Coded
-
-
 @dataclass
 class _Files:
     """Opens each file once, and collects what was guessed and noted about it."""
@@ -136,15 +130,12 @@ class _Files:
         self.readings[name] = file.reading
         return file
 
-    def keyed(self, name: str, side: Side) -> _Keyed:
+    def profiles(self, name: str, side: Side) -> ProfileFile:
         table = self.open(name)
         self.notes += table.notes
-        role: Role = "users" if side == "user" else "items"
-        reading = self.readings[name] = settle(table, role, self.readings.get(name, Reading()))
-        key = read_ids(table, getattr(reading, side))
-        if blank := (key.codes < 0).sum():
-            self.notes.append(f"{name}: left out {blank:,} rows with no {side}.")
-        return _Keyed(name, table, reading, key)
+        file = ProfileFile.read(name, table, side, self.readings.get(name, Reading()), self.notes)
+        self.readings[name] = file.reading
+        return file
 
     def expand(self, spec: DataSpec) -> DataSpec:
         """If `ratings` is a zip or a folder, name the files in it that belong together."""
@@ -178,7 +169,7 @@ def _index(
     spec: DataSpec,
     rated: dict[str, PairFile],
     systems: dict[str, PairFile],
-    described: list[_Keyed],
+    described: list[ProfileFile],
     notes: list[str],
 ) -> tuple[pa.Array, int]:
     """All ids of one side, and how many of them come first as the core. Reports every join."""
@@ -204,31 +195,28 @@ def _index(
     return ids.extended(core, listed.values()), len(core)
 
 
-def _joined(
-    side: Side, file: _Keyed, index: pa.Array, notes: list[str]
-) -> list[tuple[str, str, Attribute]]:
-    table, reading = file.table, file.reading
-    columns = {
-        name: attributes.read_column(table, name, table.cells[name], reading, notes)
-        for name in table.cells.column_names
-        if name != getattr(reading, side)
-    }
-    undated = side == "item" and not names.find("year", columns)
-    if undated and reading.title and (years := attributes.years_in_titles(table, reading.title)):
-        columns["year"] = years
-    owner = ids.indices(file.key, index)
-    return [
-        (file.name, name, attributes.joined(file.name, name, c, side, owner, len(index), notes))
-        for name, c in columns.items()
-    ]
+def _titles(found: list[Offer], readings: dict[str, Reading]) -> list[Offer]:
+    """The item attributes that are titles: as chosen, or in a ratings file as named."""
+
+    def is_title(file: str, name: str) -> bool:
+        chosen = readings[file].title
+        return bool(names.named("title", [name])) if chosen is None else name == chosen
+
+    return [o for o in found if o.attribute.level == "item" and is_title(o.file, o.name)]
 
 
-def _titles(described: list[_Keyed], items: pa.Array) -> pd.Index:
+def _years(titles: list[Offer], found: list[Offer]) -> list[Offer]:
+    """The year in the titles, unless the items have a column of that name."""
+    if names.find("year", (offer.name for offer in found if offer.attribute.level == "item")):
+        return []
+    dated = ((title.file, attributes.years_in_titles(title.attribute)) for title in titles)
+    return [Offer(file, "year", years) for file, years in dated if years][:1]
+
+
+def _item_names(titles: list[Offer], item_ids: pd.Index) -> pd.Index:
     """Each item's title, or its id where no file gives one."""
-    titles = items
-    for file in reversed(described):
-        if file.reading.title:
-            text = Coded.of(file.table.cells[file.reading.title])
-            codes, _ = attributes.gather(ids.indices(file.key, items), text.codes, len(items))
-            titles = pc.coalesce(text.distinct.take(pa.array(codes, mask=codes < 0)), titles)
-    return pd.Index(titles.to_pandas())
+    shown = pd.Series(item_ids)
+    for _, _, title in reversed(titles):
+        if title.values is not None and title.kind in ("category", "labels"):
+            shown = title.values.astype("str").fillna(shown)
+    return pd.Index(shown)

@@ -67,8 +67,8 @@ TIERS = {
 
 
 def plain(name: str) -> str:
-    """`User-ID`, `user_id` and `userId` are all `userid`."""
-    return re.sub(r"[\W_]+", "", name.casefold())
+    """`User-ID`, `user_id` and `userId` are all `userid`, as is a second column of that name."""
+    return re.sub(r" \(column \d+\)|[\W_]", "", name.casefold())
 
 
 def matching(pattern: str, names: Iterable[str]) -> list[str]:

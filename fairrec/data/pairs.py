@@ -4,12 +4,15 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
 from fairrec.base import Flags, Floats, InputError, Ints
+from fairrec.data import names
 from fairrec.data.columns import COLUMNS, Role, is_unnamed, settle
 from fairrec.data.spec import Reading, Repeats
 from fairrec.data.tables import Table
-from fairrec.data.values import Coded, read_ids, read_numbers, read_times
+from fairrec.data.values import Coded, matches, read_ids, read_numbers, read_times
+from fairrec.data.wording import count
 
 RULES: dict[Repeats, str] = {
     "latest": "keeping the latest",
@@ -41,6 +44,10 @@ class PairFile:
         if is_unnamed(table) and not (given.user and given.item):
             notes.append(f"{name}: with no header, the usual order was assumed: {roles}.")
         user, item = (read_ids(table, chosen.pop(part)) for part in ("user", "item"))
+        if len(user.distinct) == len(user.codes):
+            packed = matches(item.distinct, r"^\[.*\]$|\|.*\|")
+            advice = "holds several items. Give each user–item pair a row of its own."
+            item.refuse(packed, table, reading.item or "", advice)
         numbers = {
             part: read_numbers(table, column, reading, thumbs=part == "rating")
             for part, column in chosen.items()
@@ -61,7 +68,7 @@ class PairFile:
             return self
         if drop.all():
             raise InputError(f"{self.name}: every row has {reason}. Check the choice of columns.")
-        notes.append(f"{self.name}: left out {drop.sum():,} rows with {reason}.")
+        notes.append(f"{self.name}: left out {count(drop.sum(), 'row')} with {reason}.")
         keep = ~drop
         return replace(
             self,
@@ -70,6 +77,17 @@ class PairFile:
             item=replace(self.item, codes=self.item.codes[keep]),
             numbers={part: values[keep] for part, values in self.numbers.items()},
         )
+
+    @property
+    def other_columns(self) -> list[str]:
+        taken = {getattr(self.reading, part) for part in COLUMNS["ratings"]}
+        return [name for name in self.table.cells.column_names if name not in taken]
+
+    def text(self, column: str) -> pa.ChunkedArray:
+        """A column of the whole table; empty cells if this file lacks it."""
+        cells = self.table.cells
+        own = names.find(column, cells.column_names)
+        return cells[own] if own else pa.chunked_array([pa.repeat("", cells.num_rows)])
 
     @property
     def ratings(self) -> Floats:
@@ -84,31 +102,35 @@ class Merged:
     key: Ints
     rating: Floats
     time: Floats | None
-    row: Ints
-    """The last of each pair's rows, as a place in the PairFile."""
-    others: tuple[Ints, Ints]
-    """The rows that were merged away, and the pair that each went into."""
+    order: Ints
+    """The rows that came in, sorted by key and with each pair's deciding row last."""
+    last: Flags
+
+    def sources(self, latest: bool) -> tuple[Ints, Ints]:
+        """The rows that speak for a pair, and the pair of each."""
+        pair = np.cumsum(self.last, dtype=np.int32) - self.last
+        return (self.order[self.last], pair[self.last]) if latest else (self.order, pair)
 
 
 def merge(key: Ints, rating: Floats, time: Floats | None, rule: Repeats) -> Merged:
     """Merge the rows that share a key. The order in which they came changes nothing."""
-    none = np.empty(0, dtype=np.int32)
     if (key[1:] > key[:-1]).all():
-        return Merged(key, rating, time, np.arange(len(key), dtype=np.int32), (none, none))
+        order = np.arange(len(key), dtype=np.int32)
+        return Merged(key, rating, time, order, np.ones(len(key), dtype=bool))
     order = np.argsort(key).astype(np.int32)
     key = key[order]
     last = np.append(key[1:] != key[:-1], True)
     shared = np.flatnonzero(~last | np.append(False, ~last[:-1]))
     rows = order[shared]
-    by_time = [] if time is None or rule == "max" else [np.nan_to_num(time[rows], nan=-np.inf)]
-    order[shared] = rows[np.lexsort([rating[rows], *by_time, key[shared]])]
+    when = np.zeros(len(rows)) if time is None else np.nan_to_num(time[rows], nan=-np.inf)
+    ties = [when, rating[rows]] if rule == "max" else [rating[rows], when]
+    order[shared] = rows[np.lexsort([*ties, key[shared]])]
 
-    row, extra = order[last], np.flatnonzero(~last)
-    others, into = order[extra], extra - np.arange(len(extra))
-    merged = rating[row]
+    key, kept, extra = key[last], order[last], np.flatnonzero(~last)
+    merged, into = rating[kept], extra - np.arange(len(extra))
     if rule in ("sum", "mean"):
-        np.add.at(merged, into, rating[others])
+        np.add.at(merged, into, rating[order[extra]])
     if rule == "mean":
         pairs, counts = np.unique(into, return_counts=True)
         merged[pairs] = (merged[pairs] / (counts + 1)).round(12)
-    return Merged(key[last], merged, None if time is None else time[row], row, (others, into))
+    return Merged(key, merged, None if time is None else time[kept], order, last)

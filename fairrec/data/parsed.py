@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.data import names
+from fairrec.data.wording import count
 
 _RECBOLE = re.compile(r"(.+):(token|float)(_seq)?")
-_INDEX = r"|unnamed\d*|index|indexlevel\d+|level0"
+_INDEX = r"|unnamed\d*|index|level0"
 
 
 @dataclass
@@ -25,8 +25,8 @@ class Parsed:
     """The line of the first row, where each row is known to follow on the next line."""
 
     def tidy(self) -> None:
-        self._drop_rows([""] * self.cells.num_columns, "blank rows")
-        self._drop_rows(self.cells.column_names, "repeats of the header")
+        self._drop_rows([""] * self.cells.num_columns, "blank row")
+        self._drop_rows(self.cells.column_names, "repeated header")
         columns: dict[str, pa.ChunkedArray] = {}
         for number, column in enumerate(self.cells.columns):
             name = " ".join(self.cells.column_names[number].split())
@@ -53,13 +53,12 @@ class Parsed:
         if len(rest) < 2 or not pc.all(pc.utf8_is_digit(column)).as_py():
             return False
         has_ids = names.named("user", rest) or names.matching(".*id|item|isbn|asin|sku", rest)
-        counts_up = np.array_equal(column.cast(pa.float64()), np.arange(len(column)))
-        return bool(has_ids) or counts_up
+        return bool(has_ids) or len(self.cells[1].unique()) == len(column)
 
     def _drop_rows(self, like: list[str], what: str) -> None:
         if not like or not pc.any(pc.equal(self.cells[0], like[0])).as_py():
             return
         same = reduce(pc.and_, map(pc.equal, self.cells.columns, like))
-        if count := pc.sum(same).as_py():
+        if rows := pc.sum(same).as_py():
             self.cells, self.first_line = self.cells.filter(pc.invert(same)), None
-            self.notes.append(f"skipped {count:,} {what}")
+            self.notes.append(f"skipped {count(rows, what)}")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import PurePath
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,6 +15,7 @@ from fairrec.data.spec import DataSpec
 from fairrec.data.tables import Table
 from fairrec.data.values import read_ids
 
+_ROLES: dict[str, Role] = {"user": "users", "item": "items"}
 _HELDOUT = r"(?<![a-z])(test|held[-_ ]?out|hold[-_ ]?out)"
 _RATINGS = r"rating|inter|review|train|u\.data"
 _NEITHER = r"(?<![a-z])(tags?|links?|friends?|trust|genome)(?![a-z])|\.(kg|link|net)$"
@@ -26,7 +28,8 @@ def propose(names_and_tables: Mapping[str, Table]) -> DataSpec:
     pairs = {name: table for name, table in tables.items() if _holds_pairs(table)}
     candidates = [name for name in pairs if not _is_output(name, pairs[name])]
     if not candidates:  # Loading then asks for the columns.
-        candidates = [name for name in tables if name not in pairs and _side(name) is None]
+        unclear = (name for name in tables if name not in pairs and not _side(name))
+        candidates = [name for name in unclear if not pairs or _repeats(tables[name].cells[0])]
     ratings = max(candidates, key=lambda name: _merit(name, tables[name]), default=None)
     tests = [name for name in candidates if name != ratings and _says(_HELDOUT, name)]
 
@@ -44,6 +47,20 @@ def propose(names_and_tables: Mapping[str, Table]) -> DataSpec:
     return DataSpec(
         ratings=ratings, users=users, items=items, heldout=tests[0] if len(tests) == 1 else None
     )
+
+
+def propose_outputs(names_and_tables: Mapping[str, Table]) -> dict[str, Literal["lists", "scores"]]:
+    """The files that look like what a recommender produced."""
+    return {
+        name: "scores" if _is_scores(name, table) else "lists"
+        for name, table in names_and_tables.items()
+        if _holds_pairs(table) and _is_output(name, table)
+    }
+
+
+def _is_scores(name: str, table: Table) -> bool:
+    guesses = guess_columns(table, "lists")
+    return bool(guesses["score"]) and not guesses["rank"] and not _says("list|rec|top", name)
 
 
 def _says(pattern: str, name: str) -> bool:
@@ -67,10 +84,12 @@ def _holds_pairs(table: Table) -> bool:
         return True
     if table.cells.num_rows > 100_000 and not _side(table.name):
         return True
-    repeats = [
-        len(table.cells[guesses[part]].unique()) < len(table.cells) for part in ("user", "item")
-    ]
-    return repeats[0] and (repeats[1] or not _side(table.name))
+    users, items = (_repeats(table.cells[guesses[part]]) for part in ("user", "item"))
+    return users and (items or not _side(table.name))
+
+
+def _repeats(column: pa.ChunkedArray) -> bool:
+    return len(column.unique()) < len(column)
 
 
 def _is_output(name: str, table: Table) -> bool:
@@ -115,6 +134,3 @@ def _describes(name: str, table: Table, known: Mapping[str, pa.Array | None]) ->
             )
     good = [level for level, share in shares.items() if share >= 0.5]
     return hinted if hinted in good else good[0] if len(good) == 1 else None
-
-
-_ROLES: dict[str, Role] = {"user": "users", "item": "items"}

@@ -1,17 +1,18 @@
 """Join the ratings and the held-out rows into one sorted set of pairs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
-from fairrec.base import Flags, Floats, InputError, Ints, Level
-from fairrec.data import ids, names
-from fairrec.data.attributes import Column, gather, read_column, years_of_times
-from fairrec.data.dataset import Attribute
+from fairrec.base import Flags, Floats, InputError, Ints
+from fairrec.data import ids
+from fairrec.data.attributes import Column, Offer, Owners, gather, read_column, years_of_times
 from fairrec.data.pairs import RULES, Merged, PairFile, merge
 from fairrec.data.scale import Scale, interpret
 from fairrec.data.spec import DataSpec
+from fairrec.data.wording import count
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Ratings:
     time: Floats | None = None
     heldout: Flags | None = None
     scale: Scale | None = None
-    attributes: list[tuple[str, str, Attribute]] = field(default_factory=list)
+    attributes: list[Offer] = field(default_factory=list)
 
 
 def clean(
@@ -58,40 +59,29 @@ def combine(
     if not files:
         return Ratings()
     parts = {role: _merge(spec, file, users, items, notes) for role, file in files.items()}
-    sizes = [len(part.key) for part in parts.values()]
-    pick: Ints | slice = slice(None)
-    if len(parts) == 2:
-        both = np.isin(parts["ratings"].key, parts["heldout"].key, assume_unique=True)
-        if both.all():
-            raise InputError(
-                f"Every pair in {spec.ratings} is also in {spec.heldout}, which leaves nothing to "
-                "train on. Give a held-out file with other rows, or none."
-            )
-        if both.any():
-            notes.append(f"{both.sum():,} pairs are in both files, and are held out only.")
-        order = np.argsort(np.concatenate([part.key for part in parts.values()]), kind="stable")
-        pick = order[np.append(~both, np.ones(sizes[1], dtype=bool))[order]]
+    pick = _overlay(spec, **parts, notes=notes) if len(parts) == 2 else None
 
-    def stack(columns: list[np.ndarray]) -> np.ndarray:
-        return columns[0] if len(columns) == 1 else np.concatenate(columns)[pick]
+    def stack(columns: Iterable[np.ndarray]) -> np.ndarray:
+        return next(iter(columns)) if pick is None else np.concatenate(list(columns))[pick]
 
-    key = stack([part.key for part in parts.values()])
+    key = stack(part.key for part in parts.values())
     user, item = (key // len(items)).astype(np.int32), (key % len(items)).astype(np.int32)
-    relevant = stack([_relevant(spec, role, files[role], part) for role, part in parts.items()])
-    heldout = None
+    relevant = stack(_relevant(spec, role, files, part, notes) for role, part in parts.items())
+    heldout = time = None
     if "heldout" in parts:
-        heldout = stack([np.full(len(p.key), role == "heldout") for role, p in parts.items()])
-    time = None
+        heldout = stack(np.full(len(part.key), role == "heldout") for role, part in parts.items())
     if any(part.time is not None for part in parts.values()):
-        time = stack(
-            [np.full(len(p.key), np.nan) if p.time is None else p.time for p in parts.values()]
-        )
+        time = stack(p.key * np.nan if p.time is None else p.time for p in parts.values())
 
-    first, part = next(iter(files.values())), next(iter(parts.values()))
-    found = _attributes(spec, files, parts, pick, (user, len(users)), (item, len(items)), notes)
+    first = next(iter(files.values()))
+    found = []
+    for name in first.other_columns:
+        column, codes = _column(name, files, parts, spec.repeats == "latest", notes)
+        owners: Owners = {"user": (user, len(users)), "item": (item, len(items))}
+        found.append(Offer(first.name, name, column.owned(name, stack(codes), owners)))
     if time is not None and (years := years_of_times(time)):
-        found.append((first.name, first.reading.time or "time", years))
-    scale = Scale.of(part.rating) if first.reading.rating else None
+        found.append(Offer(first.name, first.reading.time or "time", years))
+    scale = Scale.of(first.ratings) if first.reading.rating else None
     return Ratings(user, item, relevant, time, heldout, scale, found)
 
 
@@ -106,15 +96,37 @@ def _merge(
     merged = merge(key, file.ratings, time, rule)
     if extra := len(key) - len(merged.key):
         notes.append(
-            f"{file.name}: merged {extra:,} rows that repeat a user–item pair, by {RULES[rule]}."
+            f"{file.name}: merged {count(extra, 'row')} of repeated user–item pairs, "
+            f"by {RULES[rule]}."
         )
     return merged
 
 
-def _relevant(spec: DataSpec, role: str, file: PairFile, part: Merged) -> Flags:
-    if not file.reading.rating and (role == "heldout" or spec.feedback == "explicit"):
+def _overlay(spec: DataSpec, ratings: Merged, heldout: Merged, notes: list[str]) -> Ints:
+    """Which of the two files' pairs, laid end to end, make the sorted whole."""
+    both = np.isin(ratings.key, heldout.key, assume_unique=True)
+    if both.all():
+        raise InputError(
+            f"Every pair in {spec.ratings} is also in {spec.heldout}, which leaves nothing to "
+            "train on. Give a held-out file with other rows, or none."
+        )
+    if both.any():
+        notes.append(
+            f"{both.sum():,} pairs of {spec.ratings} are also in {spec.heldout}, "
+            "and are held out only."
+        )
+    order = np.argsort(np.append(ratings.key, heldout.key), kind="stable")
+    return order[np.append(~both, np.ones(len(heldout.key), dtype=bool))[order]]
+
+
+def _relevant(
+    spec: DataSpec, role: str, files: dict[str, PairFile], part: Merged, notes: list[str]
+) -> Flags:
+    file, threshold = files[role], spec.relevant_from
+    any_rated = any(other.reading.rating for other in files.values())
+    if not file.reading.rating and (role == "heldout" or any_rated):
+        notes.append(f"{file.name}: with no rating column, every row is relevant.")
         return np.ones(len(part.key), dtype=bool)
-    threshold = spec.relevant_from
     relevant = part.rating > 0 if threshold is None else part.rating >= threshold
     if not relevant.any():
         raise InputError(
@@ -124,65 +136,23 @@ def _relevant(spec: DataSpec, role: str, file: PairFile, part: Merged) -> Flags:
     return relevant
 
 
-def _attributes(
-    spec: DataSpec,
-    files: dict[str, PairFile],
-    parts: dict[str, Merged],
-    pick: Ints | slice,
-    users: tuple[Ints, int],
-    items: tuple[Ints, int],
-    notes: list[str],
-) -> list[tuple[str, str, Attribute]]:
-    """The first file's other columns. One that is constant for each user, or item, is theirs."""
+def _column(
+    name: str, files: dict[str, PairFile], parts: dict[str, Merged], latest: bool, notes: list[str]
+) -> tuple[Column, list[Ints]]:
+    """A further column, read over both files as one, and its code for each pair of each."""
     first = next(iter(files.values()))
-    roles = {getattr(first.reading, part) for part in ("user", "item", "rating", "time")}
-    found = []
-    for name in first.table.cells.column_names:
-        if name in roles:
-            continue
-        texts = [_text(file, name) for file in files.values()]
-        cells = pa.chunked_array([chunk for text in texts for chunk in text.chunks])
-        column = read_column(first.table, name, cells, first.reading, notes)
-        merged, start, disputes = [], 0, 0
-        for role, part in parts.items():
-            codes = column.codes[start : start + files[role].table.cells.num_rows]
-            start, codes = start + len(codes), codes[files[role].rows]
-            others, into = part.others
-            merged.append(codes[part.row])
-            if spec.repeats != "latest":
-                owner = np.append(np.arange(len(part.row)), into)
-                merged[-1], disputed = gather(
-                    owner, np.append(merged[-1], codes[others]), len(part.row)
-                )
-                disputes += len(disputed)
-        codes = np.concatenate(merged)[pick]
-        if disputes:
+    texts = [file.text(name) for file in files.values()]
+    cells = pa.chunked_array([chunk for text in texts for chunk in text.chunks])
+    column = read_column(first.table, name, cells, first.reading, notes)
+    merged = []
+    for role, codes in zip(files, np.split(column.codes, [len(texts[0])]), strict=False):
+        file, part = files[role], parts[role]
+        rows, pair = part.sources(latest)
+        codes, torn = gather(pair, codes[file.rows[rows]], len(part.key))
+        merged.append(codes)
+        if len(torn):
             notes.append(
-                f"{first.name}: {name!r} is missing for {disputes:,} pairs whose rows disagree."
+                f"{file.name}: {name!r} is missing for {count(len(torn), 'pair')} "
+                "whose rows disagree."
             )
-        found += owned(first.name, name, column, codes, users, items)
-    return found
-
-
-def _text(file: PairFile, name: str) -> pa.ChunkedArray:
-    cells = file.table.cells
-    own = names.find(name, cells.column_names)
-    return cells[own] if own else pa.chunked_array([pa.repeat("", cells.num_rows)])
-
-
-def owned(
-    file: str,
-    name: str,
-    column: Column,
-    codes: Ints,
-    users: tuple[Ints, int],
-    items: tuple[Ints, int],
-) -> list[tuple[str, str, Attribute]]:
-    """The column as an attribute of users if each has one value, else of items, else of ratings."""
-    level: Level
-    owners: dict[Level, tuple[Ints, int]] = {"user": users, "item": items}
-    for level, (owner, size) in owners.items():
-        gathered, torn = gather(owner, codes, size)
-        if not len(torn) and (gathered >= 0).sum() < (codes >= 0).sum():
-            return [(file, name, column.attribute(name, level, gathered))]
-    return [(file, name, column.attribute(name, "rating", codes))]
+    return column, merged

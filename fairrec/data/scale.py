@@ -56,7 +56,8 @@ def interpret(
     if feedback == "explicit" and threshold is None:
         threshold = _threshold(file, column, counted)
     low, high = counted.index[0], counted.index[-1]
-    source = f"{column!r} runs from {low:g} to {high:g}" if column else "there is no rating column"
+    span = f"runs from {low:g} to {high:g}" if feedback == "explicit" else "is not a rating scale"
+    source = f"column {column!r} {span}" if column else "there is no rating column"
     rule = "above 0" if threshold is None else f"of {threshold:g} or more"
     relevant = f"values {rule} are" if column or threshold else "every row is"
     notes.append(f"{file}: {source}; read as {feedback} feedback, where {relevant} relevant.")
@@ -92,8 +93,8 @@ def _threshold(file: str, column: str, counted: pd.Series) -> float:
     elif top == 1 and len(values) > 3:
         threshold = 0.75
     stray = len(values) > 2 and high > 5 and high - values[-2] > max(2, (high - low) / 2)
-    rare_top = high > 5 and counted[values > 5].sum() < 0.02 * counted.sum()
-    if stray or rare_top or (high > 10 and threshold > high) or low < -high - 1:
+    rare = len(values) > 2 and counted[values >= threshold].sum() < 0.02 * counted.sum()
+    if stray or rare or top is None or low < -top:
         raise InputError(
             f"{file}: column {column!r} runs from {low:g} to {high:g}, which does not fit a usual "
             'rating scale. Set relevant_from; or feedback = "implicit" if these are counts; or '

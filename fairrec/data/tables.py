@@ -128,8 +128,9 @@ def _as_utf8(name: str, content: bytes, encoding: str | None) -> tuple[bytes, st
         encoding = "utf_8"
     elif encoding is None:
         among = ["utf_8", "utf_16", "cp1252"]
-        best = charset_normalizer.from_bytes(content, cp_isolation=among, threshold=1).best()
-        encoding = best.encoding if best else "utf_8"
+        fits = charset_normalizer.from_bytes(content, cp_isolation=among, threshold=1)
+        # Its own ranking would read valid UTF-8 that has a few minus signs as cp1252.
+        encoding = min((fit.encoding for fit in fits), key=among.index, default="utf_8")
     try:
         if encoding != "utf_8" or not content.isascii():
             content = content.decode(encoding).removeprefix("\ufeff").encode()

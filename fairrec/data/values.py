@@ -70,16 +70,21 @@ def matches(text: pa.Array, pattern: str) -> Flags:
 
 def sample(column: pa.ChunkedArray, size: int = 500) -> pa.Array:
     """The distinct values in a few stretches of a column, less those that stand for no number."""
-    stretches = (column.slice(start, size) for start in range(0, len(column), _step(column, size)))
+    step = max(size, len(column) // 8)
+    stretches = (column.slice(start, size) for start in range(0, len(column), step))
     chunks = [chunk for stretch in stretches for chunk in stretch.chunks]
     text = pc.utf8_trim_whitespace(pa.concat_arrays(chunks)).unique()
     return _without(text, f"{MISSING}|{NO_NUMBER}").drop_null()
 
 
 def read_ids(table: Table, column: str) -> Coded:
-    """Ids are text: `007` is not `7`. Only a spreadsheet's `7.0` is."""
+    """Ids are text: `007` is not `7`. Only a spreadsheet's `7.0` is, as `1,007` is `1007`."""
     ids = Coded.of(table.cells[column])
-    text = pc.replace_substring_regex(ids.distinct, r"^(-?\d+)[.,]00?$", r"\1")
+    text = pc.utf8_normalize(ids.distinct, "NFC")
+    text = pc.replace_substring_regex(text, r"^(-?\d+)[.,](00?|0{4,})$", r"\1")
+    mark = "[., \u00a0\u202f]" if table.reading.separator == ";" else "[, \u00a0\u202f]"
+    if matches(text, rf"^(0|[1-9]\d{{0,2}}({mark}\d{{3}})*)$").all():
+        text = pc.replace_substring_regex(text, mark, "")
     if (exponent := matches(text, r"^\d([.,]\d+)?[eE]\+\d+$")).any():
         lost = exponent & ~matches(text, r"^\d\.\d{16,}[eE]\+(0\d|1[0-4])$")
         ids.refuse(lost, table, column, "is an id that has lost digits. Export the ids as text.")
@@ -104,8 +109,8 @@ def guess_decimal(table: Table) -> str | None:
 
 def parse_numbers(text: pa.Array, decimal: str | None) -> Floats:
     """NaN for whatever is not a number. With no decimal mark given, `1,234` is not one."""
-    text = pc.replace_substring(text, "−", "-")
-    marks = {".": ",", ",": ".", None: ""}[decimal] + " '’\u00a0\u202f"
+    text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), "^[−–]", "-")
+    marks = {".": ",", ",": ".", None: ""}[decimal] + " '’"
     grouped = matches(text, rf"^[-+]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+(\{decimal or '.'}\d+)?$")
     if grouped.any():
         text = pc.if_else(grouped, pc.replace_substring_regex(text, f"[{marks}]", ""), text)
@@ -137,7 +142,7 @@ def read_numbers(table: Table, column: str, reading: Reading, thumbs: bool = Fal
     doubtful = is_doubtful(text, table, reading.decimal)
     coded.refuse(doubtful, table, column, 'can be read in two ways. Set decimal to "." or ",".')
     numbers = parse_numbers(text, reading.decimal)
-    advice = "is not a number. Correct the cell, choose another column, or set decimal."
+    advice = 'is not a number. Correct the cell, set decimal, or choose another column (or "").'
     coded.refuse(np.isnan(numbers) & ~absent, table, column, advice)
     return coded.spread(numbers, np.nan)
 
@@ -159,7 +164,9 @@ def read_times(table: Table, column: str, reading: Reading) -> Floats:
         if day_first is None:
             day_first = bool(matches(text, r"^(1[3-9]|[23]\d)[-/. ]|^\d\d?\.").any())
             if not day_first and not matches(text, r"^\d\d?[-/ ](1[3-9]|[23]\d)\b").any():
-                coded.refuse(year_last, table, column, "can be read in two ways. Set day_first.")
+                coded.refuse(
+                    year_last, table, column, "is ambiguous. Set day_first = true or false."
+                )
         order = r"\3-\2-\1\4" if day_first else r"\3-\1-\2\4"
         text = pc.replace_substring_regex(text, _YEAR_LAST, order)
     iso = matches(text, r"^\d{4}-[\d:. T+Z-]+$").sum() == len(text) - text.null_count
@@ -170,10 +177,6 @@ def read_times(table: Table, column: str, reading: Reading) -> Floats:
     bad = np.isnan(seconds) & np.array(text.is_valid())
     coded.refuse(bad, table, column, "is not a date. Correct the cell, or choose another column.")
     return coded.spread(seconds, np.nan)
-
-
-def _step(column: pa.ChunkedArray, size: int) -> int:
-    return max(size, len(column) // 8)
 
 
 def _without(text: pa.Array, pattern: str) -> pa.Array:
