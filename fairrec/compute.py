@@ -1,0 +1,38 @@
+"""How hot loops run: serial numba kernels that release the GIL, spread over threads by us.
+
+numba's own `parallel=True` aborts the process when two threads enter it on some platforms.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import TypeVar
+
+import numba
+from threadpoolctl import ThreadpoolController
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+kernel = partial(numba.njit, nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True)
+
+vectorised = partial(kernel, fastmath={"reassoc", "contract", "arcp", "nsz"})
+"""A kernel whose sums may be reordered. Infinities and NaN keep their meaning."""
+
+
+def spread(work: Callable[[Job], Result], jobs: Sequence[Job], threads: int) -> list[Result]:
+    """`work` on each job, in order. Results never depend on `threads`."""
+    if threads <= 1 or len(jobs) <= 1:
+        return [work(job) for job in jobs]
+    return list(_pool(threads).map(work, jobs))
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix="fairrec")
+
+
+@cache
+def blas() -> ThreadpoolController:
+    """`with blas().limit(limits=1)` keeps BLAS from competing with our own threads."""
+    return ThreadpoolController().select(user_api="blas")

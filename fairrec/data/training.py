@@ -1,0 +1,101 @@
+"""What a model or a step may learn from. Held-out rows are not in here, so they cannot leak."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from fairrec.base import Flags, Floats, Ints
+from fairrec.data.groups import Groups
+from fairrec.sparse import Rows
+
+VALIDATION_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """User–item pairs, sorted by user. `group` is -1 where the attribute is missing."""
+
+    user: Ints
+    item: Ints
+    relevant: Flags
+    group: Ints
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """End to end, and so no longer sorted."""
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def take(self, keep: Flags) -> Self:
+        return self.at(np.flatnonzero(keep))
+
+    def at(self, rows: Ints) -> Self:
+        return type(self)(self.user[rows], self.item[rows], self.relevant[rows], self.group[rows])
+
+    def by_user(self, n_users: int) -> Rows:
+        bounds = np.arange(n_users + 1, dtype=self.user.dtype)
+        return Rows(np.searchsorted(self.user, bounds), self.item)
+
+
+class Ties(NamedTuple):
+    """The items in the order that breaks ties, and each item's place in it."""
+
+    order: Ints
+    rank: Ints
+
+
+@dataclass(frozen=True)
+class Training:
+    """The training rows of one fold, sorted by user and then item."""
+
+    rows: Pairs
+    n_users: int
+    n_items: int
+    groups: Groups
+    implicit: bool = False
+    seed: int = 0
+    outside: int = 0
+    """How many of the last items are outside the catalogue. Only uploaded systems have any."""
+
+    @cached_property
+    def seen(self) -> Rows:
+        return self.rows.by_user(self.n_users)
+
+    @cached_property
+    def liked(self) -> Rows:
+        return self.rows.take(self.rows.relevant).by_user(self.n_users)
+
+    @cached_property
+    def popularity(self) -> Ints:
+        return np.bincount(self.rows.item, minlength=self.n_items)
+
+    @cached_property
+    def ties(self) -> Ties:
+        """Among equal scores the more rated item wins, and then the earlier id."""
+        order = np.argsort(-self.popularity, kind="stable").astype(np.int32)
+        return Ties(order, np.argsort(order).astype(np.int32))
+
+    def item_shares(self, of: Literal["catalogue", "ratings"]) -> Floats:
+        """Each item group's part of the catalogue, or of the training ratings."""
+        size = self.n_items - self.outside
+        weights = self.popularity[:size] if of == "ratings" else None
+        totals = np.bincount(self.groups.codes[:size] + 1, weights, len(self.groups.labels) + 1)[1:]
+        return totals / max(totals.sum(), 1)
+
+    def unseen_pairs(self, like: Pairs, item: Ints) -> Pairs:
+        """`like` with `item` for its items, as irrelevant pairs, less those rated in training."""
+        group = self.groups.codes[item] if self.groups.level == "item" else like.group
+        pairs = Pairs(like.user, item, np.zeros(len(item), dtype=bool), group)
+        return pairs.take(self.seen.find(like.user, item) < 0)
+
+    @cached_property
+    def rehearsal(self) -> tuple[Self, Pairs]:
+        """A smaller training set and the validation rows that it lacks, for choosing settings."""
+        draws = np.random.default_rng([self.seed, 1]).random(len(self.rows), dtype=np.float32)
+        aside = draws <= max(VALIDATION_SHARE, draws.min())
+        return replace(self, rows=self.rows.take(~aside)), self.rows.take(aside)

@@ -1,0 +1,64 @@
+"""Alternating least squares from the `implicit` library: a strong maker of lists."""
+
+from typing import Annotated, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from fairrec.compute import blas
+from fairrec.data.training import Training
+from fairrec.metrics.accuracy import list_accuracy
+from fairrec.models.scorer import Factors, Model, Progress, silent
+from fairrec.models.tuning import climb
+
+TUNING_ITERATIONS = 4
+
+
+class ALS(Model):
+    """Factorise the binary matrix of relevant training ratings."""
+
+    title: ClassVar[str] = "ALS"
+
+    model: Literal["als"] = "als"
+    factors: int = Field(64, ge=1, le=512, description="Length of each user's and item's vector")
+    regularization: Annotated[float, Field(gt=0)] | Literal["auto"] = Field(
+        "auto", description="Chosen on a validation part of the training rows if left empty"
+    )
+    alpha: float = Field(2, gt=0, le=1000, description="Weight of a relevant pair against the rest")
+    iterations: int = Field(10, ge=1, le=200, description="Passes over users and items")
+
+    def fit(self, training: Training, progress: Progress = silent, threads: int = 1) -> Factors:
+        # Imported here: they cost a third of a second that most audits need not pay.
+        from implicit.cpu.als import AlternatingLeastSquares
+        from scipy.sparse import csr_matrix
+
+        liked = training.liked
+        ones = np.ones(len(liked.members), np.float32)
+        matrix = csr_matrix(
+            (ones, liked.members, liked.start), (training.n_users, training.n_items)
+        )
+        settings = self.tuned(training).model_dump(exclude={"model"})
+        with blas().limit(limits=1):
+            als = AlternatingLeastSquares(
+                **settings, num_threads=threads, random_state=training.seed
+            )
+            als.fit(matrix, False, lambda done, *_: progress((done + 1) / self.iterations))
+        return Factors(als.user_factors, als.item_factors)
+
+    def tuned(self, training: Training) -> Self:
+        if self.regularization != "auto":
+            return self
+        smaller, validation = training.rehearsal
+        truth = validation.take(validation.relevant).by_user(training.n_users)
+
+        def ndcg(value: float) -> float:
+            trial = self.model_copy(
+                update={"regularization": value, "iterations": TUNING_ITERATIONS}
+            )
+            lists = trial.fit(smaller).lists(smaller, 10)
+            return float(np.nansum(list_accuracy(lists, truth)["ndcg"]))
+
+        return self.model_copy(update={"regularization": climb(ndcg, start=10.0, factor=3)})
+
+    def memory(self, training_rows: int, users: int, items: int, groups: int) -> int:
+        return 40 * training_rows + 16 * (users + items) * self.factors

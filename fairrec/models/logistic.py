@@ -1,0 +1,214 @@
+"""Logistic PMF, and Kamishima and Akaho's independence-enhanced variant."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from fairrec.base import Floats, InputError, Ints
+from fairrec.data.training import Pairs, Training
+from fairrec.models.scorer import CatalogueScorer, Fitted, Model, Progress, dots, silent
+from fairrec.models.solver import Parameters, Solver
+from fairrec.models.terms import TERMS
+from fairrec.models.tuning import climb
+
+NEGATIVES_PER_ROW = 4
+TUNING_SWEEPS = 8
+
+
+@dataclass(frozen=True)
+class LogisticScorer(CatalogueScorer):
+    """sigmoid(users[set, u] @ items[set, i]), with μ and the biases folded into those rows."""
+
+    users: Floats
+    items: Floats
+    share: Floats
+    """Each set's part of the training rows."""
+
+    @classmethod
+    def of(cls, fitted: Parameters, share: Floats) -> Self:
+        sets, width = len(fitted.mu), fitted.users.shape[1]
+        users = np.insert(fitted.users.reshape(sets, -1, width), 1, 1, axis=2)
+        users[:, :, 0] += fitted.mu[:, None]
+        return cls(users, np.insert(fitted.items.reshape(sets, -1, width), 0, 1, axis=2), share)
+
+    def logits(self, user: Ints, item: Ints, group: Ints) -> Floats:
+        sets, n_users, width = self.users.shape
+        chosen = group.astype(np.int32) % sets
+        users, items = self.users.reshape(-1, width), self.items.reshape(-1, width)
+        return dots(users, items, chosen * n_users + user, chosen * self.items.shape[1] + item)
+
+    def pairs(self, training: Training, pairs: Pairs) -> Floats:
+        return self.link(self.logits(pairs.user, pairs.item, pairs.group))
+
+    def block(self, training: Training, users: slice) -> Floats:
+        rows, sets, groups = self.users[:, users], len(self.share), training.groups
+        if sets == 1:
+            return rows[0] @ self.items[0].T
+        if groups.level == "rating":  # an unrated pair has no group, so it gets the mixture
+            weighted = rows * self.share.astype(np.float32)[:, None, None]
+            return np.hstack(list(weighted)) @ np.hstack(list(self.items)).T
+        out = np.empty((rows.shape[1], training.n_items), np.float32)
+        if groups.level == "user":
+            chosen = groups.codes[users] % sets
+            for s in np.unique(chosen):
+                out[chosen == s] = rows[s, chosen == s] @ self.items[s].T
+            return out
+        chosen = groups.codes[: training.n_items] % sets
+        own = np.zeros((sets, rows.shape[2], training.n_items), np.float32)
+        everything = np.arange(training.n_items)
+        own[chosen, :, everything] = self.items[chosen, everything]
+        return np.matmul(np.hstack(list(rows)), own.reshape(-1, training.n_items), out=out)
+
+    def link(self, raw: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            scores = 1 / (1 + np.exp(-raw))
+        scores[np.isneginf(raw)] = -np.inf
+        return scores
+
+
+class LogisticPMF(Model):
+    """score = sigmoid(μ + user bias + item bias + user factors · item factors)"""
+
+    title: ClassVar[str] = "Logistic PMF"
+    calibrated: ClassVar[bool] = True
+
+    model: Literal["logistic_pmf"] = "logistic_pmf"
+    factors: int = Field(5, ge=1, le=64, description="Length of each user's and item's vector, K")
+    regularization: Annotated[float, Field(gt=0)] | Literal["auto"] = Field(
+        "auto", description="λ. Chosen on a validation part of the training rows if left empty"
+    )
+    sweeps: int = Field(16, ge=1, le=2000, description="Passes over users and items")
+    negatives: Literal["uniform", "popularity"] = Field(
+        "uniform", description="How unseen items are sampled when feedback is implicit"
+    )
+
+    def fit(
+        self, training: Training, progress: Progress = silent, threads: int = 1
+    ) -> LogisticScorer:
+        solver = Solver(self._labelled(training), _shape(training), threads=threads)
+        ridge = solver.ridge(self._lambda(training), self.factors)
+        fitted = solver.fit(self.factors, ridge, self.sweeps, training.seed, progress)
+        return LogisticScorer.of(fitted, np.ones(1))
+
+    def tuned(self, training: Training) -> Self:
+        if self.regularization != "auto":
+            return self
+        _require_both_labels(training)
+        smaller, validation = training.rehearsal
+        solver = Solver(self._labelled(smaller, check=False), _shape(training))
+        validation = self._with_negatives(training, validation)
+        sign = np.where(validation.relevant, -1, 1)
+
+        def likelihood(ridge: float) -> float:
+            fitted = solver.fit(self.factors, ridge, TUNING_SWEEPS, training.seed)
+            scorer = LogisticScorer.of(fitted, np.ones(1))
+            logits = scorer.logits(validation.user, validation.item, validation.group)
+            return -float(np.logaddexp(0, sign * logits).sum())
+
+        ridge = climb(likelihood, start=4, factor=2)
+        # The same ridge suits the full training rows, where it is a slightly smaller λ.
+        grown = len(training.rows) / max(len(smaller.rows), 1)
+        chosen = ridge / max(solver.ridge(grown, self.factors), 1e-9)
+        return self.model_copy(update={"regularization": float(f"{chosen:.3g}")})
+
+    def memory(self, training_rows: int, users: int, items: int, groups: int) -> int:
+        sets = groups + 1 if self.uses_groups else 1
+        return 40 * training_rows + 32 * sets * (users + items) * (self.factors + 2)
+
+    def _lambda(self, training: Training) -> float:
+        return float(self.tuned(training).regularization)
+
+    def _labelled(self, training: Training, check: bool = True) -> Pairs:
+        if check:
+            _require_both_labels(training)
+        return self._with_negatives(training, training.rows)
+
+    def _with_negatives(self, training: Training, rows: Pairs) -> Pairs:
+        """`rows`, and for implicit feedback some sampled unseen pairs beside each."""
+        if not training.implicit:
+            return rows
+        like = rows.at(np.repeat(np.flatnonzero(rows.relevant), NEGATIVES_PER_ROW))
+        pool = training.rows.item
+        if self.negatives == "uniform":
+            pool = np.arange(training.n_items, dtype=np.int32)
+        drawn = np.random.default_rng([training.seed, 2, len(rows)]).choice(pool, len(like))
+        return Pairs.joined([rows, training.unseen_pairs(like, drawn)])
+
+
+class IndependentPMF(LogisticPMF):
+    """One parameter set per group, and a penalty on the difference between groups' scores."""
+
+    title: ClassVar[str] = "Independence-enhanced PMF"
+    uses_groups: ClassVar[bool] = True
+
+    model: Literal["independent_pmf"] = "independent_pmf"  # type: ignore[assignment]
+    eta: float = Field(10, ge=0, le=1e6, description="η, the weight of independence")
+    term: Literal["mean", "normal"] = Field(
+        "mean", description="Match the groups' mean scores, or their means and variances"
+    )
+
+    def fit(
+        self, training: Training, progress: Progress = silent, threads: int = 1
+    ) -> LogisticScorer:
+        return next(self.fit_path(training, [self.eta], progress, threads))
+
+    def fit_path(
+        self,
+        training: Training,
+        etas: Sequence[float],
+        progress: Progress = silent,
+        threads: int = 1,
+    ) -> Iterator[LogisticScorer]:
+        """A fit for each η. They share all sweeps but the last few, and equal separate fits."""
+        compared = len(training.groups.labels)
+        if compared < 2:
+            raise InputError("independent_pmf needs groups to compare. Add an [[attribute]].")
+        rows = self._labelled(training)
+        # Rows with no group get a set of their own, last, that is compared with none.
+        sets = compared + bool((training.groups.codes < 0).any())
+        rows = replace(rows, group=rows.group % sets)
+        solver = Solver(
+            rows,
+            _shape(training),
+            sets=sets,
+            compared=compared,
+            positives_only=training.implicit,
+            threads=threads,
+        )
+        share = np.bincount(rows.group, minlength=sets) / len(rows)
+        ridge = solver.ridge(self._lambda(training), self.factors)
+        start = solver.fit(self.factors, ridge, self.sweeps, training.seed, progress)
+        for eta in etas:
+            fitted = solver.enhance(start, ridge, eta, TERMS[self.term], max(4, self.sweeps // 4))
+            yield LogisticScorer.of(fitted, share)
+
+    def kin(self) -> Self:
+        return self.model_copy(update={"eta": 0.0})
+
+    @classmethod
+    def fit_all(
+        cls, models: Sequence[Self], training: Training, progress: Progress, threads: int
+    ) -> Iterator[Fitted]:
+        tuned, etas = models[0].tuned(training), [model.eta for model in models]
+        for eta, scorer in zip(
+            etas, tuned.fit_path(training, etas, progress, threads), strict=True
+        ):
+            yield Fitted(tuned.model_copy(update={"eta": eta}), scorer)
+
+    def baseline(self) -> LogisticPMF:
+        return LogisticPMF(**self.model_dump(exclude={"model", "eta", "term"}))
+
+
+def _shape(training: Training) -> tuple[int, int]:
+    return training.n_users, training.n_items
+
+
+def _require_both_labels(training: Training) -> None:
+    if not training.implicit and training.rows.relevant.all():
+        raise InputError(
+            "Every training rating is relevant, so a logistic model has nothing to tell apart. "
+            'Raise relevant_from, or set feedback = "implicit" if these are clicks or plays.'
+        )

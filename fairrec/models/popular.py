@@ -1,0 +1,20 @@
+"""The baseline that gives everyone the most liked items."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from fairrec.data.training import Training
+from fairrec.models.scorer import Factors, Model, Progress, silent
+
+
+class Popular(Model):
+    """An item's score is the number of its relevant training ratings."""
+
+    title: ClassVar[str] = "Most popular"
+
+    model: Literal["popular"] = "popular"
+
+    def fit(self, training: Training, progress: Progress = silent, threads: int = 1) -> Factors:
+        counts = np.bincount(training.liked.members, minlength=training.n_items)
+        return Factors(np.ones((training.n_users, 1), np.float32), counts[:, None].astype("f4"))

@@ -1,0 +1,16 @@
+"""Choose one positive setting on validation rows."""
+
+from collections.abc import Callable
+from functools import cache
+
+MAX_STEPS = 5
+
+
+def climb(quality: Callable[[float], float], start: float, factor: float) -> float:
+    """The best of start·factorⁿ, found by walking uphill: usually three or four trials."""
+    at = cache(lambda n: quality(start * factor**n))
+    direction = 1 if at(1) > at(0) else -1
+    n = 0
+    while abs(n) < MAX_STEPS and at(n + direction) > at(n):
+        n += direction
+    return start * factor**n
