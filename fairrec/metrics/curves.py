@@ -1,0 +1,115 @@
+"""The small tables behind the charts. Their size does not grow with the data."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from fairrec.base import Floats, Ints
+from fairrec.metrics.diversity import counts, statistics
+from fairrec.metrics.evidence import Comparison, Evidence
+from fairrec.metrics.independence import mutual_information, pair_distances
+
+HISTOGRAM_BINS = 120
+
+
+def top_counts(compared: Comparison, k: Ints) -> Floats:
+    """Groups × k: each group's pairs among the k highest. A tie at the cut is shared evenly."""
+    score = compared.scores.score
+    cut = len(score) - k
+    first, last = (np.searchsorted(score, score[cut], side) for side in ("left", "right"))
+    before, through = compared.below(first), compared.below(last)
+    return compared.sizes[:, None] - through + (through - before) * (last - cut) / (last - first)
+
+
+def _widest_k(compared: Comparison) -> int:
+    """The k at which the first group's CVS is furthest from 0."""
+    score = compared.scores.score
+    own = np.cumsum(compared.scores.group == compared.codes[0])
+    lead = np.abs(own - np.arange(1, len(score) + 1) * (own[-1] / len(score)))[:-1]
+    return len(score) - 1 - int(np.argmax(lead * (score[1:] != score[:-1])))
+
+
+def top_k(evidence: Evidence) -> pd.DataFrame | None:
+    """Against k pooled pairs: each group's share, MI, and CVS (the group against all others)."""
+    if (compared := evidence.compared) is None:
+        return None
+    total, sizes = len(compared.scores), compared.sizes[:, None]
+    round_numbers = np.outer(10 ** np.arange(9), [1, 1.5, 2, 3, 4, 5, 7]).ravel()
+    k = np.r_[round_numbers, np.linspace(1, total, 81), _widest_k(compared)].round()
+    k = np.unique(k[k <= total]).astype(np.int64)
+    top = top_counts(compared, k)
+    labels = np.array(evidence.labels, dtype=object)[compared.codes]
+    columns = {
+        "k": np.tile(k, len(labels)),
+        "group": np.repeat(labels, len(k)),
+        "share": (top / k).ravel(),
+        "mi": np.tile(mutual_information((top / sizes).T, compared.sizes / total), len(labels)),
+        "cvs": (top / sizes - (k - top) / (total - sizes)).ravel(),
+    }
+    return pd.DataFrame(columns)
+
+
+def histogram(evidence: Evidence) -> pd.DataFrame | None:
+    """Each group's share of pairs in equal bins. The end bins take in the far outliers."""
+    if (compared := evidence.compared) is None:
+        return None
+    score = compared.scores.score
+    low, high = float(score[len(score) // 500]), float(score[-1 - len(score) // 500])
+    if low >= 0 and high <= 1 and high - low > 0.25:
+        low, high = 0, 1
+    edges = np.linspace(low, high if high > low else low + 1, HISTOGRAM_BINS + 1)
+    cuts = np.r_[0, np.searchsorted(score, edges[1:-1].astype(score.dtype), "right"), len(score)]
+    cdf = compared.below(cuts) / compared.sizes[:, None]
+    labels = np.array(evidence.labels, dtype=object)[compared.codes]
+    columns = {
+        "group": np.repeat(labels, HISTOGRAM_BINS),
+        "from": np.tile(edges[:-1], len(labels)),
+        "to": np.tile(edges[1:], len(labels)),
+        "share": np.diff(cdf).ravel(),
+        "cdf": cdf[:, 1:].ravel(),
+    }
+    return pd.DataFrame(columns)
+
+
+def pairs(evidence: Evidence) -> pd.DataFrame | None:
+    """KS and the area between CDFs for each pair of groups, the worst pair first."""
+    if (compared := evidence.compared) is None:
+        return None
+    labels = np.array(evidence.labels, dtype=object)[compared.codes]
+    (widest, area), (first, second) = pair_distances(compared), np.triu_indices(len(labels), 1)
+    columns = {"group": labels[first], "other": labels[second]}
+    table = pd.DataFrame(columns | {"ks": widest[first, second], "cdf_area": area[first, second]})
+    return table.sort_values("ks", ascending=False, kind="stable", ignore_index=True)
+
+
+def by_size(evidence: Evidence) -> pd.DataFrame | None:
+    """The diversity of the lists' first 1, 2, … places."""
+    if not evidence.lists:
+        return None
+    catalogue, rows = evidence.backdrops[0].catalogue, []
+    for size in np.unique(np.linspace(1, evidence.lists[0].shape[1], 10).round().astype(int)):
+        for lists in evidence.lists:
+            found = statistics(lists[:, :size], catalogue)
+            rows.append({"size": size} | {name: part.value for name, part in found.items()})
+    return pd.DataFrame(rows).groupby("size", as_index=False).mean()
+
+
+def lorenz(evidence: Evidence) -> pd.DataFrame | None:
+    """The share of recommendations that goes to the least recommended share of the catalogue."""
+    catalogue = evidence.backdrops[0].catalogue
+    if not evidence.lists or not catalogue:
+        return None
+    items = np.r_[np.arange(0, 180, 4), np.arange(180, 201)] / 200
+    curves = []
+    for lists in evidence.lists:
+        running = np.r_[0, np.sort(counts(lists, catalogue)[:catalogue]).cumsum()]
+        curves.append(
+            np.interp(items * catalogue, np.arange(catalogue + 1), running / (running[-1] or 1))
+        )
+    return pd.DataFrame({"items": items, "recommendations": np.mean(curves, axis=0)})
+
+
+CURVES: dict[str, Callable[[Evidence], pd.DataFrame | None]] = {
+    curve.__name__: curve for curve in (top_k, histogram, pairs, by_size, lorenz)
+}

@@ -1,0 +1,133 @@
+"""All that a metric may see of a system: scores, lists and groups, never a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from fairrec.base import Flags, Floats, Ints, Level
+from fairrec.data.groups import Groups
+from fairrec.metrics.intervals import Estimate, Resampler
+from fairrec.sparse import Rows, bucket
+
+
+class Metric(NamedTuple):
+    """How a metric is presented."""
+
+    name: str
+    label: str
+    better: Literal["higher", "lower"] | None
+    about: str
+    headline: bool = False
+    """Whether the table of all systems shows it."""
+    needs_heldout: bool = False
+    digits: int = 3
+
+
+class Measure(NamedTuple):
+    metric: str
+    group: str
+    """Empty for the whole population."""
+    estimate: Estimate
+
+
+@dataclass(frozen=True)
+class Backdrop:
+    """What one fold's lists are judged against. Arrays cover every user and every item."""
+
+    groups: Groups
+    catalogue: int
+    """The first so many items have a rating; 0 if the catalogue is unknown."""
+    truth: Rows | None
+    """Each user's relevant held-out items."""
+    popularity: Floats | None
+    """The share of users who rated each item in training."""
+    activity: Ints | None
+    """Each user's number of training ratings, unless that is the attribute itself."""
+    history: Ints | None
+    """For an attribute of items: each user's training ratings in each group."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Judged pairs, pooled over folds, in rising order of score."""
+
+    user: Ints
+    item: Ints
+    group: Ints
+    relevant: Flags | None
+    score: Floats
+
+    @classmethod
+    def of(
+        cls, user: Ints, item: Ints, group: Ints, relevant: Flags | None, score: Floats
+    ) -> "Scores":
+        """From pairs in any order. Those with no score are left out."""
+        order = np.argsort(score)[: np.count_nonzero(~np.isnan(score))]
+        return cls(user, item, group, relevant, score).at(order)
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def at(self, rows: Ints) -> "Scores":
+        columns = (c if c is None else c.take(rows) for c in vars(self).values())
+        return Scores(*columns)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One system's output. Lists are users × size, with -1 for an empty slot; one per fold."""
+
+    lists: Sequence[Ints]
+    backdrops: Sequence[Backdrop]
+    scores: Scores | None
+    contest: Scores | None
+    """The pairs that AUC ranks: `scores`, joined for implicit feedback by sampled unseen ones."""
+    resampler: Resampler
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.backdrops[0].groups.labels
+
+    @property
+    def level(self) -> Level | None:
+        return self.backdrops[0].groups.level if self.labels else None
+
+    @cached_property
+    def user_groups(self) -> Ints:
+        """Folds × users, for an attribute of users."""
+        return np.array([backdrop.groups.codes for backdrop in self.backdrops])
+
+    @cached_property
+    def compared(self) -> "Comparison | None":
+        """The scores of pairs that have a group, if at least two groups have some."""
+        if self.scores is None:
+            return None
+        scores = self.scores
+        if (scores.group < 0).any():
+            scores = scores.at(np.flatnonzero(scores.group >= 0))
+        places = bucket(scores.group, len(self.labels))
+        present = np.flatnonzero(places.sizes)
+        if len(present) < 2:
+            return None
+        runs = np.split(places.members, places.start[1:-1])
+        return Comparison(scores, present, [runs[g] for g in present])
+
+
+@dataclass(frozen=True)
+class Comparison:
+    scores: Scores
+    codes: Ints
+    """The groups that have scores."""
+    places: list[Ints]
+    """For each of those, where its pairs stand in `scores`."""
+
+    @property
+    def sizes(self) -> Ints:
+        return np.array([len(places) for places in self.places])
+
+    def below(self, positions: Ints) -> Ints:
+        """Groups × positions: how many of each group's pairs stand before each position."""
+        return np.array([np.searchsorted(p, positions.astype(p.dtype)) for p in self.places])

@@ -1,0 +1,172 @@
+"""95% intervals from resampling users. A user's rows always stay together.
+
+Each resample gives every user a Poisson(1) weight. All metrics of all systems share the weights,
+so the difference between any two estimates has an interval too.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from statistics import NormalDist
+from typing import Self
+
+import numpy as np
+
+from fairrec.base import Flags, Floats, Ints
+from fairrec.compute import vectorised
+
+LEVEL = 0.95
+_POISSON = np.repeat(np.arange(6, dtype=np.uint8), [94, 95, 47, 15, 4, 1])
+"""Poisson(1) in 256ths, so that one random byte makes one weight."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and its interval. `errors` holds each resample's value less this one."""
+
+    value: float
+    low: float = np.nan
+    high: float = np.nan
+    errors: Floats = field(default_factory=lambda: np.empty(0), repr=False)
+    users: float = np.nan
+    """The effective number of users behind it."""
+
+    @classmethod
+    def around(cls, value: float, errors: Floats, users: float) -> Self:
+        """A t interval on the resamples' spread, which few users widen as they should."""
+        finite = errors[np.isfinite(errors)]
+        if len(finite) < 2 or not users >= 2:
+            return cls(float(value), errors=errors, users=users)
+        half = _t_quantile(round(users) - 1) * finite.std()
+        return cls(float(value), float(value - half), float(value + half), errors, users)
+
+    def __sub__(self, other: Self) -> Self:
+        return self._combine(other, self.value - other.value, 1, -1)
+
+    def __truediv__(self, other: Self) -> Self:
+        if not other.value:
+            return type(self)(np.nan)
+        ratio = self.value / other.value
+        return self._combine(other, ratio, 1 / other.value, -ratio / other.value)
+
+    def within(self, low: float, high: float) -> Self:
+        """With the interval cut to the values that the metric can take."""
+        ends = np.clip([self.low, self.high], low, high)
+        return replace(self, low=float(ends[0]), high=float(ends[1]))
+
+    def _combine(self, other: Self, value: float, own: float, others: float) -> Self:
+        if len(self.errors) != len(other.errors):
+            return type(self)(value)
+        errors = own * self.errors + others * other.errors
+        return self.around(value, errors, min(self.users, other.users))
+
+
+@lru_cache(maxsize=1024)
+def _t_quantile(freedom: int) -> float:
+    """Student's quantile: exact for 1 and 2 degrees, then its series (within 1%, soon 0.01%)."""
+    if freedom <= 2:
+        return (12.706, 4.303)[freedom - 1]
+    z = NormalDist().inv_cdf((1 + LEVEL) / 2)
+    terms = (
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+    )
+    return z + sum(term / freedom ** (n + 1) for n, term in enumerate(terms))
+
+
+@dataclass(frozen=True)
+class Resampler:
+    """`count` seeded resamples of `units` users. With none, estimates have no interval."""
+
+    units: int
+    count: int = 1000
+    seed: int = 0
+
+    @cached_property
+    def weights(self) -> Ints:
+        rng = np.random.default_rng([self.seed, 3, self.units])
+        weights = np.empty((self.units, self.count), np.uint8)
+        for first in range(0, self.units, 256):
+            block = weights[first : first + 256]
+            _POISSON.take(np.frombuffer(rng.bytes(block.size), np.uint8), out=block.ravel())
+        return weights
+
+    def totals(self, columns: np.ndarray) -> Floats:
+        """Each resample's weighted sum of each column: count × columns. Rows are the users."""
+        totals = np.zeros((columns.shape[1], self.count), np.float32)
+        if self.count:
+            _add_weighted(self.weights, np.ascontiguousarray(columns, dtype=np.float32), totals)
+        return totals.T.astype(np.float64)
+
+    def ratio(self, above: np.ndarray, below: np.ndarray, extra: Floats | None = None) -> Estimate:
+        """Σ above / Σ below over users. `extra` is any further influence of each user."""
+        total = below.sum()
+        if not total:
+            return Estimate(np.nan)
+        value, weight = above.sum() / total, below / total
+        pull = above / total - value * weight + (0 if extra is None else extra)
+        pulled, weighed = self.totals(np.column_stack([pull, weight])).T
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return Estimate.around(value, pulled / weighed, 1 / np.square(weight).sum())
+
+    def mean(self, values: Floats, counted: Flags, extra: Floats | None = None) -> Estimate:
+        """The mean over each fold's counted users, averaged over folds. Rows are folds."""
+        weight = counted / np.maximum(counted.sum(axis=1, keepdims=True), 1)
+        return self.ratio((np.where(counted, values, 0) * weight).sum(0), weight.sum(0), extra)
+
+    def linear(self, value: float, influence: Floats, users: float) -> Estimate:
+        """A statistic that each user moves by her `influence`; those sum to 0.
+
+        Recomputing it on a resample would count a repeated user as two people with the same list,
+        which biases MIL, coverage, Gini and entropy. Resampling influences does not.
+        """
+        return Estimate.around(value, self.totals(influence[:, None])[:, 0], users)
+
+
+@vectorised()
+def _add_weighted(weights: Ints, columns: Floats, totals: Floats) -> None:
+    for unit in range(len(columns)):
+        for column in range(columns.shape[1]):
+            value = columns[unit, column]
+            if value != 0:
+                for n in range(np.uint64(weights.shape[1])):
+                    totals[column, n] += value * np.float32(weights[unit, n])
+
+
+def distance(observed: Floats, errors: Floats, size: Callable[[Floats], Floats]) -> Estimate:
+    """An interval for a distance between groups, such as KS or the widest gap.
+
+    Noise only ever adds to a distance, so a plain resampled interval misses 0 even when groups are
+    alike. Instead, each candidate value θ is tried: scale the groups' observed departures until
+    their distance is θ, add the resampled errors, and keep θ if what was observed is no further
+    from it than 95% of those. `size` maps departures (the last axes) to their distance.
+    """
+    value = float(size(observed))
+    errors = errors[np.isfinite(errors).all(axis=tuple(range(1, errors.ndim)))]
+    if len(errors) < 2 or not np.isfinite(value):
+        return Estimate(value)
+    # With the resamples as the fastest axis in memory, each reduction in `size` vectorises.
+    errors = np.moveaxis(np.ascontiguousarray(np.moveaxis(errors, 0, -1), np.float32), -1, 0)
+    noise = _upper(size(errors))
+    if not value:
+        return Estimate(value, 0.0, noise)
+    shape = (observed / value).astype(np.float32)
+
+    def slack(theta: float) -> float:
+        return _upper(np.abs(size(errors + theta * shape) - theta)) - abs(value - theta)
+
+    def edge(outside: float) -> float:
+        inside = value
+        for _ in range(9):
+            middle = (inside + outside) / 2
+            inside, outside = (middle, outside) if slack(middle) >= 0 else (inside, middle)
+        return (inside + outside) / 2
+
+    low = 0.0 if value <= noise else edge(max(value - 1.5 * noise, 0))
+    return Estimate(value, low, edge(value + 1.5 * noise))
+
+
+def _upper(values: Floats) -> float:
+    at = int(LEVEL * len(values))
+    return float(np.partition(values, at)[at])

@@ -1,0 +1,170 @@
+"""Give item groups their target share of exposure, at the least loss of score.
+
+A list that is sorted by score plus a price per group has the highest rank-weighted score of all
+lists with the same exposure. So it is enough to search for the prices.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fairrec.base import Floats, InputError, Ints
+from fairrec.compute import kernel
+from fairrec.data.groups import Groups
+from fairrec.data.training import Training
+from fairrec.metrics.accuracy import rank_weights
+from fairrec.metrics.exposure import exposure_shares
+from fairrec.models.candidates import Keep
+from fairrec.models.scorer import Scorer
+from fairrec.steps.step import Context, GroupMap, Step, dice
+
+AIM = 0.0002
+TOLERANCE = 0.005
+ROUNDS = 400
+
+JITTERS = (1e-3, 1e-2, 1e-1, 1)
+"""Users with equal scores all switch at one price and overshoot the target. A small fixed offset
+per user and group lets some switch first; the smallest that works is used."""
+
+
+@dataclass(frozen=True)
+class Priced(GroupMap):
+    prices: Floats
+    """Per user and group; the last column is for items with no group."""
+
+    @property
+    def reported(self) -> Scorer:
+        return self.inner.reported
+
+    def change(self, scores: Floats, user: Ints, item: Ints, group: Ints) -> Floats:
+        return scores + self.prices[user, group]
+
+
+class Balance(Step):
+    """Add a price per item group to the scores, until exposure meets the target."""
+
+    title: ClassVar[str] = "Balance exposure of item groups"
+    uses_groups: ClassVar[bool] = True
+
+    kind: Literal["balance"] = "balance"
+    target: Literal["catalogue", "ratings"] | dict[str, Annotated[float, Field(ge=0, le=1)]] = (
+        Field("catalogue", description="Match each group's share of the catalogue, or of ratings")
+    )
+
+    def check(self, groups: Groups) -> None:
+        if groups.level != "item" or not groups.labels:
+            audited = f"an attribute of {groups.level}s" if groups.labels else "no attribute"
+            raise InputError(
+                f"balance shares exposure among groups of items, and this audit has {audited}. "
+                "Choose an attribute of items, or remove the step."
+            )
+        if isinstance(self.target, dict):
+            if set(self.target) != set(groups.labels):
+                names = ", ".join(map(repr, groups.labels))
+                raise InputError(f"balance's target needs one share for each of {names}.")
+            if abs(sum(self.target.values()) - 1) > 0.011:
+                total = sum(self.target.values())
+                raise InputError(f"balance's target shares add up to {total:g}. Make that 1.")
+
+    def shares(self, training: Training) -> Floats:
+        if isinstance(self.target, dict):
+            shares = np.array([self.target[label] for label in training.groups.labels])
+        else:
+            shares = training.item_shares(self.target)
+        if not shares.any():
+            raise InputError(f"balance has no {self.target} to take shares from. Add them first.")
+        return shares / shares.sum()
+
+    def apply(self, scorer: Scorer, context: Context) -> Priced:
+        training, size = context.training, context.list_size
+        target, users = self.shares(training), training.n_users
+        runs = scorer.top(training, Keep(size, per_group=True)).scores.reshape(users, -1, size)
+        finite = runs[np.isfinite(runs)].astype(np.float64)
+        scale, reach = (float(finite.std()) or 1, float(np.ptp(finite))) if finite.size else (1, 1)
+        offsets = dice(*np.indices(runs.shape[:2])) - 0.5
+        # With few users, one swap moves the shares by more than the usual tolerance.
+        tolerance = _tolerance(int(np.isfinite(runs).any(axis=(1, 2)).sum()), size)
+
+        prices, closest = np.zeros(len(target) + 1), np.zeros(len(target))
+        for jitter in JITTERS:
+            noise = offsets * jitter * scale
+            prices, closest = _search(runs, noise, target, prices, scale, reach + 2 * scale)
+            if np.abs(closest - target).max() <= tolerance / 2:
+                break
+        worst = np.abs(closest - target).argmax()
+        if abs(closest - target)[worst] > tolerance:
+            raise InputError(
+                f"balance cannot meet its target: {training.groups.labels[worst]!r} should get "
+                f"{target[worst]:.1%} of exposure, and the closest reachable is "
+                f"{closest[worst]:.1%}. Users have too few eligible candidates in some group. "
+                "Change the target, shorten the lists, or supply more candidates."
+            )
+        return Priced(scorer, prices + noise)
+
+    def remark(self, lists: Ints, training: Training) -> str | None:
+        miss = np.abs(exposure_shares(lists, training.groups) - self.shares(training)).max()
+        if miss <= _tolerance(int((lists >= 0).any(axis=1).sum()), lists.shape[1]):
+            return None
+        return "A later step moves exposure off balance's target. Put balance last to keep it."
+
+
+def _tolerance(users: int, size: int) -> float:
+    return max(TOLERANCE, 1 / max(users * rank_weights(size).sum(), 1))
+
+
+def _search(
+    runs: Floats, noise: Floats, target: Floats, start: Floats, scale: float, reach: float
+) -> tuple[Floats, Floats]:
+    """The prices that come closest to the target, and their shares.
+
+    They minimise the problem's convex dual, whose gradient is each group's excess exposure.
+    """
+    from scipy.optimize import minimize  # imported here: most audits need not wait for it
+
+    weights = rank_weights(runs.shape[2])
+    best = (np.inf, start, np.zeros(len(target)))
+
+    def dual(scaled: Floats) -> tuple[float, Floats]:
+        nonlocal best
+        # Centred, the prices are neutral toward items with no group, whose price stays 0.
+        prices = np.append(scaled - target @ scaled, 0) * scale
+        exposure = np.zeros(len(prices))
+        value = _expose(runs, noise, prices, weights, exposure)
+        shares = exposure[:-1] / (exposure[:-1].sum() or 1)
+        if (miss := np.abs(shares - target).max()) < best[0]:
+            best = (miss, prices, shares)
+        total = exposure.sum() or 1
+        return value / scale / total, (shares - target) * exposure[:-1].sum() / total
+
+    bounds = [(-reach / scale, reach / scale)] * len(target)
+    options = {"gtol": AIM, "ftol": 0, "maxfun": ROUNDS, "maxcor": 30}
+    minimize(dual, start[:-1] / scale, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return best[1], best[2]
+
+
+@kernel()
+def _expose(runs: Floats, noise: Floats, prices: Floats, weights: Floats, out: Floats) -> float:
+    """Merge each user's sorted runs, one per group, adding each group's exposure to `out`.
+
+    Returns the rank-weighted sum of the priced scores.
+    """
+    users, groups, size = runs.shape
+    taken, head = np.empty(groups, np.int64), np.empty(groups)
+    value = 0.0
+    for user in range(users):
+        for g in range(groups):
+            taken[g], head[g] = 0, runs[user, g, 0] + (prices[g] + noise[user, g])
+        for rank in range(size):
+            best = 0
+            for g in range(1, groups):
+                if head[g] > head[best]:
+                    best = g
+            if head[best] == -np.inf:
+                break
+            out[best] += weights[rank]
+            value += weights[rank] * head[best]
+            taken[best] = min(taken[best] + 1, size - 1)
+            head[best] = runs[user, best, taken[best]] + (prices[best] + noise[user, best])
+    return value

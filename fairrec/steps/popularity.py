@@ -1,0 +1,78 @@
+"""The RP³β-style reranker: divide any system's scores by popularity."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fairrec.base import Floats, InputError
+from fairrec.data.training import Pairs, Training
+from fairrec.models.candidates import Candidates, Keep
+from fairrec.models.scorer import Scorer
+from fairrec.steps.step import Context, Step
+
+MAX_BETA = 4
+RUNGS = 8
+SURVIVORS = 0.1
+"""A slider ends at the β that leaves about this share of the original lists in place."""
+
+
+@dataclass(frozen=True)
+class Divided(Scorer):
+    inner: Scorer
+    divisor: Floats
+
+    def pairs(self, training: Training, pairs: Pairs) -> Floats:
+        return _divide(self.inner.pairs(training, pairs), self.divisor[pairs.item])
+
+    def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
+        found = self.inner.candidates(training, users, None)
+        divided = found.with_scores(_divide(found.scores, self.divisor[found.items]))
+        return divided.keep(keep, training)
+
+    def width(self, training: Training) -> int:
+        return self.inner.width(training)
+
+
+def _divided(scorer: Scorer, training: Training, beta: float) -> Divided:
+    if not len(training.rows):
+        raise InputError("The popularity step counts ratings, and there are none. Add them.")
+    return Divided(scorer, (np.maximum(training.popularity, 1) ** float(beta)).astype(np.float32))
+
+
+def _divide(scores: Floats, divisor: Floats) -> Floats:
+    """Popularity always lowers a score: a negative one is multiplied instead."""
+    return np.minimum(scores / divisor, scores * divisor)
+
+
+class Popularity(Step):
+    """score / popularity^β, where popularity is the number of training ratings, at least 1."""
+
+    title: ClassVar[str] = "Divide by popularity"
+
+    kind: Literal["popularity"] = "popularity"
+    beta: float = Field(0.3, ge=0, le=MAX_BETA, description="β, the power on popularity")
+
+    def apply(self, scorer: Scorer, context: Context) -> Divided:
+        return _divided(scorer, context.training, self.beta)
+
+    @classmethod
+    def ladder(cls, scorer: Scorer, training: Training, size: int) -> list["Popularity"]:
+        sample = slice(0, min(training.n_users, 256))
+
+        def lists(beta: float) -> np.ndarray:
+            return _divided(scorer, training, beta).candidates(training, sample, Keep(size)).items
+
+        before = lists(0)
+
+        def surviving(beta: float) -> float:
+            kept = (before[:, :, None] == lists(beta)[:, None, :]).any(axis=2)
+            return float(kept[before >= 0].mean()) if (before >= 0).any() else 1
+
+        # With few candidates some survive any β, so measure from what the strongest leaves.
+        least = surviving(MAX_BETA)
+        enough = least + SURVIVORS * (1 - least)
+        rungs = (m * 10.0**e for e in range(-4, 0) for m in (1, 1.5, 2.5, 5))
+        rung = next((r for r in rungs if surviving(r * RUNGS) <= enough), MAX_BETA / RUNGS)
+        return [cls(beta=round(rung * n, 6)) for n in range(1, RUNGS + 1)]
