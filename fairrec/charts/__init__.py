@@ -1,0 +1,54 @@
+"""Results as Plotly figures, shared by the pages, the report and Python."""
+
+from fairrec.audit.explore import Sweep
+from fairrec.audit.result import Result
+from fairrec.audit.summary import Summary
+from fairrec.charts import diversity, groups, scores, topk
+from fairrec.charts import sweep as sweep_charts
+from fairrec.charts.chart import Chart
+
+PANELS = 3
+
+CHART_OF_TOPIC = {
+    "scores": "score_cdfs",
+    "accuracy": "ndcg_by_group",
+    "popularity": "popularity_by_group",
+    "exposure": "exposure",
+    "concentration": "mil_by_size",
+}
+
+
+def scored(result: Result) -> dict[str, Summary]:
+    """The systems that have scores to compare between groups."""
+    return {name: s for name, s in result.summaries.items() if "histogram" in s.curves}
+
+
+def sections(result: Result, sweep: Sweep | None = None) -> dict[str, list[Chart]]:
+    """Every chart that the result supports, under the names of the dashboard's pages."""
+    found: dict[str, list[Chart | None]] = {"Groups": [], "Scores": [], "Models": [], "Top-k": []}
+    if result.level and len(result.groups):
+        found["Groups"] = [groups.sizes(result.groups, result.attribute, result.level)]
+    systems = list(scored(result).items())
+    for first in range(0, len(systems), PANELS):
+        panels = dict(systems[first : first + PANELS])
+        found["Scores"] += [scores.histograms(result, panels), scores.cdfs(result, panels)]
+    if systems:
+        group = topk.default_group(result)
+        found["Top-k"] = [
+            draw(result, group) for draw in (topk.share, topk.mutual_information, topk.cvs)
+        ]
+    if sweep:
+        found["Models"] = [*sweep_charts.all_of(result, sweep)]
+    per_user = ("ndcg", "ndcg_equal_activity", "popularity")
+    found["Users' own lists"] = [
+        groups.exposure(result),
+        groups.amplification(result),
+        *(groups.quality(result, metric) for metric in per_user),
+    ]
+    found["Diversity"] = [
+        *(diversity.by_size(result, metric) for metric in ("mil", "coverage", "gini")),
+        diversity.lorenz(result),
+        diversity.identity(result),
+    ]
+    kept = {title: [chart for chart in charts if chart] for title, charts in found.items()}
+    return {title: charts for title, charts in kept.items() if charts}

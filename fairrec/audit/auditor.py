@@ -1,0 +1,133 @@
+"""The one path from a spec to numbers. The dashboard, the command line and Python all take it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Self
+
+from fairrec.audit.outcomes import Job, Outcome, Wanted, blaming, folds_of
+from fairrec.audit.schedule import Scheduler
+from fairrec.audit.spec import Spec, System
+from fairrec.audit.study import OWN, Study
+from fairrec.audit.summary import Lens, Summary
+from fairrec.compute import blas, spread
+from fairrec.data.dataset import Dataset
+from fairrec.data.load import Opener, load
+from fairrec.models.scorer import Fitted, Model
+from fairrec.store.cache import Cache
+from fairrec.store.keys import fingerprint
+
+Report = Callable[[str, float], None]
+"""Told the stage and how much of it is done. It may raise to cancel."""
+
+
+def quiet(stage: str, share: float) -> None:
+    """The `Report` of nobody."""
+
+
+class Auditor:
+    """Trains what is not cached, and summarises it. Use it as a context manager."""
+
+    def __init__(
+        self,
+        spec: Spec,
+        dataset: Dataset,
+        cache: Cache | None = None,
+        report: Report = quiet,
+        scheduler: str | None = None,
+    ) -> None:
+        self.spec, self.cache, self.report = spec.with_systems(), cache or Cache(), report
+        self.study = Study(dataset, self.spec.attribute, self.spec.evaluation)
+        self._scheduler = Scheduler(self.study, scheduler)
+        self._lenses: dict[tuple[int, bool], Lens] = {}
+        self._summaries: dict[str, Summary] = {}
+
+    @staticmethod
+    def read(spec: Spec, opener: Opener) -> tuple[Spec, Dataset]:
+        """The data that a spec names, and the spec with every guess about it filled in."""
+        dataset, data = load(spec.data, opener, spec.outputs)
+        return spec.model_copy(update={"data": data}), dataset
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._scheduler.close()
+
+    def lens(self, intervals: bool = True, small_groups: bool = True) -> Lens:
+        key = (self.spec.evaluation.resamples if intervals else 0, small_groups)
+        return self._lenses.setdefault(key, Lens(self.study, *key))
+
+    def summaries(
+        self, systems: Mapping[str, System], lens: Lens, wanted: Wanted = "both"
+    ) -> dict[str, Summary]:
+        dataset = self.study.dataset
+        context = lens.key, len(dataset.user_ids), len(dataset.item_ids)
+        keys = {n: fingerprint(self._key(s, wanted), *context) for n, s in systems.items()}
+        for key in set(keys.values()) - set(self._summaries):
+            if (summary := self.cache.get(key)) is not None:
+                self._summaries[key] = summary
+        missing = {name: systems[name] for name, key in keys.items() if key not in self._summaries}
+        outcomes, count = self.outcomes(missing, wanted), len(missing)
+
+        def summarise(name: str) -> None:
+            self.report("Measuring", 1 - len(outcomes) / count)
+            self._summaries[keys[name]] = lens.summarise(systems[name], outcomes[name])
+            self.cache.put(keys[name], self._summaries[keys[name]])
+            del outcomes[name]
+
+        with blas().limit(limits=1):
+            spread(summarise, list(missing), self._scheduler.threads)
+        return {name: self._summaries[key] for name, key in keys.items()}
+
+    def outcomes(
+        self, systems: Mapping[str, System], wanted: Wanted = "both"
+    ) -> dict[str, list[Outcome]]:
+        """Each system's lists and scores, fold by fold."""
+        found: dict[tuple[str, int], Outcome] = {}
+        needed: dict[tuple[object, int], dict[str, System]] = defaultdict(dict)
+        for name, system in systems.items():
+            with blaming(name):
+                for step in system.steps:
+                    step.check(self.study.groups)
+            for fold in folds_of(system, self.study):
+                if (outcome := self.cache.get(f"{self._key(system, wanted)} {fold}")) is not None:
+                    found[name, fold] = outcome
+                else:
+                    needed[system.model.kin() if system.model else system.file, fold][name] = system
+
+        jobs = [
+            Job(fold, kin, self.cached_fits(kin, fold), wanted) for (_, fold), kin in needed.items()
+        ]
+        if any(job.fold != OWN for job in jobs):
+            self.study.part  # noqa: B018 (a split that cannot be made is no one system's fault)
+        stage = "Training" if any(_untrained(job) for job in jobs) else "Making lists"
+        for done in self._scheduler.run(jobs, lambda share: self.report(stage, share)):
+            for model, fitted in done.fitted.items():
+                self.cache.put(self._model_key(model, done.fold), fitted)
+            for name, outcome in done.outcomes.items():
+                found[name, done.fold] = outcome
+                self.cache.put(f"{self._key(systems[name], wanted)} {done.fold}", outcome)
+        return {n: [found[n, fold] for fold in folds_of(s, self.study)] for n, s in systems.items()}
+
+    def cached_fits(self, systems: Mapping[str, System], fold: int) -> dict[Model, Fitted]:
+        models = {system.model for system in systems.values() if system.model}
+        fits = {model: self.cache.get(self._model_key(model, fold)) for model in models}
+        return {model: fitted for model, fitted in fits.items() if fitted is not None}
+
+    def _model_key(self, model: Model, fold: int) -> str:
+        groups = self.study.groups_key if model.uses_groups else None
+        return fingerprint(self.study.data_key, groups, model, fold)
+
+    def _key(self, system: System, wanted: Wanted) -> str:
+        """The key of a system's outcomes. It leaves out the groups if they cannot matter."""
+        study, dataset = self.study, self.study.dataset
+        grouped = system.uses_groups or system.scores or dataset.feedback == "implicit"
+        output = vars(dataset.outputs[system.file]).values() if system.file else ()
+        shape = (len(dataset.user_ids), len(dataset.item_ids)) if system.file else None
+        size = study.evaluation.list_size if wanted != "scores" or system.steps else None
+        groups = study.groups_key if grouped else None
+        return fingerprint(study.data_key, groups, system, *output, shape, size, wanted)
+
+
+def _untrained(job: Job) -> bool:
+    return any(system.model and system.model not in job.fitted for system in job.systems.values())

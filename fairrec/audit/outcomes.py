@@ -1,0 +1,199 @@
+"""One job: fit related models on one fold, and take each system's lists and scores."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from fairrec.audit.spec import System
+from fairrec.audit.study import OWN, Study
+from fairrec.audit.uploaded import Uploaded, tidy
+from fairrec.base import Floats, InputError, Ints
+from fairrec.data.training import Pairs, Training
+from fairrec.models.scorer import Fitted, Model, Progress, Scorer, silent
+from fairrec.steps.step import Rehearsal, Source, assemble, dice, rehearse_by_refitting
+
+Wanted = Literal["lists", "scores", "both"]
+
+LEARNING_SHARE = 1 / 3
+"""An uploaded system cannot be refitted, so align learns on this share of its users instead."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one system made of one fold."""
+
+    lists: Ints | None
+    notes: tuple[str, ...]
+    tuned: Model | None = None
+    scores: Floats | None = None
+    """For the held-out rows in order, or else for `pairs`."""
+    pairs: Pairs | None = None
+    """What an uploaded system scored, if there are no held-out rows."""
+    decoys: tuple[Pairs, Floats] | None = None
+    """For implicit feedback: sampled unseen pairs, and their scores."""
+
+
+@dataclass(
+    frozen=True, slots=True
+)  # with slots, joblib leaves it in the task, where Dask can retry it
+class Job:
+    fold: int
+    systems: Mapping[str, System]
+    """All with one file, or with models that are kin."""
+    fitted: Mapping[Model, Fitted]
+    """What the cache already had."""
+    wanted: Wanted
+
+
+class Done(NamedTuple):
+    fold: int
+    fitted: dict[Model, Fitted]
+    """The new fits only."""
+    outcomes: dict[str, Outcome]
+
+
+class Bench:
+    """One fold, on which systems are built and tried."""
+
+    def __init__(self, study: Study, fold: int, progress: Progress = silent) -> None:
+        self.study, self.size, self.progress = study, study.evaluation.list_size, progress
+        self.training, self.heldout = study.fold(fold)
+        self.fitted: dict[Model, Fitted] = {}
+        self._uploads: dict[tuple[str | None, str | None], Uploaded] = {}
+
+    def fit(self, models: Sequence[Model], threads: int = 1) -> dict[Model, Fitted]:
+        """Fit those of some kin that are not fitted yet."""
+        missing = [model for model in dict.fromkeys(models) if model not in self.fitted]
+        if not missing:
+            return {}
+        fits = missing[0].fit_all(missing, self.training, self.progress, threads)
+        new = dict(zip(missing, fits, strict=True))
+        self.fitted |= new
+        return new
+
+    def scorer(self, system: System) -> Scorer:
+        if system.model is None:
+            upload = self._upload(system)
+            self._check_steps(system, upload)
+            return self._assemble(lambda _: upload, system, self._rehearse_on_some_users(upload))
+        self.fit([system.model])
+        tuned, scorer = self.fitted[system.model]
+
+        def source(training: Training) -> Scorer:
+            return scorer if training is self.training else tuned.fit(training)
+
+        return self._assemble(source, system, rehearse_by_refitting)
+
+    def outcome(self, system: System, wanted: Wanted) -> Outcome:
+        scorer, training = self.scorer(system), self.training
+        lists = scorer.lists(training, self.size) if wanted != "scores" else None
+        remarks = [step.remark(lists, training) for step in system.steps if lists is not None]
+        notes = tuple(filter(None, remarks))
+        if system.model is None:
+            outcome = Outcome(lists, self._upload(system).notes + notes)
+        else:
+            outcome = Outcome(lists, notes, self.fitted[system.model].model)
+        if wanted == "lists" or system.lists:
+            return outcome
+        if system.scores:
+            return self._with_uploaded_scores(outcome, system, scorer)
+        scores = scorer.reported.pairs(training, self.heldout)
+        return replace(outcome, scores=scores, decoys=self._decoys(scorer))
+
+    def _assemble(self, source: Source, system: System, rehearsal: Rehearsal) -> Scorer:
+        return assemble(source, system.steps, self.size, rehearsal, self.training)
+
+    def _decoys(self, scorer: Scorer) -> tuple[Pairs, Floats] | None:
+        """Implicit feedback has no irrelevant rows, so AUC gets a random unseen item beside each."""
+        training, held = self.training, self.heldout
+        if not training.implicit or not len(held):
+            return None
+        rng = np.random.default_rng([training.seed, 5, len(held)])
+        drawn = rng.integers(training.n_items - training.outside, size=len(held), dtype=np.int32)
+        pairs = training.unseen_pairs(held, drawn)
+        pairs = pairs.take(held.by_user(training.n_users).find(pairs.user, pairs.item) < 0)
+        return pairs, scorer.reported.pairs(training, pairs)
+
+    def _upload(self, system: System) -> Uploaded:
+        if (key := (system.lists, system.scores)) not in self._uploads:
+            output = self.study.dataset.outputs[system.file or ""]
+            kind = "lists" if system.lists else "scores"
+            self._uploads[key] = tidy(output, kind, self.training, self.size)
+        return self._uploads[key]
+
+    def _check_steps(self, system: System, upload: Uploaded) -> None:
+        for step in system.steps:
+            if step.rehearses and system.lists:
+                raise InputError(f"{step.kind} works on scores. Upload scores instead of lists.")
+            if not step.rehearses and upload.width(self.training) <= self.size:
+                raise InputError(
+                    f"{step.kind} needs more candidates than the {self.size} in a list, and no "
+                    "user has more. Upload longer lists (say 100 per user), or lower the list size."
+                )
+
+    def _judged(self, upload: Uploaded) -> Pairs:
+        """The held-out rows, or without any, every pair in the file."""
+        if len(self.heldout):
+            return self.heldout
+        user, item, training = upload.user, upload.rows.members, self.training
+        if training.groups.level == "rating":
+            group = np.append(training.rows.group, -1)[training.seen.find(user, item)]
+        else:
+            group = training.groups.codes[user if training.groups.level == "user" else item]
+        return Pairs(user, item, np.zeros(len(user), dtype=bool), group)
+
+    def _learners(self, pairs: Pairs) -> np.ndarray:
+        return dice(pairs.user, np.array(self.training.seed)) < LEARNING_SHARE
+
+    def _rehearse_on_some_users(self, upload: Uploaded) -> Rehearsal:
+        def rehearse(_: Source, scorer: Scorer, training: Training) -> tuple[Pairs, Floats]:
+            judged = self._judged(upload)
+            pairs = judged.take(self._learners(judged))
+            return pairs, scorer.pairs(training, pairs)
+
+        return rehearse
+
+    def _with_uploaded_scores(self, outcome: Outcome, system: System, scorer: Scorer) -> Outcome:
+        judged, notes = self._judged(self._upload(system)), list(outcome.notes)
+        scores, decoys = scorer.reported.pairs(self.training, judged), self._decoys(scorer)
+        if missing := np.count_nonzero(np.isnan(scores)):
+            notes.append(
+                f"{missing:,} of {len(scores):,} held-out ratings have no score. "
+                "AUC, KS and mean scores describe the others only."
+            )
+        if any(step.rehearses for step in system.steps):
+            scores[self._learners(judged)] = np.nan
+            if decoys:
+                decoys[1][self._learners(decoys[0])] = np.nan
+            notes.append("align learnt on a third of the users. Scores are judged on the rest.")
+        pairs = None if len(self.heldout) else judged
+        return replace(outcome, scores=scores, pairs=pairs, decoys=decoys, notes=tuple(notes))
+
+
+def folds_of(system: System, study: Study) -> Sequence[int]:
+    return study.folds if system.model else (OWN,)
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Say which system an error is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"System “{name}”: {error}") from None
+
+
+def run_job(study: Study, job: Job, threads: int = 1, progress: Progress = silent) -> Done:
+    bench = Bench(study, job.fold, lambda share: progress(share / 2))
+    bench.fitted |= job.fitted
+    with blaming(next(iter(job.systems))):
+        new = bench.fit([s.model for s in job.systems.values() if s.model], threads)
+    outcomes = {}
+    for name, system in job.systems.items():
+        with blaming(name):
+            outcomes[name] = bench.outcome(system, job.wanted)
+        progress(0.5 + len(outcomes) / len(job.systems) / 2)
+    return Done(job.fold, new, outcomes)

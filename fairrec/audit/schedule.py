@@ -1,0 +1,76 @@
+"""Where jobs run: this machine's threads, or a Dask cluster. joblib drives both."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import joblib
+
+from fairrec.audit.outcomes import Done, Job, run_job
+from fairrec.audit.study import Study
+from fairrec.base import InputError
+from fairrec.compute import blas
+from fairrec.models.scorer import Progress
+
+CONNECT_SECONDS = 5
+
+
+class Scheduler:
+    """Runs one study's jobs. Close it to release a cluster's copy of the data."""
+
+    def __init__(self, study: Study, address: str | None = None) -> None:
+        self.study, self.address = study, address
+        self.threads = joblib.cpu_count()
+        self._resources = ExitStack()
+        self._cluster: Any = None
+
+    def close(self) -> None:
+        self._resources.close()
+        self._cluster = None
+
+    def run(self, jobs: Sequence[Job], progress: Progress) -> Iterator[Done]:
+        """Each job's result, as it finishes."""
+        if not jobs:
+            return
+        shares = [0.0] * len(jobs)
+
+        def report(index: int, share: float) -> None:
+            shares[index] = max(shares[index], share)
+            progress(sum(shares) / len(jobs))
+
+        task: Callable[..., Any] = joblib.delayed(run_job)
+        if self.address:
+            settings = {"backend": self._connect(), "n_jobs": -1, "pre_dispatch": "all"}
+            tasks = [task(self.study, job) for job in jobs]
+        else:
+            settings = {"backend": "threading", "n_jobs": min(self.threads, len(jobs))}
+            spare = max(self.threads // len(jobs), 1)
+            tasks = [task(self.study, job, spare, partial(report, n)) for n, job in enumerate(jobs)]
+        parallel = joblib.Parallel(**settings, batch_size=1, return_as="generator_unordered")
+        with blas().limit(limits=1):
+            for count, done in enumerate(parallel(tasks)):
+                if self.address:
+                    report(count, 1)
+                yield done
+
+    def _connect(self) -> Any:
+        """joblib's Dask backend, with the study sent once to each worker."""
+        if self._cluster is None:
+            try:
+                from distributed import Client
+            except ImportError:
+                raise InputError("A scheduler needs Dask. Install fairrec's dask extra.") from None
+            try:
+                client = Client(self.address, timeout=CONNECT_SECONDS, set_as_default=False)
+                self._resources.enter_context(client)
+                client.wait_for_workers(1, timeout=2 * CONNECT_SECONDS)
+            except (OSError, ValueError) as error:
+                self.close()
+                raise InputError(
+                    f"No Dask scheduler with a worker answers at {self.address} ({error}). "
+                    "Check the address and the workers, or leave it out to run on this machine."
+                ) from None
+            with joblib.parallel_config("dask", client=client, scatter=[self.study]) as config:
+                self._cluster = config["backend"]
+        return self._cluster

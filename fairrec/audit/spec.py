@@ -1,0 +1,235 @@
+"""The audit spec: everything that decides a result, as one object that round-trips through TOML."""
+
+import tomllib
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from typing import Any, Literal, Self, TypeVar
+
+import tomli_w
+from pydantic import (
+    Field,
+    SerializeAsAny,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
+
+from fairrec.base import InputError, Settings
+from fairrec.data.spec import AttributeSpec, DataSpec
+from fairrec.metrics import METRICS
+from fairrec.models import MODELS
+from fairrec.models.scorer import Model
+from fairrec.steps import STEPS
+from fairrec.steps.step import Step
+
+MAX_SYSTEMS = 24
+S = TypeVar("S", bound=Settings)
+
+
+class Evaluation(Settings):
+    split: Literal["random", "time"] = Field("random", description="Random folds, or by time")
+    folds: int = Field(5, ge=2, le=20, description="Number of random folds")
+    heldout_share: float = Field(0.2, gt=0, lt=1, description="The latest share, if split by time")
+    list_size: int = Field(10, ge=1, le=200, description="Items in each user's list")
+    seed: int = Field(0, ge=0, lt=2**31, description="Decides folds, starts and resamples")
+    resamples: int = Field(1000, ge=0, le=5000, description="For intervals and findings; 0: none")
+    try_remedies: bool = Field(True, description="Measure a remedy for a finding that has none")
+
+    @field_validator("resamples")
+    @classmethod
+    def _enough(cls, count: int) -> int:
+        if 0 < count < 100:
+            raise ValueError("a 95% interval needs at least 100 resamples; 0 turns them off")
+        return count
+
+
+class System(Settings):
+    """A model or an uploaded file, followed by steps. In TOML the model's settings lie flat."""
+
+    model: SerializeAsAny[Model] | None = None
+    lists: str | None = None
+    scores: str | None = None
+    steps: tuple[SerializeAsAny[Step], ...] = Field((), max_length=6)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather(cls, table: Any) -> Any:
+        if not isinstance(table, Mapping):
+            return table
+        if sum(table.get(key) is not None for key in ("model", "lists", "scores")) != 1:
+            raise ValueError("a system needs exactly one of model, lists and scores")
+        if not isinstance(table.get("model"), str):
+            return table
+        settings = {key: value for key, value in table.items() if key != "steps"}
+        return {"model": _registered(MODELS, "model", settings), "steps": table.get("steps", ())}
+
+    @field_validator("steps", mode="before")
+    @classmethod
+    def _steps(cls, steps: Any) -> Any:
+        if not isinstance(steps, list | tuple):
+            return steps
+        return [
+            step if isinstance(step, Step) else _registered(STEPS, "kind", step) for step in steps
+        ]
+
+    @model_serializer(mode="wrap")
+    def _flatten(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        table = dump(self)
+        return (table.pop("model", None) or {}) | {key: v for key, v in table.items() if v}
+
+    @property
+    def file(self) -> str | None:
+        return self.lists or self.scores
+
+    @property
+    def uses_groups(self) -> bool:
+        return any(part.uses_groups for part in (self.model, *self.steps) if part)
+
+    def then(self, step: Step) -> Self:
+        return self.model_copy(update={"steps": (*self.steps, step)})
+
+    def remedies(self, base: "System") -> bool:
+        """Whether this system is `base` with something added."""
+        sources = (self.model, self.model.baseline()) if self.model else (None,)
+        same_source = base.model in sources and (base.lists, base.scores) == (
+            self.lists,
+            self.scores,
+        )
+        return same_source and self != base and self.steps[: len(base.steps)] == base.steps
+
+    def describe(self) -> str:
+        source = (
+            self.model.title if self.model else f"Uploaded {'lists' if self.lists else 'scores'}"
+        )
+        parts = [(source, self.model), *((step.title, step) for step in self.steps)]
+        return " → ".join(title + _shown(settings) for title, settings in parts)
+
+
+def _shown(settings: Settings | None) -> str:
+    values = settings.model_dump(exclude_defaults=True) if settings else {}
+    pairs = [f"{k} = {v:g}" if isinstance(v, float) else f"{k} = {v}" for k, v in values.items()]
+    return f" ({', '.join(pairs)})" if pairs else ""
+
+
+def _registered(registry: Mapping[str, type[S]], key: str, table: Any) -> S:
+    name = table.get(key) if isinstance(table, Mapping) else None
+    if not isinstance(name, str) or name not in registry:
+        raise ValueError(f"{key} must be one of {', '.join(registry)}, not {name!r}")
+    return registry[name].model_validate(table)
+
+
+class Limit(Settings):
+    """A bound on a metric. With no `system` it holds for every system."""
+
+    system: str | None = None
+    metric: str
+    group: str = ""
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _sensible(self) -> Self:
+        if self.metric not in METRICS:
+            close = get_close_matches(self.metric.lower(), METRICS) or ["auc", "ks", "ndcg", "mil"]
+            raise ValueError(f"there is no metric {self.metric!r}; try {', '.join(close)}")
+        if self.min is None and self.max is None:
+            raise ValueError("a limit needs min, max or both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max")
+        return self
+
+
+class Spec(Settings):
+    data: DataSpec = Field(default_factory=DataSpec)
+    attribute: tuple[AttributeSpec, ...] = ()
+    evaluation: Evaluation = Field(default_factory=Evaluation)
+    systems: dict[str, System] = Field(default_factory=dict, max_length=MAX_SYSTEMS)
+    limits: tuple[Limit, ...] = ()
+
+    @field_validator("attribute", "limits", mode="before")
+    @classmethod
+    def _one_or_many(cls, tables: Any) -> Any:
+        return [tables] if isinstance(tables, Mapping) else tables
+
+    @model_validator(mode="after")
+    def _names(self) -> Self:
+        if any(not 0 < len(name.strip()) <= 80 for name in self.systems):
+            raise ValueError("a system's name needs 1 to 80 characters")
+        for limit in self.limits:
+            if limit.system is not None and limit.system not in self.with_systems().systems:
+                raise ValueError(f"a limit names the system {limit.system!r}, and there is none")
+        return self
+
+    @property
+    def outputs(self) -> dict[str, Literal["lists", "scores"]]:
+        """The uploaded systems' files, and what each holds."""
+        return {s.file: "lists" if s.lists else "scores" for s in self.systems.values() if s.file}
+
+    def files(self) -> list[str]:
+        return list(dict.fromkeys([*self.data.files(), *self.outputs]))
+
+    def with_systems(self) -> Self:
+        """This spec, with the default systems if it names none."""
+        if self.systems:
+            return self
+        models = {"standard": "logistic_pmf", "enhanced": "independent_pmf", "walk": "p3alpha"}
+        if not self.attribute:
+            del models["enhanced"]
+        systems = {name: System.model_validate({"model": model}) for name, model in models.items()}
+        return self.model_copy(update={"systems": systems})
+
+    def replace(self, **tables: Any) -> "Spec":
+        """A validated copy with some top-level tables replaced."""
+        return parse(Spec, dict(self) | tables)
+
+    def renamed(self, rename: Callable[[str], str]) -> "Spec":
+        """With every file name changed."""
+
+        def moved(settings: S, *keys: str) -> S:
+            names = {key: value for key in keys if (value := getattr(settings, key))}
+            new = {
+                k: rename(v) if isinstance(v, str) else tuple(map(rename, v))
+                for k, v in names.items()
+            }
+            return settings.model_copy(update=new)
+
+        data = moved(self.data, "ratings", "users", "items", "heldout")
+        data = data.model_copy(update={"reading": {rename(n): r for n, r in data.reading.items()}})
+        return self.replace(
+            data=data, systems={n: moved(s, "lists", "scores") for n, s in self.systems.items()}
+        )
+
+    def to_toml(self) -> str:
+        tables = self.model_dump(mode="json", exclude_none=True)
+        return tomli_w.dumps({name: table for name, table in tables.items() if table})
+
+    @classmethod
+    def from_toml(cls, text: str) -> Self:
+        try:
+            return parse(cls, tomllib.loads(text))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"The spec is not valid TOML: {error}.") from None
+
+
+def parse(kind: type[S], table: Any) -> S:
+    """Validate settings, and say in one message where each mistake is."""
+    try:
+        return kind.model_validate(table)
+    except ValidationError as error:
+        mistakes: dict[str, str] = {}
+        for mistake in error.errors():
+            place = ".".join(str(part) for part in mistake["loc"] if not _is_branch(part))
+            unknown = mistake["type"] == "extra_forbidden"
+            text = mistake["msg"].removeprefix("Value error, ")
+            mistakes.setdefault(place, "unknown key; check its spelling" if unknown else text)
+        listed = "; ".join(
+            f"{place}: {text}" if place else text for place, text in mistakes.items()
+        )
+        raise InputError(f"The settings have a mistake. {listed}.") from None
+
+
+def _is_branch(part: str | int) -> bool:
+    """Whether pydantic added this part of a location to name one branch of a union."""
+    return isinstance(part, str) and ("[" in part or part in ("str", "constrained-float"))

@@ -1,0 +1,86 @@
+"""Figure 1 of Kamishima and Akaho: each group's scores, system beside system."""
+
+from collections.abc import Callable, Mapping
+
+import pandas as pd
+
+from fairrec import text
+from fairrec.audit.result import Result
+from fairrec.audit.summary import Summary
+from fairrec.charts.chart import Chart, Trace, axis, of_groups, plot, values
+
+MERGED_BINS = 4
+
+
+def histograms(result: Result, panels: Mapping[str, Summary]) -> Chart:
+    palette = of_groups(result)
+
+    def draw(group: str, bins: pd.DataFrame) -> Trace:
+        share = bins["share"].to_numpy().reshape(-1, MERGED_BINS).sum(axis=1)
+        middle = (bins["from"] + bins["to"]).to_numpy().reshape(-1, MERGED_BINS).mean(axis=1) / 2
+        if len(palette.names) > 2:
+            return palette.line(group, middle, share)
+        bars = {
+            "type": "bar",
+            "name": text.plotly(group),
+            "marker": {"color": palette.colour(group)},
+        }
+        return bars | {"x": values(middle), "y": values(share)}
+
+    def gap(summary: Summary) -> str:
+        means = [e.value for (metric, _), e in summary.estimates.items() if metric == "mean_score"]
+        return f"{max(means) - min(means):.3g}"
+
+    sentence = f"Groups' mean scores lie {_each(panels, gap, ' apart')}."
+    y = axis("Share of the group's ratings", tickformat=".0%")
+    return _panels("score_histograms", "Scores by group", sentence, panels, draw, y)
+
+
+def cdfs(result: Result, panels: Mapping[str, Summary]) -> Chart:
+    palette = of_groups(result)
+
+    def draw(group: str, bins: pd.DataFrame) -> Trace:
+        return palette.line(group, bins["to"], bins["cdf"])
+
+    def worst(summary: Summary) -> str:
+        pair = summary.curves["pairs"].iloc[0]
+        named = f" (“{pair['group']}” against “{pair['other']}”)" * (len(palette.names) > 2)
+        return f"{pair['ks']:.3f}{named}"
+
+    sentence = f"KS, the widest gap between two curves, is {_each(panels, worst)}. Lower is better."
+    y = axis("Share at or below the score", tickformat=".0%")
+    return _panels("score_cdfs", "Cumulative scores", sentence, panels, draw, y)
+
+
+def _each(panels: Mapping[str, Summary], say: Callable[[Summary], str], unit: str = "") -> str:
+    return ", ".join(f"{say(summary)}{unit} for “{name}”" for name, summary in panels.items())
+
+
+def _panels(
+    name: str,
+    title: str,
+    sentence: str,
+    panels: Mapping[str, Summary],
+    draw: Callable[[str, pd.DataFrame], Trace],
+    y: dict[str, object],
+) -> Chart:
+    """One panel per system. All share the y axis, and the x axis where their ranges agree."""
+    tables = {system: summary.curves["histogram"] for system, summary in panels.items()}
+    ranges = {(bins["from"].min(), bins["to"].max()) for bins in tables.values()}
+    traces, layout, notes = [], {}, []
+    for n, (system, table) in enumerate(tables.items()):
+        x = f"x{n + 1}" if n else "x"
+        shared = {"matches": "x"} if n and len(ranges) == 1 else {}
+        layout[x.replace("x", "xaxis")] = axis("Score", **shared)
+        place = {"xref": f"{x} domain", "yref": "paper", "x": 0.5, "y": 1, "yanchor": "bottom"}
+        notes.append({"text": f"<b>{text.plotly(system)}</b>", "showarrow": False} | place)
+        for group, bins in table.groupby("group", sort=False):
+            legend = {"legendgroup": text.plotly(group), "showlegend": n == 0}
+            traces.append(draw(str(group), bins) | {"xaxis": x} | legend)
+    grid = {"rows": 1, "columns": len(panels), "xgap": 0.08}
+    figure = plot(traces, layout.pop("xaxis"), y, grid=grid, annotations=notes, **layout)
+    figure["layout"]["margin"]["t"] = 30
+    if figure["layout"]["legend"]:
+        figure["layout"]["legend"]["y"] = 1.1
+    table = pd.concat(tables, names=["system"]).reset_index(level=0)
+    return Chart(name, title, sentence, figure, table)

@@ -1,0 +1,71 @@
+"""Figures 2 and 3 of Kamishima and Akaho: what rising η buys, and what it costs."""
+
+from fairrec.audit.explore import Sweep
+from fairrec.audit.result import Result
+from fairrec.charts.chart import (
+    Chart,
+    axis,
+    line,
+    metric_axis,
+    of_groups,
+    of_systems,
+    plot,
+    reference,
+)
+from fairrec.metrics import METRICS
+
+ETA = axis("η (more independence to the right)", type="log", dtick=1)
+MARKED = "lines+markers"
+
+
+def against_eta(result: Result, sweep: Sweep, metric: str) -> Chart:
+    table, label = sweep.table[["eta", metric]], METRICS[metric].label
+    (first, start), (last, end) = table.iloc[0], table.iloc[-1]
+    traces = [of_systems(result).line(sweep.system, table["eta"], table[metric], mode=MARKED)]
+    systems = result.spec.systems
+    for name, system in systems.items():
+        if not system.steps and systems[sweep.system].remedies(system) and not system.uses_groups:
+            level = [result.summaries[name].value(metric)] * 2
+            traces.append(of_systems(result).line(name, [first, last], level))
+    sentence = f"{label} goes from {start:.3f} at η = {first:g} to {end:.3f} at η = {last:g}."
+    figure = plot(traces, ETA, metric_axis(metric))
+    return Chart(f"{metric}_by_eta", f"{label} against η", sentence, figure, table)
+
+
+def means(result: Result, sweep: Sweep) -> Chart:
+    palette = of_groups(result)
+    groups = sweep.means.groupby("group", sort=False)
+    traces = [
+        palette.line(str(g), rows["eta"], rows["mean_score"], mode=MARKED) for g, rows in groups
+    ]
+    gaps = sweep.means.groupby("eta")["mean_score"].agg(lambda scores: scores.max() - scores.min())
+    sentence = (
+        f"The groups' means are {gaps.iloc[0]:.3f} apart at η = {gaps.index[0]:g}, and "
+        f"{gaps.iloc[-1]:.3f} at η = {gaps.index[-1]:g}."
+    )
+    figure = plot(traces, ETA, metric_axis("mean_score"))
+    return Chart("means_by_eta", "Group means against η", sentence, figure, sweep.means)
+
+
+def movement(result: Result, sweep: Sweep) -> Chart:
+    table, colour = (
+        sweep.table[["eta", "change", "spearman"]],
+        of_systems(result).colour(sweep.system),
+    )
+    traces = [
+        line("Mean absolute change", table["eta"], table["change"], colour, mode=MARKED),
+        reference("1 − Spearman's ρ", table["eta"], 1 - table["spearman"], mode=MARKED),
+    ]
+    own = dict(result.spec.systems[sweep.system].model or ())["eta"]
+    row = table.loc[(table["eta"] - own).abs().idxmin()]
+    sentence = (
+        f"From η = {table['eta'].iloc[0]:g} to {row['eta']:g}, a score changes by {row['change']:.3f} "
+        f"on average, and Spearman's ρ between the two orders is {row['spearman']:.3f}."
+    )
+    figure = plot(traces, ETA, axis("Distance from the scores at the least η"))
+    return Chart("movement_by_eta", "How far scores moved", sentence, figure, table)
+
+
+def all_of(result: Result, sweep: Sweep) -> list[Chart]:
+    by_metric = [against_eta(result, sweep, metric) for metric in ("auc", "ks")]
+    return [*by_metric, means(result, sweep), movement(result, sweep)]

@@ -1,0 +1,62 @@
+"""Figures 4 and 5 of Kamishima and Akaho, and each group's share of the top k pooled pairs."""
+
+import pandas as pd
+
+from fairrec.audit.result import Result
+from fairrec.charts.chart import Chart, axis, extremes, of_systems, plot, reference
+
+K = "k, the number of top-scored user–item pairs"
+
+
+def default_group(result: Result) -> str:
+    """The last of two groups, as in the paper; of more, the one that stands furthest out."""
+    curves = result.table("top_k")
+    widest = curves["cvs"].abs().groupby(curves["group"], sort=False).max()
+    return str(widest.index[-1] if len(widest) == 2 else widest.idxmax())
+
+
+def _of(result: Result, group: str, *columns: str) -> pd.DataFrame:
+    curves = result.table("top_k")
+    return curves.loc[curves["group"] == group, ["system", "k", *columns]]
+
+
+def _lines(result: Result, table: pd.DataFrame, column: str) -> list[dict[str, object]]:
+    systems = table.groupby("system", sort=False)
+    return [of_systems(result).line(str(name), rows["k"], rows[column]) for name, rows in systems]
+
+
+def share(result: Result, group: str) -> Chart:
+    table = _of(result, group, "group", "share")
+    last = table.groupby("system", sort=False).last().sort_values("k").iloc[-1]
+    total, overall = last["k"], last["share"]
+    small = 10 ** max(len(str(total)) - 3, 1) if total > 10 else total
+    shown = table[table["k"] >= min(100, small)]  # below that, a share is mostly noise
+    traces = _lines(result, shown, "share")
+    traces.append(reference("Share of all pairs", [shown["k"].min(), total], [overall] * 2))
+    at_small = table[table["k"] == small].set_index("system")["share"]
+    sentence = f"“{group}” is {overall:.1%} of all pairs. " + extremes(
+        at_small, ".1%", f"Its share of the top {small:,}"
+    )
+    figure = plot(
+        traces, axis(K, type="log", dtick=1), axis("Share of the top k", tickformat=".0%")
+    )
+    return Chart("share_by_k", "One group's share of the top k", sentence, figure, table)
+
+
+def mutual_information(result: Result, group: str, scale: str = "linear") -> Chart:
+    table = _of(result, group, "mi")
+    sentence = extremes(table.groupby("system")["mi"].max(), ".2g", "At its highest, MI")
+    y = axis("MI in nats (lower is better)", exponentformat="none")
+    figure = plot(_lines(result, table, "mi"), axis(K, type=scale), y)
+    return Chart("mi_by_k", "Mutual information against k", sentence, figure, table)
+
+
+def cvs(result: Result, group: str, scale: str = "linear") -> Chart:
+    table = _of(result, group, "group", "cvs")
+    widest = table["cvs"].abs().groupby(table["system"]).max()
+    sentence = f"Above 0, “{group}” is likelier to be in the top k than the rest. " + extremes(
+        widest, ".3f", "The widest gap"
+    )
+    y = axis("CVS (nearer 0 is better)", zeroline=True)
+    figure = plot(_lines(result, table, "cvs"), axis(K, type=scale), y)
+    return Chart("cvs_by_k", "CVS against k", sentence, figure, table)

@@ -1,0 +1,154 @@
+"""The command line. Exit status: 0 done, 1 a limit is broken, 2 bad input, 3 a fault of ours."""
+
+import json
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+
+if TYPE_CHECKING:
+    from fairrec.api import Audit
+    from fairrec.audit.auditor import Report
+
+app = typer.Typer(
+    help="Audit a recommender: differences between groups, concentration, and remedies.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def _console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+@contextmanager
+def _messages() -> Iterator[None]:
+    from fairrec.base import InputError
+
+    try:
+        yield
+    except InputError as error:
+        from fairrec.text import terminal
+
+        _console(stderr=True).print(f"Error: {terminal(error)}", style="red")
+        raise typer.Exit(2) from None
+
+
+@app.command()
+def audit(
+    spec: Annotated[Path, typer.Argument(help="The audit's TOML file")],
+    out: Annotated[Path, typer.Option(help="The folder for the results")],
+    rows: Annotated[bool, typer.Option("--rows", help="Also write each score and list")] = False,
+    sweep: Annotated[bool, typer.Option("--sweep", help="Also sweep η from 0.01 to 100")] = False,
+    cache: Annotated[bool, typer.Option(help="Reuse and keep models in FAIRREC_HOME")] = True,
+    scheduler: Annotated[
+        str | None, typer.Option(envvar="FAIRREC_SCHEDULER", help="A Dask scheduler's address")
+    ] = None,
+) -> None:
+    """Run an audit, and write its metrics, curves and report."""
+    from fairrec.api import run_spec
+    from fairrec.text import terminal
+
+    with _messages():
+        with _progress() as progress:
+            done = run_spec(spec, cache=cache, scheduler=scheduler, progress=progress)
+            if sweep:
+                done.sweep()
+            progress("Writing", 0)
+            done.write(out, with_rows=rows)
+        _summarise(done, out)
+        broken = done.broken_limits()
+    for line in broken:
+        _console(stderr=True).print(f"Limit broken: {terminal(line)}", style="red")
+    if broken:
+        raise typer.Exit(1)
+    if done.result.spec.limits:
+        _console().print("All limits hold.")
+
+
+@app.command()
+def inspect(
+    ratings: Annotated[str, typer.Argument(help="A ratings file, a zip or a folder")],
+    users: Annotated[list[str] | None, typer.Option(help="A file of user attributes")] = None,
+    items: Annotated[list[str] | None, typer.Option(help="A file of item attributes")] = None,
+) -> None:
+    """Print, as JSON, how files are understood."""
+    from fairrec.data.load import describe, load, open_paths
+    from fairrec.data.spec import DataSpec
+
+    with _messages():
+        spec = DataSpec(ratings=ratings, users=tuple(users or ()), items=tuple(items or ()))
+        dataset, _ = load(spec, open_paths(Path()))
+    print(json.dumps(describe(dataset), indent=2))
+
+
+@app.command("app", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def dashboard(context: typer.Context) -> None:
+    """Serve the dashboard. Options go to Streamlit, such as --server.port 8600."""
+    from streamlit.web.cli import main as streamlit
+
+    from fairrec.paths import DASHBOARD
+    from fairrec.store.config import Config
+
+    with _messages():
+        Config.from_environment()
+    streamlit(["run", str(DASHBOARD / "app.py"), *context.args], prog_name="streamlit")
+
+
+@contextmanager
+def _progress() -> Iterator["Report"]:
+    """A bar on a terminal; elsewhere a line for each stage."""
+    console = _console(stderr=True)
+    if not console.is_terminal:
+        stages: set[str] = set()
+
+        def announce(stage: str, share: float) -> None:
+            if stage not in stages:
+                stages.add(stage)
+                console.print(f"{stage}…")
+
+        yield announce
+        return
+    from rich.progress import Progress
+
+    with Progress(console=console, transient=True) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda stage, share: bar.update(task, description=stage, completed=share)
+
+
+def _summarise(done: "Audit", out: Path) -> None:
+    from rich import box
+    from rich.table import Table
+
+    from fairrec.charts import tables
+    from fairrec.text import terminal
+
+    console, result = _console(), done.result
+    overview = tables.overview(result, intervals=False)
+    table = Table(*overview.columns, box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in overview.itertuples(index=False):
+        table.add_row(*map(terminal, row))
+    console.print(terminal(result.headline))
+    Console(markup=False, emoji=False, width=None if console.is_terminal else 200).print(table)
+    for finding in (*result.findings, *result.concentration):
+        console.print(terminal(f"• {finding.sentence} {finding.detail} {finding.remedy}"))
+    if result.verdict:
+        console.print(f"• {result.verdict}")
+    console.print()
+    for note in filter(None, [*done.notes, done.cache.trouble]):
+        console.print(terminal(note), style="dim")
+    console.print(terminal(f"\nThe report is {out / 'report.html'}"))
+
+
+def main() -> None:
+    try:
+        app()
+    except Exception:  # Python would exit with 1, which a release gate reads as a broken limit.
+        traceback.print_exc()
+        sys.exit(3)

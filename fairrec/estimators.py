@@ -1,0 +1,110 @@
+"""The two logistic models as scikit-learn classifiers, for its searches and cross-validation.
+
+Each row of `X` is a user id and an item id; for `IndependentPMF`, also a group. `y` says whether
+the pair is relevant. A user or item that was not trained on is scored by what is known of the rest.
+"""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from fairrec.audit.spec import parse
+from fairrec.base import Floats, InputError, Ints
+from fairrec.data.groups import Groups
+from fairrec.data.training import Pairs, Training
+from fairrec.models import logistic
+from fairrec.sparse import bucket
+
+
+class LogisticPMF(ClassifierMixin, BaseEstimator):
+    """sigmoid(μ + user bias + item bias + user factors · item factors)"""
+
+    _settings: type[logistic.LogisticPMF] = logistic.LogisticPMF
+    _columns = ("user", "item")
+
+    def __init__(
+        self,
+        factors: int = 5,
+        regularization: float | Literal["auto"] = "auto",
+        sweeps: int = 16,
+        random_state: int = 0,
+        n_jobs: int = 1,
+    ) -> None:
+        self.factors, self.regularization, self.sweeps = factors, regularization, sweeps
+        self.random_state, self.n_jobs = random_state, n_jobs
+
+    def fit(self, X: Any, y: Any) -> Self:
+        codes, self.ids_ = zip(*(pd.factorize(c, sort=True) for c in self._split(X)), strict=True)
+        label, self.classes_ = pd.factorize(np.asarray(y), sort=True)
+        if len(self.classes_) != 2 or len(label) != len(codes[0]) or label.min() < 0:
+            raise InputError("y needs one of two classes, relevant or not, for each row of X.")
+        if min(codes[0].min(), codes[1].min()) < 0:
+            raise InputError("X has a row with no user or no item.")
+        # One spare user and item have no rows, and stand for all that are unknown.
+        users, items = len(self.ids_[0]) + 1, len(self.ids_[1]) + 1
+        group = codes[2] if len(codes) > 2 else np.zeros(len(label))
+        rows = Pairs(
+            codes[0].astype(np.int32), codes[1].astype(np.int32), label == 1, group.astype(np.int16)
+        )
+        labels = tuple(map(str, self.ids_[2])) if len(codes) > 2 else ()
+        groups = Groups("group", "rating", labels, rows.group)
+        training = Training(
+            rows.at(bucket(rows.user, users).members), users, items, groups, seed=self.random_state
+        )
+
+        settings = {k: v for k, v in self.get_params().items() if k in self._settings.model_fields}
+        model = parse(self._settings, settings).tuned(training)
+        self.regularization_ = model.regularization
+        self.scorer_ = model.fit(training, threads=self.n_jobs)
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        user, item, *group = map(_positions, self.ids_, self._split(X))
+        if group and group[0].max(initial=0) >= len(self.scorer_.share):
+            raise InputError("X has a group that was not there in training.")
+        return self.scorer_.logits(user, item, group[0] if group else np.zeros(len(user), np.int16))
+
+    def predict_proba(self, X: Any) -> Floats:
+        logits = self.decision_function(X).astype(np.float64)
+        relevant = self.scorer_.link(logits)
+        return np.column_stack([1 - relevant, relevant])
+
+    def predict(self, X: Any) -> np.ndarray:
+        relevant = self.decision_function(X) > 0
+        return self.classes_[relevant.astype(int)]
+
+    def _split(self, X: Any) -> list[pd.Series]:
+        frame = pd.DataFrame(X, copy=False)
+        if frame.shape[1] != len(self._columns):
+            raise InputError(f"X needs these columns, in this order: {', '.join(self._columns)}.")
+        return [frame.iloc[:, n] for n in range(frame.shape[1])]
+
+
+class IndependentPMF(LogisticPMF):
+    """One parameter set per group, and a penalty of weight `eta` on groups' differing scores."""
+
+    _settings = logistic.IndependentPMF
+    _columns = ("user", "item", "group")  # type: ignore[assignment]
+
+    def __init__(
+        self,
+        factors: int = 5,
+        regularization: float | Literal["auto"] = "auto",
+        eta: float = 10.0,
+        term: Literal["mean", "normal"] = "mean",
+        sweeps: int = 16,
+        random_state: int = 0,
+        n_jobs: int = 1,
+    ) -> None:
+        super().__init__(factors, regularization, sweeps, random_state, n_jobs)
+        self.eta, self.term = eta, term
+
+
+def _positions(known: pd.Index, ids: pd.Series) -> Ints:
+    """Where each id stands among the known ones; just past them if it is new."""
+    found = known.get_indexer(ids)
+    return np.where(found < 0, len(known), found)

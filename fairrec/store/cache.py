@@ -1,0 +1,86 @@
+"""Fitted models and results, as joblib artifacts. Losing any of them only costs time."""
+
+import hashlib
+import io
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import joblib
+
+from fairrec.store.files import StorageError, atomically
+from fairrec.store.keys import code_version, fingerprint
+
+CHECKSUM = 32
+
+
+class Cache:
+    """Holds its values in memory, for as long as it lives itself."""
+
+    trouble: str | None = None
+    """Why the last value could not be kept, if it could not."""
+
+    def __init__(self) -> None:
+        self._values: dict[str, Any] = {}
+
+    def get(self, key: str) -> Any:
+        """The value, or None."""
+        return self._values.get(key)
+
+    def put(self, key: str, value: Any) -> None:
+        self._values[key] = value
+
+
+class DiskCache(Cache):
+    """One folder of artifacts under `root`. All folders together stay within `limit` bytes.
+
+    A folder is made once, here. If it is deleted while a job still runs, nothing reappears.
+    """
+
+    def __init__(self, root: Path, folder: str, limit: int) -> None:
+        self.root, self.folder, self.limit = root, root / folder, limit
+        self._unchecked = limit
+        with suppress(OSError):  # the first `put` reports it
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def get(self, key: str) -> Any:
+        path = self._path(key)
+        try:
+            content = path.read_bytes()
+            if hashlib.sha256(memoryview(content)[:-CHECKSUM]).digest() != content[-CHECKSUM:]:
+                return None
+            os.utime(path)
+        except OSError:
+            return None
+        return joblib.load(io.BytesIO(content))
+
+    def put(self, key: str, value: Any) -> None:
+        buffer = io.BytesIO()
+        joblib.dump(value, buffer)
+        content = buffer.getbuffer()
+        try:
+            with atomically(self._path(key)) as file:
+                file.write(content)
+                file.write(hashlib.sha256(content).digest())
+        except StorageError as error:
+            self.trouble = f"Results were not kept for next time. {error}"
+        self._unchecked += len(content)
+        if self._unchecked > self.limit / 20:
+            self._unchecked = 0
+            self._evict()
+
+    def _path(self, key: str) -> Path:
+        return self.folder / f"{fingerprint(code_version(), key)}.joblib"
+
+    def _evict(self) -> None:
+        """Drop the least recently used files, leaving room for what is put before the next look."""
+        files = []
+        for path in self.root.glob("*/*"):
+            with suppress(OSError):
+                files.append((path.stat(), path))
+        total = 0
+        for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
+            total += status.st_size
+            if total > self.limit * 0.9:
+                path.unlink(missing_ok=True)

@@ -1,0 +1,37 @@
+"""The operator's settings, from FAIRREC_* environment variables."""
+
+import os
+from pathlib import Path
+from typing import Self
+
+import platformdirs
+from pydantic import Field, ValidationError
+
+from fairrec.base import InputError, Settings
+from fairrec.store.cache import DiskCache
+
+MB = 2**20
+
+
+class Config(Settings):
+    home: Path = Field(default_factory=lambda: platformdirs.user_data_path("fairrec"))
+    cache_mb: int = Field(4096, gt=0)
+    keep_days: float | None = Field(None, gt=0)
+    """How long an upload is kept. By default, until its owner deletes it."""
+    memory_mb: int | None = Field(None, gt=0)
+    """What the dashboard's jobs may use together. By default, half of the machine's memory."""
+    workers: int = Field(2, gt=0)
+    queue: int = Field(16, gt=0)
+    scheduler: str | None = None
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        values = {name: os.environ.get(f"FAIRREC_{name.upper()}") for name in cls.model_fields}
+        try:
+            return cls.model_validate({name: value for name, value in values.items() if value})
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(f"FAIRREC_{str(first['loc'][0]).upper()}: {first['msg']}.") from None
+
+    def cache(self, folder: str) -> DiskCache:
+        return DiskCache(self.home / "cache", folder, self.cache_mb * MB)

@@ -1,0 +1,35 @@
+"""Cache keys: a hash of the full content, never of a sample, and of the code that reads it."""
+
+import hashlib
+import sys
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+LIBRARIES = ("fairrec", "numpy", "scipy", "numba", "pandas", "implicit", "joblib", "pydantic")
+
+
+def fingerprint(*parts: object) -> str:
+    """A hash of arrays' bytes and of anything else's `repr`."""
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            digest.update(f"{part.dtype}{part.shape}".encode())
+            digest.update(np.ascontiguousarray(part).data)
+        else:
+            digest.update(f"{part!r}\0".encode())
+    return digest.hexdigest()
+
+
+@cache
+def versions() -> dict[str, str]:
+    return {"python": sys.version.split()[0]} | {name: version(name) for name in LIBRARIES}
+
+
+@cache
+def code_version() -> str:
+    """Changes with any line of this package, and with any library that its numbers rest on."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return fingerprint(versions(), *(path.read_bytes() for path in sources))
