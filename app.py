@@ -1,0 +1,33 @@
+"""fairrec's dashboard. Start it with `streamlit run app.py`."""
+
+from pathlib import Path
+
+import streamlit as st
+from starlette.middleware import Middleware
+
+from fairrec.hosting.web import OwnerCookie, lifespan
+from fairrec.ui import shell
+
+PAGES = {
+    "overview": ("Overview", "summarize"),
+    "data": ("Data", "upload_file"),
+    "models": ("Models", "tune"),
+    "scores": ("Scores", "bar_chart"),
+    "top_k": ("Top-k", "format_list_numbered"),
+    "diversity": ("Diversity", "scatter_plot"),
+    "rerank": ("Rerank", "swap_vert"),
+    "share": ("Share", "share"),
+}
+
+
+def main() -> None:
+    folder = Path(__file__).parent / "pages"
+    shell.run(
+        {
+            name: st.Page(folder / f"{name}.py", title=title, icon=f":material/{icon}:")
+            for name, (title, icon) in PAGES.items()
+        }
+    )
+
+
+app = st.App(main, middleware=[Middleware(OwnerCookie)], lifespan=lifespan)

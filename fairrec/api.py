@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
@@ -27,7 +27,7 @@ from fairrec.store.files import StorageError, atomically
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-Source = pd.DataFrame | str | Path
+Source: TypeAlias = pd.DataFrame | str | Path
 Attribute = str | Mapping[str, Any]
 
 
@@ -104,16 +104,12 @@ class Audit:
     def lists(self) -> pd.DataFrame:
         """system, fold, user, rank, item"""
         with self._auditor:
-            return rows.to_frame(
-                rows.list_rows(self._auditor, self.result.spec.systems), rows.LISTS
-            )
+            return rows.to_frame("lists", self._auditor)
 
     def scores(self) -> pd.DataFrame:
         """system, fold, user, item, group, relevant, score"""
         with self._auditor:
-            return rows.to_frame(
-                rows.score_rows(self._auditor, self.result.spec.systems), rows.SCORES
-            )
+            return rows.to_frame("scores", self._auditor)
 
     def report(self) -> str:
         """The self-contained HTML report."""
@@ -121,7 +117,7 @@ class Audit:
 
     def write(self, folder: str | Path, with_rows: bool = False) -> None:
         """The files of `fairrec audit`."""
-        folder, spec = Path(folder), self.result.spec
+        folder = Path(folder)
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -133,10 +129,9 @@ class Audit:
         for name, content in contents.items():
             with atomically(folder / name, private=False) as file:
                 file.write(content.encode())
-        exports = {"scores": (rows.score_rows, rows.SCORES), "lists": (rows.list_rows, rows.LISTS)}
-        for name, (produce, schema) in exports.items() if with_rows else ():
-            with self._auditor, atomically(folder / f"{name}.parquet", private=False) as file:
-                rows.write_parquet(produce(self._auditor, spec.systems), schema, file)
+        for kind in rows.KINDS if with_rows else ():
+            with self._auditor, atomically(folder / f"{kind}.parquet", private=False) as file:
+                rows.write_parquet(kind, self._auditor, file)
 
     def _moved_to(self, folder: Path) -> Spec:
         """The spec with paths that lead to the same files from `folder`, so that it runs there."""

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 Ints = NDArray[np.integer[Any]]
-Floats = NDArray[np.floating[Any]]
+Floats = NDArray[Any]  # NumPy's stubs take many float results, such as a weighted count, for ints
 Flags = NDArray[np.bool_]
 
 Level = Literal["user", "item", "rating"]

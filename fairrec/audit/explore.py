@@ -56,7 +56,8 @@ def sweep(auditor: Auditor, name: str | None = None, guest: bool = False) -> Swe
     lens = auditor.lens(intervals=False, small_groups=not guest)
     summaries = dict(zip(etas, auditor.summaries(systems, lens, "scores").values(), strict=True))
 
-    rows, first = [], None
+    rows: list[dict[str, object]] = []
+    first = None
     for (eta, summary), (title, system) in zip(summaries.items(), systems.items(), strict=True):
         auditor.report("Comparing scores", len(rows) / len(etas))
         outcomes = auditor.outcomes({title: system}, "scores")[title]

@@ -14,9 +14,8 @@ def broken_limits(result: Result) -> list[str]:
             estimate = result.summaries[name].get(limit.metric, limit.group)
             what = f"{limit.metric} of “{name}”" + (f" for “{limit.group}”" if limit.group else "")
             if estimate is None:
-                raise InputError(
-                    f"There is a limit on {what}, which was not measured. {_why(result, name, limit)}"
-                )
+                why = _why(result, name, limit)
+                raise InputError(f"There is a limit on {what}, which was not measured. {why}")
             if limit.min is not None and estimate.value < limit.min:
                 lines.append(f"{what} is {estimate.value:.6g}, below the minimum of {limit.min:g}.")
             if limit.max is not None and estimate.value > limit.max:

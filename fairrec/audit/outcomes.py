@@ -107,7 +107,7 @@ class Bench:
         return assemble(source, system.steps, self.size, rehearsal, self.training)
 
     def _decoys(self, scorer: Scorer) -> tuple[Pairs, Floats] | None:
-        """Implicit feedback has no irrelevant rows, so AUC gets a random unseen item beside each."""
+        """Implicit feedback has no irrelevant rows, so AUC gets an unseen item beside each."""
         training, held = self.training, self.heldout
         if not training.implicit or not len(held):
             return None
@@ -120,7 +120,7 @@ class Bench:
     def _upload(self, system: System) -> Uploaded:
         if (key := (system.lists, system.scores)) not in self._uploads:
             output = self.study.dataset.outputs[system.file or ""]
-            kind = "lists" if system.lists else "scores"
+            kind: Literal["lists", "scores"] = "lists" if system.lists else "scores"
             self._uploads[key] = tidy(output, kind, self.training, self.size)
         return self._uploads[key]
 

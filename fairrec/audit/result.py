@@ -7,12 +7,15 @@ import numpy as np
 import pandas as pd
 
 from fairrec.audit.auditor import Auditor
-from fairrec.audit.findings import Finding, concentration, find
+from fairrec.audit.findings import Finding, concentration, find, subjects
 from fairrec.audit.spec import Spec, System
 from fairrec.audit.study import Study
 from fairrec.audit.summary import Summary
 from fairrec.base import InputError, Level
 from fairrec.data.groups import MIN_USERS
+from fairrec.metrics.intervals import Estimate
+from fairrec.steps import Balance
+from fairrec.steps.step import Step
 
 GUEST_DIGITS = 3
 
@@ -70,6 +73,13 @@ class Result:
         return f"{counts}, with {self.level}s grouped by {self.attribute}. {self.split}"
 
     @property
+    def main_system(self) -> str:
+        """The user's own system, or else the one with the most accurate lists."""
+        systems = self.spec.systems
+        ndcg = {name: np.nan_to_num(self.summaries[name].value("ndcg")) for name in systems}
+        return max(subjects(systems), key=lambda name: (bool(systems[name].file), ndcg[name]))
+
+    @property
     def verdict(self) -> str | None:
         """What to say in place of findings, if there are none."""
         if self.findings:
@@ -94,7 +104,9 @@ def conclude(auditor: Auditor, guest: bool = False) -> Result:
     def attempt(name: str, system: System) -> Summary:
         return auditor.summaries({name: system}, judge)[name]
 
-    findings = find(spec.systems, judged, large, attempt if spec.evaluation.try_remedies else None)
+    findings = find(
+        spec.systems, judged, judge.groups, large, attempt if spec.evaluation.try_remedies else None
+    )
     summaries = judged if guest else auditor.summaries(spec.systems, auditor.lens())
     result = Result(
         spec=spec,
@@ -108,7 +120,7 @@ def conclude(auditor: Auditor, guest: bool = False) -> Result:
         ungrouped=_ungrouped(study),
         notes=dataset.notes,
         hashes=dict(dataset.hashes),
-        summaries=summaries,
+        summaries={name: _plain(summary) for name, summary in summaries.items()},
         findings=findings,
         concentration=list(concentration(spec.systems, summaries)),
     )
@@ -117,28 +129,44 @@ def conclude(auditor: Auditor, guest: bool = False) -> Result:
 
 def _for_guests(result: Result) -> Result:
     """Without small groups' names, and too coarse to work their figures out from the totals."""
-    small = result.groups["small"]
-    # Merged categories and balance's targets name values, which may be a small group's.
-    attribute = tuple(a.model_copy(update={"merge": None}) for a in result.spec.attribute)
-    notes = result.notes
-    if small.any():
+    small, spec, notes = result.groups["small"], result.spec, result.notes
+    hidden = set(result.groups.loc[small, "group"])
+
+    def public(step: Step) -> Step:
+        if isinstance(step, Balance) and isinstance(step.target, dict):
+            shares = {group: x for group, x in step.target.items() if group not in hidden}
+            return step.model_copy(update={"target": shares})
+        return step
+
+    redacted = {
+        # A merged category's values may each belong to a few people.
+        "attribute": tuple(a.model_copy(update={"merge": None}) for a in spec.attribute),
+        "limits": tuple(limit for limit in spec.limits if limit.group not in hidden),
+        "systems": {
+            name: system.model_copy(update={"steps": tuple(map(public, system.steps))})
+            for name, system in spec.systems.items()
+        },
+    }
+    if hidden:
         notes += (f"Groups of fewer than {MIN_USERS} users are hidden from guests.",)
-    summaries = {name: _rounded(summary) for name, summary in result.summaries.items()}
+    digits = GUEST_DIGITS if hidden or result.ungrouped else None
     return replace(
         result,
-        spec=result.spec.model_copy(update={"attribute": attribute}),
+        spec=spec.model_copy(update=redacted),
         groups=result.groups[~small].reset_index(drop=True),
         notes=notes,
-        summaries=summaries if small.any() or result.ungrouped else result.summaries,
+        summaries={name: _plain(s, digits) for name, s in result.summaries.items()},
     )
 
 
-def _rounded(summary: Summary) -> Summary:
-    def coarse(value: float) -> float:
-        return float(value if value == round(value, 0) else f"{value:.{GUEST_DIGITS}g}")
+def _plain(summary: Summary, digits: int | None = None) -> Summary:
+    """Without the resamples, which only the findings need; and rounded, if asked."""
+
+    def shown(value: float) -> float:
+        return float(f"{value:.{digits}g}") if digits and value % 1 else value
 
     estimates = {
-        key: replace(e, value=coarse(e.value), low=coarse(e.low), high=coarse(e.high))
+        key: Estimate(shown(e.value), shown(e.low), shown(e.high))
         for key, e in summary.estimates.items()
     }
     return replace(summary, estimates=estimates)
@@ -163,4 +191,7 @@ def _ungrouped(study: Study) -> str | None:
     subject = f"{units:,} {groups.level}{'s have' if units > 1 else ' has'} no {groups.name}"
     if groups.level == "rating" or not ratings:
         return f"{subject}, and so no part in comparisons between groups."
-    return f"{subject}. Those {ratings:,} ratings train the models, but are left out of comparisons between groups."
+    return (
+        f"{subject}. Those {ratings:,} ratings train the models, but are left out of "
+        "comparisons between groups."
+    )

@@ -1,7 +1,6 @@
 """Row-level results with the user's own ids. These are for the owner of the data alone."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -12,7 +11,8 @@ import pyarrow.parquet as pq
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.outcomes import Outcome, folds_of
 from fairrec.audit.spec import System
-from fairrec.base import Ints
+from fairrec.base import InputError, Ints
+from fairrec.data.dataset import Dataset
 
 _TEXT, _INT = pa.string(), pa.int32()
 LISTS = pa.schema({"system": _TEXT, "fold": _INT, "user": _TEXT, "rank": _INT, "item": _TEXT})
@@ -55,14 +55,46 @@ def score_rows(auditor: Auditor, systems: Mapping[str, System]) -> Iterator[pa.T
             )
 
 
-def write_parquet(tables: Iterator[pa.Table], schema: pa.Schema, file: Path | BinaryIO) -> None:
+KINDS = {"scores": (score_rows, SCORES), "lists": (list_rows, LISTS)}
+
+
+def write_parquet(kind: str, auditor: Auditor, file: BinaryIO) -> None:
+    produce, schema = KINDS[kind]
     with pq.ParquetWriter(file, schema) as writer:
-        for table in tables:
+        for table in produce(auditor, auditor.spec.systems):
             writer.write_table(table)
 
 
-def to_frame(tables: Iterator[pa.Table], schema: pa.Schema) -> pd.DataFrame:
+def to_frame(
+    kind: str, auditor: Auditor, systems: Mapping[str, System] | None = None
+) -> pd.DataFrame:
+    produce, schema = KINDS[kind]
+    tables = produce(auditor, systems or auditor.spec.systems)
     return pa.concat_tables([schema.empty_table(), *tables]).to_pandas()
+
+
+def first_lists(auditor: Auditor, system: System) -> Ints:
+    """A system's lists in its first fold."""
+    lists = auditor.outcomes({"": system}, "lists")[""][0].lists
+    assert lists is not None
+    return lists
+
+
+def listed_users(dataset: Dataset, lists: Ints, most: int) -> list[str]:
+    return dataset.user_ids[np.flatnonzero(lists[:, 0] >= 0)[:most]].tolist()
+
+
+def side_by_side(dataset: Dataset, user: str, lists: Mapping[str, Ints]) -> pd.DataFrame:
+    """One user's titles under each system."""
+    index = dataset.user_ids.get_indexer([user.strip()])[0]
+    if not 0 <= index < min(map(len, lists.values())):
+        raise InputError(f"There is no list for the user {user!r}. Check the id.")
+    columns: dict[str, object] = {}
+    for title, table in lists.items():
+        items = table[index]
+        columns["Rank"] = np.arange(1, len(items) + 1)
+        columns[title] = np.where(items >= 0, dataset.item_names[items], "")
+    return pd.DataFrame(columns)
 
 
 def _each(auditor: Auditor, systems: Mapping[str, System]) -> Iterator[tuple[str, int, Outcome]]:

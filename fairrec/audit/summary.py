@@ -86,13 +86,13 @@ class Lens:
         comparable = system.model is None or system.model.calibrated
         found = trials(evidence, self._dealer, with_scores=comparable)
         if evidence.lists:
-            users = np.count_nonzero(np.any([lists[:, 0] >= 0 for lists in evidence.lists], axis=0))
+            users = int(np.any([lists[:, 0] >= 0 for lists in evidence.lists], axis=0).sum())
         else:
             users = len(np.unique(evidence.scores.user)) if evidence.scores else 0
         notes = dict.fromkeys(note for outcome in outcomes for note in outcome.notes)
         heldout = evidence.backdrops[0].truth is not None
         return Summary(
-            estimates, curves, found, int(users), heldout, (*notes, *_chosen(system, outcomes))
+            estimates, curves, found, users, heldout, (*notes, *_chosen(system, outcomes))
         )
 
     def evidence(self, system: System, outcomes: Sequence[Outcome]) -> Evidence:
@@ -147,7 +147,8 @@ def _chosen(system: System, outcomes: Sequence[Outcome]) -> list[str]:
         notes.append(f"{name} was chosen on validation rows, fold by fold: {values}.")
     if outcomes[0].decoys and "negatives" in settings:
         notes.append(
-            "Negatives are sampled uniformly: a score says how likely a pair is, popularity included."
+            "Negatives are sampled uniformly: a score says how likely a pair is, "
+            "popularity included."
             if settings["negatives"] == "uniform"
             else "Negatives are sampled by popularity: a score says how much likelier a pair is "
             "than the item's popularity alone would make it."

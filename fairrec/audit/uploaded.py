@@ -15,7 +15,7 @@ from fairrec.sparse import Rows, bucket
 
 @dataclass(frozen=True)
 class Uploaded(Scorer):
-    """Each user's distinct items, sorted by item. `place` is the rank from 0, or -1 if ineligible."""
+    """Each user's distinct items, sorted by item. `place` counts from 0; -1 is ineligible."""
 
     rows: Rows
     scores: Floats

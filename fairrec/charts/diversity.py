@@ -7,6 +7,7 @@ from fairrec.audit.result import Result
 from fairrec.charts.chart import (
     SYMBOLS,
     Chart,
+    Trace,
     axis,
     extremes,
     line,
@@ -89,7 +90,7 @@ def trade_off(frontier: Frontier, x: str, y: str, chosen: int | None = None) -> 
             STEPS[str(kind)].title,
             rows["setting"] + rows["value"].map(" = {:g}".format),
         )
-        style = {"mode": "lines+markers", "marker": {"symbol": SYMBOLS[n], "size": 7}}
+        style: Trace = {"mode": "lines+markers", "marker": {"symbol": SYMBOLS[n], "size": 7}}
         traces.append(line(title, rows[x], rows[y], STEP_COLOURS[n], text=list(settings), **style))
         best = rows.loc[rows[x].idxmax()]
         endings.append(f"{best[x]:.3f} with {kind} ({METRICS[y].label} {best[y]:.3f})")

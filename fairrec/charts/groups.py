@@ -38,7 +38,7 @@ def sizes(table: pd.DataFrame, attribute: str, level: str) -> Chart:
     }
     sentence = extremes(table.set_index("group")[unit], ",", f"The number of {unit}")
     if small := table["small"].sum():
-        sentence += f" Too small to judge, with fewer than {MIN_USERS} users: {small} of {len(table)} groups."
+        sentence += f" Groups too small to judge (under {MIN_USERS} users): {small}."
     figure = by_rows([bars], axis(unit.capitalize()), attribute, len(table))
     figure["layout"] |= {"showlegend": False, "height": 80 + 34 * len(table)}
     return Chart("group_sizes", "Group sizes", sentence, figure, table)
@@ -59,7 +59,9 @@ def _benchmark(result: Result, table: pd.DataFrame, metric: str, name: str) -> l
     """A tall grey tick in each group's row."""
     rows = table[table["metric"] == metric].drop_duplicates("group")
     tick = {"symbol": "line-ns", "size": 34, "line": {"color": NEUTRAL, "width": 3}}
-    marks = dots(name, rows, _rows(result.groups, rows["group"]), NEUTRAL, marker=tick)
+    marks = dots(
+        name, rows, _rows(result.groups, rows["group"]), NEUTRAL, marker=tick, legendrank=1
+    )
     return [marks] if len(rows) else []
 
 
@@ -79,7 +81,8 @@ def _against(
             f"The widest gap: “{system}” gives “{group}” {own:.1%}, against {due:.1%} {legend}."
         )
     marks = _benchmark(result, table, benchmark, f"Share {legend}")
-    traces = marks + _systems(result, table, metric)
+    traces = _systems(result, table, metric)
+    traces[len(traces) // 2 : len(traces) // 2] = marks  # in the middle of each row
     figure = by_rows(traces, axis(x, tickformat=".0%"), result.attribute, len(result.groups))
     return Chart(name, title, sentence, figure, table)
 

@@ -59,8 +59,9 @@ def movement(result: Result, sweep: Sweep) -> Chart:
     own = dict(result.spec.systems[sweep.system].model or ())["eta"]
     row = table.loc[(table["eta"] - own).abs().idxmin()]
     sentence = (
-        f"From η = {table['eta'].iloc[0]:g} to {row['eta']:g}, a score changes by {row['change']:.3f} "
-        f"on average, and Spearman's ρ between the two orders is {row['spearman']:.3f}."
+        f"From η = {table['eta'].iloc[0]:g} to {row['eta']:g}, a score changes by "
+        f"{row['change']:.3f} on average, and Spearman's ρ between the two orders is "
+        f"{row['spearman']:.3f}."
     )
     figure = plot(traces, ETA, axis("Distance from the scores at the least η"))
     return Chart("movement_by_eta", "How far scores moved", sentence, figure, table)

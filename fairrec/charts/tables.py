@@ -1,6 +1,7 @@
 """Results as tables for people: labelled, rounded, with intervals and the better direction."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -41,9 +42,14 @@ def overview(result: Result, intervals: bool = True, metrics: Iterable[str] = ()
 def by_group(result: Result, metrics: Iterable[str]) -> pd.DataFrame:
     """A row per system and group."""
     chosen = [METRICS[name] for name in metrics]
+
+    def title(metric: Metric) -> str:
+        """One group's gap or ratio has no better direction: it is best near 0 or 1."""
+        return metric.label if metric.name.endswith(("_gap", "_ratio")) else heading(metric)
+
     rows = [
         {"System": name, "Group": group + " (too small to judge)" * small}
-        | {heading(metric): cell(summary, metric, group) for metric in chosen}
+        | {title(metric): cell(summary, metric, group) for metric in chosen}
         for name, summary in result.summaries.items()
         for group, small in zip(result.groups["group"], result.groups["small"], strict=True)
     ]
@@ -56,6 +62,33 @@ def group_metrics(result: Result) -> tuple[str, ...]:
     if result.level == "user":
         return ("users", "no_list", "ndcg", "ndcg_equal_activity", "popularity", "mean_score")
     return ("ratings", "mean_score", "exposure_share", "catalogue_share", "amplification")
+
+
+def changes(before: pd.Series, after: pd.Series) -> list[dict[str, Any]]:
+    """A card for each list metric: its value after a step, and how far it moved."""
+    cards: list[dict[str, Any]] = []
+    for metric in map(METRICS.__getitem__, ("ndcg", "mil", "coverage", "gini")):
+        card = {"label": heading(metric), "help": metric.about}
+        if metric.name not in after:
+            cards.append(
+                card
+                | {
+                    "value": "–",
+                    "delta_description": NEEDS_HELDOUT if metric.needs_heldout else None,
+                }
+            )
+            continue
+        old, new = before[metric.name], after[metric.name]
+        cards.append(
+            card
+            | {
+                "value": f"{new:.3f}",
+                "delta": round(new - old, 3),
+                "delta_description": f"from {old:.3f}",
+            }
+            | {"delta_color": "normal" if metric.better == "higher" else "inverse"}
+        )
+    return cards
 
 
 def notes(result: Result) -> list[str]:

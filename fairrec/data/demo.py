@@ -14,7 +14,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-OLD_FILM_BONUS = 1.1
+OLD_FILM_BONUS = 0.6
 RANDOM_PICKS = 0.35
 TASTES = 4
 
@@ -57,7 +57,7 @@ def demo_frames(
 
     affinity = rng.normal(size=(n_users, TASTES)) @ rng.normal(size=(TASTES, n_items)) / TASTES**0.5
     fame = -0.9 * np.log(rng.permutation(n_items) + 6)
-    activity = rng.lognormal(3.9, 0.5, n_users).clip(12, n_items // 3).astype(int)
+    activity = rng.lognormal(4.1, 0.5, n_users).clip(12, n_items // 3).astype(int)
     at_random = biased * RANDOM_PICKS * (users["gender"] == "Women").to_numpy()
     by_taste = np.exp(fame + 1.3 * affinity)
     by_taste /= by_taste.sum(axis=1, keepdims=True)
@@ -66,8 +66,8 @@ def demo_frames(
     user, place = np.nonzero(np.arange(n_items) < activity[:, None])
     item = order[user, place]
 
-    quality = rng.normal(0, 0.7, n_items) + biased * OLD_FILM_BONUS * (year <= 1990)
-    liking = quality[item] + rng.normal(0, 0.5, n_users)[user] + 0.8 * affinity[user, item]
-    stars = 1 + np.digitize(liking + rng.logistic(size=len(user)), [-2, -0.6, 0.8, 2.4])
+    quality = rng.normal(0, 0.6, n_items) + biased * OLD_FILM_BONUS * (year <= 1990)
+    liking = quality[item] + rng.normal(0, 0.5, n_users)[user] + 1.6 * affinity[user, item]
+    stars = 1 + np.digitize(liking + rng.logistic(size=len(user)), [-1.6, 0, 1.6, 3.6])
     ratings = pd.DataFrame({"user": user + 1, "item": item + 1, "rating": stars})
     return {"ratings": ratings, "users": users, "items": items}

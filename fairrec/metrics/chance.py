@@ -116,7 +116,7 @@ def _differences(
 
 
 def _apart(totals: Floats) -> Floats:
-    """The widest gap between a group's ratios and the rest's. The last column divides the others."""
+    """The widest gap between a group's ratios and the rest's. The last column is the divisor."""
     rest = totals.sum(axis=1, keepdims=True) - totals
     with np.errstate(invalid="ignore", divide="ignore"):
         gaps = totals[..., :-1] / totals[..., -1:] - rest[..., :-1] / rest[..., -1:]

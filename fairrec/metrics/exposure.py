@@ -9,7 +9,7 @@ from fairrec.data.groups import Groups
 from fairrec.metrics.accuracy import rank_weights
 from fairrec.metrics.evidence import Backdrop, Evidence, Measure, Metric
 from fairrec.metrics.gaps import per_user, variants
-from fairrec.metrics.intervals import Estimate, distance
+from fairrec.metrics.intervals import Estimate, distance, largest
 
 METRICS = (
     Metric("exposure_share", "Exposure", None, "A group's part of all exposure in lists."),
@@ -88,7 +88,7 @@ def _exposure(evidence: Evidence) -> Iterator[Measure]:
             yield Measure("catalogue_share", label, Estimate(part))
             yield Measure("exposure_gap", label, Estimate.around(gap, share.errors, share.users))
         errors = np.column_stack([share.errors for share in shares])
-        yield Measure("exposure_gap", "", distance(gaps, errors, lambda d: np.abs(d).max(axis=-1)))
+        yield Measure("exposure_gap", "", distance(gaps, errors, largest(np.abs)))
 
 
 def _mix(evidence: Evidence) -> Iterator[Measure]:

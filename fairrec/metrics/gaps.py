@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from fairrec.base import Flags, Floats, Ints
 from fairrec.metrics.evidence import Evidence, Measure, Metric
-from fairrec.metrics.intervals import Estimate, distance
+from fairrec.metrics.intervals import Estimate, distance, widest_range
 
 KNOTS = 6
 
@@ -64,30 +65,22 @@ def by_group(
     for g, estimate in own.items():
         others = [other for code, other in own.items() if code != g]
         rest = others[0] if len(others) == 1 else mean((group >= 0) & (group != g))
-        yield from compare(name, labels[g], estimate, rest)
+        yield Measure(f"{name}_gap", labels[g], estimate - rest)
+        yield Measure(f"{name}_ratio", labels[g], estimate / rest)
     yield from extremes(name, list(own.values()))
-
-
-def compare(name: str, label: str, own: Estimate, rest: Estimate) -> Iterator[Measure]:
-    yield Measure(f"{name}_gap", label, own - rest)
-    yield Measure(f"{name}_ratio", label, own / rest)
 
 
 def extremes(name: str, estimates: list[Estimate]) -> Iterator[Measure]:
     """The highest group against the lowest, with intervals that allow for having picked them."""
     values = np.array([estimate.value for estimate in estimates])
     errors = np.column_stack([estimate.errors for estimate in estimates])
-    yield Measure(f"{name}_gap", "", distance(values - values.mean(), errors, _range))
+    yield Measure(f"{name}_gap", "", distance(values - values.mean(), errors, widest_range(-1)))
     if values.min() > 0:
-        logs = distance(np.log(values / values.mean()), errors / values, _range)
+        logs = distance(np.log(values / values.mean()), errors / values, widest_range(-1))
         value, low, high = np.exp([-logs.value, -logs.high, -logs.low])
         yield Measure(f"{name}_ratio", "", replace(logs, value=value, low=low, high=high))
     elif values.min() == 0 < values.max():
         yield Measure(f"{name}_ratio", "", Estimate(0.0))
-
-
-def _range(values: Floats) -> Floats:
-    return np.ptp(values, axis=-1)
 
 
 def _at_equal_activity(
@@ -101,7 +94,7 @@ def _at_equal_activity(
     user, code = np.nonzero(known)[1], group[known]
     effort = np.log1p(activity[known])
     knots = np.unique(np.quantile(effort, np.linspace(0, 1, KNOTS + 1)))
-    design = np.array([effort.clip(a, b) for a, b in zip(knots, knots[1:], strict=False)])
+    design = np.array([effort.clip(a, b) for a, b in pairwise(knots)])
     design = design.reshape(-1, len(user))
     design -= design.mean(axis=1, keepdims=True)
 

@@ -9,8 +9,8 @@ import numpy as np
 from fairrec.base import Floats, Ints
 from fairrec.compute import kernel
 from fairrec.metrics.evidence import Comparison, Evidence, Measure, Metric
-from fairrec.metrics.gaps import compare, contrasts, extremes
-from fairrec.metrics.intervals import Estimate, Resampler, distance
+from fairrec.metrics.gaps import contrasts, extremes
+from fairrec.metrics.intervals import Estimate, Resampler, distance, largest, widest_range
 
 BINS = 40
 """Resampling sees the CDFs at this many quantiles of the pooled scores."""
@@ -23,7 +23,7 @@ METRICS = (
     Metric("cdf_area", "CDF area", "lower", "The largest area between two groups' score CDFs."),
     Metric("mi", "MI", "lower", "Nats shared by group and being in the top tenth.", digits=5),
     _MEAN,
-    *contrasts(_MEAN),
+    contrasts(_MEAN)[0],  # scores have no natural zero, and so no ratio
     Metric("ratings", "Ratings", None, "The number of a group's judged pairs.", digits=0),
 )
 
@@ -100,7 +100,7 @@ def measure(evidence: Evidence) -> Iterator[Measure]:
     cdfs, errors = resampled_cdfs(compared, scores.user, evidence.resampler)
     pooled = share @ cdfs
     widest, area = pair_distances(compared)
-    ks = distance(cdfs - pooled, errors, lambda d: np.ptp(d, axis=-2).max(axis=-1))
+    ks = distance(cdfs - pooled, errors, widest_range(-2))
     yield Measure("ks", "", _around_exact(ks, widest.max()).within(0, 1))
 
     # Each CDF knot stands for the scores between the middles of its two bins.
@@ -111,27 +111,29 @@ def measure(evidence: Evidence) -> Iterator[Measure]:
     areas = distance(
         cdfs[first] - cdfs[second],
         errors[:, first] - errors[:, second],
-        lambda d: (np.abs(d) * widths).sum(axis=-1).max(axis=-1),
+        largest(lambda d: (np.abs(d) * widths).sum(axis=-1)),
     )
     yield Measure("cdf_area", "", _around_exact(areas, area.max()))
 
     # MI is close to a squared distance, so its root is what scales.
     at = round(BINS * (1 - TOP)) - 1
     information = float(mutual_information(cdfs[:, at], share))
+    # The threshold is itself a quantile, so it would move with whatever all groups share.
+    slope = cdfs[:, at + 1] - cdfs[:, at - 1]
+    follows = np.outer(errors[..., at] @ share, slope / (slope @ share or 1))
     root = distance(
-        cdfs[:, at] - pooled[at],
-        errors[..., at],
-        lambda d: np.sqrt(np.square(d - (d @ share)[..., None]) @ share),
+        (cdfs[:, at] - pooled[at])[None],
+        (errors[..., at] - follows)[:, None],
+        largest(lambda d: np.sqrt(np.square(d - (d @ share)[..., None]) @ share)),
     )
     unit = information / root.value**2 if information > 1e-12 else 1 / (2 * TOP * (1 - TOP))
     yield Measure("mi", "", Estimate(information, unit * root.low**2, unit * root.high**2))
 
 
 def _around_exact(coarse: Estimate, exact: float) -> Estimate:
-    """An interval from the binned CDFs, moved onto the exact value. A bound of 0 stays."""
-    shift = exact - coarse.value
-    low = max(coarse.low + shift, 0) if coarse.low > 0 else coarse.low
-    return replace(coarse, value=float(exact), low=low, high=coarse.high + shift)
+    """The exact value, in the interval from the binned CDFs stretched to hold it."""
+    high = coarse.high + max(exact - coarse.value, 0)
+    return replace(coarse, value=float(exact), low=min(coarse.low, exact), high=high)
 
 
 def _means(compared: Comparison, labels: list[str], resampler: Resampler) -> Iterator[Measure]:
@@ -145,5 +147,5 @@ def _means(compared: Comparison, labels: list[str], resampler: Resampler) -> Ite
     for label, own, mean in zip(labels, each, means, strict=True):
         yield Measure("mean_score", label, mean)
         yield Measure("ratings", label, Estimate(own[1].sum()))
-        yield from compare("mean_score", label, mean, resampler.ratio(*(everyone - own)))
-    yield from extremes("mean_score", means)
+        yield Measure("mean_score_gap", label, mean - resampler.ratio(*(everyone - own)))
+    yield next(extremes("mean_score", means))

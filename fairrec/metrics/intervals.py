@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from statistics import NormalDist
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -134,14 +134,45 @@ def _add_weighted(weights: Ints, columns: Floats, totals: Floats) -> None:
                     totals[column, n] += value * np.float32(weights[unit, n])
 
 
-def distance(observed: Floats, errors: Floats, size: Callable[[Floats], Floats]) -> Estimate:
+class Distance(NamedTuple):
+    size: Callable[[Floats], Floats]
+    """From groups' departures (the last axes) to how far apart they are."""
+    shrink: Callable[[Floats, float], Floats]
+    """The nearest departures whose size is at most the given one."""
+
+
+def widest_range(axis: int) -> Distance:
+    """The highest group less the lowest. With `axis` -2, the widest such range along curves."""
+
+    def size(departures: Floats) -> Floats:
+        ranges = np.ptp(departures, axis=axis)
+        return ranges if axis == -1 else ranges.max(axis=-1)
+
+    def shrink(departures: Floats, most: float) -> Floats:
+        middle = (departures.max(axis=0) + departures.min(axis=0)) / 2
+        return (departures - middle).clip(-most / 2, most / 2)
+
+    return Distance(size, shrink)
+
+
+def largest(each: Callable[[Floats], Floats]) -> Distance:
+    """The largest of several contrasts, whose sizes `each` gives along its last axis."""
+
+    def shrink(contrasts: Floats, most: float) -> Floats:
+        return (contrasts.T * np.minimum(1, most / np.maximum(each(contrasts), 1e-30))).T
+
+    return Distance(lambda contrasts: each(contrasts).max(axis=-1), shrink)
+
+
+def distance(observed: Floats, errors: Floats, kind: Distance) -> Estimate:
     """An interval for a distance between groups, such as KS or the widest gap.
 
     Noise only ever adds to a distance, so a plain resampled interval misses 0 even when groups are
-    alike. Instead, each candidate value θ is tried: scale the groups' observed departures until
+    alike. Instead, each candidate value θ is tried: move the groups' observed departures until
     their distance is θ, add the resampled errors, and keep θ if what was observed is no further
-    from it than 95% of those. `size` maps departures (the last axes) to their distance.
+    from it than 95% of those.
     """
+    size = kind.size
     value = float(size(observed))
     errors = errors[np.isfinite(errors).all(axis=tuple(range(1, errors.ndim)))]
     if len(errors) < 2 or not np.isfinite(value):
@@ -151,10 +182,10 @@ def distance(observed: Floats, errors: Floats, size: Callable[[Floats], Floats])
     noise = _upper(size(errors))
     if not value:
         return Estimate(value, 0.0, noise)
-    shape = (observed / value).astype(np.float32)
 
     def slack(theta: float) -> float:
-        return _upper(np.abs(size(errors + theta * shape) - theta)) - abs(value - theta)
+        truth = kind.shrink(observed, theta) if theta < value else observed * theta / value
+        return _upper(np.abs(size(errors + truth.astype(np.float32)) - theta)) - abs(value - theta)
 
     def edge(outside: float) -> float:
         inside = value

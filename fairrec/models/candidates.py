@@ -17,7 +17,7 @@ EMPTY = np.iinfo(np.int64).max
 class Keep(NamedTuple):
     """How many items a caller needs for each user: in all, or from each item group."""
 
-    count: int
+    size: int
     per_group: bool = False
 
 
@@ -54,10 +54,10 @@ class Candidates:
         if keep is None:
             return self
         if not keep.per_group:
-            return self.best(keep.count, training.ties)
+            return self.best(keep.size, training.ties)
         group = training.groups.codes[self.items]
         runs = [
-            self._only(group == code).best(keep.count, training.ties)
+            self._only(group == code).best(keep.size, training.ties)
             for code in (*range(len(training.groups.labels)), -1)
         ]
         return type(self)(np.hstack([r.items for r in runs]), np.hstack([r.scores for r in runs]))
@@ -114,9 +114,9 @@ def _shortlist(
                 keys[size] = j
                 size += u64(line[j] >= floor)
         for n in range(size):
-            j = u64(keys[n])
-            magnitude = np.int64(bits[j] & 0x7FFFFFFF)
-            keys[n] = (magnitude if bits[j] < 0 else -magnitude) << 32 | tie_rank[ids[j]]
+            at = u64(keys[n])
+            magnitude = np.int64(bits[at] & 0x7FFFFFFF)
+            keys[n] = (magnitude if bits[at] < 0 else -magnitude) << 32 | tie_rank[ids[at]]
 
         turn = u64(row)
         while size > out.shape[1]:  # drop what lies beyond a random pivot, if enough remains

@@ -18,7 +18,7 @@ f32, u64 = np.float32, np.uint64
 
 
 @vectorised(inline="always")
-def _sigmoid(z: float) -> float:
+def _sigmoid(z: np.float32) -> np.float32:
     """Accurate to 1e-6, and vectorisable where `exp` is not: e^x = (e^(x/32))^32."""
     x = min(abs(z), f32(16)) * f32(-1 / 32)
     e = f32(1 / 6) + x * (f32(1 / 24) + x * f32(1 / 120))

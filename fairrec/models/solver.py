@@ -9,6 +9,7 @@ Each group has a parameter set of its own. Here that is one plain factorisation 
 group's moments, solved so that it suits the moments that the step will bring about.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -46,9 +47,9 @@ class _Side(NamedTuple):
     start: Ints
     other: Ints
     label: Ints
-    active: list[Ints]
+    active: Sequence[Ints]
     """For each set, the entities that have a row."""
-    jobs: list[tuple[int, Ints]]
+    jobs: Sequence[tuple[int, Ints]]
 
 
 def _side(own: Ints, other: Ints, label: Ints, size: int, sets: int) -> _Side:

@@ -105,7 +105,7 @@ class GroupMap(Scorer):
         if groups.level == "rating":  # an unrated pair has no group
             return self.inner.candidates(training, users, keep)
         by_item = groups.level == "item"
-        wanted = Keep(keep.count, per_group=True) if keep and by_item else keep
+        wanted = Keep(keep.size, per_group=True) if keep and by_item else keep
         found = self.inner.candidates(training, users, wanted)
         user = np.arange(users.start, users.stop)[:, None]
         group = groups.codes[found.items if by_item else user]
@@ -113,8 +113,9 @@ class GroupMap(Scorer):
         return changed.keep(keep, training) if by_item else changed
 
     def lists(self, training: Training, size: int) -> Ints:
-        changes_order = training.groups.level == "item"
-        return (super() if changes_order else self.inner).lists(training, size)
+        if training.groups.level == "item":
+            return super().lists(training, size)
+        return self.inner.lists(training, size)
 
     def width(self, training: Training) -> int:
         return self.inner.width(training)

@@ -1,0 +1,42 @@
+"""A saved audit as one file, format 1: a zip of `audit.json` and `tables/ID.parquet`."""
+
+import io
+import zipfile
+
+from pydantic import ValidationError
+
+from fairrec.audit.spec import Spec
+from fairrec.base import InputError
+from fairrec.data.archives import open_zip
+from fairrec.data.tables import Table
+from fairrec.hosting.uploads import LinkRecord, Saved, Uploads
+
+SUFFIX = ".fairrec"
+_RECORD = "audit.json"
+
+
+def pack(uploads: Uploads, saved: Saved) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        record = LinkRecord(spec=saved.spec.to_toml(), tables=dict(saved.tables))
+        archive.writestr(_RECORD, record.model_dump_json(indent=2))
+        for table in saved.tables.values():
+            archive.write(uploads.table_path(saved, table), f"tables/{table}.parquet")
+    return buffer.getvalue()
+
+
+def is_bundle(name: str, content: bytes) -> bool:
+    return name.endswith(SUFFIX) or content[30 : 30 + len(_RECORD)] == _RECORD.encode()
+
+
+def unpack(name: str, content: bytes) -> tuple[Spec, dict[str, Table]]:
+    """The spec and the tables. Nothing else in the zip is read, and nothing is extracted."""
+    with open_zip(name, io.BytesIO(content)) as archive:
+        try:
+            record = LinkRecord.model_validate_json(archive.read(_RECORD))
+            files = {file: archive.read(f"tables/{t}.parquet") for file, t in record.tables.items()}
+        except (KeyError, ValidationError):
+            raise InputError(
+                f"{name} is not a saved audit, or comes from a newer fairrec."
+            ) from None
+    return Spec.from_toml(record.spec), {f: Table.read(io.BytesIO(b)) for f, b in files.items()}

@@ -1,0 +1,53 @@
+"""The demo as an audit. Its link carries the whole spec, so it works on any server."""
+
+import zlib
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from functools import cache
+
+from fairrec.audit.spec import Spec
+from fairrec.data.demo import demo_frames
+from fairrec.data.tables import Table, read_table
+from fairrec.hosting.uploads import DeadLink
+
+MAX_SPEC_BYTES = 20_000
+
+FILES = {
+    "ratings": (True, "ratings"),
+    "ratings without bias": (False, "ratings"),
+    "users": (True, "users"),
+    "items": (True, "items"),
+}
+
+SPEC = """
+data = { ratings = "ratings", users = "users", items = "items" }
+attribute = [{ column = "year", cuts = [1990] }]
+
+[systems]
+standard = { model = "logistic_pmf" }
+enhanced = { model = "independent_pmf" }
+aligned = { model = "logistic_pmf", steps = [{ kind = "align" }] }
+walk = { model = "p3alpha" }
+"""
+
+
+@cache
+def table(name: str) -> Table:
+    biased, part = FILES[name]
+    return read_table(demo_frames(biased)[part], name)
+
+
+def encode(spec: Spec) -> str:
+    return urlsafe_b64encode(zlib.compress(spec.to_toml().encode(), 9)).decode().rstrip("=")
+
+
+def decode(token: str) -> Spec:
+    try:
+        inflater = zlib.decompressobj()
+        text = inflater.decompress(urlsafe_b64decode(token + "=="), MAX_SPEC_BYTES).decode()
+        if not inflater.eof:
+            raise ValueError("cut short")
+    except (ValueError, zlib.error):
+        raise DeadLink(
+            "This demo link is incomplete. Ask for it again, and copy all of it."
+        ) from None
+    return Spec.from_toml(text)

@@ -1,0 +1,264 @@
+"""One server's state, and what each visitor may do with it. Pages ask; this decides."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import joblib
+import psutil
+
+from fairrec.audit import explore, memory
+from fairrec.audit.auditor import Auditor, Report, quiet
+from fairrec.audit.result import conclude
+from fairrec.audit.spec import Spec
+from fairrec.base import InputError
+from fairrec.data.dataset import Dataset
+from fairrec.data.tables import Table
+from fairrec.hosting import bundle, demo
+from fairrec.hosting.jobs import Cancelled, Job, Queue
+from fairrec.hosting.recent import Key, Recent
+from fairrec.hosting.uploads import Saved, Uploads
+from fairrec.store.config import MB, Config
+from fairrec.store.keys import fingerprint
+
+_OWNER_ONLY = "Only the browser that uploaded this audit can do that."
+_NOT_READY = "This audit cannot be shown yet. Its owner can see why, and fix it."
+
+
+@dataclass(frozen=True)
+class Visit:
+    """A visitor at a link. `saved` is None for the demo."""
+
+    visitor: str
+    spec: Spec
+    saved: Saved | None = None
+
+    @cached_property
+    def guest(self) -> bool:
+        return self.saved is not None and not self.saved.belongs_to(self.visitor)
+
+    @cached_property
+    def address(self) -> dict[str, str]:
+        """The query parameters that lead here."""
+        return {"audit": self.saved.token} if self.saved else {"demo": demo.encode(self.spec)}
+
+    @property
+    def scope(self) -> str:
+        return self.saved.upload if self.saved else "demo"
+
+    @property
+    def files(self) -> list[str]:
+        return list(self.saved.tables if self.saved else demo.FILES)
+
+    @cached_property
+    def key(self) -> Key:
+        return self.scope, *self.address.values()
+
+
+class Task(NamedTuple):
+    """Something slow that a page can ask for."""
+
+    kind: Literal["result", "sweep", "frontier"] = "result"
+    system: str = ""
+
+    def run(self, auditor: Auditor, guest: bool) -> Any:
+        if self.kind == "result":
+            return conclude(auditor, guest)
+        return getattr(explore, self.kind)(auditor, self.system, guest)
+
+    @property
+    def variants(self) -> int:
+        return {"result": 0, "sweep": len(explore.ETAS), "frontier": 17}[self.kind]
+
+
+class Answer(NamedTuple):
+    """What a task came to, for the owner and for guests. Either may be a refusal."""
+
+    owner: Any
+    guest: Any
+
+
+class Service:
+    def __init__(self, config: Config) -> None:
+        self.config, self.uploads = config, Uploads(config)
+        self.uploads.on_removal = self._forget
+        limit = config.memory_mb * MB if config.memory_mb else psutil.virtual_memory().total // 2
+        self.queue = Queue(config.workers, config.queue, limit)
+        self.trouble: str | None = None
+        """Why the last job's results could not be cached, if they could not."""
+        self.views = Recent(512)
+        """For pages: charts and tables that derive from an answer."""
+        self._tables = Recent(128 * MB, lambda table: table.cells.nbytes)
+        self._datasets = Recent(128 * MB, lambda pair: MB + 20 * len(pair[1].user))
+        self._readers = Recent(2)
+        self._answers = Recent(64)
+        self._cancelled = Recent(4096)
+
+    # Links
+
+    def open(self, address: Mapping[str, str], visitor: str) -> Visit:
+        if "audit" in address:
+            saved = self.uploads.open(address["audit"])
+            return Visit(visitor, saved.spec, saved)
+        return Visit(
+            visitor,
+            demo.decode(address["demo"]) if "demo" in address else Spec.from_toml(demo.SPEC),
+        )
+
+    def create(self, visitor: str, spec: Spec, tables: Mapping[str, Table]) -> Visit:
+        _check_files(spec.files(), [*tables])
+        saved = self.uploads.create(visitor, spec, tables)
+        return Visit(visitor, spec, saved)
+
+    def change(self, visit: Visit, spec: Spec, tables: Mapping[str, Table] | None = None) -> Visit:
+        """A new link. A guest may change systems and evaluation, which show her nothing new of
+        anybody; with her own attributes and cuts she could single a person out."""
+        old = visit.spec
+        same_data = (spec.data, spec.attribute) == (old.data, old.attribute)
+        if visit.guest and (tables or not same_data or spec.outputs.items() - old.outputs.items()):
+            raise InputError(_OWNER_ONLY)
+        _check_files(spec.files(), [*visit.files, *(tables or ())])
+        if visit.saved is None:
+            return Visit(visit.visitor, spec)
+        return Visit(
+            visit.visitor, spec, self.uploads.change(visit.saved, spec, tables, not visit.guest)
+        )
+
+    def delete(self, visit: Visit) -> None:
+        self.uploads.remove(_owned(visit).upload)
+
+    def pack(self, visit: Visit) -> bytes:
+        return bundle.pack(self.uploads, _owned(visit))
+
+    # Rows, which guests never get
+
+    def table(self, visit: Visit, name: str) -> Table:
+        _refuse_guests(visit)
+        return self._table(visit, name)
+
+    def dataset(self, visit: Visit) -> tuple[Spec, Dataset]:
+        """The data, and the spec with every guess filled in."""
+        _refuse_guests(visit)
+        return self._dataset(visit)
+
+    def auditor(self, visit: Visit) -> Auditor:
+        """For reading the rows of systems that a finished task has cached."""
+        _refuse_guests(visit)
+        return self._readers.make(visit.key, lambda: self._auditor(visit, quiet, None))
+
+    # Slow work
+
+    def finished(self, visit: Visit, task: Task) -> Any:
+        """What the task came to for this visitor, perhaps a refusal; None if it has not run."""
+        key = (*visit.key, task)
+        answer = self._answers.get(key)
+        if answer is None and (answer := self.config.cache(visit.scope).get(fingerprint(key))):
+            self._answers.put(key, answer)
+        return answer and (answer.guest if visit.guest else answer.owner)
+
+    def ask(self, visit: Visit, task: Task) -> Any:
+        """The task's value, or else its `Job`; None if this visitor has cancelled it."""
+        key, value = (*visit.key, task), self.finished(visit, task)
+        if isinstance(value, InputError):
+            raise InputError(str(value))
+        if value is not None or self._cancelled.get((*key, visit.visitor)):
+            return value
+        return self.queue.submit(key, lambda job: self._work(visit, task, job), visit.visitor)
+
+    def cancel(self, visit: Visit, task: Task) -> None:
+        self._cancelled.put((*visit.key, task, visit.visitor), True)
+        self.queue.leave((*visit.key, task), visit.visitor)
+
+    def retry(self, visit: Visit, task: Task) -> None:
+        """Forget a cancellation or a failure."""
+        self._cancelled.forget((*visit.key, task, visit.visitor))
+        self._answers.forget((*visit.key, task))
+
+    def _work(self, visit: Visit, task: Task, job: Job) -> None:
+        key, auditor = (*visit.key, task), None
+        try:
+            job.report("Reading", 0)
+            with self._auditor(visit, job.report, self.config.scheduler) as auditor:
+                study, threads = auditor.study, joblib.cpu_count()
+                groups = len(study.groups.labels)
+                self.queue.reserve(
+                    job,
+                    memory.estimate(auditor.spec, study.dataset, groups, threads, task.variants),
+                )
+                owner = task.run(auditor, guest=False)
+                alike = task.kind != "result" and not study.sizes["small"].any()
+                answer = Answer(owner, owner if alike else _attempt(task, auditor))
+            job.report("Saving", 1)
+            auditor.cache.put(fingerprint(key), answer)
+            self.trouble = auditor.cache.trouble
+        except Cancelled:
+            raise
+        except Exception as error:
+            if not isinstance(error, InputError):
+                logging.getLogger(__name__).exception("A job failed")
+                error = InputError("fairrec failed on this audit. The server's log has the cause.")
+            job.report("Failed", 1)
+            answer = Answer(InputError(str(error)), InputError(_for_guests(str(error), auditor)))
+        self._answers.put(key, answer)
+
+    def _auditor(self, visit: Visit, report: Report, scheduler: str | None) -> Auditor:
+        return Auditor(*self._dataset(visit), self.config.cache(visit.scope), report, scheduler)
+
+    def _table(self, visit: Visit, name: str) -> Table:
+        _check_files([name], visit.files)
+        if visit.saved is None:
+            return demo.table(name)
+        path = self.uploads.table_path(visit.saved, visit.saved.tables[name])
+        return self._tables.make((visit.scope, path.name), lambda: Table.read(path))
+
+    def _dataset(self, visit: Visit) -> tuple[Spec, Dataset]:
+        spec, tables = visit.spec, visit.saved and visit.saved.tables
+        key = visit.scope, fingerprint(spec.data, spec.outputs, tables)
+        filled, dataset = self._datasets.make(
+            key, lambda: Auditor.read(spec, lambda name, _: self._table(visit, name))
+        )
+        return spec.model_copy(update={"data": filled.data}), dataset
+
+    def _forget(self, upload: str) -> None:
+        self.queue.cancel_all(lambda key: key[0] == upload)
+        for recent in (self.views, self._tables, self._datasets, self._readers, self._answers):
+            recent.forget((upload,))
+
+
+def _attempt(task: Task, auditor: Auditor) -> Any:
+    try:
+        return task.run(auditor, guest=True)
+    except InputError as error:
+        return InputError(_for_guests(str(error), auditor))
+
+
+def _for_guests(message: str, auditor: Auditor | None) -> str:
+    """An error from reading may quote a cell, and one from a step may name a small group."""
+    if auditor is None or "groups" not in vars(auditor.study):
+        return _NOT_READY
+    sizes = auditor.study.sizes
+    return (
+        _NOT_READY
+        if any(repr(g) in message for g in sizes.loc[sizes["small"], "group"])
+        else message
+    )
+
+
+def _check_files(names: list[str], known: list[str]) -> None:
+    """On a server a file name only ever means one of the audit's own tables, never a path."""
+    for name in names:
+        if name not in known:
+            raise InputError(f"This audit has no file named {name!r}. Upload it on the Data page.")
+
+
+def _refuse_guests(visit: Visit) -> None:
+    if visit.guest:
+        raise InputError(_OWNER_ONLY)
+
+
+def _owned(visit: Visit) -> Saved:
+    if visit.saved is None or visit.guest:
+        raise InputError(_OWNER_ONLY)
+    return visit.saved

@@ -1,0 +1,216 @@
+"""Saved audits, format 1. Nothing here is a pickle.
+
+    uploads/UPLOAD/upload.json          format, owner (a hash), secret, created, expires
+    uploads/UPLOAD/tables/ID.parquet    each file's cells as text
+    uploads/UPLOAD/links/LINK.json      the spec as TOML, and which table each file name means
+    uploads/UPLOAD.gone                 "deleted" or "expired"
+
+An address holds UPLOAD.LINK. UPLOAD is random, and LINK is keyed by a random secret.
+"""
+
+import hashlib
+import hmac
+import re
+import secrets
+import shutil
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError
+
+from fairrec.audit.spec import Spec
+from fairrec.base import InputError
+from fairrec.data.tables import Table
+from fairrec.store.config import Config
+from fairrec.store.files import PARTIAL, StorageError, atomically
+
+MAX_GUEST_LINKS = 2000
+MAX_TABLES = 200
+_TOKEN = re.compile(r"([0-9a-f]{24})\.([0-9a-f]{24})")
+_ENDINGS = {
+    "deleted": "This audit was deleted by its owner, with all that was derived from it.",
+    "expired": "This audit has expired: the server keeps uploads for a limited time.",
+}
+_UNKNOWN = (
+    "This link is unknown here. It may be cut short, or come from another server, or from one "
+    "that has since lost its files."
+)
+R = TypeVar("R", bound=BaseModel)
+
+
+class DeadLink(InputError):
+    """An unknown, expired or deleted link."""
+
+
+class UploadRecord(BaseModel):
+    format: Literal[1] = 1
+    owner: str
+    secret: str
+    created: AwareDatetime
+    expires: AwareDatetime | None
+
+
+class LinkRecord(BaseModel):
+    format: Literal[1] = 1
+    spec: str
+    tables: dict[str, Annotated[str, Field(pattern=r"^[0-9a-f]{24}$")]] = Field(
+        max_length=MAX_TABLES
+    )
+
+
+class SavedLink(LinkRecord):
+    created: AwareDatetime
+    by_owner: bool
+
+
+@dataclass(frozen=True)
+class Saved:
+    """One link: a spec over the tables of one upload."""
+
+    upload: str
+    link: str
+    record: UploadRecord
+    spec: Spec
+    tables: Mapping[str, str]
+
+    @property
+    def token(self) -> str:
+        return f"{self.upload}.{self.link}"
+
+    def belongs_to(self, visitor: str) -> bool:
+        return hmac.compare_digest(self.record.owner, _hashed(visitor))
+
+
+class Uploads:
+    def __init__(self, config: Config) -> None:
+        self.config, self.root = config, config.home / "uploads"
+        self._cache = config.home / "cache"
+        self.on_removal: Callable[[str], None] = lambda upload: None
+
+    def create(self, visitor: str, spec: Spec, tables: Mapping[str, Table]) -> Saved:
+        upload, now, days = _random(), datetime.now(UTC), self.config.keep_days
+        expires = now + timedelta(days=days) if days else None
+        record = UploadRecord(
+            owner=_hashed(visitor), secret=_random(), created=now, expires=expires
+        )
+        folder = self.root / upload
+        try:
+            for path in (self.root, folder, folder / "tables", folder / "links"):
+                path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            saved = self.change(Saved(upload, "", record, spec, {}), spec, tables)
+            _write(folder / "upload.json", record)  # last: without it, the upload does not exist
+        except (OSError, InputError) as error:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise StorageError(error) if isinstance(error, OSError) else error from None
+        return saved
+
+    def change(
+        self,
+        saved: Saved,
+        spec: Spec,
+        new: Mapping[str, Table] | None = None,
+        by_owner: bool = True,
+    ) -> Saved:
+        """A link for other settings, and perhaps more tables. The old link stays as it is."""
+        folder, tables = self.root / saved.upload, dict(saved.tables)
+        if len({*tables, *(new or ())}) > MAX_TABLES:
+            raise InputError(f"An audit holds at most {MAX_TABLES} files. Start a new one.")
+        if not by_owner and len(list(folder.glob("links/*"))) >= MAX_GUEST_LINKS:
+            raise InputError("This audit has too many variants already. Ask its owner for a copy.")
+        for name, table in (new or {}).items():
+            tables[name] = _random()
+            with atomically(self.table_path(saved, tables[name]), durable=True) as file:
+                table.write(file)
+        record = SavedLink(
+            spec=spec.to_toml(), tables=tables, created=datetime.now(UTC), by_owner=by_owner
+        )
+        content = record.model_dump_json(include={"spec", "tables"}).encode()
+        link = hmac.digest(saved.record.secret.encode(), content, "sha256").hex()[:24]
+        if by_owner or not (folder / "links" / f"{link}.json").exists():
+            _write(folder / "links" / f"{link}.json", record)
+        return Saved(saved.upload, link, saved.record, spec, tables)
+
+    def open(self, token: str) -> Saved:
+        if not (match := _TOKEN.fullmatch(token)):
+            raise DeadLink(_UNKNOWN)
+        upload, link = match.groups()
+        record = self._record(upload)
+        saved = _read(self.root / upload / "links" / f"{link}.json", SavedLink)
+        return Saved(upload, link, record, Spec.from_toml(saved.spec), saved.tables)
+
+    def owned_by(self, visitor: str) -> list[Saved]:
+        """The visitor's uploads, newest first, each at the link that she made last."""
+        found = []
+        for path in self.root.glob("*/upload.json"):
+            with suppress(InputError):
+                if hmac.compare_digest(self._record(path.parent.name).owner, _hashed(visitor)):
+                    links = {p.stem: _read(p, SavedLink) for p in path.parent.glob("links/*.json")}
+                    last = max(links, key=lambda link: (links[link].by_owner, links[link].created))
+                    found.append(self.open(f"{path.parent.name}.{last}"))
+        return sorted(found, key=lambda saved: saved.record.created, reverse=True)
+
+    def table_path(self, saved: Saved, table: str) -> Path:
+        return self.root / saved.upload / "tables" / f"{table}.parquet"
+
+    def remove(self, upload: str, reason: Literal["deleted", "expired"] = "deleted") -> None:
+        """Delete an upload with its links and its cache. This works on a full disk too."""
+        with suppress(FileNotFoundError):
+            (self.root / upload / "upload.json").unlink()
+        self.on_removal(upload)
+        for folder in (self.root / upload, self._cache / upload):
+            doomed = folder.with_name(f"{_random()}{PARTIAL}")  # out of any running job's reach
+            with suppress(FileNotFoundError):
+                shutil.rmtree(folder.rename(doomed))
+        with atomically(self.root / f"{upload}.gone", durable=True) as file:
+            file.write(reason.encode())
+
+    def tidy(self) -> None:
+        """Remove what has expired, and what a killed write left behind."""
+        old = (datetime.now(UTC) - timedelta(hours=1)).timestamp()
+        for path in self.root.glob("*/upload.json"):
+            with suppress(InputError):
+                self._record(path.parent.name)
+        unfinished = [p for p in self.root.glob("*/") if not (p / "upload.json").exists()]
+        for path in [
+            *unfinished,
+            *self.root.rglob(f"*{PARTIAL}"),
+            *self._cache.rglob(f"*{PARTIAL}"),
+        ]:
+            with suppress(OSError):
+                if path.stat().st_mtime < old:
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def _record(self, upload: str) -> UploadRecord:
+        with suppress(FileNotFoundError):
+            raise DeadLink(_ENDINGS.get((self.root / f"{upload}.gone").read_text(), _UNKNOWN))
+        record = _read(self.root / upload / "upload.json", UploadRecord)
+        if record.expires and record.expires <= datetime.now(UTC):
+            self.remove(upload, "expired")
+            raise DeadLink(_ENDINGS["expired"])
+        return record
+
+
+def _random() -> str:
+    return secrets.token_hex(12)
+
+
+def _hashed(visitor: str) -> str:
+    return hashlib.sha256(visitor.encode()).hexdigest()
+
+
+def _write(path: Path, record: BaseModel) -> None:
+    with atomically(path, durable=True) as file:
+        file.write(record.model_dump_json(indent=2).encode())
+
+
+def _read(path: Path, kind: type[R]) -> R:
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except FileNotFoundError:
+        raise DeadLink(_UNKNOWN) from None
+    except ValidationError:
+        raise InputError("This saved audit is damaged, or comes from a newer fairrec.") from None

@@ -1,0 +1,58 @@
+"""Row-level views, for the owner alone. The service refuses them to anyone else."""
+
+import io
+from collections.abc import Mapping
+from functools import partial
+
+import streamlit as st
+
+from fairrec import text
+from fairrec.audit import rows
+from fairrec.audit.spec import System
+from fairrec.hosting import web
+from fairrec.ui import session, widgets
+
+MAX_USER_OPTIONS = 500
+
+
+def one_user(name: str, systems: Mapping[str, System]) -> None:
+    """One user's list under each system, side by side."""
+    auditor = web.service().auditor(session.visit())
+    dataset = auditor.study.dataset
+    lists = {
+        title: session.remembered(partial(rows.first_lists, auditor, system), "lists", repr(system))
+        for title, system in systems.items()
+    }
+    listed = session.remembered(
+        lambda: rows.listed_users(dataset, next(iter(lists.values())), MAX_USER_OPTIONS),
+        "users",
+        name,
+    )
+    # Not kept in the address: a link must not carry a user's id to guests.
+    user = st.selectbox(
+        "User", listed, accept_new_options=True, help="Pick one, or type any id.", width=240
+    )
+    if user is not None:
+        widgets.table(
+            rows.side_by_side(dataset, user, lists), column_config={"Rank": {"width": 20}}
+        )
+
+
+def lists_csv(label: str, systems: Mapping[str, System], name: str) -> None:
+    visit = session.visit()
+
+    def produce() -> str:
+        return text.csv(rows.to_frame("lists", web.service().auditor(visit), systems))
+
+    widgets.file(label, produce, name)
+
+
+def parquet(kind: str, label: str) -> None:
+    visit = session.visit()
+
+    def produce() -> bytes:
+        auditor, buffer = web.service().auditor(visit), io.BytesIO()
+        rows.write_parquet(kind, auditor, buffer)
+        return buffer.getvalue()
+
+    widgets.file(label, produce, f"{kind}.parquet")

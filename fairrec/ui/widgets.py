@@ -1,0 +1,150 @@
+"""Charts, tables and controls that keep users' text inert."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import pandas as pd
+import streamlit as st
+
+from fairrec import text
+from fairrec.audit.result import Result
+from fairrec.base import InputError
+from fairrec.charts.chart import Chart
+from fairrec.data.groups import MIN_USERS
+from fairrec.store.keys import fingerprint
+from fairrec.ui import session
+
+T = TypeVar("T")
+
+_PLOTLY = {"displaylogo": False, "modeBarButtons": [["toImage", "resetScale2d"]]}
+
+
+def chart(draw: Callable[[], Chart | None], *key: object) -> None:
+    """A chart of this link's results. `key` names it and all that it depends on besides."""
+    if (made := session.remembered(draw, "chart", *key)) is not None:
+        show(made)
+
+
+def grid(drawings: Sequence[Callable[[], Chart | None]], across: int, *key: object) -> None:
+    for n, draw in enumerate(drawings):
+        if n % across == 0:
+            columns = st.columns(across, gap="medium")
+        with columns[n % across]:
+            chart(draw, *key, n)
+
+
+def views(drawers: Mapping[str, Callable[[], None]], key: str) -> None:
+    """Draw one of several views. Unlike tabs, the others cost the browser nothing."""
+    names = list(drawers)
+    chosen = st.segmented_control(
+        "View",
+        names,
+        default=names[0],
+        required=True,
+        key=key,
+        bind="query-params",
+        label_visibility="collapsed",
+    )
+    drawers[chosen]()
+
+
+def show(made: Chart) -> None:
+    with st.container(gap="xsmall"):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.subheader(made.title, anchor=False)
+            download(made.table, made.name)
+        st.text(made.sentence)
+        st.plotly_chart(made.figure, key=made.name, config=_PLOTLY)
+
+
+def download(table: pd.DataFrame, name: str, label: str = "CSV") -> None:
+    file(label, lambda: text.csv(table), f"{name}.csv", type="tertiary")
+
+
+def file(label: str, produce: Callable[[], str | bytes], name: str, **style: Any) -> None:
+    """A download that is made only when it is asked for."""
+    st.download_button(
+        label,
+        produce,
+        name,
+        key=f"download {name}",
+        on_click="ignore",
+        icon=":material/download:",
+        **style,
+    )
+
+
+def table(frame: pd.DataFrame, **more: Any) -> None:
+    st.dataframe(frame, hide_index=True, **more)
+
+
+def estimates(frame: pd.DataFrame) -> None:
+    """A short table whose cells have their intervals on a second line."""
+
+    def stacked(cell: str) -> str:
+        value, bracket, interval = cell.partition(" (")
+        below = f"  \n:small[:gray[{text.markdown(bracket + interval)}]]" if bracket else ""
+        return text.markdown(value) + below
+
+    cells = frame.map(stacked).assign(System=frame["System"].map(text.markdown))
+    st.table(cells, hide_index=True, border="horizontal")
+
+
+def remarks(result: Result, names: Iterable[str]) -> None:
+    """What there is to know about these systems, with each note said once."""
+    systems: dict[str, list[str]] = {}
+    for name in names:
+        for note in result.summaries[name].notes:
+            systems.setdefault(note, []).append(f"“{name}”")
+    if systems:
+        st.caption(
+            "  \n".join(text.markdown(f"{', '.join(who)}: {note}") for note, who in systems.items())
+        )
+
+
+def lines(sentences: Sequence[str]) -> None:
+    st.text("\n".join(f"•  {sentence}" for sentence in sentences))
+
+
+def ungrouped(result: Result) -> None:
+    """Say who is left out, wherever groups are compared."""
+    if result.ungrouped:
+        st.caption(text.markdown(result.ungrouped))
+    if small := result.groups["small"].sum():
+        st.caption(
+            f"Too small to judge, with fewer than {MIN_USERS} users: {small} of the "
+            f"{len(result.groups)} groups. They count in charts and tables, but not in findings."
+        )
+
+
+def view(label: str, options: Sequence[T], key: str, default: T | None = None, **more: Any) -> T:
+    """A choice of what to look at. It is kept in the address, so that a link shows the same."""
+    index = options.index(default) if default in options else 0
+    return st.selectbox(label, options, index, key=key, bind="query-params", **more)
+
+
+def keyed(name: str, current: object) -> str:
+    """A key for a control that edits the spec. It starts afresh whenever the spec's value moves."""
+    return fingerprint(name, current)
+
+
+def pick(label: str, options: Sequence[T], current: T | None, name: str, **more: Any) -> T | None:
+    index = options.index(current) if current in options else None
+    return st.selectbox(label, options, index, key=keyed(name, current), **more)
+
+
+def numbers(
+    label: str, current: Sequence[float] | None, name: str, **more: Any
+) -> tuple[float, ...]:
+    """Some numbers, typed with spaces or commas between them."""
+    shown = ", ".join(f"{number:.15g}" for number in current or ())
+    typed = st.text_input(label, shown, key=keyed(name, shown), **more)
+    if re.search(r"\d,\d", typed) and not re.fullmatch(r"\d{4}(,\s*\d{4})+", typed.strip()):
+        raise InputError(f"{label}: is {typed!r} one number or several? Write 1.5, or 18, 35, 50.")
+    try:
+        return tuple(float(part) for part in re.split(r"[,;\s]+", typed) if part)
+    except ValueError:
+        raise InputError(
+            f"{label}: {typed!r} is not a list of numbers, such as 18, 35, 50."
+        ) from None

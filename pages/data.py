@@ -1,0 +1,61 @@
+import streamlit as st
+
+from fairrec.base import InputError
+from fairrec.charts import groups
+from fairrec.hosting import intake, web
+from fairrec.text import markdown
+from fairrec.ui import grouping, reading, session, upload, widgets
+
+visit = session.visit()
+upload.uploader()
+
+if visit.guest:
+    st.info("Only this audit's owner sees its files and changes its groups. Upload your own above.")
+    result = session.result()
+    st.text(result.headline)
+    if result.level and len(result.groups):
+        widgets.chart(
+            lambda: groups.sizes(result.groups, result.attribute, str(result.level)), "sizes"
+        )
+    widgets.lines(result.notes)
+    st.stop()
+
+st.header("Files" if visit.saved else "The demo's files", anchor=False)
+if not visit.saved:
+    st.caption(
+        "Synthetic, with two planted biases: films up to 1990 are liked more, and women's picks "
+        "are harder to predict. Choose year or gender to find them, or the ratings without bias."
+    )
+reading.files()
+filled = dataset = None
+try:
+    with st.spinner("Reading…"):
+        filled, dataset = web.service().dataset(visit)
+except InputError as error:
+    st.error(markdown(error), icon=":material/error:")
+reading.meaning(filled, dataset)
+
+if dataset is not None:
+    with st.expander(
+        f"{len(dataset.user):,} ratings, {len(dataset.user_ids):,} users, "
+        f"{len(dataset.item_ids):,} items: what was matched, merged and assumed"
+    ):
+        widgets.lines(dataset.notes)
+    if (
+        not visit.spec.attribute
+        and (first := intake.first_audit(visit.spec, dataset)) != visit.spec
+    ):
+        session.change(first)
+
+    st.header("Groups", anchor=False)
+    controls, chart = st.columns([2, 3], gap="large")
+    try:
+        with controls:
+            grouping.choose(dataset)
+        with chart:
+            grouping.sizes(dataset)
+        if st.button("Run the audit", type="primary", icon=":material/play_arrow:"):
+            st.switch_page(st.session_state.pages["overview"], query_params=visit.address)
+    except InputError as error:
+        chart.error(markdown(error), icon=":material/error:")
+reading.as_toml()

@@ -1,0 +1,38 @@
+from functools import partial
+
+import streamlit as st
+
+from fairrec.audit.explore import sweepable
+from fairrec.charts import sweep as charts
+from fairrec.hosting.service import Task
+from fairrec.ui import session, systems, widgets
+
+systems.listing()
+for title, controls in {
+    "Add or change a system": systems.editor,
+    "Split, list size and seed": systems.evaluation,
+}.items():
+    if (expander := st.expander(title, key=title, on_change="rerun")).open:
+        with expander:
+            controls()
+
+result = session.result()
+st.header("What independence costs", anchor=False)
+if not (choices := sweepable(result.spec)):
+    st.info("Add an independence-enhanced PMF above, to see accuracy and independence against η.")
+    st.stop()
+
+st.caption(
+    "η weighs independence against accuracy in training. These are Figures 2 and 3 of Kamishima "
+    "and Akaho, on your data."
+)
+name = widgets.view("System", choices, "swept", width=240) if len(choices) > 1 else choices[0]
+if (sweep := session.wait_for(Task("sweep", name))) is not None:
+    drawings = [
+        partial(charts.against_eta, result, sweep, "auc"),
+        partial(charts.against_eta, result, sweep, "ks"),
+        partial(charts.means, result, sweep),
+        partial(charts.movement, result, sweep),
+    ]
+    widgets.grid(drawings, 2, "sweep", name)
+    widgets.ungrouped(result)

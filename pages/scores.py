@@ -1,0 +1,53 @@
+import streamlit as st
+
+from fairrec import charts
+from fairrec.audit.explore import sweepable
+from fairrec.audit.findings import subjects
+from fairrec.charts import scores
+from fairrec.hosting.service import Task
+from fairrec.ui import session, widgets
+
+result = session.result()
+if not (scored := charts.scored(result)):
+    st.info(
+        "There are no scores to compare. Add a model or upload scores, and choose an attribute."
+    )
+    st.stop()
+
+st.caption(
+    "If scores are independent of the group, all groups have the same distribution. "
+    "This is Figure 1 of Kamishima and Akaho, on held-out ratings."
+)
+systems = result.spec.systems
+controls = st.container(horizontal=True, vertical_alignment="bottom", gap="large")
+with controls:
+    bases = [name for name in subjects(systems) if name in scored] or list(scored)
+    base = widgets.view("System, beside its remedies", bases, "system", width=240)
+panels = {n: s for n, s in scored.items() if n == base or systems[n].remedies(systems[base])}
+
+eta = None
+if swept := next((name for name in sweepable(result.spec) if name in panels), None):
+    with controls:
+        sweep = session.wait_for(Task("sweep", swept))
+        if sweep is not None:
+            own = dict(systems[swept].model or ())["eta"]
+            options = list(sweep.summaries)
+            start = own if own in options else options[0]
+            eta = st.select_slider(
+                "η, the weight of independence",
+                options,
+                start,
+                "{:g}".format,
+                "eta",
+                bind="query-params",
+            )
+            if eta != own:
+                panels = dict(
+                    (f"η = {eta:g}", sweep.summaries[eta]) if n == swept else (n, s)
+                    for n, s in panels.items()
+                )
+
+widgets.chart(lambda: scores.histograms(result, panels), "histograms", base, *panels)
+widgets.chart(lambda: scores.cdfs(result, panels), "cdfs", base, *panels)
+widgets.ungrouped(result)
+widgets.remarks(result, [name for name in scored if name in panels])

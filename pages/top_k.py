@@ -1,0 +1,71 @@
+from functools import partial
+
+import streamlit as st
+
+from fairrec import charts
+from fairrec.audit.result import Result
+from fairrec.charts import groups, tables, topk
+from fairrec.metrics import METRICS
+from fairrec.ui import session, widgets
+
+
+def pooled(result: Result) -> None:
+    st.caption(
+        "All held-out user–item pairs are ranked together, and k counts pairs from the top, as in "
+        "Figures 4 and 5 of Kamishima and Akaho. It is not the length of anyone's list."
+    )
+    if not charts.scored(result):
+        st.info("This view needs scores. Add a model, or upload your system's scores.")
+        return
+    labels = session.remembered(lambda: list(result.curves["group"].unique()), "scored groups")
+    default = session.remembered(lambda: topk.default_group(result), "default group")
+    group = widgets.view("Group", labels, "group", default, width=240)
+    widgets.chart(partial(topk.share, result, group), "share", group)
+    drawings = [partial(draw, result, group) for draw in (topk.mutual_information, topk.cvs)]
+    widgets.grid(drawings, 2, "top k", group)
+    st.caption("MI and CVS shrink toward 0 at small k whatever the bias. The share above does not.")
+
+
+def own_lists(result: Result) -> None:
+    st.caption(
+        f"Each user gets her best {result.spec.evaluation.list_size} items. Bars are 95% intervals."
+    )
+    if result.level == "item":
+        widgets.grid(
+            [partial(groups.exposure, result), partial(groups.amplification, result)], 1, "lists"
+        )
+    elif result.level == "user":
+        measured = set(result.metrics["metric"])
+        options = [
+            name for name in ("ndcg", "precision", "recall", "popularity") if name in measured
+        ]
+        if "ndcg" not in options:
+            st.info(f"Accuracy by group {tables.NEEDS_HELDOUT}.")
+        if not options:
+            return
+        metric = widgets.view(
+            "Metric", options, "metric", format_func=lambda m: METRICS[m].label, width=240
+        )
+        both = (metric, f"{metric}_equal_activity")
+        widgets.grid([partial(groups.quality, result, name) for name in both], 2, "quality", metric)
+        shown = [name + end for name in both for end in ("", "_gap", "_ratio")]
+        widgets.table(session.remembered(lambda: tables.by_group(result, shown), "gaps", metric))
+        st.caption("A gap or ratio compares the group with everyone else.")
+    else:
+        st.info("A list has no group when the attribute belongs to single ratings.")
+        return
+    widgets.table(
+        session.remembered(lambda: tables.by_group(result, tables.group_metrics(result)), "groups")
+    )
+
+
+result = session.result()
+if result.level is None:
+    st.info("Choose an attribute on the Data page, to compare groups.")
+    st.stop()
+
+views = [("Among all pairs", pooled), ("In users' own lists", own_lists)]
+in_order = views if charts.scored(result) else reversed(views)
+widgets.views({title: partial(draw, result) for title, draw in in_order}, "top")
+widgets.ungrouped(result)
+widgets.remarks(result, [name for name, system in result.spec.systems.items() if system.steps])

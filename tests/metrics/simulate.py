@@ -1,0 +1,86 @@
+"""Synthetic populations whose true values are known, for checking intervals and false alarms."""
+
+import numpy as np
+
+from fairrec.data.groups import Groups
+from fairrec.metrics import measure
+from fairrec.metrics.evidence import Backdrop, Evidence, Scores
+from fairrec.metrics.intervals import Resampler
+from fairrec.sparse import Rows
+
+ITEMS, SIZE, LIKED = 1500, 8, 6
+
+
+class World:
+    """Fixed items, and a supply of users. Each user's rows share a taste and a rating habit."""
+
+    def __init__(self, level, groups, bias, seed=0):
+        rng = np.random.default_rng(seed)
+        self.level, self.groups, self.bias = level, groups, bias
+        self.item_group = rng.integers(groups, size=ITEMS).astype(np.int16)
+        self.quality = rng.normal(0, 0.5, ITEMS)
+        fame = (rng.permutation(ITEMS) + 3.0) ** -1.2
+        self.popularity = fame / fame.max()
+        self.tastes = np.cumsum([fame * rng.lognormal(0, 0.7, ITEMS) for _ in range(5)], axis=1)
+        self.tastes /= self.tastes[:, -1:]
+
+    def picks(self, rng, taste, count):
+        """`count` distinct items for each user."""
+        drawn = np.empty((len(taste), 8 * count), np.int32)
+        for kind, cdf in enumerate(self.tastes):
+            drawn[taste == kind] = np.searchsorted(cdf, rng.random(drawn[taste == kind].shape))
+        order = np.argsort(drawn, axis=1, kind="stable")
+        repeat = np.zeros(drawn.shape, bool)
+        again = np.diff(np.take_along_axis(drawn, order, 1), axis=1) == 0
+        np.put_along_axis(repeat, order[:, 1:], again, 1)
+        return np.take_along_axis(drawn, np.argsort(repeat, axis=1, kind="stable")[:, :count], 1)
+
+    def evidence(self, users, seed, resamples=400):
+        rng = np.random.default_rng([1, seed])
+        own = rng.integers(self.groups, size=users).astype(np.int16)
+        taste, rows = rng.integers(5, size=users), rng.integers(3, 40, users)
+        user = np.repeat(np.arange(users, dtype=np.int32), rows)
+        item = rng.integers(ITEMS, size=len(user), dtype=np.int32)
+        by_rating = (own[user] + self.item_group[item]) % self.groups
+        codes = {"user": own, "item": self.item_group, "rating": by_rating}[self.level]
+        group = {"user": own[user], "item": self.item_group[item], "rating": by_rating}[self.level]
+        score = rng.normal(0, 0.6, users)[user] + self.quality[item] + rng.normal(0, 0.6, len(user))
+        score += self.bias * (group == 0)
+        relevant = score + rng.logistic(size=len(user)) > 0
+        scores = Scores.of(user, item, group, relevant, score)
+
+        lists = self.picks(rng, taste, SIZE)
+        misread = (own == 0) & (rng.random(users) < self.bias) & (self.level == "user")
+        liked = np.sort(self.picks(rng, (taste + misread) % 5, LIKED), axis=1)
+        truth = Rows(np.arange(users + 1) * LIKED, liked.ravel())
+        groups = Groups("g", self.level, tuple(f"g{g}" for g in range(self.groups)), codes)
+        activity = rows + rng.poisson(20 * self.bias * (own == 0))
+        backdrop = Backdrop(groups, ITEMS, truth, self.popularity, activity, None)
+        return Evidence([lists], [backdrop], scores, scores, Resampler(users, resamples, seed))
+
+
+def estimates(evidence):
+    return {(m.metric, m.group): m.estimate for m in measure(evidence)}
+
+
+def coverage(world, users, runs):
+    """How often each interval holds the true value.
+
+    The truth is the value in a huge sample. Metrics of a whole set of lists depend on the number
+    of users, so their truth is the mean over the runs.
+    """
+    found = [estimates(world.evidence(users, seed)) for seed in range(runs)]
+    truth = {k: e.value for k, e in estimates(world.evidence(150_000, 10**6, 0)).items()}
+    for metric in ("coverage", "gini", "entropy", "herfindahl"):
+        truth[metric, ""] = np.mean([run[metric, ""].value for run in found])
+    if not world.bias and world.level == "user":  # all distances are then exactly 0
+        alike = {"ks": 0, "mi": 0, "cdf_area": 0, "gap": 0, "ratio": 1}
+        for metric, group in truth:
+            truth[metric, group] = alike.get(
+                metric, alike.get(metric.split("_")[-1], truth[metric, group])
+            )
+    return {
+        key: np.mean([run[key].low <= value <= run[key].high for run in found if key in run])
+        for key, value in truth.items()
+        if np.isfinite(found[0][key].low)
+    }
