@@ -7,9 +7,10 @@ if TYPE_CHECKING:
     from fairrec.api import Audit, run_audit, run_spec
     from fairrec.base import InputError
     from fairrec.data.demo import demo_frames
+    from fairrec.quick import list_metrics
 
-__all__ = ["Audit", "InputError", "demo_frames", "run_audit", "run_spec"]
-_HOMES = {"InputError": "base", "demo_frames": "data.demo"}
+__all__ = ["Audit", "InputError", "demo_frames", "list_metrics", "run_audit", "run_spec"]
+_HOMES = {"InputError": "base", "demo_frames": "data.demo", "list_metrics": "quick"}
 
 
 def __getattr__(name: str) -> Any:

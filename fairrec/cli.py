@@ -1,5 +1,6 @@
 """The command line. Exit status: 0 done, 1 a limit is broken, 2 bad input, 3 a fault of ours."""
 
+import gc
 import json
 import sys
 import traceback
@@ -147,8 +148,12 @@ def _summarise(done: "Audit", out: Path) -> None:
 
 
 def main() -> None:
+    # Importing pandas and numba makes a million objects and no garbage: collecting is wasted time.
+    gc.set_threshold(200_000)
     try:
         app()
     except Exception:  # Python would exit with 1, which a release gate reads as a broken limit.
         traceback.print_exc()
         sys.exit(3)
+    finally:
+        gc.freeze()

@@ -29,7 +29,7 @@ class LogisticPMF(ClassifierMixin, BaseEstimator):
         self,
         factors: int = 5,
         regularization: float | Literal["auto"] = "auto",
-        sweeps: int = 16,
+        sweeps: int = 12,
         random_state: int = 0,
         n_jobs: int = 1,
     ) -> None:
@@ -52,13 +52,18 @@ class LogisticPMF(ClassifierMixin, BaseEstimator):
         labels = tuple(map(str, self.ids_[2])) if len(codes) > 2 else ()
         groups = Groups("group", "rating", labels, rows.group)
         training = Training(
-            rows.at(bucket(rows.user, users).members), users, items, groups, seed=self.random_state
+            rows.at(bucket(rows.user, users).members),
+            users,
+            items,
+            groups,
+            seed=self.random_state,
+            threads=self.n_jobs,
         )
 
         settings = {k: v for k, v in self.get_params().items() if k in self._settings.model_fields}
         model = parse(self._settings, settings).tuned(training)
         self.regularization_ = model.regularization
-        self.scorer_ = model.fit(training, threads=self.n_jobs)
+        self.scorer_ = model.fit(training)
         return self
 
     def decision_function(self, X: Any) -> Floats:
@@ -96,7 +101,7 @@ class IndependentPMF(LogisticPMF):
         regularization: float | Literal["auto"] = "auto",
         eta: float = 10.0,
         term: Literal["mean", "normal"] = "mean",
-        sweeps: int = 16,
+        sweeps: int = 12,
         random_state: int = 0,
         n_jobs: int = 1,
     ) -> None:

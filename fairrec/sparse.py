@@ -21,24 +21,33 @@ class Rows(NamedTuple):
     def find(self, row: Ints, member: Ints) -> Ints:
         """The position of each (row, member) in `members`, or -1. Each row must be sorted."""
         found = np.empty(len(row), dtype=np.int64)
-        _find(self.start, self.members, row.astype(np.int32), member.astype(np.int32), found)
+        _find(
+            self.start,
+            self.members,
+            *(a.astype(np.int32, copy=False) for a in (row, member)),
+            found,
+        )
         return found
 
 
-def bucket(keys: Ints, count: int) -> Rows:
-    """Row k holds the positions where `keys` is k, in order: a counting sort."""
-    start = np.zeros(count + 1, dtype=np.int64)
-    np.cumsum(np.bincount(keys, minlength=count), out=start[1:])
-    members = np.empty(len(keys), dtype=np.int32)
-    _fill(keys.astype(np.int32, copy=False), start[:-1].copy(), members)
-    return Rows(start, members)
+def bucket(keys: Ints, count: int, values: Ints | None = None) -> Rows:
+    """A stable counting sort: row k holds the `values` (or else the positions) whose key is k."""
+    start, members = np.zeros(count + 2, dtype=np.int64), np.empty(len(keys), dtype=np.int32)
+    values = np.arange(len(keys), dtype=np.int32) if values is None else values
+    _fill(keys.astype(np.int32, copy=False), values.astype(np.int32, copy=False), start, members)
+    return Rows(start[:-1], members)
 
 
 @kernel()
-def _fill(keys: Ints, cursor: Ints, members: Ints) -> None:
-    for position in range(len(keys)):
-        members[cursor[keys[position]]] = position
-        cursor[keys[position]] += 1
+def _fill(keys: Ints, values: Ints, start: Ints, members: Ints) -> None:
+    for key in keys:
+        start[np.uint32(key + 2)] += 1
+    for n in range(2, len(start)):
+        start[n] += start[n - 1]
+    for n in range(len(keys)):  # each row's cursor ends up as the next row's start
+        row = np.uint32(keys[n] + 1)
+        members[np.uint64(start[row])] = values[n]
+        start[row] += 1
 
 
 @kernel()

@@ -76,7 +76,7 @@ class Auditor:
             del outcomes[name]
 
         with blas().limit(limits=1):
-            spread(summarise, list(missing), self._scheduler.threads)
+            spread(summarise, list(missing), self._scheduler.side_by_side)
         return {name: self._summaries[key] for name, key in keys.items()}
 
     def outcomes(

@@ -58,18 +58,20 @@ class Done(NamedTuple):
 class Bench:
     """One fold, on which systems are built and tried."""
 
-    def __init__(self, study: Study, fold: int, progress: Progress = silent) -> None:
+    def __init__(
+        self, study: Study, fold: int, progress: Progress = silent, threads: int = 1
+    ) -> None:
         self.study, self.size, self.progress = study, study.evaluation.list_size, progress
-        self.training, self.heldout = study.fold(fold)
+        self.training, self.heldout = study.fold(fold, threads)
         self.fitted: dict[Model, Fitted] = {}
         self._uploads: dict[tuple[str | None, str | None], Uploaded] = {}
 
-    def fit(self, models: Sequence[Model], threads: int = 1) -> dict[Model, Fitted]:
+    def fit(self, models: Sequence[Model]) -> dict[Model, Fitted]:
         """Fit those of some kin that are not fitted yet."""
         missing = [model for model in dict.fromkeys(models) if model not in self.fitted]
         if not missing:
             return {}
-        fits = missing[0].fit_all(missing, self.training, self.progress, threads)
+        fits = missing[0].fit_all(missing, self.training, self.progress)
         new = dict(zip(missing, fits, strict=True))
         self.fitted |= new
         return new
@@ -187,10 +189,10 @@ def blaming(name: str) -> Iterator[None]:
 
 
 def run_job(study: Study, job: Job, threads: int = 1, progress: Progress = silent) -> Done:
-    bench = Bench(study, job.fold, lambda share: progress(share / 2))
+    bench = Bench(study, job.fold, lambda share: progress(share / 2), threads)
     bench.fitted |= job.fitted
     with blaming(next(iter(job.systems))):
-        new = bench.fit([s.model for s in job.systems.values() if s.model], threads)
+        new = bench.fit([s.model for s in job.systems.values() if s.model])
     outcomes = {}
     for name, system in job.systems.items():
         with blaming(name):

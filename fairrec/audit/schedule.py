@@ -7,6 +7,7 @@ from typing import Any
 
 import joblib
 
+from fairrec.audit.memory import side_by_side
 from fairrec.audit.outcomes import Done, Job, run_job
 from fairrec.audit.study import Study
 from fairrec.base import InputError
@@ -21,7 +22,7 @@ class Scheduler:
 
     def __init__(self, study: Study, address: str | None = None) -> None:
         self.study, self.address = study, address
-        self.threads = joblib.cpu_count()
+        self.side_by_side = side_by_side(study.dataset)
         self._resources = ExitStack()
         self._cluster: Any = None
 
@@ -44,8 +45,9 @@ class Scheduler:
             settings = {"backend": self._connect(), "n_jobs": -1, "pre_dispatch": "all"}
             tasks = [task(self.study, job) for job in jobs]
         else:
-            settings = {"backend": "threading", "n_jobs": min(self.threads, len(jobs))}
-            spare = max(self.threads // len(jobs), 1)
+            at_once = min(self.side_by_side, len(jobs))
+            settings = {"backend": "threading", "n_jobs": at_once}
+            spare = joblib.cpu_count() // at_once
             tasks = [task(self.study, job, spare, partial(report, n)) for n, job in enumerate(jobs)]
         parallel = joblib.Parallel(**settings, batch_size=1, return_as="generator_unordered")
         with blas().limit(limits=1):

@@ -105,7 +105,7 @@ class Study:
     def _row_groups(self) -> Ints:
         return self.groups.of_rows(self.dataset)
 
-    def fold(self, fold: int) -> Fold:
+    def fold(self, fold: int, threads: int = 1) -> Fold:
         data, rows, held = self.dataset, self.rows(fold), self.is_heldout(fold)
         shape = (
             (len(data.user_ids), len(data.item_ids))
@@ -118,6 +118,7 @@ class Study:
             self.fold_groups(fold),
             implicit=data.feedback == "implicit",
             seed=self.evaluation.seed,
+            threads=threads,
             outside=shape[1] - data.n_items,
         )
         return Fold(training, self.heldout(fold))

@@ -59,6 +59,8 @@ class Training:
     groups: Groups
     implicit: bool = False
     seed: int = 0
+    threads: int = 1
+    """How many threads a model or step may use. No result depends on it."""
     outside: int = 0
     """How many of the last items are outside the catalogue. Only uploaded systems have any."""
 

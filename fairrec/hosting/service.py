@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-import joblib
 import psutil
 
 from fairrec.audit import explore, memory
@@ -181,11 +180,11 @@ class Service:
         try:
             job.report("Reading", 0)
             with self._auditor(visit, job.report, self.config.scheduler) as auditor:
-                study, threads = auditor.study, joblib.cpu_count()
+                study = auditor.study
                 groups = len(study.groups.labels)
                 self.queue.reserve(
                     job,
-                    memory.estimate(auditor.spec, study.dataset, groups, threads, task.variants),
+                    memory.estimate(auditor.spec, study.dataset, groups, task.variants),
                 )
                 owner = task.run(auditor, guest=False)
                 alike = task.kind != "result" and not study.sizes["small"].any()

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fairrec.base import Floats, Ints
+from fairrec.base import Flags, Floats, Ints
+from fairrec.compute import kernel
 from fairrec.metrics.evidence import Evidence, Measure, Metric, Scores
 from fairrec.metrics.gaps import by_group, contrasts, per_user, variants
 from fairrec.metrics.intervals import Estimate, Resampler
@@ -65,19 +66,32 @@ def auc(scores: Scores, resampler: Resampler) -> Estimate:
     relevant = scores.relevant
     if relevant is None or relevant.all() or not relevant.any():
         return Estimate(np.nan)
-    edges = np.flatnonzero(np.r_[True, scores.score[1:] != scores.score[:-1], True])
-    good = np.r_[0, relevant.cumsum()][edges]
-    bad = edges - good
-    run = np.diff(edges)
-    beaten = np.repeat((bad[1:] + bad[:-1]) / (2 * bad[-1]), run)
-    value = float(beaten @ relevant / good[-1])
-    if not resampler.count:
-        return Estimate(value)
-    beaten_by = np.repeat(1 - (good[1:] + good[:-1]) / (2 * good[-1]), run)
-    pull = np.where(relevant, (beaten - value) / good[-1], (beaten_by - value) / bad[-1])
-    rows = np.bincount(scores.user)
-    users = len(scores) ** 2 / np.square(rows).sum()
-    return resampler.linear(value, np.bincount(scores.user, pull), users).within(0, 1)
+    good = np.count_nonzero(relevant)
+    sums = np.zeros((resampler.units, 2, 2))
+    _contests(scores.score.astype(np.float64), relevant, scores.user, good, sums)
+    wins, rows = sums[..., 0], sums[..., 1]
+    value = float(wins[:, 1].sum() / good)
+    influence = (wins - value * rows) @ (1 / rows.sum(axis=0))
+    users = len(scores) ** 2 / np.square(rows.sum(axis=1)).sum()
+    return resampler.linear(value, influence, users).within(0, 1)
+
+
+@kernel()
+def _contests(score: Floats, relevant: Flags, user: Ints, good: int, sums: Floats) -> None:
+    """By user and label: her pairs' shares of contests that the relevant side wins, and count."""
+    first, good_below = 0, 0
+    per_good, per_bad, share = 1 / good, 1 / (len(score) - good), np.empty(2)
+    while first < len(score):
+        last, good_here = first + 1, int(relevant[first])
+        while last < len(score) and score[last] == score[first]:
+            good_here += relevant[last]
+            last += 1
+        good_under = good_below + good_here / 2
+        share[0], share[1] = 1 - good_under * per_good, ((first + last) / 2 - good_under) * per_bad
+        for n in range(first, last):
+            sums[user[n], int(relevant[n]), 0] += share[int(relevant[n])]
+            sums[user[n], int(relevant[n]), 1] += 1
+        first, good_below = last, good_below + good_here
 
 
 def measure(evidence: Evidence) -> Iterator[Measure]:

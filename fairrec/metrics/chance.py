@@ -54,9 +54,9 @@ class Dealer:
     def totals(self, columns: np.ndarray) -> Floats:
         """Deals × groups × columns: sums over the units that each deal puts in each group."""
         labelled = np.ascontiguousarray(columns[self.groups.codes >= 0], dtype=np.float32)
-        totals = np.zeros((1 + self.count, len(self.groups.labels), columns.shape[1]))
+        totals = np.zeros((1 + self.count, len(self.groups.labels), columns.shape[1]), np.float32)
         _deal(self.deals, labelled, totals)
-        return totals
+        return totals.astype(np.float64)
 
 
 @vectorised()

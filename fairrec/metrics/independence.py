@@ -12,16 +12,16 @@ from fairrec.metrics.evidence import Comparison, Evidence, Measure, Metric
 from fairrec.metrics.gaps import contrasts, extremes
 from fairrec.metrics.intervals import Estimate, Resampler, distance, largest, widest_range
 
-BINS = 40
+BINS = 64
 """Resampling sees the CDFs at this many quantiles of the pooled scores."""
 
-TOP = 0.1
+TOP = 0.125
 
 _MEAN = Metric("mean_score", "Mean score", None, "The mean score of a group's judged pairs.")
 METRICS = (
     Metric("ks", "KS", "lower", "The widest gap between two groups' score CDFs.", headline=True),
     Metric("cdf_area", "CDF area", "lower", "The largest area between two groups' score CDFs."),
-    Metric("mi", "MI", "lower", "Nats shared by group and being in the top tenth.", digits=5),
+    Metric("mi", "MI", "lower", "Nats shared by group and being in the top eighth.", digits=5),
     _MEAN,
     contrasts(_MEAN)[0],  # scores have no natural zero, and so no ratio
     Metric("ratings", "Ratings", None, "The number of a group's judged pairs.", digits=0),

@@ -27,7 +27,7 @@ class ALS(Model):
     alpha: float = Field(2, gt=0, le=1000, description="Weight of a relevant pair against the rest")
     iterations: int = Field(10, ge=1, le=200, description="Passes over users and items")
 
-    def fit(self, training: Training, progress: Progress = silent, threads: int = 1) -> Factors:
+    def fit(self, training: Training, progress: Progress = silent) -> Factors:
         # Imported here: they cost a third of a second that most audits need not pay.
         from implicit.cpu.als import AlternatingLeastSquares
         from scipy.sparse import csr_matrix
@@ -40,7 +40,7 @@ class ALS(Model):
         settings = self.tuned(training).model_dump(exclude={"model"})
         with blas().limit(limits=1):
             als = AlternatingLeastSquares(
-                **settings, num_threads=threads, random_state=training.seed
+                **settings, num_threads=training.threads, random_state=training.seed
             )
             als.fit(matrix, False, lambda done, *_: progress((done + 1) / self.iterations))
         return Factors(als.user_factors, als.item_factors)

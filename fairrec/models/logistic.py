@@ -15,7 +15,7 @@ from fairrec.models.terms import TERMS
 from fairrec.models.tuning import climb
 
 NEGATIVES_PER_ROW = 4
-TUNING_SWEEPS = 8
+TUNING_SWEEPS = 7
 
 
 @dataclass(frozen=True)
@@ -80,15 +80,13 @@ class LogisticPMF(Model):
     regularization: Annotated[float, Field(gt=0)] | Literal["auto"] = Field(
         "auto", description="λ. Chosen on a validation part of the training rows if left empty"
     )
-    sweeps: int = Field(16, ge=1, le=2000, description="Passes over users and items")
+    sweeps: int = Field(12, ge=1, le=2000, description="Passes over users and items")
     negatives: Literal["uniform", "popularity"] = Field(
         "uniform", description="How unseen items are sampled when feedback is implicit"
     )
 
-    def fit(
-        self, training: Training, progress: Progress = silent, threads: int = 1
-    ) -> LogisticScorer:
-        solver = Solver(self._labelled(training), _shape(training), threads=threads)
+    def fit(self, training: Training, progress: Progress = silent) -> LogisticScorer:
+        solver = Solver(self._labelled(training), _shape(training), threads=training.threads)
         ridge = solver.ridge(self._lambda(training), self.factors)
         fitted = solver.fit(self.factors, ridge, self.sweeps, training.seed, progress)
         return LogisticScorer.of(fitted, np.ones(1))
@@ -98,7 +96,9 @@ class LogisticPMF(Model):
             return self
         _require_both_labels(training)
         smaller, validation = training.rehearsal
-        solver = Solver(self._labelled(smaller, check=False), _shape(training))
+        solver = Solver(
+            self._labelled(smaller, check=False), _shape(training), threads=training.threads
+        )
         validation = self._with_negatives(training, validation)
         sign = np.where(validation.relevant, -1, 1)
 
@@ -150,17 +150,14 @@ class IndependentPMF(LogisticPMF):
         "mean", description="Match the groups' mean scores, or their means and variances"
     )
 
-    def fit(
-        self, training: Training, progress: Progress = silent, threads: int = 1
-    ) -> LogisticScorer:
-        return next(self.fit_path(training, [self.eta], progress, threads))
+    def fit(self, training: Training, progress: Progress = silent) -> LogisticScorer:
+        return next(self.fit_path(training, [self.eta], progress))
 
     def fit_path(
         self,
         training: Training,
         etas: Sequence[float],
         progress: Progress = silent,
-        threads: int = 1,
     ) -> Iterator[LogisticScorer]:
         """A fit for each η. They share all sweeps but the last few, and equal separate fits."""
         compared = len(training.groups.labels)
@@ -176,7 +173,7 @@ class IndependentPMF(LogisticPMF):
             sets=sets,
             compared=compared,
             positives_only=training.implicit,
-            threads=threads,
+            threads=training.threads,
         )
         share = np.bincount(rows.group, minlength=sets) / len(rows)
         ridge = solver.ridge(self._lambda(training), self.factors)
@@ -190,12 +187,10 @@ class IndependentPMF(LogisticPMF):
 
     @classmethod
     def fit_all(
-        cls, models: Sequence[Self], training: Training, progress: Progress, threads: int
+        cls, models: Sequence[Self], training: Training, progress: Progress
     ) -> Iterator[Fitted]:
         tuned, etas = models[0].tuned(training), [model.eta for model in models]
-        for eta, scorer in zip(
-            etas, tuned.fit_path(training, etas, progress, threads), strict=True
-        ):
+        for eta, scorer in zip(etas, tuned.fit_path(training, etas, progress), strict=True):
             yield Fitted(tuned.model_copy(update={"eta": eta}), scorer)
 
     def baseline(self) -> LogisticPMF:

@@ -35,8 +35,7 @@ def _sigmoid(z: np.float32) -> np.float32:
 def newton_systems(
     entities: Ints,
     start: Ints,
-    other: Ints,
-    label: Ints,
+    members: Ints,
     own: Floats,
     fixed: Floats,
     offset: float,
@@ -49,6 +48,7 @@ def newton_systems(
 ) -> None:
     """Solve for the entities' next steps while the other side stays `fixed`.
 
+    A row's member is twice its entity on the other side, plus its label.
     Column 0 of `own` and `fixed` is the bias. `steps[0, e]` is the Newton step for the loss plus
     `prices` on Σ score and Σ score², and `steps[m, e]` is how that step answers a unit rise in the
     price of Σ score^m. `response[m - 1]` gains that sum itself in column 0, and its change along
@@ -73,11 +73,11 @@ def newton_systems(
             size = min(TILE, start[e + 1] - first)
             padded = u64((size + LANES - 1) // LANES * LANES)
             for j in range(u64(size)):
-                row = u64(other[u64(first) + j])
+                row = u64(members[u64(first) + j] >> 1)
                 for a in range(d):
                     x[a, j] = fixed[row, a]
             for j in range(u64(size)):
-                y[j] = label[u64(first) + j]
+                y[j] = f32(np.int32(members[u64(first) + j] & 1))
             base = f32(offset) + own[e, 0]
             for j in range(padded):
                 z[j] = base + x[0, j]

@@ -15,6 +15,6 @@ class Popular(Model):
 
     model: Literal["popular"] = "popular"
 
-    def fit(self, training: Training, progress: Progress = silent, threads: int = 1) -> Factors:
+    def fit(self, training: Training, progress: Progress = silent) -> Factors:
         counts = np.bincount(training.liked.members, minlength=training.n_items)
         return Factors(np.ones((training.n_users, 1), np.float32), counts[:, None].astype("f4"))

@@ -39,10 +39,10 @@ class Scorer(ABC):
     def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
         """The users' eligible items: the best that `keep` asks for, or all of them."""
 
-    def top(self, training: Training, keep: Keep, threads: int = 1) -> Candidates:
+    def top(self, training: Training, keep: Keep) -> Candidates:
         """Every user's best items."""
         runs = list(blocks(training.n_users, self.width(training)))
-        parts = spread(lambda users: self.candidates(training, users, keep), runs, threads)
+        parts = spread(lambda users: self.candidates(training, users, keep), runs, training.threads)
         return Candidates(np.vstack([p.items for p in parts]), np.vstack([p.scores for p in parts]))
 
     def lists(self, training: Training, size: int) -> Ints:
@@ -70,7 +70,7 @@ class Model(Settings, ABC):
     model: str
 
     @abstractmethod
-    def fit(self, training: Training, progress: Progress = silent, threads: int = 1) -> Scorer: ...
+    def fit(self, training: Training, progress: Progress = silent) -> Scorer: ...
 
     def tuned(self, training: Training) -> "Model":
         """These settings with each "auto" chosen on a validation part of the training rows."""
@@ -82,11 +82,11 @@ class Model(Settings, ABC):
 
     @classmethod
     def fit_all(
-        cls, models: Sequence[Self], training: Training, progress: Progress, threads: int
+        cls, models: Sequence[Self], training: Training, progress: Progress
     ) -> Iterator["Fitted"]:
         for model in models:
             tuned = model.tuned(training)
-            yield Fitted(tuned, tuned.fit(training, progress, threads))
+            yield Fitted(tuned, tuned.fit(training, progress))
 
     def baseline(self) -> "Model":
         """The model that this one is a remedy for; itself if there is none."""

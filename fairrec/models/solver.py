@@ -21,9 +21,9 @@ from fairrec.data.training import Pairs
 from fairrec.models.newton import MAX_MOVE, newton_systems
 from fairrec.models.scorer import Progress, silent
 from fairrec.models.terms import Term
-from fairrec.sparse import bucket
+from fairrec.sparse import Rows, bucket
 
-OVERSHOOT = 1.4
+OVERSHOOT = 1.5
 """Alternating steps zigzag; going past each one's own optimum halves the sweeps needed."""
 
 ROWS_PER_JOB = 200_000
@@ -44,23 +44,26 @@ class Parameters:
 class _Side(NamedTuple):
     """The rows, gathered by user or by item."""
 
-    start: Ints
-    other: Ints
-    label: Ints
+    rows: Rows
+    """Each member is twice the other side's entity, plus 1 if the row is relevant."""
     active: Sequence[Ints]
     """For each set, the entities that have a row."""
     jobs: Sequence[tuple[int, Ints]]
 
 
 def _side(own: Ints, other: Ints, label: Ints, size: int, sets: int) -> _Side:
-    rows = bucket(own, sets * size)
+    packed = other + other + label
+    if sets == 1 and (own[1:] >= own[:-1]).all():
+        rows = Rows(np.searchsorted(own, np.arange(size + 1, dtype=np.int32)), packed)
+    else:
+        rows = bucket(own, sets * size, packed)
     active = [np.flatnonzero(n) + s * size for s, n in enumerate(rows.sizes.reshape(sets, size))]
     jobs = [
         (s, run)
         for s, entities in enumerate(active)
         for run in np.split(entities, np.flatnonzero(np.diff(rows.start[entities] // ROWS_PER_JOB)))
     ]
-    return _Side(rows.start, other.take(rows.members), label.take(rows.members), active, jobs)
+    return _Side(rows, active, jobs)
 
 
 class Solver:
@@ -82,11 +85,11 @@ class Solver:
     ) -> None:
         self.shape, self.sets, self.threads, self.size = shape, sets, threads, len(rows)
         self.counted_from = int(positives_only)
-        user, item = rows.user.astype(np.int32), rows.item.astype(np.int32)
+        user, item = rows.user, rows.item
         self.counts = np.zeros(0, dtype=np.int64)
         if sets > 1:
-            user += rows.group * np.int32(shape[0])
-            item += rows.group * np.int32(shape[1])
+            user = user + rows.group * np.int32(shape[0])
+            item = item + rows.group * np.int32(shape[1])
             counted = rows.group[rows.relevant] if positives_only else rows.group
             self.counts = np.bincount(counted, minlength=sets)[:compared]
         label = rows.relevant.view(np.int8)
@@ -137,14 +140,14 @@ class Solver:
         self, state: Parameters, side: int, ridge: float, prices: Floats, moments: int
     ) -> tuple[Floats, Floats]:
         own, fixed = (state.items, state.users) if side else (state.users, state.items)
-        start, other, label, _, jobs = self.sides[side]
+        rows, _, jobs = self.sides[side]
         steps = np.zeros((1 + moments, *own.shape), np.float32)
 
         def solve(job: tuple[int, Ints]) -> Floats:
             s, entities = job
             response = np.zeros((self.sets, 2, 4))
             newton_systems(
-                *(entities, start, other, label, own, fixed, state.mu[s], float(ridge)),
+                *(entities, *rows, own, fixed, state.mu[s], float(ridge)),
                 *(self.counted_from, prices[s], steps, response[s], (0,) * own.shape[1]),
             )
             return response

@@ -46,11 +46,10 @@ class P3alpha(Model):
     alpha: float = Field(1, ge=0, le=4, description="α, the power on each transition")
     neighbours: int = Field(200, ge=1, le=5000, description="Similar items kept for each item")
 
-    def fit(self, training: Training, progress: Progress = silent, threads: int = 1) -> Similarity:
+    def fit(self, training: Training, progress: Progress = silent) -> Similarity:
         liked, n_items = training.liked, training.n_items
         user = np.repeat(np.arange(training.n_users, dtype=np.int32), liked.sizes)
-        by_item = bucket(liked.members, n_items)
-        fans = Rows(by_item.start, user[by_item.members])
+        fans = bucket(liked.members, n_items, user)
         # The item → user step scales a whole row, which the normalisation below undoes.
         onward = np.maximum(liked.sizes, 1)[user] ** -self.alpha
         onward *= self._discount(np.maximum(fans.sizes, 1))[liked.members]
@@ -62,15 +61,13 @@ class P3alpha(Model):
             progress(items.stop / n_items)
             return block
 
-        source, target, weight = self._strongest(walk, training, threads)
+        source, target, weight = self._strongest(walk, training)
         weight /= np.bincount(source, weight, n_items)[source].astype(np.float32)
 
         columns = _matrix(target, source, weight, n_items)
         each = Rows(np.arange(n_items + 1), np.arange(n_items, dtype=np.int32))
         target, source, weight = self._strongest(
-            lambda items: _product(each, items, columns.rows, columns.weights, n_items),
-            training,
-            threads,
+            lambda items: _product(each, items, columns.rows, columns.weights, n_items), training
         )
         return _matrix(source, target, weight, n_items)
 
@@ -81,7 +78,7 @@ class P3alpha(Model):
         return np.ones(len(popularity))
 
     def _strongest(
-        self, dense: Callable[[slice], Floats], training: Training, threads: int
+        self, dense: Callable[[slice], Floats], training: Training
     ) -> tuple[Ints, Ints, Floats]:
         """The row, column and value of each row's largest positive entries."""
         n_items = training.n_items
@@ -94,7 +91,7 @@ class P3alpha(Model):
             rows = np.repeat(everything[0, run], kept.sum(axis=1))
             return rows, best.items[kept], best.scores[kept]
 
-        parts = spread(cut, list(blocks(n_items, n_items)), threads)
+        parts = spread(cut, list(blocks(n_items, n_items)), training.threads)
         row, column, value = map(np.concatenate, zip(*parts, strict=True))
         return row, column, value
 

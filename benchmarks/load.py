@@ -1,0 +1,143 @@
+"""Twenty visitors browse MovieLens 1M audits on loopback, with and without two others training.
+
+Visitors speak Streamlit's own protocol, since twenty browsers would measure the browsers.
+Each phase ends after `SECONDS`, and no visitor asks for more than `MAX_PAGES` pages.
+"""
+
+import asyncio
+import random
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import psutil
+from streamlit.proto.BackMsg_pb2 import BackMsg
+from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
+from websockets.asyncio.client import ClientConnection, connect
+
+from benchmarks.common import table
+from fairrec.audit.spec import Spec, parse
+from fairrec.data.tables import read_table
+from fairrec.hosting import demo, web
+from fairrec.hosting.service import Service, Visit
+from fairrec.store.config import Config
+from tests.browser.driver import Server
+
+VISITORS, SECONDS, MAX_PAGES = 20, 30, 200
+PAGES = ("", "data", "models", "scores", "top_k", "diversity", "rerank", "share")
+
+
+def _connect(server: Server, visitor: str) -> connect:
+    url = f"ws://127.0.0.1:{server.port}/_stcore/stream"
+    cookie = {"Cookie": f"{web.COOKIE}={visitor}"}
+    return connect(
+        url, subprotocols=["streamlit"], additional_headers=cookie, max_size=None, proxy=None
+    )
+
+
+async def _page(socket: ClientConnection, visit: Visit, page: str) -> str | None:
+    """All that the page holds, or None while it shows progress. An error on it fails the run."""
+    request = BackMsg()
+    request.rerun_script.page_name = page
+    request.rerun_script.query_string = "{}={}".format(*next(iter(visit.address.items())))
+    await socket.send(request.SerializeToString())
+    content, waiting = b"", False
+    while True:
+        message = ForwardMsg.FromString(raw := await asyncio.wait_for(socket.recv(), 60))
+        content += raw
+        element = message.delta.new_element
+        kind = element.WhichOneof("type")
+        assert kind != "exception" and not (kind == "alert" and element.alert.format == 1), element
+        waiting |= kind == "progress"
+        if message.WhichOneof("type") == "script_finished" and message.script_finished == 0:
+            return None if waiting else content.decode(errors="ignore")
+
+
+async def _finish(server: Server, visit: Visit, pages: tuple[str, ...], until: float) -> None:
+    async with _connect(server, visit.visitor) as socket:
+        for page in pages:
+            while await _page(socket, visit, page) is None and time.monotonic() < until:
+                await asyncio.sleep(0.4)
+
+
+async def _browse(server: Server, visit: Visit, seed: int, until: float) -> list[float]:
+    rng, times = random.Random(seed), []
+    column = visit.spec.attribute[0].column
+    async with _connect(server, visit.visitor if seed < 2 else web.new_visitor()) as socket:
+        while time.monotonic() < until and len(times) < MAX_PAGES:
+            await asyncio.sleep(rng.uniform(0.5, 1.5))
+            start, page = time.perf_counter(), rng.choice(PAGES)
+            content = await _page(socket, visit, page)
+            times.append(time.perf_counter() - start)
+            assert content is not None, "a computed page showed progress"
+            assert page or f"grouped by {column}" in content, "another audit's data"
+            assert column == "year" or "1991 or later" not in content, "another audit's data"
+            assert seed < 2 or "One user" not in content, "a guest saw a user's list"
+    return times
+
+
+async def _train(server: Server, service: Service, visit: Visit, until: float) -> int:
+    """Train one audit after another, each with a new seed. Returns how many were started."""
+    for seed in range(1, MAX_PAGES):
+        await _finish(
+            server,
+            service.change(visit, visit.spec.replace(evaluation={"seed": seed})),
+            ("",),
+            until,
+        )
+        if time.monotonic() > until:
+            break
+    return seed
+
+
+async def _phases(server: Server, folder: Path) -> list[tuple[object, ...]]:
+    service, watched, peak = (
+        Service(Config(home=server.home)),
+        psutil.Process(server.process.pid),
+        [0],
+    )
+
+    async def watch() -> None:
+        while True:
+            peak[0] = max(peak[0], watched.memory_info().rss)
+            await asyncio.sleep(0.02)
+
+    def upload(attribute: dict[str, object]) -> Visit:
+        files = {"ratings": "ratings.dat", "users": "users.dat", "items": "movies.dat"}
+        spec = {"data": files, "attribute": attribute, "systems": Spec.from_toml(demo.SPEC).systems}
+        tables = {name: read_table(folder / name, name) for name in files.values()}
+        return service.create(web.new_visitor(), parse(Spec, spec), tables)
+
+    watcher = asyncio.create_task(watch())
+    await _finish(server, service.open({}, web.new_visitor()), PAGES, time.monotonic() + 120)
+    rows: list[tuple[object, ...]] = [("The demo alone, every page", "", "", "", peak[0] >> 20)]
+    audits = [upload({"column": "year", "cuts": [1990]}), upload({"column": "gender"})]
+    for visit in audits:
+        await _finish(server, visit, PAGES, time.monotonic() + 120)
+    for trainers in ([], [upload({"column": "year"}), upload({"column": "age"})]):
+        until = time.monotonic() + SECONDS
+        browsing = asyncio.gather(
+            *(_browse(server, audits[n % 2], n, until) for n in range(VISITORS))
+        )
+        started = await asyncio.gather(
+            *(_train(server, service, visit, until) for visit in trainers)
+        )
+        times = 1000 * np.concatenate(await browsing)
+        title = f"{VISITORS} browse" + f", two train {sum(started)} audits" * bool(trainers)
+        rows.append(
+            (title, len(times), *np.percentile(times, [50, 95]).round().astype(int), peak[0] >> 20)
+        )
+    watcher.cancel()
+    return rows
+
+
+def run(data: Path) -> None:
+    def rows() -> Iterator[tuple[object, ...]]:
+        with tempfile.TemporaryDirectory() as scratch, Server(Path(scratch) / "home") as server:
+            yield from asyncio.run(_phases(server, data / "ml-1m"))
+            assert "Traceback" not in server.log.read_text(), server.log.read_text()
+
+    header = ("Load", "Pages", "Median (ms)", "95th percentile (ms)", "Peak memory so far (MB)")
+    table("Many visitors", header, rows())

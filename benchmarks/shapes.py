@@ -1,0 +1,46 @@
+"""Synthetic data of awkward shapes and large sizes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+
+def generate(
+    folder: Path, users: int, items: int, ratings: int, groups: int = 2, huge_user: bool = False
+) -> dict[str, Any]:
+    """Write the three files, and return the spec's `data` and `attribute`."""
+    rng = np.random.default_rng(0)
+    activity = rng.lognormal(0, 1, users)
+    fame = (rng.permutation(items) + 20.0) ** -1.1
+    pairs = np.arange(items) if huge_user else np.empty(0, np.int64)
+    pairs = np.union1d(pairs, rng.integers(users, size=items) * items + np.arange(items))
+    while (missing := ratings - len(pairs)) > 0:
+        user = np.repeat(np.arange(users), rng.multinomial(missing, activity / activity.sum()))
+        pairs = np.sort(
+            np.r_[pairs, user * items + rng.choice(items, missing, p=fame / fame.sum())]
+        )
+        pairs = pairs[np.r_[True, pairs[1:] != pairs[:-1]]]
+    user, item = np.divmod(pairs, items)
+
+    liking = rng.normal(0, 0.6, users)[user] + rng.normal(0, 0.8, items)[item]
+    for _ in range(3):
+        liking += 0.5 * rng.normal(size=users)[user] * rng.normal(size=items)[item]
+    stars = 1 + np.digitize(liking + rng.logistic(size=len(user)), [-3, -1.5, 0, 2])
+    tables = {
+        "ratings": {"user": user, "item": item, "rating": stars},
+        "users": {"user": np.arange(users), "gender": rng.choice(["F", "M"], users)},
+        "items": {
+            "item": np.arange(items),
+            "maker": np.char.add("m", rng.integers(groups, size=items).astype(str)),
+        },
+    }
+    folder.mkdir(exist_ok=True)
+    for name, columns in tables.items():
+        pyarrow.csv.write_csv(pa.table(columns), folder / f"{name}.csv")
+    return {
+        "data": {name: str(folder / f"{name}.csv") for name in tables},
+        "attribute": [{"column": "maker"}],
+    }

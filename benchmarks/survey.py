@@ -1,0 +1,130 @@
+"""Every model, step, metric family and reader, on other data, and through each interface."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import tomli_w
+from playwright.sync_api import Browser
+
+import fairrec
+from benchmarks.common import FAIRREC, fastest, process, table
+from benchmarks.shapes import generate
+from fairrec.audit.auditor import Auditor
+from fairrec.audit.outcomes import Bench
+from fairrec.audit.spec import Spec, System, parse
+from fairrec.base import InputError
+from fairrec.compute import blas
+from fairrec.data.load import open_paths
+from fairrec.data.tables import read_table
+from fairrec.hosting.service import Service
+from fairrec.metrics import FAMILIES
+from fairrec.models import MODELS
+from fairrec.store.config import Config
+from tests.browser.driver import Server, Tab
+
+STEPS = [
+    {"kind": "popularity"},
+    {"kind": "diversify", "strength": 8},
+    {"kind": "align"},
+    {"kind": "balance"},
+]
+REAL = {
+    "ml-100k": "year",
+    "ml-latest-small": "year",
+    "lastfm-2k": "popularity",
+    "uci-restaurant": "price",
+    "itm-rec": "popularity",
+}
+SHAPES = {
+    "very sparse": (100_000, 30_000, 300_000),
+    "100,000 items": (5_000, 100_000, 500_000),
+    "one huge user": (5_000, 30_000, 300_000, 2, True),
+    "50 groups": (6_000, 4_000, 1_000_000, 50),
+}
+
+
+def run(data: Path, browser: Browser) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        specs = {
+            n: {"data": {"ratings": str(data / n)}, "attribute": [{"column": c}]}
+            for n, c in REAL.items()
+        }
+        specs |= {
+            n: generate(scratch / str(k), *shape) for k, (n, shape) in enumerate(SHAPES.items())
+        }
+        parts = [
+            *MODELS,
+            *(step["kind"] for step in STEPS),
+            *(f.__name__.split(".")[-1] for f in FAMILIES),
+        ]
+        rows = ((name, *_parts(spec)) for name, spec in specs.items())
+        table("Each part on one fold and one core (s)", ("Data", *parts), rows)
+        header = ("Data", "Python", "Command line", "Dashboard", "Peak memory (MB)")
+        with Server(scratch / "home") as server:
+            Tab(browser).open(server.url)
+            rows = (
+                (name, *_interfaces(spec, scratch, server, browser)) for name, spec in specs.items()
+            )
+            table("The default audit through each interface (s)", header, rows)
+        table(
+            "Reading 1,000,000 ratings (s)", ("Format", "Seconds"), _readers(scratch / "3", scratch)
+        )
+
+
+def _parts(table: dict[str, Any]) -> Iterator[object]:
+    """Models with their tuning, lists and scores; steps after P3α; metrics of P3α."""
+    auditor = Auditor(*Auditor.read(parse(Spec, table), open_paths(Path())))
+    bench, walk = Bench(auditor.study, 0), {"model": "p3alpha"}
+    for settings in [
+        *({"model": name} for name in MODELS),
+        *(walk | {"steps": [s]} for s in STEPS),
+    ]:
+        try:
+            with blas().limit(limits=1):
+                yield fastest(partial(bench.outcome, parse(System, settings), "both"), 1)[0]
+        except InputError:
+            yield "refused"
+    system = parse(System, walk)
+    evidence = auditor.lens().evidence(system, auditor.outcomes({"walk": system})["walk"])
+    for family in FAMILIES:
+        yield fastest(lambda f=family: list(f.measure(replace(evidence))), 2)[0]
+
+
+def _interfaces(
+    table: dict[str, Any], scratch: Path, server: Server, browser: Browser
+) -> Iterator[object]:
+    (path := scratch / "spec.toml").write_text(tomli_w.dumps(table))
+    seconds, audit = fastest(lambda: fairrec.run_spec(path), 1)
+    yield seconds
+    seconds, memory = process(FAIRREC, "audit", path, "--out", scratch)
+    yield seconds
+    spec = audit.result.spec
+    tables = {name: read_table(Path(name), name) for name in spec.files()}
+    visit = Service(Config(home=server.home)).create("benchmark", spec, tables)
+    tab = Tab(browser)
+    yield fastest(lambda: tab.open(f"{server.url}?audit={visit.address['audit']}"), 1)[0]
+    assert "All systems" in tab.text
+    tab.context.close()
+    yield f"{memory:,.0f}"
+
+
+def _readers(folder: Path, scratch: Path) -> Iterator[tuple[str, float]]:
+    frame = pd.read_csv(folder / "ratings.csv")
+    writers = {
+        "csv": partial(frame.to_csv, index=False),
+        "utf-16.csv": partial(frame.to_csv, index=False, sep=";", encoding="utf-16"),
+        "csv.gz": partial(frame.to_csv, index=False),
+        "parquet": frame.to_parquet,
+        "jsonl": partial(frame.to_json, orient="records", lines=True),
+        "xlsx": partial(frame.to_excel, index=False),
+    }
+    for ending, write in writers.items():
+        write(path := scratch / f"ratings.{ending}")
+        yield ending, fastest(partial(read_table, path, path.name), 2)[0]
+    yield "DataFrame", fastest(partial(read_table, frame, "ratings"), 2)[0]

@@ -1,0 +1,66 @@
+"""The four usual list metrics from two DataFrames, with no audit around them."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from fairrec.audit.uploaded import tidy
+from fairrec.base import InputError, Ints
+from fairrec.data.dataset import Output
+from fairrec.data.groups import Groups
+from fairrec.data.training import Pairs, Training
+from fairrec.metrics.accuracy import list_accuracy
+from fairrec.metrics.diversity import statistics
+from fairrec.sparse import Rows
+
+
+def list_metrics(
+    lists: pd.DataFrame, heldout: pd.DataFrame, catalogue: Collection[object], size: int = 10
+) -> dict[str, float]:
+    """NDCG, precision, recall and coverage, by the rules of an audit.
+
+    `lists` has the columns user, item and rank. `heldout` has user and item, and only relevant
+    rows. Nothing is guessed here, so the ids must have one type throughout.
+    """
+    for name, frame, columns in (
+        ("lists", lists, ["user", "item", "rank"]),
+        ("heldout", heldout, ["user", "item"]),
+    ):
+        if (
+            not set(columns) <= set(frame)
+            or frame.empty
+            or frame[columns[:2]].isna().any(axis=None)
+        ):
+            raise InputError(
+                f"{name} needs rows with the columns {', '.join(columns)}, and no missing id."
+            )
+    known = pd.Series(catalogue).drop_duplicates()
+    n_users, (listed_user, held_user) = _indices("user", lists["user"], heldout["user"])
+    n_items, (_, listed_item, held_item) = _indices("item", known, lists["item"], heldout["item"])
+
+    none = np.empty(0, np.int32)
+    blank = Training(
+        Pairs(none, none, none > 0, none), n_users, n_items, Groups("", "user", (), none)
+    )
+    output = Output(listed_user, listed_item, lists["rank"].to_numpy(float, na_value=np.nan), None)
+    table = tidy(output, "lists", blank, size).lists(blank, size)
+
+    pairs = np.sort(held_user * np.int64(n_items) + held_item)
+    user, item = np.divmod(pairs[np.r_[True, pairs[1:] != pairs[:-1]]], n_items)
+    truth = Rows(np.searchsorted(user, np.arange(n_users + 1)), item.astype(np.int32))
+    means = {
+        name: float(np.nanmean(values)) for name, values in list_accuracy(table, truth).items()
+    }
+    coverage = statistics(table, len(known)).get("coverage")
+    return means | {"coverage": coverage.value if coverage else np.nan}
+
+
+def _indices(side: str, *columns: pd.Series) -> tuple[int, list[Ints]]:
+    """Numbers for the ids of all columns, in order of first appearance."""
+    if len({pd.api.types.is_numeric_dtype(np.asarray(column[:1])) for column in columns}) > 1:
+        raise InputError(f"Some {side} ids are numbers and others text. Give them all one type.")
+    codes, distinct = pd.factorize(pd.concat(columns, ignore_index=True))
+    return len(distinct), np.split(
+        codes.astype(np.int32), np.cumsum([len(c) for c in columns[:-1]])
+    )
