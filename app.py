@@ -22,12 +22,11 @@ PAGES = {
 
 def main() -> None:
     folder = Path(__file__).parent / "pages"
-    shell.run(
-        {
-            name: st.Page(folder / f"{name}.py", title=title, icon=f":material/{icon}:")
-            for name, (title, icon) in PAGES.items()
-        }
-    )
+    pages = {
+        name: st.Page(folder / f"{name}.py", title=title) for name, (title, _) in PAGES.items()
+    }
+    # A page's own icon would become the favicon, which Streamlit fetches from Google.
+    shell.run(pages, icons={name: f":material/{icon}:" for name, (_, icon) in PAGES.items()})
 
 
 app = st.App(main, middleware=[Middleware(OwnerCookie)], lifespan=lifespan)

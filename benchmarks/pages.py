@@ -31,15 +31,20 @@ PAGES = ("Overview", "Data", "Models", "Scores", "Top-k", "Diversity", "Rerank",
 # From the event until the page's content has changed and all is drawn, on the browser's clock.
 STOPWATCH = f"""() => {{
     const settled = {SETTLED};
-    const content = () => document.querySelector('h1')?.textContent + JSON.stringify(
-        [...document.querySelectorAll('.js-plotly-plot')].map(plot => plot._fullData?.map(t => t.y)));
+    const plots = () => [...document.querySelectorAll('.js-plotly-plot')];
+    const content = () => document.querySelector('h1')?.textContent
+        + JSON.stringify(plots().map(plot => plot._fullData?.map(trace => trace.y)));
     const before = content();
-    window.elapsed = new Promise(done => ['click', 'keydown'].forEach(type => addEventListener(type, () => {{
-        const start = performance.now();
-        const look = () => content() !== before && settled()
-            ? requestAnimationFrame(() => done(performance.now() - start)) : requestAnimationFrame(look);
-        look();
-    }}, {{once: true, capture: true}})));
+    window.elapsed = new Promise(done => {{
+        const watch = () => {{
+            const start = performance.now();
+            const look = () => requestAnimationFrame(
+                content() !== before && settled() ? () => done(performance.now() - start) : look);
+            look();
+        }};
+        addEventListener('click', watch, {{once: true, capture: true}});
+        addEventListener('keydown', watch, {{once: true, capture: true}});
+    }});
 }}"""
 
 

@@ -17,7 +17,7 @@ from benchmarks.common import FAIRREC, ROOT, fastest, process, table
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.explore import ETAS
 from fairrec.audit.spec import Spec
-from fairrec.compute import blas
+from fairrec.compute import serial_blas
 from fairrec.data.groups import make_groups
 from fairrec.data.load import open_paths
 from fairrec.data.spec import AttributeSpec
@@ -42,7 +42,7 @@ Row = tuple[str, str, float, float, str, str, str]
 
 def run(data: Path, peers: Path) -> None:
     header = ("Work", "Peer", "Peer (s)", "fairrec (s)", "Ratio", "Goal", "Checked")
-    with tempfile.TemporaryDirectory() as scratch, blas().limit(limits=1):
+    with tempfile.TemporaryDirectory() as scratch, serial_blas():
         table("Against peers", header, Races(data / "ml-1m", peers, Path(scratch)).rows())
         command = (FAIRREC, "audit", Path(scratch) / "audit.toml", "--out", scratch)
         cold, warm = (process(*command, NUMBA_CACHE_DIR=f"{scratch}/numba")[0] for _ in range(2))

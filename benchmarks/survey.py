@@ -18,7 +18,7 @@ from fairrec.audit.auditor import Auditor
 from fairrec.audit.outcomes import Bench
 from fairrec.audit.spec import Spec, System, parse
 from fairrec.base import InputError
-from fairrec.compute import blas
+from fairrec.compute import serial_blas
 from fairrec.data.load import open_paths
 from fairrec.data.tables import read_table
 from fairrec.hosting.service import Service
@@ -65,7 +65,7 @@ def run(data: Path, browser: Browser) -> None:
         ]
         rows = ((name, *_parts(spec)) for name, spec in specs.items())
         table("Each part on one fold and one core (s)", ("Data", *parts), rows)
-        header = ("Data", "Python", "Command line", "Dashboard", "Peak memory (MB)")
+        header = ("Data", "Python", "Command line", "Dashboard")
         with Server(scratch / "home") as server:
             Tab(browser).open(server.url)
             rows = (
@@ -86,7 +86,7 @@ def _parts(table: dict[str, Any]) -> Iterator[object]:
         *(walk | {"steps": [s]} for s in STEPS),
     ]:
         try:
-            with blas().limit(limits=1):
+            with serial_blas():
                 yield fastest(partial(bench.outcome, parse(System, settings), "both"), 1)[0]
         except InputError:
             yield "refused"
@@ -102,8 +102,7 @@ def _interfaces(
     (path := scratch / "spec.toml").write_text(tomli_w.dumps(table))
     seconds, audit = fastest(lambda: fairrec.run_spec(path), 1)
     yield seconds
-    seconds, memory = process(FAIRREC, "audit", path, "--out", scratch)
-    yield seconds
+    yield process(FAIRREC, "audit", path, "--out", scratch)[0]
     spec = audit.result.spec
     tables = {name: read_table(Path(name), name) for name in spec.files()}
     visit = Service(Config(home=server.home)).create("benchmark", spec, tables)
@@ -111,7 +110,6 @@ def _interfaces(
     yield fastest(lambda: tab.open(f"{server.url}?audit={visit.address['audit']}"), 1)[0]
     assert "All systems" in tab.text
     tab.context.close()
-    yield f"{memory:,.0f}"
 
 
 def _readers(folder: Path, scratch: Path) -> Iterator[tuple[str, float]]:

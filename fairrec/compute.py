@@ -5,11 +5,12 @@ numba's own `parallel=True` aborts the process when two threads enter it on some
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache, partial
 from typing import TypeVar
 
 import numba
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import threadpool_limits
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -32,7 +33,6 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix="fairrec")
 
 
-@cache
-def blas() -> ThreadpoolController:
-    """`with blas().limit(limits=1)` keeps BLAS from competing with our own threads."""
-    return ThreadpoolController().select(user_api="blas")
+def serial_blas() -> AbstractContextManager[object]:
+    """While this lasts, BLAS does not compete with our own threads."""
+    return threadpool_limits(1, "blas")

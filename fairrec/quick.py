@@ -35,7 +35,7 @@ def list_metrics(
             raise InputError(
                 f"{name} needs rows with the columns {', '.join(columns)}, and no missing id."
             )
-    known = pd.Series(catalogue).drop_duplicates()
+    known = pd.Index(catalogue).unique().to_series()
     n_users, (listed_user, held_user) = _indices("user", lists["user"], heldout["user"])
     n_items, (_, listed_item, held_item) = _indices("item", known, lists["item"], heldout["item"])
 

@@ -21,12 +21,8 @@ class Rows(NamedTuple):
     def find(self, row: Ints, member: Ints) -> Ints:
         """The position of each (row, member) in `members`, or -1. Each row must be sorted."""
         found = np.empty(len(row), dtype=np.int64)
-        _find(
-            self.start,
-            self.members,
-            *(a.astype(np.int32, copy=False) for a in (row, member)),
-            found,
-        )
+        row, member = row.astype(np.int32, copy=False), member.astype(np.int32, copy=False)
+        _find(self.start, self.members, row, member, found)
         return found
 
 

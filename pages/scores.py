@@ -1,3 +1,5 @@
+from functools import partial
+
 import streamlit as st
 
 from fairrec import charts
@@ -25,7 +27,6 @@ with controls:
     base = widgets.view("System, beside its remedies", bases, "system", width=240)
 panels = {n: s for n, s in scored.items() if n == base or systems[n].remedies(systems[base])}
 
-eta = None
 if swept := next((name for name in sweepable(result.spec) if name in panels), None):
     with controls:
         sweep = session.wait_for(Task("sweep", swept))
@@ -47,7 +48,13 @@ if swept := next((name for name in sweepable(result.spec) if name in panels), No
                     for n, s in panels.items()
                 )
 
-widgets.chart(lambda: scores.histograms(result, panels), "histograms", base, *panels)
-widgets.chart(lambda: scores.cdfs(result, panels), "cdfs", base, *panels)
+drawings = {"Histograms": scores.histograms, "Cumulative": scores.cdfs}
+widgets.views(
+    {
+        title: partial(widgets.chart, partial(draw, result, panels), title, base, *panels)
+        for title, draw in drawings.items()
+    },
+    "as",
+)
 widgets.ungrouped(result)
 widgets.remarks(result, [name for name in scored if name in panels])

@@ -9,7 +9,7 @@ from fairrec.audit.schedule import Scheduler
 from fairrec.audit.spec import Spec, System
 from fairrec.audit.study import OWN, Study
 from fairrec.audit.summary import Lens, Summary
-from fairrec.compute import blas, spread
+from fairrec.compute import serial_blas, spread
 from fairrec.data.dataset import Dataset
 from fairrec.data.load import Opener, load
 from fairrec.models.scorer import Fitted, Model
@@ -75,7 +75,7 @@ class Auditor:
             self.cache.put(keys[name], self._summaries[keys[name]])
             del outcomes[name]
 
-        with blas().limit(limits=1):
+        with serial_blas():
             spread(summarise, list(missing), self._scheduler.side_by_side)
         return {name: self._summaries[key] for name, key in keys.items()}
 

@@ -11,7 +11,7 @@ from fairrec.audit.memory import side_by_side
 from fairrec.audit.outcomes import Done, Job, run_job
 from fairrec.audit.study import Study
 from fairrec.base import InputError
-from fairrec.compute import blas
+from fairrec.compute import serial_blas
 from fairrec.models.scorer import Progress
 
 CONNECT_SECONDS = 5
@@ -50,7 +50,7 @@ class Scheduler:
             spare = joblib.cpu_count() // at_once
             tasks = [task(self.study, job, spare, partial(report, n)) for n, job in enumerate(jobs)]
         parallel = joblib.Parallel(**settings, batch_size=1, return_as="generator_unordered")
-        with blas().limit(limits=1):
+        with serial_blas():
             for count, done in enumerate(parallel(tasks)):
                 if self.address:
                     report(count, 1)

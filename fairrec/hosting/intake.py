@@ -82,6 +82,8 @@ def assign(spec: Spec, name: str, part: Part) -> Spec:
 def with_files(spec: Spec, old: Mapping[str, Table], new: Mapping[str, Table]) -> Spec:
     """Give each new file its likely role. One with the name of an old file takes that one's."""
     proposal = Spec(data=propose({**old, **new}))
+    if spec.data.ratings and spec.data.ratings == proposal.data.heldout:  # it came before the rest
+        spec = assign(spec, spec.data.ratings, "heldout")
     for name, table in new.items():
         part = part_of(proposal, name)
         if name in old and part_of(spec, name) != "unused":

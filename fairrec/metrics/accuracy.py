@@ -66,7 +66,7 @@ def auc(scores: Scores, resampler: Resampler) -> Estimate:
     relevant = scores.relevant
     if relevant is None or relevant.all() or not relevant.any():
         return Estimate(np.nan)
-    good = np.count_nonzero(relevant)
+    good = int(np.count_nonzero(relevant))
     sums = np.zeros((resampler.units, 2, 2))
     _contests(scores.score.astype(np.float64), relevant, scores.user, good, sums)
     wins, rows = sums[..., 0], sums[..., 1]

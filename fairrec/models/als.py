@@ -5,13 +5,15 @@ from typing import Annotated, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from fairrec.compute import blas
+from fairrec.compute import serial_blas
 from fairrec.data.training import Training
 from fairrec.metrics.accuracy import list_accuracy
-from fairrec.models.scorer import Factors, Model, Progress, silent
+from fairrec.models.candidates import Keep
+from fairrec.models.scorer import Factors, Model, Progress, blocks, silent
 from fairrec.models.tuning import climb
 
 TUNING_ITERATIONS = 4
+TUNING_USERS = 10_000
 
 
 class ALS(Model):
@@ -38,7 +40,7 @@ class ALS(Model):
             (ones, liked.members, liked.start), (training.n_users, training.n_items)
         )
         settings = self.tuned(training).model_dump(exclude={"model"})
-        with blas().limit(limits=1):
+        with serial_blas():
             als = AlternatingLeastSquares(
                 **settings, num_threads=training.threads, random_state=training.seed
             )
@@ -50,12 +52,16 @@ class ALS(Model):
             return self
         smaller, validation = training.rehearsal
         truth = validation.take(validation.relevant).by_user(training.n_users)
+        runs = list(blocks(training.n_users, training.n_items))
+        sample = runs[:: training.n_users // TUNING_USERS + 1]
 
         def ndcg(value: float) -> float:
             trial = self.model_copy(
                 update={"regularization": value, "iterations": TUNING_ITERATIONS}
             )
-            lists = trial.fit(smaller).lists(smaller, 10)
+            scorer, lists = trial.fit(smaller), np.full((training.n_users, 10), -1, np.int32)
+            for users in sample:
+                lists[users] = scorer.candidates(smaller, users, Keep(10)).items
             return float(np.nansum(list_accuracy(lists, truth)["ndcg"]))
 
         return self.model_copy(update={"regularization": climb(ndcg, start=10.0, factor=3)})

@@ -29,6 +29,8 @@ class LogisticScorer(CatalogueScorer):
 
     @classmethod
     def of(cls, fitted: Parameters, share: Floats) -> Self:
+        if not (np.isfinite(fitted.users).all() and np.isfinite(fitted.items).all()):
+            raise InputError("Training diverged. Raise regularization, or lower eta.")
         sets, width = len(fitted.mu), fitted.users.shape[1]
         users = np.insert(fitted.users.reshape(sets, -1, width), 1, 1, axis=2)
         users[:, :, 0] += fitted.mu[:, None]

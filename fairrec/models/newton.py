@@ -118,6 +118,8 @@ def newton_systems(
                     for j in range(padded):
                         total += scaled[j] * x[b, j]
                     hessian[a, b] += total
+        for a in range(d):  # keeps float32 safe when λ is tiny, and leaves the optimum where it is
+            hessian[a, a] += f32(1e-4) * hessian[a, a] + f32(0.02)
         curvature = hessian[0, 0]
 
         for a in range(d):  # Cholesky in place, with the diagonal inverted
@@ -126,7 +128,7 @@ def newton_systems(
                 for c in range(b):
                     total -= hessian[a, c] * hessian[b, c]
                 if a == b:
-                    hessian[a, a] = f32(1) / np.sqrt(max(total, f32(ridge)))
+                    hessian[a, a] = f32(1) / np.sqrt(max(total, f32(0.02)))
                 else:
                     hessian[a, b] = total * hessian[b, b]
         damping = f32(1)

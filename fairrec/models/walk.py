@@ -1,6 +1,5 @@
 """P3α and RP³β: three-step random walks over the relevant training ratings."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -19,13 +18,20 @@ u64 = np.uint64
 
 @dataclass(frozen=True)
 class Similarity(CatalogueScorer):
-    """A sparse item × item matrix. A user's scores are the sum of her liked items' rows."""
+    """A sparse matrix. As items × items, a user's scores are the sum of her liked items' rows."""
 
     rows: Rows
     weights: Floats
 
     def block(self, training: Training, users: slice) -> Floats:
-        return _product(training.liked, users, self.rows, self.weights, training.n_items)
+        rows = np.arange(users.start, users.stop, dtype=np.int32)
+        return self.product(training.liked, rows, training.n_items)
+
+    def product(self, left: Rows, rows: Ints, width: int) -> Floats:
+        """Some rows of a binary sparse matrix, times this one, as a dense block."""
+        out = np.zeros((len(rows), width), np.float32)
+        _add_rows(rows, *left, *self.rows, self.weights, out)
+        return out
 
     def pairs(self, training: Training, pairs: Pairs) -> Floats:
         scores = np.empty(len(pairs), np.float32)
@@ -55,20 +61,12 @@ class P3alpha(Model):
         onward *= self._discount(np.maximum(fans.sizes, 1))[liked.members]
         weights = onward.astype(np.float32)
 
-        def walk(items: slice) -> Floats:
-            block = _product(fans, items, liked, weights, n_items)
-            np.fill_diagonal(block[:, items], 0)
-            progress(items.stop / n_items)
-            return block
-
-        source, target, weight = self._strongest(walk, training)
-        weight /= np.bincount(source, weight, n_items)[source].astype(np.float32)
-
-        columns = _matrix(target, source, weight, n_items)
         each = Rows(np.arange(n_items + 1), np.arange(n_items, dtype=np.int32))
-        target, source, weight = self._strongest(
-            lambda items: _product(each, items, columns.rows, columns.weights, n_items), training
-        )
+        walk = Similarity(liked, weights)
+        source, target, weight = self._strongest(fans, walk, training, progress)
+        weight /= np.bincount(source, weight, n_items)[source].astype(np.float32)
+        columns = _matrix(target, source, weight, n_items)
+        target, source, weight = self._strongest(each, columns, training, silent)
         return _matrix(source, target, weight, n_items)
 
     def memory(self, training_rows: int, users: int, items: int, groups: int) -> int:
@@ -78,18 +76,28 @@ class P3alpha(Model):
         return np.ones(len(popularity))
 
     def _strongest(
-        self, dense: Callable[[slice], Floats], training: Training
+        self, left: Rows, right: Similarity, training: Training, progress: Progress
     ) -> tuple[Ints, Ints, Floats]:
-        """The row, column and value of each row's largest positive entries."""
+        """Row, column and value of each row's largest entries in a product, off the diagonal."""
         n_items = training.n_items
-        everything = np.arange(n_items, dtype=np.int32)[None]
+        everything = np.arange(n_items, dtype=np.int32)
+        terms = np.diff(np.r_[0, right.rows.sizes[left.members].cumsum()][left.start])
+        # Rows with few terms go together, so that a long tail never pays for the catalogue's width.
+        order = np.argsort(terms, kind="stable").astype(np.int32)
 
         def cut(run: slice) -> tuple[Ints, Ints, Floats]:
-            block = Candidates(everything, dense(run))
-            best = block.best(min(self.neighbours, n_items), training.ties, above=0)
+            rows, width = order[run], max(terms[order[run]].max(), 1)
+            if 4 * width < n_items:
+                shape = (len(rows), width)
+                block = Candidates(np.zeros(shape, np.int32), np.zeros(shape, np.float32))
+                _gather(rows, *left, *right.rows, right.weights, n_items, block.items, block.scores)
+            else:
+                block = Candidates(everything[None], right.product(left, rows, n_items))
+                block.scores[np.arange(len(rows)), rows] = 0
+            best = block.best(min(self.neighbours, width), training.ties, above=0)
+            progress(run.stop / n_items)
             kept = best.items >= 0
-            rows = np.repeat(everything[0, run], kept.sum(axis=1))
-            return rows, best.items[kept], best.scores[kept]
+            return np.repeat(rows, kept.sum(axis=1)), best.items[kept], best.scores[kept]
 
         parts = spread(cut, list(blocks(n_items, n_items)), training.threads)
         row, column, value = map(np.concatenate, zip(*parts, strict=True))
@@ -113,19 +121,41 @@ def _matrix(row: Ints, column: Ints, value: Floats, size: int) -> Similarity:
     return Similarity(Rows(order.start, column[order.members]), value[order.members])
 
 
-def _product(left: Rows, rows: slice, right: Rows, weights: Floats, width: int) -> Floats:
-    """Some rows of a binary sparse matrix, times a weighted one, as a dense block."""
-    out = np.zeros((rows.stop - rows.start, width), np.float32)
-    _add_rows(left.start[rows.start : rows.stop + 1], left.members, *right, weights, out)
-    return out
+@kernel()
+def _add_row(members: Ints, start: Ints, columns: Ints, weights: Floats, line: Floats) -> None:
+    for member in members:
+        for at in range(u64(start[member]), u64(start[member + 1])):
+            line[np.uint32(columns[at])] += weights[at]
 
 
 @kernel()
 def _add_rows(
-    start: Ints, members: Ints, right_start: Ints, columns: Ints, weights: Floats, out: Floats
+    rows: Ints, left: Ints, members: Ints, start: Ints, columns: Ints, weights: Floats, out: Floats
 ) -> None:
-    for row in range(len(out)):
-        line = out[row]
-        for member in members[start[row] : start[row + 1]]:
-            for at in range(u64(right_start[member]), u64(right_start[member + 1])):
-                line[np.uint32(columns[at])] += weights[at]
+    for n in range(len(rows)):
+        _add_row(members[left[rows[n]] : left[rows[n] + 1]], start, columns, weights, out[n])
+
+
+@kernel()
+def _gather(
+    rows: Ints,
+    left: Ints,
+    members: Ints,
+    start: Ints,
+    columns: Ints,
+    weights: Floats,
+    width: int,
+    items: Ints,
+    values: Floats,
+) -> None:
+    """Like `_add_rows`, but lists each row's entries other than 0 and the diagonal."""
+    line = np.zeros(width, np.float32)
+    for n in range(len(rows)):
+        own, size = members[left[rows[n]] : left[rows[n] + 1]], 0
+        _add_row(own, start, columns, weights, line)
+        line[rows[n]] = 0
+        for member in own:
+            for column in columns[start[member] : start[member + 1]]:
+                if line[column]:
+                    items[n, size], values[n, size], line[column] = column, line[column], 0
+                    size += 1

@@ -23,6 +23,10 @@ DEPTH = 30
 
 MAX_CELLS = 100_000_000
 MAX_STRENGTH = 4096.0
+MAX_TRIALS = 40
+CLOSE = 0.005
+"""A search ends once lists overlap no more than this much less than was asked for."""
+
 MAX_PASSES = 12
 SETTLED = 0.005
 """Passes end once fewer than this share of slots change."""
@@ -96,21 +100,24 @@ class _Market:
 
     def reach(self, mil: float) -> float:
         """Settle at about the least strength that gives this MIL, or else at the greatest."""
-        reached, low, high = mil_of(self.lists()), 0.0, 1 / 16
-        if not reached < mil:
+        if not (reached := mil_of(self.lists())) < mil:
             return reached
-        while (reached := self.settle(high)) < mil:
-            if high >= MAX_STRENGTH:
-                return reached
-            low, high = high, high * 4
-        best = (reached, high, self.picks.copy(), self.counts.copy())
-        for _ in range(8):
-            middle = (low + high) / 2
-            if (reached := self.settle(middle)) >= mil:
-                best, high = (reached, middle, self.picks.copy(), self.counts.copy()), middle
-            else:
-                low = middle
-        reached, self.strength, self.picks, self.counts = best
+        best, strength, factor, was_short = None, 1 / 4, 4.0, True
+        for _ in range(MAX_TRIALS):
+            reached = self.settle(strength)
+            short = reached < mil
+            if not short and (best is None or reached < best[0]):
+                best = (reached, strength, self.picks.copy(), self.counts.copy())
+            if (short and strength >= MAX_STRENGTH) or 0 <= reached - mil <= CLOSE * (1 - mil):
+                break
+            # Picks carry over between trials, so no bracket stays valid: walk, in shrinking steps.
+            factor = factor ** (0.5 if short != was_short else 1)
+            strength, was_short = (
+                min(strength * factor ** (1 if short else -1), MAX_STRENGTH),
+                short,
+            )
+        if best:
+            reached, self.strength, self.picks, self.counts = best
         return reached
 
     def result(self) -> Diversified:

@@ -14,7 +14,7 @@ from fairrec.data.training import Pairs, Training
 from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.scorer import Scorer
 
-PROBES = 100_000
+PROBES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -58,18 +58,22 @@ Rehearsal = Callable[[Source, Scorer, Training], tuple[Pairs, Floats]]
 def rehearse_by_refitting(source: Source, real: Scorer, training: Training) -> tuple[Pairs, Floats]:
     """Fit the system again without the validation rows, and score those.
 
-    Scores that are counts or sums shrink with fewer rows. If they do, they are put back on the real
-    system's scale, by matching the two systems' quantiles on rows that both were trained on.
+    The understudy differs from the real system: by chance, and because counts and sums shrink with
+    fewer rows. So each group's scores are moved by what separates the two systems' quantiles on
+    rows that both were trained on.
     """
     smaller, validation = training.rehearsal
     understudy = source(smaller)
-    scores = understudy.pairs(smaller, validation)
+    scores = understudy.pairs(smaller, validation).astype(np.float64)
     shared = smaller.rows.at(np.arange(0, len(smaller.rows), len(smaller.rows) // PROBES + 1))
     theirs, ours = understudy.pairs(smaller, shared), real.pairs(training, shared)
-    if np.isclose(np.abs(theirs).sum(), np.abs(ours).sum(), rtol=0.02):
-        return validation, scores
-    levels = np.linspace(0, 1, 201)
-    return validation, np.interp(scores, np.quantile(theirs, levels), np.quantile(ours, levels))
+    for code in np.intersect1d(validation.group, shared.group):
+        own, probes = validation.group == code, shared.group == code
+        old, new = (np.quantile(side[probes], np.linspace(0, 1, 501)) for side in (theirs, ours))
+        low, high = scores[own].min(), scores[own].max()  # beyond the probes, the ends stay put
+        below, above = [low] * int(low < old[0]), [high] * int(high > old[-1])
+        scores[own] = np.interp(scores[own], np.r_[below, old, above], np.r_[below, new, above])
+    return validation, scores
 
 
 def assemble(

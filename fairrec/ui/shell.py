@@ -12,7 +12,7 @@ from fairrec.hosting.service import Visit
 from fairrec.ui import session
 
 
-def run(pages: Mapping[str, StreamlitPage]) -> None:
+def run(pages: Mapping[str, StreamlitPage], icons: Mapping[str, str]) -> None:
     st.session_state.pages = pages
     page = st.navigation(list(pages.values()), position="hidden")
     st.set_page_config(f"{page.title} · fairrec", layout="wide", initial_sidebar_state=220)
@@ -25,7 +25,7 @@ def run(pages: Mapping[str, StreamlitPage]) -> None:
     except InputError as error:
         _dead_end(error)
         return
-    _sidebar(pages, visit)
+    _sidebar(pages, icons, visit)
     st.title(page.title, anchor=False)
     if trouble := web.service().trouble:
         st.warning(text.markdown(trouble))
@@ -35,12 +35,12 @@ def run(pages: Mapping[str, StreamlitPage]) -> None:
         st.error(text.markdown(error), icon=":material/error:")
 
 
-def _sidebar(pages: Mapping[str, StreamlitPage], visit: Visit) -> None:
+def _sidebar(pages: Mapping[str, StreamlitPage], icons: Mapping[str, str], visit: Visit) -> None:
     with st.sidebar:
         st.header("fairrec", anchor=False)
         with st.container(gap="xsmall"):
             for name, page in pages.items():
-                session.link(name, page.title, page.icon)
+                session.link(name, page.title, icons[name])
         if visit.saved is None:
             st.caption("This is the demo, on synthetic data. Upload yours on the Data page.")
         elif visit.guest:

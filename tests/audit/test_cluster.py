@@ -1,0 +1,75 @@
+"""A real Dask scheduler and two workers, on loopback."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from distributed import Client
+
+from fairrec import Audit, InputError, demo_frames, run_audit
+from fairrec.audit.spec import Spec
+from fairrec.data.tables import read_table
+from fairrec.hosting import demo
+from tests.browser.driver import free_port
+
+DASK = str(Path(sys.executable).with_name("dask"))
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    port, quiet = free_port(), {"cwd": tmp_path, "stderr": subprocess.DEVNULL}
+    address, local = (
+        f"tcp://127.0.0.1:{port}",
+        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    )
+    scheduler = subprocess.Popen([DASK, "scheduler", "--port", str(port), *local], **quiet)
+    workers = [
+        subprocess.Popen(
+            [DASK, "worker", address, "--nthreads", "1", "--no-nanny", *local], **quiet
+        )
+        for _ in range(2)
+    ]
+    try:
+        with Client(address, timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+            yield address, workers, client
+    finally:
+        for process in (*workers, scheduler):
+            process.kill()
+            process.wait()
+
+
+def test_results_equal_the_local_ones_though_a_worker_is_killed(cluster):
+    address, workers, client = cluster
+    spec, copies = Spec.from_toml(demo.SPEC), []
+
+    def opener(name, reading):
+        return read_table(demo_frames()[name], name)
+
+    def kill_one(stage, share):
+        if stage == "Training" and share > 0.2 and workers[0].poll() is None:
+            copies.extend(
+                len(held) for key, held in client.who_has().items() if key.startswith("Study")
+            )
+            workers[0].kill()
+            workers[0].wait()
+
+    local, remote = Audit(spec, opener), Audit(spec, opener, scheduler=address, progress=kill_one)
+    assert copies == [2]
+    pd.testing.assert_frame_equal(remote.metrics, local.metrics, check_exact=True)
+    pd.testing.assert_frame_equal(remote.lists(), local.lists())
+    assert remote.findings == local.findings
+
+    with pytest.raises(InputError, match="“x”: diversify cannot reach"):
+        steps = [{"kind": "diversify", "mil": 1}]
+        run_audit(
+            **demo_frames(), systems={"x": {"model": "popular", "steps": steps}}, scheduler=address
+        )
+
+
+def test_an_unreachable_scheduler_is_named():
+    address = f"tcp://127.0.0.1:{free_port()}"
+    with pytest.raises(InputError, match=f"No Dask scheduler with a worker answers at {address}"):
+        run_audit(**demo_frames(), scheduler=address)

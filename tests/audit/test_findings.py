@@ -1,0 +1,106 @@
+import re
+
+import pandas as pd
+import pytest
+
+from fairrec import demo_frames, run_audit
+from fairrec.audit.spec import Spec
+from fairrec.hosting import demo
+from tests.support import YEAR, small_frames, value
+
+SYSTEMS = Spec.from_toml(demo.SPEC).model_dump(exclude_none=True)["systems"]
+
+
+def test_the_planted_item_bias_is_found_with_measured_remedies():
+    audit = run_audit(**demo_frames(), attribute=YEAR, systems=SYSTEMS)
+    found = {(f.system, f.topic): f for f in audit.findings}
+    assert set(found) == {("standard", "scores"), ("standard", "exposure"), ("walk", "exposure")}
+    assert [f.size for f in audit.findings] == sorted(
+        (f.size for f in audit.findings), reverse=True
+    )
+    assert (
+        f"“aligned” takes KS from {value(audit, 'standard', 'ks'):.3f} to"
+        in found["standard", "scores"].remedy
+    )
+    assert re.match(
+        r"Adding the balance step takes the gap from [\d.]+ to 0\.0 points, and \w+ ",
+        found["walk", "exposure"].remedy,
+    )
+    assert list(audit.metrics["system"].unique()) == list(SYSTEMS)
+
+
+def test_the_planted_user_bias_is_found():
+    audit = run_audit(**demo_frames(), attribute="gender", systems=SYSTEMS)
+    [finding] = [f for f in audit.findings if (f.system, f.topic) == ("walk", "accuracy")]
+    less = 1 - value(audit, "walk", "ndcg", "Women") / value(audit, "walk", "ndcg", "Men")
+    assert f"for “Women” are {less:.0%} less accurate than those for “Men” (" in finding.sentence
+    assert re.search(r"from \d+ and \d+ users", finding.detail)
+    assert "None of fairrec's remedies applies" in finding.remedy
+
+
+@pytest.mark.parametrize(
+    ("biased", "attribute"), [(False, YEAR), (False, "gender"), (True, "region")]
+)
+def test_nothing_is_found_where_nothing_was_planted(biased, attribute):
+    audit = run_audit(**demo_frames(biased), attribute=attribute, systems=SYSTEMS)
+    assert audit.findings == []
+    assert "larger than chance" in audit.result.verdict
+
+
+def test_missing_and_small_groups():
+    frames = small_frames()
+    frames["users"].loc[:19, "gender"] = ["?"] * 17 + ["Rare"] * 3
+    systems = {"x": {"model": "logistic_pmf"}}
+    audit, plain = (
+        run_audit(**frames, attribute="gender", systems=systems),
+        run_audit(**frames, systems=systems),
+    )
+    pd.testing.assert_frame_equal(audit.lists(), plain.lists())
+    missing = (frames["ratings"]["user"] <= 17).sum()
+    assert audit.groups["ratings"].sum() == len(frames["ratings"]) - missing
+    assert f"17 users have no gender. Those {missing:,} ratings train" in audit.result.ungrouped
+    assert audit.groups.query("small")["group"].tolist() == ["Rare"]
+    assert value(audit, "x", "users", "Rare") == 3
+    assert not any("Rare" in f.sentence for f in audit.findings)
+
+
+@pytest.mark.parametrize(
+    "attribute",
+    [
+        ["gender", {"column": "age", "cuts": [30, 50]}],
+        [YEAR, {"column": "genres", "label": "Drama"}],
+        ["gender", YEAR],
+        "activity",
+    ],
+)
+def test_any_kind_of_group_goes_through_every_model_and_chart(attribute):
+    systems = SYSTEMS | {"normal": {"model": "independent_pmf", "term": "normal"}}
+    audit = run_audit(
+        **small_frames(), attribute=attribute, systems=systems, evaluation={"resamples": 100}
+    )
+    table = audit.sweep()
+    assert table.set_index("eta").loc[10, "ks"] == value(audit, "enhanced", "ks")
+    assert set(audit.curves["group"]) == set(audit.groups["group"])
+    assert {"score_histograms", "cvs_by_k", "means_by_eta", "lorenz"} <= set(audit.figures())
+    for figure in audit.figures().values():
+        type(figure)(figure.to_dict())  # raises on anything that Plotly does not know
+
+
+def test_sweep_and_frontier_agree_with_the_same_systems_in_an_audit():
+    from scipy.stats import spearmanr
+
+    frames, model = small_frames(), {"model": "independent_pmf", "regularization": 0.5}
+    audit = run_audit(
+        **frames, attribute=YEAR, systems={"high": model, "low": model | {"eta": 0.01}}
+    )
+    low, high = (
+        audit.scores().query(f"system == '{name}'")["score"].to_numpy() for name in ("low", "high")
+    )
+    row = audit.sweep().set_index("eta").loc[10]
+    assert row["change"] == pytest.approx(abs(low - high).mean())
+    assert row["spearman"] == pytest.approx(spearmanr(low, high).statistic)
+
+    rung = audit.frontier("high").query("step == 'popularity'").iloc[3]
+    steps = [{"kind": "popularity", "beta": rung["value"]}]
+    direct = run_audit(**frames, attribute=YEAR, systems={"x": model | {"steps": steps}})
+    assert (rung["ndcg"], rung["mil"]) == (value(direct, "x", "ndcg"), value(direct, "x", "mil"))

@@ -1,0 +1,83 @@
+"""No held-out row reaches training, tuning, popularity counts or a step."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairrec import run_audit
+from fairrec.audit.auditor import Auditor
+from fairrec.audit.outcomes import Bench
+from fairrec.audit.spec import Spec, parse
+from fairrec.data.tables import read_table
+from fairrec.models import MODELS
+from tests.support import YEAR, small_frames
+
+STEPS = [
+    {"kind": "align"},
+    {"kind": "popularity"},
+    {"kind": "diversify", "strength": 2},
+    {"kind": "balance", "target": "ratings"},
+]
+SYSTEMS = {name: {"model": name} for name in MODELS} | {
+    "steps": {"model": "logistic_pmf", "steps": STEPS}
+}
+
+
+@pytest.mark.parametrize("feedback", ["explicit", "implicit"])
+@pytest.mark.parametrize("attribute", [YEAR, "popularity"], ids=["year", "popularity"])
+def test_other_heldout_rows_change_no_list_and_no_score(attribute, feedback):
+    frames = small_frames()
+    held = frames["ratings"].sample(frac=0.2, random_state=0)
+    frames["ratings"] = frames["ratings"].drop(held.index)
+    other = held[held["item"] % 3 > 0].assign(rating=lambda rows: 6 - rows["rating"])
+    settings = {
+        "attribute": attribute,
+        "systems": SYSTEMS,
+        "feedback": feedback,
+        "relevant_from": 4,
+    }
+    first, second = (
+        run_audit(**frames, heldout=rows, **settings, evaluation={"resamples": 0})
+        for rows in (held, other)
+    )
+    pd.testing.assert_frame_equal(first.lists(), second.lists())
+    both = second.scores().merge(first.scores(), on=["system", "user", "item", "group", "score"])
+    assert len(both) == len(other) * len(SYSTEMS)
+
+
+@pytest.mark.parametrize("split", ["random", "time"])
+def test_folds_share_no_row_and_their_labels_reach_nothing(split):
+    frames = small_frames()
+    frames["ratings"]["timestamp"] = 10**9 + np.random.default_rng(0).integers(
+        10**6, size=len(frames["ratings"])
+    )
+    spec = parse(
+        Spec,
+        {
+            "data": {n: n for n in frames},
+            "attribute": YEAR,
+            "systems": SYSTEMS,
+            "evaluation": {"split": split},
+        },
+    )
+
+    def bench():
+        study = Auditor(*Auditor.read(spec, lambda name, _: read_table(frames[name], name))).study
+        return study, Bench(study, 0)
+
+    (study, before), (same, _) = bench(), bench()
+    held, data = study.is_heldout(0), study.dataset
+    assert held.mean() == pytest.approx(0.2, abs=0.001)
+    assert (before.training.seen.find(before.heldout.user, before.heldout.item) < 0).all()
+    assert len(before.training.rows) + len(before.heldout) == len(held)
+    if split == "time":
+        assert data.time[held].min() > data.time[~held].max()
+    else:
+        assert (sum(study.is_heldout(fold) for fold in study.folds) == 1).all()
+
+    same.dataset.relevant[held] ^= True
+    after = Bench(same, 0)
+    for system in spec.systems.values():
+        old, new = before.outcome(system, "both"), after.outcome(system, "both")
+        np.testing.assert_array_equal(old.lists, new.lists)
+        np.testing.assert_array_equal(old.scores, new.scores)

@@ -1,0 +1,71 @@
+"""Small synthetic inputs that several test folders share."""
+
+import numpy as np
+import pandas as pd
+
+from fairrec.audit.spec import Spec, parse
+from fairrec.data.demo import demo_frames
+from fairrec.data.groups import Groups
+from fairrec.data.tables import read_table
+from fairrec.data.training import Pairs, Training
+from fairrec.hosting.jobs import Job
+from fairrec.hosting.service import Task
+from fairrec.models.scorer import Factors
+from fairrec.steps.step import assemble, rehearse_by_refitting
+
+YEAR = {"column": "year", "cuts": [1990]}
+
+
+def small_frames(biased=True, seed=0):
+    """Copies, so that a test may change them."""
+    return {name: frame.copy() for name, frame in demo_frames(biased, seed, 150, 90).items()}
+
+
+def training(users=30, items=20, density=0.4, groups=2, level="item", seed=0, **more):
+    """Random ratings with a taste and a difference between groups."""
+    rng = np.random.default_rng(seed)
+    user, item = (a.astype(np.int32) for a in np.nonzero(rng.random((users, items)) < density))
+    units = {"user": users, "item": items, "rating": len(user)}[level]
+    codes = rng.permutation(np.arange(units) % groups).astype(np.int16)
+    group = codes[{"user": user, "item": item, "rating": np.arange(len(user))}[level]]
+    logit = 2 * rng.normal(size=users)[user] * rng.normal(size=items)[item] + (group == 0) - 0.3
+    rows = Pairs(user, item, logit + rng.logistic(size=len(user)) > 0, group)
+    labels = tuple(f"g{n}" for n in range(groups))
+    return Training(rows, users, items, Groups("g", level, labels, codes), **more)
+
+
+def dense(scores):
+    """A scorer with exactly these users × items scores."""
+    return Factors(np.asarray(scores, np.float32), np.eye(np.shape(scores)[1], dtype=np.float32))
+
+
+def stepped(scorer, steps, data, size):
+    return assemble(lambda _: scorer, steps, size, rehearse_by_refitting, data)
+
+
+def seen_matrix(data):
+    seen = np.zeros((data.n_users, data.n_items), bool)
+    seen[data.rows.user, data.rows.item] = True
+    return seen
+
+
+def value(audit, system, metric, group=""):
+    return audit.result.summaries[system].value(metric, group)
+
+
+def frame(columns, *rows):
+    """A literal table: `frame("user item", "a 1", "b 2")`."""
+    return pd.DataFrame([row.split() for row in rows], columns=columns.split())
+
+
+def upload(service, visitor, frames, **tables):
+    """Save these frames as a visitor's audit."""
+    spec = parse(Spec, {"data": {name: name for name in frames}} | tables)
+    return service.create(visitor, spec, {name: read_table(f, name) for name, f in frames.items()})
+
+
+def finish(service, visit, task=Task()):  # noqa: B008
+    """Ask for a task, and wait for its value."""
+    while isinstance(answer := service.ask(visit, task), Job):
+        assert answer.finished.wait(120)
+    return answer

@@ -1,0 +1,46 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import shutil
+
+import pytest
+
+from fairrec import run_spec
+from fairrec.metrics import METRICS
+from fairrec.paths import DASHBOARD
+
+PAGES = [DASHBOARD / "README.md", *sorted((DASHBOARD / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.fixture(autouse=True)
+def examples(tmp_path, monkeypatch):
+    shutil.copytree(DASHBOARD / "data", tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_python_examples(page, capsys):
+    exec("\n".join(blocks(page, "python")), {})
+    assert capsys.readouterr().out
+
+
+def test_the_example_spec(tmp_path):
+    (tmp_path / "audit.toml").write_text(blocks(DASHBOARD / "docs/usage.md", "toml")[0])
+    audit = run_spec("audit.toml")
+    assert audit.result.spec.limits and audit.broken_limits() == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_metric_is_documented():
+    text = (DASHBOARD / "docs/results.md").read_text()
+    plain = [name for name in METRICS if not re.search("_(gap|ratio|equal_activity)$", name)]
+    assert [name for name in plain if f"`{name}`" not in text] == []

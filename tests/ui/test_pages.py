@@ -1,0 +1,172 @@
+import time
+from pathlib import Path
+
+import pytest
+from streamlit.testing.v1 import AppTest
+from streamlit.util import calc_hash
+
+from app import PAGES
+from fairrec.hosting import web
+from fairrec.paths import DASHBOARD
+from tests.support import small_frames, upload
+
+
+@pytest.fixture(scope="module")
+def shared_home(tmp_path_factory):
+    return tmp_path_factory.mktemp("home")
+
+
+@pytest.fixture(autouse=True)
+def service(shared_home, home, monkeypatch):
+    monkeypatch.setenv("FAIRREC_HOME", str(shared_home))
+    web.service.cache_clear()
+    yield web.service()
+    web.service().queue.cancel_all()
+
+
+def settle(at):
+    for _ in range(1200):
+        assert not at.run().exception, at.exception[0].stack_trace
+        if not at.get("progress"):
+            return at
+        time.sleep(0.1)
+    raise TimeoutError
+
+
+def visit(page, address=None, visitor="owner", **view):
+    at = AppTest.from_file(str(Path(__file__).with_name("entry.py")), default_timeout=60)
+    at.session_state.visitor = visitor
+    at.query_params.update((address or {}) | view)
+    at._page_hash = calc_hash(page)
+    assert settle(at).title
+    return at
+
+
+def says(at):
+    kinds = (
+        at.title,
+        at.header,
+        at.subheader,
+        at.text,
+        at.markdown,
+        at.caption,
+        at.info,
+        at.error,
+        at.warning,
+    )
+    return " ".join(e.value for kind in kinds for e in kind).replace("\\", "").replace("\u2060", "")
+
+
+def labelled(widgets, label):
+    return next(widget for widget in widgets if label in widget.label)
+
+
+@pytest.mark.parametrize(
+    ("page", "charts", "content"),
+    [
+        ("overview", 0, "gives items in “1991 or later”"),
+        ("data", 1, "The number of items runs from"),
+        ("models", 4, "Spearman's ρ"),
+        ("scores", 1, "for “aligned”"),
+        ("top_k", 3, "Its share of the top"),
+        ("diversity", 3, "In full lists, Herfindahl"),
+        ("rerank", 2, "One user's list"),
+        ("share", 0, "works on any fairrec server"),
+    ],
+)
+def test_each_page_of_the_demo(page, charts, content):
+    at = visit(page)
+    assert (at.title[0].value, len(at.get("plotly_chart"))) == (PAGES[page][0], charts)
+    assert content in says(at) and not at.error
+    assert "demo" in at.query_params
+
+
+def test_the_sliders_move_the_numbers_and_the_address():
+    at = visit("scores")
+    assert "for “η = 0.1”" in says(settle(at.select_slider[0].set_value(0.1).run()))
+    at = visit("rerank")
+    before = at.metric[1].value
+    settle(at.select_slider[0].set_value(0.0).run())
+    assert at.metric[1].value < before and at.metric[1].delta == "0.0"
+
+
+def test_choosing_groups_gives_a_new_link():
+    at = visit("data")
+    first = at.query_params["demo"]
+    settle(labelled(at.selectbox, "Sensitive").select("age").run())
+    settle(labelled(at.text_input, "Cut at").input("30, 50").run())
+    settle(labelled(at.selectbox, "Intersect").select("gender").run())
+    assert "& Women”" in says(at) and at.query_params["demo"] != first
+    assert len(at.session_state.visit.spec.attribute) == 2
+
+
+@pytest.mark.parametrize(
+    ("cuts", "message"),
+    [("1800", "only one group"), ("x", "not a list of numbers"), ("1,5", "one number or several")],
+)
+def test_a_bad_cut_is_explained_and_can_be_undone(cuts, message):
+    at = visit("data")
+    assert message in says(settle(labelled(at.text_input, "Cut at").input(cuts).run()))
+    assert "“2001 or later”" in says(settle(labelled(at.text_input, "Cut at").input("2000").run()))
+
+
+def test_a_bad_upload_loses_nothing():
+    at, ratings = visit("data"), (DASHBOARD / "data" / "ratings.csv").read_bytes()
+    settle(at.file_uploader[0].upload("ratings.csv", ratings).run())
+    address = at.query_params["audit"]
+    settle(at.file_uploader[0].upload("users.csv", b"").run())
+    assert "users.csv is empty" in says(at) and at.query_params["audit"] == address
+    assert "most popular 20%" in says(at)
+
+
+def test_a_system_is_added_and_a_senseless_one_can_be_removed(service):
+    address = upload(service, "owner", small_frames(), attribute={"column": "gender"}).address
+    at = visit("models", address)
+    at.session_state["Add or change a system"] = True
+    at.run()
+    for act in (
+        lambda: labelled(at.multiselect, "Steps").select("balance"),
+        lambda: labelled(at.button, "Save").click(),
+    ):
+        at.session_state["Add or change a system"] = True
+        settle(act().run())
+    assert "“logistic_pmf + balance”: balance shares exposure among groups of items" in says(at)
+    settle([button for button in at.button if button.label == "Remove"][-1].click().run())
+    assert not at.error and len(at.get("plotly_chart")) == 4
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_guest_sees_no_user_and_no_small_group(service, page):
+    frames = small_frames()
+    frames["users"].loc[:2, "gender"] = "Secretive"
+    for name in ("users", "ratings"):
+        frames[name]["user"] = "person" + frames[name]["user"].astype(str)
+    at = visit(
+        page,
+        upload(service, "owner", frames, attribute={"column": "gender"}).address,
+        "guest",
+        top="In users' own lists",
+    )
+    everything = b"".join(e.proto.SerializeToString() for e in at.main if getattr(e, "proto", None))
+    assert not at.error and "You are a guest" in says(at)
+    for secret in (b"person", b"Secretive", b"Every list", b"Reranked lists", b"The whole audit"):
+        assert secret not in everything
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_lists_alone_go_through_every_page(service, page):
+    import pandas as pd
+
+    frames = {name: pd.read_csv(DASHBOARD / "data" / f"{name}.csv") for name in ("lists", "users")}
+    tables = {
+        "data": {"users": "users"},
+        "attribute": {"column": "gender"},
+        "systems": {"mine": {"lists": "lists"}},
+    }
+    at = visit(page, upload(service, "owner", frames, **tables).address)
+    assert not at.error and at.title[0].value == PAGES[page][0]
+
+
+def test_an_unknown_link_says_so():
+    at = visit("overview", {"audit": "nonsense"})
+    assert "This link is unknown" in says(at) and "Findings" not in says(at)
