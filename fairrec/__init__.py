@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fairrec.data.demo import demo_frames
     from fairrec.quick import list_metrics
 
+__version__ = "0.1.0"
 __all__ = ["Audit", "InputError", "demo_frames", "list_metrics", "run_audit", "run_spec"]
 _HOMES = {"InputError": "base", "demo_frames": "data.demo", "list_metrics": "quick"}
 

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-LIBRARIES = ("fairrec", "numpy", "scipy", "numba", "pandas", "implicit", "joblib", "pydantic")
+from fairrec import __version__
+
+LIBRARIES = ("numpy", "scipy", "numba", "pandas", "implicit", "joblib", "pydantic")
 
 
 def fingerprint(*parts: object) -> str:
@@ -25,7 +27,8 @@ def fingerprint(*parts: object) -> str:
 
 @cache
 def versions() -> dict[str, str]:
-    return {"python": sys.version.split()[0]} | {name: version(name) for name in LIBRARIES}
+    own = {"fairrec": __version__, "python": sys.version.split()[0]}
+    return own | {name: version(name) for name in LIBRARIES}
 
 
 @cache

@@ -25,13 +25,20 @@ def git_url(folder):
     return f"git+{ROOT.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_an_installed_package_serves_the_whole_dashboard(source, new_tab, tmp_path):
+def requirements(folder):
+    return f"--requirements={ROOT / 'requirements.txt'}"
+
+
+@pytest.mark.parametrize("source", [wheel, git_url, requirements])
+def test_each_way_to_install_serves_the_whole_dashboard(source, new_tab, tmp_path):
     venv = tmp_path / "venv"
     subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, venv], check=True)
     install = [UV, "pip", "install", "--quiet", "--python", venv, "-c", ROOT / "requirements.txt"]
     subprocess.run([*install, source(tmp_path)], check=True)
-    with Server(tmp_path / "home", [venv / "bin/fairrec", "app"], cwd=tmp_path) as server:
+    command = [venv / "bin/fairrec", "app"]
+    if source is requirements:
+        command = [venv / "bin/streamlit", "run", ROOT / "app.py"]
+    with Server(tmp_path / "home", command, cwd=tmp_path) as server:
         tab = new_tab().open(f"{server.url}top_k")
         assert tab.charts == 3
         assert tab.go("Data").click("Templates").download("plays.csv", tmp_path).stat().st_size > 0

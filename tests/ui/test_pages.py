@@ -1,13 +1,17 @@
 import time
+from functools import partial
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from streamlit.testing.v1 import AppTest
 from streamlit.util import calc_hash
 
 from app import PAGES
+from fairrec.data import movielens
 from fairrec.hosting import web
 from fairrec.paths import DASHBOARD
+from tests.browser.driver import free_port
 from tests.support import small_frames, upload
 
 
@@ -119,6 +123,18 @@ def test_a_bad_upload_loses_nothing():
     assert "most popular 20%" in says(at)
 
 
+def test_fetching_movielens_shows_the_terms_and_says_when_offline(monkeypatch):
+    fetch = movielens.fetch
+    monkeypatch.setattr(
+        movielens, "fetch", partial(fetch, base_url=f"http://127.0.0.1:{free_port()}")
+    )
+    at = visit("data")
+    assert "Commercial use needs their permission" in says(at)
+    assert "offline" in says(labelled(at.button, "Accept the terms").click().run())
+    monkeypatch.setattr(movielens, "fetch", lambda _: (DASHBOARD / "data/dataset.zip").read_bytes())
+    assert "owns this audit" in says(settle(labelled(at.button, "Accept the terms").click().run()))
+
+
 def test_a_system_is_added_and_a_senseless_one_can_be_removed(service):
     address = upload(service, "owner", small_frames(), attribute={"column": "gender"}).address
     at = visit("models", address)
@@ -155,8 +171,6 @@ def test_a_guest_sees_no_user_and_no_small_group(service, page):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_lists_alone_go_through_every_page(service, page):
-    import pandas as pd
-
     frames = {name: pd.read_csv(DASHBOARD / "data" / f"{name}.csv") for name in ("lists", "users")}
     tables = {
         "data": {"users": "users"},
