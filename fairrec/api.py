@@ -34,8 +34,8 @@ Attribute = str | Mapping[str, Any]
 class Audit:
     """A finished audit. `run_audit` and `run_spec` make one."""
 
-    base: Path | None = None
-    """The folder that the spec's paths start from, if they are paths."""
+    source: Path | None = None
+    """The spec's file, if it came from one. Its paths start from that folder."""
 
     def __init__(
         self,
@@ -126,6 +126,9 @@ class Audit:
         contents |= {"report.html": self.report(), "audit.toml": self._moved_to(folder).to_toml()}
         if self._sweep:
             contents["sweep.csv"] = text.csv(self._sweep.table)
+        self._spare_inputs(
+            folder, contents, [f"{kind}.parquet" for kind in rows.KINDS if with_rows]
+        )
         for name, content in contents.items():
             with atomically(folder / name, private=False) as file:
                 file.write(content.encode())
@@ -133,10 +136,25 @@ class Audit:
             with self._auditor, atomically(folder / f"{kind}.parquet", private=False) as file:
                 rows.write_parquet(kind, self._auditor, file)
 
+    def _spare_inputs(self, folder: Path, contents: Mapping[str, str], more: list[str]) -> None:
+        base = self.source.parent if self.source else Path()
+        inputs = {(base / name).resolve() for name in self.result.spec.files()} | {self.source}
+        for name in (*contents, *more):
+            path = (folder / name).resolve()
+            if (
+                path in inputs
+                and path.is_file()
+                and path.read_bytes() != contents.get(name, "").encode()
+            ):
+                raise InputError(
+                    f"The results would overwrite the input {path}. Choose another folder."
+                )
+
     def _moved_to(self, folder: Path) -> Spec:
         """The spec with paths that lead to the same files from `folder`, so that it runs there."""
-        if (base := self.base) is None:
+        if self.source is None:
             return self.result.spec
+        base = self.source.parent
         return self.result.spec.renamed(lambda name: os.path.relpath(base / name, folder.resolve()))
 
 
@@ -203,5 +221,5 @@ def run_spec(
     except UnicodeDecodeError:
         raise InputError(f"The spec {path} is not UTF-8 text. Save it as UTF-8.") from None
     audit = Audit(spec, open_paths(path.parent), cache, scheduler, progress)
-    audit.base = path.parent
+    audit.source = path
     return audit

@@ -1,5 +1,3 @@
-from functools import partial
-
 import streamlit as st
 
 from fairrec.audit.explore import sweepable
@@ -23,16 +21,11 @@ if not (choices := sweepable(result.spec)):
     st.stop()
 
 st.caption(
-    "η weighs independence against accuracy in training. These are Figures 2 and 3 of Kamishima "
-    "and Akaho, on your data."
+    "η weighs independence against accuracy in training. Each group gets parameters of its own, "
+    "which costs accuracy even at small η, and more so with many groups. These are Figures 2 and 3 "
+    "of Kamishima and Akaho, on your data."
 )
 name = widgets.view("System", choices, "swept", width=240) if len(choices) > 1 else choices[0]
 if (sweep := session.wait_for(Task("sweep", name))) is not None:
-    drawings = [
-        partial(charts.against_eta, result, sweep, "auc"),
-        partial(charts.against_eta, result, sweep, "ks"),
-        partial(charts.means, result, sweep),
-        partial(charts.movement, result, sweep),
-    ]
-    widgets.grid(drawings, 2, "sweep", name)
+    widgets.grid(charts.drawings(result, sweep), 2, "sweep", name)
     widgets.ungrouped(result)

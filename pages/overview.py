@@ -7,7 +7,7 @@ from fairrec.hosting import web
 from fairrec.hosting.service import Task
 from fairrec.metrics import METRICS
 from fairrec.text import markdown
-from fairrec.ui import grouping, session, widgets
+from fairrec.ui import grouping, reading, session, widgets
 
 OWN_LISTS = {"top": "In users' own lists"}
 
@@ -33,6 +33,7 @@ if (result := session.wait_for(Task())) is None:
     st.stop()
 
 st.text(result.headline)
+reading.unused()
 st.header("Findings", anchor=False)
 if result.verdict:
     st.info(result.verdict)

@@ -37,7 +37,9 @@ def own_lists(result: Result) -> None:
     elif result.level == "user":
         measured = set(result.metrics["metric"])
         options = [
-            name for name in ("ndcg", "precision", "recall", "popularity") if name in measured
+            name
+            for name in ("ndcg", "precision", "recall", "popularity", "mil_within")
+            if name in measured
         ]
         if "ndcg" not in options:
             st.info(f"Accuracy by group {tables.NEEDS_HELDOUT}.")
@@ -46,9 +48,11 @@ def own_lists(result: Result) -> None:
         metric = widgets.view(
             "Metric", options, "metric", format_func=lambda m: METRICS[m].label, width=240
         )
-        both = (metric, f"{metric}_equal_activity")
+        both = [name for name in (metric, f"{metric}_equal_activity") if name in measured]
         widgets.grid([partial(groups.quality, result, name) for name in both], 2, "quality", metric)
-        shown = [name + end for name in both for end in ("", "_gap", "_ratio")]
+        shown = [
+            name + end for name in both for end in ("", "_gap", "_ratio") if name + end in METRICS
+        ]
         widgets.table(session.remembered(lambda: tables.by_group(result, shown), "gaps", metric))
         st.caption("A gap or ratio compares the group with everyone else.")
     else:

@@ -128,6 +128,16 @@ def test_bad_input_gets_one_message(folder, spec, message):
     assert result.stderr.count("Error: ") == 1 and "Traceback" not in result.output
 
 
+@pytest.mark.parametrize("name", ["audit.toml", "spec.toml"])
+def test_results_never_overwrite_an_input(folder, name):
+    pd.read_csv(folder / "scores.csv").to_parquet(folder / "scores.parquet")
+    (folder / name).write_text(f'{DATA}[systems.x]\nscores = "scores.parquet"')
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    result = CliRunner().invoke(app, ["audit", str(folder / name), "--out", str(folder), "--rows"])
+    assert result.exit_code == 2 and "would overwrite the input" in result.stderr
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
 def test_inspect(folder):
     result = CliRunner().invoke(
         app, ["inspect", str(folder / "ratings.csv"), "--items", str(folder / "items.csv")]

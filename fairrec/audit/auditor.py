@@ -38,6 +38,8 @@ class Auditor:
         self.spec, self.cache, self.report = spec.with_systems(), cache or Cache(), report
         self.study = Study(dataset, self.spec.attribute, self.spec.evaluation)
         self._scheduler = Scheduler(self.study, scheduler)
+        self.has_secrets = False
+        """Whether a guest's summaries have so far differed from the owner's."""
         self._lenses: dict[tuple[int, bool], Lens] = {}
         self._summaries: dict[str, Summary] = {}
 
@@ -53,12 +55,26 @@ class Auditor:
     def __exit__(self, *_: object) -> None:
         self._scheduler.close()
 
-    def lens(self, intervals: bool = True, small_groups: bool = True) -> Lens:
-        key = (self.spec.evaluation.resamples if intervals else 0, small_groups)
+    def lens(self, intervals: bool = True, discreet: bool = False) -> Lens:
+        key = (self.spec.evaluation.resamples if intervals else 0, discreet)
         return self._lenses.setdefault(key, Lens(self.study, *key))
 
     def summaries(
-        self, systems: Mapping[str, System], lens: Lens, wanted: Wanted = "both"
+        self,
+        systems: Mapping[str, System],
+        discreet: bool,
+        intervals: bool = True,
+        wanted: Wanted = "both",
+    ) -> dict[str, Summary]:
+        """The discreet view is made first. Unless it left something out, it is the whole view."""
+        found = self._through(self.lens(intervals, discreet=True), systems, wanted)
+        censored = {name: systems[name] for name, summary in found.items() if summary.censored}
+        self.has_secrets |= bool(censored)
+        whole = {} if discreet else self._through(self.lens(intervals), censored, wanted)
+        return found | {name: summary.compared_as(found[name]) for name, summary in whole.items()}
+
+    def _through(
+        self, lens: Lens, systems: Mapping[str, System], wanted: Wanted
     ) -> dict[str, Summary]:
         dataset = self.study.dataset
         context = lens.key, len(dataset.user_ids), len(dataset.item_ids)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.outcomes import Bench, blaming, folds_of
-from fairrec.audit.spec import Spec, System
+from fairrec.audit.spec import Spec
 from fairrec.audit.summary import Summary
 from fairrec.base import Floats, InputError
 from fairrec.models import IndependentPMF
@@ -44,17 +44,23 @@ def sweepable(spec: Spec) -> list[str]:
 
 
 def sweep(auditor: Auditor, name: str | None = None, guest: bool = False) -> Sweep:
-    """An independence-enhanced system's model at each η, its own included."""
+    """An independence-enhanced system at each η, its own included."""
     choices = sweepable(auditor.spec)
     name = name or next(iter(choices), None)
     if name not in choices:
         raise InputError('A sweep of η needs a system with model = "independent_pmf".')
-    model = auditor.spec.systems[name].model
+    own = auditor.spec.systems[name]
+    model = own.model
     assert isinstance(model, IndependentPMF)
     etas = sorted({*ETAS, model.eta} - {0})
-    systems = {f"η = {eta!r}": System(model=model.model_copy(update={"eta": eta})) for eta in etas}
-    lens = auditor.lens(intervals=False, small_groups=not guest)
-    summaries = dict(zip(etas, auditor.summaries(systems, lens, "scores").values(), strict=True))
+    systems = {
+        f"{name} at η = {eta!r}": own.model_copy(
+            update={"model": model.model_copy(update={"eta": eta})}
+        )
+        for eta in etas
+    }
+    measured = auditor.summaries(systems, guest, intervals=False, wanted="scores")
+    summaries = dict(zip(etas, measured.values(), strict=True))
 
     rows: list[dict[str, object]] = []
     first = None
@@ -67,9 +73,10 @@ def sweep(auditor: Auditor, name: str | None = None, guest: bool = False) -> Swe
         moved = {"change": float(np.abs(scores - first[0]).mean()), "spearman": ranks @ first[1]}
         rows.append({"eta": eta} | {m: summary.value(m) for m in ("auc", "ks", "cdf_area")} | moved)
     means = [
-        (eta, group, summary.value("mean_score", group))
+        (eta, group, estimate.value)
         for eta, summary in summaries.items()
-        for group in lens.groups.labels
+        for (metric, group), estimate in summary.estimates.items()
+        if metric == "mean_score"
     ]
     return Sweep(
         name,
@@ -99,14 +106,12 @@ def frontier(auditor: Auditor, name: str, guest: bool = False) -> Frontier:
         for kind, reranker in STEPS.items():
             with suppress(InputError):  # popularity, when there are no ratings to count
                 ladders[kind] = reranker.ladder(scorer, bench.training, bench.size)
-        bench.scorer(
-            system.then(ladders["diversify"][0])
-        )  # a refusal should bear this system's name
+        # If the system cannot be reranked, the refusal should bear its own name.
+        bench.scorer(system.then(ladders["diversify"][0]))
 
     steps = {f"{name}: {step!r}": step for ladder in ladders.values() for step in ladder}
     systems = {name: system} | {title: system.then(step) for title, step in steps.items()}
-    lens = auditor.lens(intervals=False, small_groups=not guest)
-    summaries = auditor.summaries(systems, lens, "lists")
+    summaries = auditor.summaries(systems, guest, intervals=False, wanted="lists")
     rows, chosen = [], []
     for kind, ladder in ladders.items():
         for step in (None, *ladder) if ladder else ():

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from fairrec.audit import sentences
 from fairrec.audit.sentences import Subject, Wording
@@ -52,19 +51,18 @@ def find(
     systems: Mapping[str, System],
     summaries: Mapping[str, Summary],
     groups: Groups,
-    sizes: pd.DataFrame,
     attempt: Callable[[str, System], Summary] | None,
 ) -> list[Finding]:
     """The findings, largest first. `attempt` measures a remedy that the audit lacks."""
-    names, sizes = subjects(systems), sizes.set_index("group")
+    names = subjects(systems)
     bar = threshold(trial for name in names for trial in summaries[name].trials.values())
     findings = []
     for name in names:
-        subject = Subject(name, summaries[name], sizes, groups)
+        subject = Subject(name, summaries[name], groups)
         for topic, trial in subject.summary.trials.items():
-            beyond = list(sizes.index[trial.observed > bar])
-            if len(sizes) == 2 and beyond:
-                beyond = list(sizes.index)
+            beyond = [groups.labels[g] for g in np.flatnonzero(trial.observed > bar)]
+            if len(groups.labels) == 2 and beyond:
+                beyond = list(groups.labels)
             if beyond and (words := sentences.WORDINGS[topic](subject, beyond)):
                 remedy = _remedy(name, topic, words, systems, summaries, attempt)
                 findings.append(Finding(name, topic, *words[:3], remedy))

@@ -17,6 +17,12 @@ from fairrec.steps.step import Rehearsal, Source, assemble, dice, rehearse_by_re
 
 Wanted = Literal["lists", "scores", "both"]
 
+NO_LISTS = (
+    "The scored pairs were picked from the held-out rows, so lists made of them would look far "
+    "better than they are, and none are made. For list metrics and reranking, upload each user's "
+    "top items, or scores for all items."
+)
+
 LEARNING_SHARE = 1 / 3
 """An uploaded system cannot be refitted, so align learns on this share of its users instead."""
 
@@ -91,9 +97,10 @@ class Bench:
 
     def outcome(self, system: System, wanted: Wanted) -> Outcome:
         scorer, training = self.scorer(system), self.training
-        lists = scorer.lists(training, self.size) if wanted != "scores" else None
+        peeks = system.scores is not None and self._knows_heldout(self._upload(system))
+        lists = None if wanted == "scores" or peeks else scorer.lists(training, self.size)
         remarks = [step.remark(lists, training) for step in system.steps if lists is not None]
-        notes = tuple(filter(None, remarks))
+        notes = tuple(filter(None, [*remarks, NO_LISTS if peeks else None]))
         if system.model is None:
             outcome = Outcome(lists, self._upload(system).notes + notes)
         else:
@@ -126,10 +133,21 @@ class Bench:
             self._uploads[key] = tidy(output, kind, self.training, self.size)
         return self._uploads[key]
 
+    def _knows_heldout(self, upload: Uploaded) -> bool:
+        """Whether the pairs to score were picked from the held-out rows, alone or among samples."""
+        held, training = self.heldout, self.training
+        scored = np.count_nonzero(upload.rows.find(held.user, held.item) >= 0)
+        eligible = np.count_nonzero(upload.place >= 0)
+        unrated = ((training.n_items - training.seen.sizes) * (upload.rows.sizes > 0)).sum()
+        sampled = scored >= max(0.99 * len(held), 100) and eligible < unrated / 2
+        return bool(sampled or scored >= max(0.9 * eligible, 20))
+
     def _check_steps(self, system: System, upload: Uploaded) -> None:
         for step in system.steps:
             if step.rehearses and system.lists:
                 raise InputError(f"{step.kind} works on scores. Upload scores instead of lists.")
+            if not step.rehearses and system.scores and self._knows_heldout(upload):
+                raise InputError(NO_LISTS)
             if not step.rehearses and upload.width(self.training) <= self.size:
                 raise InputError(
                     f"{step.kind} needs more candidates than the {self.size} in a list, and no "

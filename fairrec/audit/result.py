@@ -17,8 +17,6 @@ from fairrec.metrics.intervals import Estimate
 from fairrec.steps import Balance
 from fairrec.steps.step import Step
 
-GUEST_DIGITS = 3
-
 
 @dataclass(frozen=True)
 class Result:
@@ -36,6 +34,8 @@ class Result:
     notes: tuple[str, ...]
     hashes: dict[str, str]
     summaries: dict[str, Summary]
+    tested: bool
+    """Whether any difference could be tested against chance."""
     findings: list[Finding]
     concentration: list[Finding]
 
@@ -70,14 +70,27 @@ class Result:
         )
         if self.level is None:
             return f"{counts}. {self.split}"
-        return f"{counts}, with {self.level}s grouped by {self.attribute}. {self.split}"
+        names = f" ({', '.join(self.groups['group'])})" if 0 < len(self.groups) <= 3 else ""
+        return f"{counts}, with {self.level}s grouped by {self.attribute}{names}. {self.split}"
+
+    def to_pass_on(self) -> "Result":
+        """For the report: small groups keep their sizes, but a few people's figures stay out."""
+        small = set(self.groups.loc[self.groups["small"], "group"])
+        return replace(self, summaries={n: s.without(small) for n, s in self.summaries.items()})
 
     @property
     def main_system(self) -> str:
         """The user's own system, or else the one with the most accurate lists."""
         systems = self.spec.systems
         ndcg = {name: np.nan_to_num(self.summaries[name].value("ndcg")) for name in systems}
-        return max(subjects(systems), key=lambda name: (bool(systems[name].file), ndcg[name]))
+        return max(
+            subjects(systems),
+            key=lambda name: (
+                "listed" in self.summaries[name].people,
+                bool(systems[name].file),
+                ndcg[name],
+            ),
+        )
 
     @property
     def verdict(self) -> str | None:
@@ -88,8 +101,13 @@ class Result:
             return "No attribute was chosen, so no groups were compared."
         if (~self.groups["small"]).sum() < 2:
             return f"Fewer than two groups have {MIN_USERS} users, so no difference can be judged."
-        if not any(summary.trials for summary in self.summaries.values()):
-            return "No difference was tested: that needs resamples, and lists or scores to compare."
+        if not self.spec.evaluation.resamples:
+            return "No difference was tested, since resamples is 0."
+        if not self.tested:
+            return (
+                "No difference could be tested. For groups of users, that needs the ratings, a "
+                "held-out file or scores; for groups of ratings, a logistic model or scores."
+            )
         return "No difference between the groups is larger than chance would give."
 
 
@@ -98,16 +116,21 @@ def conclude(auditor: Auditor, guest: bool = False) -> Result:
     spec, study, dataset = auditor.spec, auditor.study, auditor.study.dataset
     if guest and len(dataset.user_ids) < MIN_USERS:
         raise InputError(f"This audit has fewer than {MIN_USERS} users, so only its owner sees it.")
-    judge, sizes = auditor.lens(small_groups=False), study.sizes
-    judged, large = auditor.summaries(spec.systems, judge), sizes[~sizes["small"]]
+    judged, sizes = auditor.summaries(spec.systems, discreet=True), study.sizes
 
     def attempt(name: str, system: System) -> Summary:
-        return auditor.summaries({name: system}, judge)[name]
+        try:
+            return auditor.summaries({name: system}, discreet=True)[name]
+        except InputError as error:
+            if study.names_a_small_group(str(error)):  # findings are shown to guests too
+                raise InputError("A group that is too small to judge stands in the way.") from None
+            raise
 
-    findings = find(
-        spec.systems, judged, judge.groups, large, attempt if spec.evaluation.try_remedies else None
-    )
-    summaries = judged if guest else auditor.summaries(spec.systems, auditor.lens())
+    groups = auditor.lens(discreet=True).groups
+    findings = find(spec.systems, judged, groups, attempt if spec.evaluation.try_remedies else None)
+    summaries = auditor.summaries(spec.systems, discreet=guest)
+    trained = any(system.model for system in spec.systems.values())
+    cold = _cold(study) if trained else None
     result = Result(
         spec=spec,
         ratings=len(dataset.user),
@@ -115,12 +138,13 @@ def conclude(auditor: Auditor, guest: bool = False) -> Result:
         items=dataset.n_items,
         attribute=study.groups.name,
         level=study.groups.level if study.groups.labels else None,
-        split=_split(study, any(system.model for system in spec.systems.values())),
+        split=" ".join(filter(None, [_split(study, trained), cold])),
         groups=sizes,
-        ungrouped=_ungrouped(study),
+        ungrouped=_ungrouped(study, guest),
         notes=dataset.notes,
         hashes=dict(dataset.hashes),
         summaries={name: _plain(summary) for name, summary in summaries.items()},
+        tested=any(summary.trials for summary in judged.values()),
         findings=findings,
         concentration=list(concentration(spec.systems, summaries)),
     )
@@ -128,7 +152,7 @@ def conclude(auditor: Auditor, guest: bool = False) -> Result:
 
 
 def _for_guests(result: Result) -> Result:
-    """Without small groups' names, and too coarse to work their figures out from the totals."""
+    """Without small groups' names, and with no total from which their size could be worked out."""
     small, spec, notes = result.groups["small"], result.spec, result.notes
     hidden = set(result.groups.loc[small, "group"])
 
@@ -141,35 +165,33 @@ def _for_guests(result: Result) -> Result:
     redacted = {
         # A merged category's values may each belong to a few people.
         "attribute": tuple(a.model_copy(update={"merge": None}) for a in spec.attribute),
-        "limits": tuple(limit for limit in spec.limits if limit.group not in hidden),
+        "limits": (),
         "systems": {
             name: system.model_copy(update={"steps": tuple(map(public, system.steps))})
             for name, system in spec.systems.items()
         },
     }
-    if hidden:
-        notes += (f"Groups of fewer than {MIN_USERS} users are hidden from guests.",)
-    digits = GUEST_DIGITS if hidden or result.ungrouped else None
-    return replace(
-        result,
-        spec=spec.model_copy(update=redacted),
-        groups=result.groups[~small].reset_index(drop=True),
-        notes=notes,
-        summaries={name: _plain(s, digits) for name, s in result.summaries.items()},
-    )
+    if any(summary.censored for summary in result.summaries.values()):
+        notes += (
+            f"Whatever rests on fewer than {MIN_USERS} users is left out for guests, "
+            "also from totals.",
+        )
+    if any(a.merge for a in spec.attribute):
+        notes += ("The spec that guests get lacks the attribute's merge table.",)
+    shown = result.groups[~small].reset_index(drop=True)
+    if (
+        result.level == "user"
+        and len(shown)
+        and 0 < result.users - shown["users"].sum() < MIN_USERS
+    ):
+        result = replace(result, users=shown["users"].sum(), ratings=shown["ratings"].sum())
+    return replace(result, spec=spec.model_copy(update=redacted), groups=shown, notes=notes)
 
 
-def _plain(summary: Summary, digits: int | None = None) -> Summary:
-    """Without the resamples, which only the findings need; and rounded, if asked."""
-
-    def shown(value: float) -> float:
-        return float(f"{value:.{digits}g}") if digits and value % 1 else value
-
-    estimates = {
-        key: Estimate(shown(e.value), shown(e.low), shown(e.high))
-        for key, e in summary.estimates.items()
-    }
-    return replace(summary, estimates=estimates)
+def _plain(summary: Summary) -> Summary:
+    """Without the resamples, which only the findings need."""
+    estimates = {key: Estimate(e.value, e.low, e.high) for key, e in summary.estimates.items()}
+    return replace(summary, estimates=estimates, trials={})
 
 
 def _split(study: Study, trained: bool) -> str:
@@ -183,13 +205,22 @@ def _split(study: Study, trained: bool) -> str:
     return f"Each rating is held out once, in {settings.folds} random folds."
 
 
-def _ungrouped(study: Study) -> str | None:
+def _cold(study: Study) -> str | None:
+    """A warning, if the models are judged to any extent on users whom they never saw."""
+    dataset, held = study.dataset, study.heldout(0)
+    unseen = np.bincount(held.user, minlength=dataset.n_users) == np.bincount(dataset.user)
+    if (share := unseen[held.user].mean()) < 0.05:
+        return None
+    return f"{share:.0%} of held-out ratings are by users whom the models never saw."
+
+
+def _ungrouped(study: Study, guest: bool) -> str | None:
     groups, dataset = study.groups, study.dataset
     if not groups.labels or not (units := np.count_nonzero(groups.codes < 0)):
         return None
     ratings = len(dataset.user) - study.sizes["ratings"].sum()
     subject = f"{units:,} {groups.level}{'s have' if units > 1 else ' has'} no {groups.name}"
-    if groups.level == "rating" or not ratings:
+    if groups.level == "rating" or not ratings or (guest and units < MIN_USERS):
         return f"{subject}, and so no part in comparisons between groups."
     return (
         f"{subject}. Those {ratings:,} ratings train the models, but are left out of "

@@ -26,7 +26,8 @@ def list_rows(auditor: Auditor, systems: Mapping[str, System]) -> Iterator[pa.Ta
     """A table per system and fold: system, fold, user, rank (from 1), item."""
     dataset = auditor.study.dataset
     for name, fold, outcome in _each(auditor, systems):
-        assert outcome.lists is not None
+        if outcome.lists is None:
+            continue
         user, place = np.nonzero(outcome.lists >= 0)
         users, items = (
             _ids(dataset.user_ids, user),

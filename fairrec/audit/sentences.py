@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from fairrec.audit.summary import Summary
 from fairrec.data.groups import Groups
 from fairrec.metrics import METRICS
 from fairrec.metrics.chance import Topic
+from fairrec.metrics.evidence import Kind
 from fairrec.metrics.intervals import Estimate
 
 
@@ -19,7 +19,6 @@ class Subject(NamedTuple):
 
     name: str
     summary: Summary
-    sizes: pd.DataFrame
     groups: Groups
 
     def quote(self, group: str) -> str:
@@ -30,15 +29,14 @@ class Subject(NamedTuple):
         return f"“{self.groups.name}: {group}”" if bare else f"“{group}”"
 
     def rest(self, group: str) -> str:
-        others = [label for label in self.sizes.index if label != group]
+        others = [label for label in self.groups.labels if label != group]
         return self.quote(others[0]) if len(others) == 1 else "everyone else"
 
-    def people(self, group: str, judged: bool = False) -> str:
+    def people(self, group: str, kind: Kind) -> str:
         """How many users stand on each side of a comparison."""
-        users = self.sizes["users"]
-        if judged:
-            users = users.index.to_series().map(lambda g: self.summary.value("users", g))
-        return f"{users[group]:,.0f} and {users.drop(group).sum():,.0f} users"
+        users = self.summary.people[kind]
+        others = sum(users[label] for label in self.groups.labels if label != group)
+        return f"{users[group]:,} and {others:,} users"
 
 
 class Wording(NamedTuple):
@@ -63,11 +61,11 @@ def _scores(subject: Subject, groups: list[str]) -> Wording | None:
         return None
     pair = summary.curves["pairs"].iloc[0][["group", "other"]]
     lower, higher = sorted(pair, key=lambda group: summary.value("mean_score", group))
-    users = subject.sizes["users"]
+    users = summary.people["scored"]
     people = (
         f"{users[lower]:,} and {users[higher]:,}"
-        if subject.groups.level == "user"
-        else f"{summary.users:,}"
+        if min(users[lower], users[higher]) < 0.9 * users[""]
+        else f"{users['']:,}"
     )
     return Wording(
         ks.value,
@@ -93,7 +91,7 @@ def _per_user(metric: str, phrase: str) -> Callable[[Subject, list[str]], Wordin
         detail = (
             f"{METRICS[metric].label} is {summary.value(metric, group):.3f} against "
             f"{summary.value(metric, group) - summary.value(f'{metric}_gap', group):.3f}, "
-            f"from {subject.people(group, judged=metric == 'ndcg')}."
+            f"from {subject.people(group, 'judged' if metric == 'ndcg' else 'listed')}."
         )
         if equal := summary.get(f"{metric}_equal_activity_ratio", group):
             left, left_way = _change(equal)
@@ -116,7 +114,9 @@ def _exposure(subject: Subject, groups: list[str]) -> Wording | None:
     gaps = {group: summary.value("exposure_gap", group) for group in clear}
     group = max(gaps, key=lambda g: (round(abs(gaps[g]), 9), -gaps[g]))
     share, due = summary.estimates["exposure_share", group], summary.value("catalogue_share", group)
-    detail = f"From the lists of {summary.users:,} users."
+    detail = f"From the lists of {summary.people['listed']['']:,} users."
+    if summary.censored:
+        detail += " Shares are among the groups that are large enough to judge."
     if history := summary.get("history_share", group):
         detail += f" The group is {history.value:.1%} of what a user has rated, on average."
     return Wording(
@@ -132,7 +132,7 @@ def _exposure(subject: Subject, groups: list[str]) -> Wording | None:
 WORDINGS: dict[Topic, Callable[[Subject, list[str]], Wording | None]] = {
     "scores": _scores,
     "accuracy": _per_user("ndcg", "are {change} accurate"),
-    "popularity": _per_user("popularity", "hold {change} popular items"),
+    "popularity": _per_user("popularity", "hold items that are {change} popular"),
     "exposure": _exposure,
 }
 
@@ -145,7 +145,7 @@ def concentration(name: str, summary: Summary) -> Wording | None:
         f"Two users' lists from “{name}” share {shared.value:.1%} of their items "
         f"{span(shared, '.1%')}."
     )
-    detail = f"That is MIL {mil.value:.3f}, from {summary.users:,} users."
+    detail = f"That is MIL {mil.value:.3f}, from {summary.people['listed']['']:,} users."
     if coverage := summary.get("coverage"):
         detail += (
             f" All lists together hold {coverage.value:.1%} of the catalogue "
@@ -158,7 +158,10 @@ def cost(before: Summary, after: Summary, metric: str) -> str:
     """The end of a sentence about a remedy: what it does to accuracy."""
     old, new = before.get(metric), after.get(metric)
     if old is None or new is None or not old.value:
-        return "; its cost in accuracy needs held-out data"
+        why = (
+            "cannot be measured on this held-out data" if before.heldout else "needs held-out data"
+        )
+        return f"; its cost in accuracy {why}"
     change, way = _change(new / old)
     verb = "costs" if way == "less" else "gains"
     return f", and {verb} {change.value:.1%} of {METRICS[metric].label} {span(change, '.1%')}"

@@ -109,6 +109,8 @@ class System(Settings):
 
 def _shown(settings: Settings | None) -> str:
     values = settings.model_dump(exclude_defaults=True) if settings else {}
+    # A table's keys may name groups that a guest must not see.
+    values = {k: "given shares" if isinstance(v, dict) else v for k, v in values.items()}
     pairs = [f"{k} = {v:g}" if isinstance(v, float) else f"{k} = {v}" for k, v in values.items()]
     return f" ({', '.join(pairs)})" if pairs else ""
 

@@ -11,7 +11,7 @@ from fairrec.audit.spec import Evaluation
 from fairrec.base import Flags, InputError, Ints
 from fairrec.data import splits
 from fairrec.data.dataset import Dataset
-from fairrec.data.groups import Groups, group_sizes, make_groups
+from fairrec.data.groups import Groups, find_attribute, group_sizes, make_groups
 from fairrec.data.spec import AttributeSpec
 from fairrec.data.training import Pairs, Training
 from fairrec.metrics.evidence import Backdrop
@@ -55,7 +55,12 @@ class Study:
 
     @cached_property
     def groups(self) -> Groups:
-        return make_groups(self.dataset, self.attributes)
+        """The groups at large. With one split, popularity and activity count its training rows."""
+        by_time = self.counted and self.evaluation.split == "time"
+        return make_groups(self.dataset, self.attributes, ~self.is_heldout(0) if by_time else None)
+
+    def names_a_small_group(self, message: str) -> bool:
+        return any(repr(group) in message for group in self.sizes.loc[self.sizes["small"], "group"])
 
     @cached_property
     def sizes(self) -> pd.DataFrame:
@@ -64,8 +69,8 @@ class Study:
     @cached_property
     def counted(self) -> set[str]:
         """Which of popularity and activity the groups rest on. Those differ from fold to fold."""
-        kinds = {name.casefold(): column.kind for name, column in self.dataset.attributes.items()}
-        return {str(kinds.get(a.column.casefold())) for a in self.attributes} & {
+        columns = (find_attribute(self.dataset, spec.column) for spec in self.attributes)
+        return {str(self.dataset.attributes[name].kind) for name in columns} & {
             "popularity",
             "activity",
         }

@@ -1,8 +1,9 @@
 """From a system's outcomes to its aggregates. Nothing in a summary is about one person."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,13 @@ from fairrec.audit.outcomes import Outcome, folds_of
 from fairrec.audit.spec import System
 from fairrec.audit.study import Study
 from fairrec.base import Floats, Ints
-from fairrec.data.groups import Groups
+from fairrec.data.groups import MIN_USERS, Groups
 from fairrec.data.training import Pairs
-from fairrec.metrics import measure
+from fairrec.metrics import METRICS, measure
+from fairrec.metrics.censor import without_the_few
 from fairrec.metrics.chance import Dealer, Topic, Trial, trials
 from fairrec.metrics.curves import CURVES
-from fairrec.metrics.evidence import Backdrop, Evidence, Scores
+from fairrec.metrics.evidence import Backdrop, Evidence, Kind, Scores
 from fairrec.metrics.intervals import Estimate, Resampler
 
 
@@ -26,10 +28,14 @@ class Summary:
     """By metric and group; the group is empty for the whole population."""
     curves: dict[str, pd.DataFrame]
     trials: dict[Topic, Trial]
-    users: int
-    """How many users have a list, or else a score."""
+    people: dict[Kind, dict[str, int]]
+    """The users behind the figures, by group; the group is empty for all of them."""
     heldout: bool
     notes: tuple[str, ...]
+    chosen: tuple[str, ...]
+    """What each "auto" setting came to."""
+    censored: bool
+    """Whether anything was left out for resting on too few users."""
 
     def get(self, metric: str, group: str = "") -> Estimate | None:
         return self.estimates.get((metric, group))
@@ -38,29 +44,55 @@ class Summary:
         estimate = self.get(metric, group)
         return np.nan if estimate is None else estimate.value
 
+    def compared_as(self, discreet: Self) -> Self:
+        """With the distances between groups taken among those large enough to judge, if any are."""
+        distances = {
+            (metric, group): estimate
+            for (metric, group), estimate in discreet.estimates.items()
+            if not group and METRICS[metric].between_groups
+        }
+        curves = {n: table for n, table in discreet.curves.items() if n in ("histogram", "pairs")}
+        return replace(self, estimates=self.estimates | distances, curves=self.curves | curves)
+
+    def without(self, groups: set[str]) -> Self:
+        """With no figure or curve of these groups, nor of any that too few users stand behind."""
+        few = {
+            g for users in self.people.values() for g, n in users.items() if g and 0 < n < MIN_USERS
+        }
+        hidden = groups | few
+        curves: dict[str, pd.DataFrame] = {}
+        for name, table in self.curves.items():
+            kept = table[~table.filter(["group", "other"]).isin(hidden).any(axis=1)]
+            curves |= {name: kept} if len(kept) else {}
+        if "pairs" not in curves:  # one group alone compares with nothing
+            curves = {name: table for name, table in curves.items() if "group" not in table}
+        estimates = {key: e for key, e in self.estimates.items() if key[1] not in hidden}
+        return replace(self, estimates=estimates, curves=curves)
+
 
 @dataclass(frozen=True, eq=False)
 class Lens:
-    """How outcomes are looked at: with how many resamples, and with or without small groups.
+    """How outcomes are looked at: with how many resamples, and whether discreetly.
 
-    Without them, their members count as having no group, so no figure of theirs is ever made.
+    Findings and guests get the discreet view. In it, a small group's members have no group, so no
+    figure of theirs is ever made.
     """
 
     study: Study
     resamples: int
-    small_groups: bool = True
+    discreet: bool
 
     @cached_property
     def _recode(self) -> Ints | None:
         """New codes by old, with a last entry for -1. None if nothing changes."""
         kept = ~self.study.sizes["small"].to_numpy(dtype=bool)
-        if self.small_groups or kept.all():
+        if not self.discreet or kept.all():
             return None
         return np.append(np.where(kept, kept.cumsum() - 1, -1), -1).astype(np.int16)
 
     @property
     def key(self) -> tuple[object, ...]:
-        return self.study.groups_key, self.resamples, self.groups.labels
+        return self.study.groups_key, self.resamples, self.discreet, self.groups.labels
 
     @cached_property
     def groups(self) -> Groups:
@@ -73,26 +105,40 @@ class Lens:
         )
 
     @cached_property
-    def _dealer(self) -> Dealer:
-        return Dealer(self.groups, self.resamples, self.study.evaluation.seed)
+    def _dealers(self) -> dict[int, Dealer]:
+        return {}
+
+    def _dealer(self, fold: int) -> Dealer:
+        """Deals the labels of one fold: popularity and activity differ between folds."""
+        groups = self._groups(self.study.backdrop(fold).groups)
+        return self._dealers.setdefault(
+            fold, Dealer(groups, self.resamples, self.study.evaluation.seed)
+        )
 
     def summarise(self, system: System, outcomes: Sequence[Outcome]) -> Summary:
-        evidence = self.evidence(system, outcomes)
+        whole = self.evidence(system, outcomes)
+        evidence = without_the_few(whole) if self.discreet else whole
         estimates = {(m.metric, m.group): m.estimate for m in measure(evidence)}
         curves = {
             name: table for name, draw in CURVES.items() if (table := draw(evidence)) is not None
         }
         # A walk's or ALS's scores are only compared within one user's list.
         comparable = system.model is None or system.model.calibrated
-        found = trials(evidence, self._dealer, with_scores=comparable)
-        if evidence.lists:
-            users = int(np.any([lists[:, 0] >= 0 for lists in evidence.lists], axis=0).sum())
-        else:
-            users = len(np.unique(evidence.scores.user)) if evidence.scores else 0
+        dealer = self._dealer(folds_of(system, self.study)[0])
         notes = dict.fromkeys(note for outcome in outcomes for note in outcome.notes)
-        heldout = evidence.backdrops[0].truth is not None
         return Summary(
-            estimates, curves, found, users, heldout, (*notes, *_chosen(system, outcomes))
+            estimates,
+            curves,
+            trials(evidence, dealer, with_scores=comparable) if self.discreet else {},
+            people={
+                kind: dict(zip(evidence.labels, counts.tolist(), strict=False))
+                | {"": int(counts[-1])}
+                for kind, counts in evidence.headcounts.items()
+            },
+            heldout=evidence.backdrops[0].truth is not None,
+            notes=(*notes, *_negatives(system, outcomes)),
+            chosen=tuple(_chosen(system, outcomes)),
+            censored=evidence is not whole or self._recode is not None,
         )
 
     def evidence(self, system: System, outcomes: Sequence[Outcome]) -> Evidence:
@@ -139,18 +185,18 @@ class Lens:
         return replace(backdrop, groups=self._groups(backdrop.groups), history=history)
 
 
-def _chosen(system: System, outcomes: Sequence[Outcome]) -> list[str]:
-    """What each "auto" setting came to, and how implicit feedback was given negatives."""
-    settings, notes = dict(system.model or ()), []
-    for name in (name for name, value in settings.items() if value == "auto"):
-        values = ", ".join(dict.fromkeys(f"{getattr(o.tuned, name):.3g}" for o in outcomes))
-        notes.append(f"{name} was chosen on validation rows, fold by fold: {values}.")
-    if outcomes[0].decoys and "negatives" in settings:
-        notes.append(
-            "Negatives are sampled uniformly: a score says how likely a pair is, "
-            "popularity included."
-            if settings["negatives"] == "uniform"
-            else "Negatives are sampled by popularity: a score says how much likelier a pair is "
-            "than the item's popularity alone would make it."
-        )
-    return notes
+def _chosen(system: System, outcomes: Sequence[Outcome]) -> Iterator[str]:
+    for name in (name for name, value in system.model or () if value == "auto"):
+        values = sorted(getattr(outcome.tuned, name) for outcome in outcomes)
+        span = " to ".join(dict.fromkeys(f"{value:.3g}" for value in (values[0], values[-1])))
+        yield f"{name} was chosen on each fold's validation rows, and came to {span}."
+
+
+def _negatives(system: System, outcomes: Sequence[Outcome]) -> Iterator[str]:
+    meanings = {
+        "uniform": "uniformly: a score says how likely a pair is, popularity included.",
+        "popularity": "by popularity: a score says how much likelier a pair is than the item's "
+        "popularity alone would make it.",
+    }
+    if outcomes[0].decoys and (way := dict(system.model or ()).get("negatives")):
+        yield f"Negatives are sampled {meanings[way]}"

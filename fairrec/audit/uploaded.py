@@ -1,6 +1,7 @@
 """The user's own system, tidied into a scorer so that steps and metrics treat it like any other."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -26,6 +27,13 @@ class Uploaded(Scorer):
     def user(self) -> Ints:
         return np.repeat(np.arange(len(self.rows.sizes), dtype=np.int32), self.rows.sizes)
 
+    @cached_property
+    def precision(self) -> type:
+        """float32, which is quicker to rerank, unless the scores' size or offset needs more."""
+        largest = np.abs(self.scores).max()
+        fits = 1e-15 < largest < 1e15 and self.scores.std() > 1e-3 * largest
+        return np.float32 if fits else np.float64
+
     def pairs(self, training: Training, pairs: Pairs) -> Floats:
         return np.append(self.scores, np.nan)[self.rows.find(pairs.user, pairs.item)]
 
@@ -33,12 +41,10 @@ class Uploaded(Scorer):
         start = self.rows.start[users.start : users.stop + 1]
         run, sizes = slice(start[0], start[-1]), np.diff(start)
         filled = np.arange(max(sizes.max(), 1)) < sizes[:, None]
-        items, scores = (
-            np.full(filled.shape, -1, np.int32),
-            np.full(filled.shape, -np.inf, np.float32),
-        )
+        items = np.full(filled.shape, -1, np.int32)
+        scores: Floats = np.full(filled.shape, -np.inf, self.precision)
         items[filled] = self.rows.members[run]
-        scores[filled] = np.where(self.place[run] >= 0, self.scores[run].clip(-1e30, 1e30), -np.inf)
+        scores[filled] = np.where(self.place[run] >= 0, self.scores[run], -np.inf)
         return Candidates(items, scores).keep(keep, training)
 
     def lists(self, training: Training, size: int) -> Ints:

@@ -38,8 +38,8 @@ def sections(result: Result, sweep: Sweep | None = None) -> dict[str, list[Chart
             draw(result, group) for draw in (topk.share, topk.mutual_information, topk.cvs)
         ]
     if sweep:
-        found["Models"] = [*sweep_charts.all_of(result, sweep)]
-    per_user = ("ndcg", "ndcg_equal_activity", "popularity")
+        found["Models"] = [draw() for draw in sweep_charts.drawings(result, sweep)]
+    per_user = ("ndcg", "ndcg_equal_activity", "popularity", "mil_within")
     found["Users' own lists"] = [
         groups.exposure(result),
         groups.amplification(result),

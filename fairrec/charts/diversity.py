@@ -57,7 +57,9 @@ def lorenz(result: Result) -> Chart | None:
 def identity(result: Result) -> Chart | None:
     """Ferrari Dacrema's result: MIL is a straight-line function of Herfindahl."""
     rows = [
-        (n, s.value("herfindahl"), s.value("mil"), s.users) for n, s in result.summaries.items()
+        (n, s.value("herfindahl"), s.value("mil"), s.people["listed"][""])
+        for n, s in result.summaries.items()
+        if "listed" in s.people
     ]
     table = pd.DataFrame(rows, columns=["system", "herfindahl", "mil", "users"]).dropna()
     if table.empty:

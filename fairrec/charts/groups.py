@@ -83,7 +83,7 @@ def _against(
     marks = _benchmark(result, table, benchmark, f"Share {legend}")
     traces = _systems(result, table, metric)
     traces[len(traces) // 2 : len(traces) // 2] = marks  # in the middle of each row
-    figure = by_rows(traces, axis(x, tickformat=".0%"), result.attribute, len(result.groups))
+    figure = by_rows(traces, axis(x, tickformat=".3~%"), result.attribute, len(result.groups))
     return Chart(name, title, sentence, figure, table)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from fairrec import text
 from fairrec.audit.result import Result
 from fairrec.audit.summary import Summary
-from fairrec.charts.chart import Chart, Trace, axis, of_groups, plot, values
+from fairrec.charts.chart import GROUP_COLOURS, Chart, Trace, axis, of_groups, plot, values
 
 MERGED_BINS = 4
 
@@ -28,8 +28,7 @@ def histograms(result: Result, panels: Mapping[str, Summary]) -> Chart:
         return bars | {"x": values(middle), "y": values(share)}
 
     def gap(summary: Summary) -> str:
-        means = [e.value for (metric, _), e in summary.estimates.items() if metric == "mean_score"]
-        return f"{max(means) - min(means):.3g}"
+        return f"{summary.value('mean_score_gap'):.2g}"
 
     sentence = f"Groups' mean scores lie {_each(panels, gap, ' apart')}."
     y = axis("Share of the group's ratings", tickformat=".0%")
@@ -67,6 +66,12 @@ def _panels(
     """One panel per system. All share the y axis, and the x axis where their ranges agree."""
     tables = {system: summary.curves["histogram"] for system, summary in panels.items()}
     ranges = {(bins["from"].min(), bins["to"].max()) for bins in tables.values()}
+    # Of more groups than there are colours, draw those in the pairs that differ most.
+    pairs = next(iter(panels.values())).curves["pairs"][["group", "other"]]
+    everyone = list(dict.fromkeys(pairs.to_numpy().ravel()))
+    shown = everyone[: len(GROUP_COLOURS)]
+    if len(shown) < len(everyone):
+        sentence += f" Drawn are the {len(shown)} of {len(everyone)} groups that differ most."
     traces, layout, notes = [], {}, []
     for n, (system, table) in enumerate(tables.items()):
         x = f"x{n + 1}" if n else "x"
@@ -74,7 +79,7 @@ def _panels(
         layout[x.replace("x", "xaxis")] = axis("Score", **shared)
         place = {"xref": f"{x} domain", "yref": "paper", "x": 0.5, "y": 1, "yanchor": "bottom"}
         notes.append({"text": f"<b>{text.plotly(system)}</b>", "showarrow": False} | place)
-        for group, bins in table.groupby("group", sort=False):
+        for group, bins in table[table["group"].isin(shown)].groupby("group", sort=False):
             legend = {"legendgroup": text.plotly(group), "showlegend": n == 0}
             traces.append(draw(str(group), bins) | {"xaxis": x} | legend)
     grid = {"rows": 1, "columns": len(panels), "xgap": 0.08}

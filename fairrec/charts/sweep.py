@@ -1,5 +1,8 @@
 """Figures 2 and 3 of Kamishima and Akaho: what rising η buys, and what it costs."""
 
+from collections.abc import Callable
+from functools import partial
+
 from fairrec.audit.explore import Sweep
 from fairrec.audit.result import Result
 from fairrec.charts.chart import (
@@ -18,21 +21,27 @@ ETA = axis("η (more independence to the right)", type="log", dtick=1)
 MARKED = "lines+markers"
 
 
-def against_eta(result: Result, sweep: Sweep, metric: str) -> Chart:
+def against_eta(result: Result, sweep: Sweep, metric: str) -> Chart | None:
     table, label = sweep.table[["eta", metric]], METRICS[metric].label
+    if table[metric].isna().any():
+        return None
     (first, start), (last, end) = table.iloc[0], table.iloc[-1]
     traces = [of_systems(result).line(sweep.system, table["eta"], table[metric], mode=MARKED)]
+    sentence = f"{label} goes from {start:.3f} at η = {first:g} to {end:.3f} at η = {last:g}."
     systems = result.spec.systems
     for name, system in systems.items():
         if not system.steps and systems[sweep.system].remedies(system) and not system.uses_groups:
-            level = [result.summaries[name].value(metric)] * 2
-            traces.append(of_systems(result).line(name, [first, last], level))
-    sentence = f"{label} goes from {start:.3f} at η = {first:g} to {end:.3f} at η = {last:g}."
+            level = result.summaries[name].value(metric)
+            traces.append(of_systems(result).line(name, [first, last], [level] * 2))
+            futile = ", so no η here helps" * int(metric == "ks" and table[metric].min() >= level)
+            sentence += f" “{name}” has {level:.3f}{futile}."
     figure = plot(traces, ETA, metric_axis(metric))
     return Chart(f"{metric}_by_eta", f"{label} against η", sentence, figure, table)
 
 
-def means(result: Result, sweep: Sweep) -> Chart:
+def means(result: Result, sweep: Sweep) -> Chart | None:
+    if sweep.means.empty:
+        return None
     palette = of_groups(result)
     groups = sweep.means.groupby("group", sort=False)
     traces = [
@@ -67,6 +76,6 @@ def movement(result: Result, sweep: Sweep) -> Chart:
     return Chart("movement_by_eta", "How far scores moved", sentence, figure, table)
 
 
-def all_of(result: Result, sweep: Sweep) -> list[Chart]:
-    by_metric = [against_eta(result, sweep, metric) for metric in ("auc", "ks")]
-    return [*by_metric, means(result, sweep), movement(result, sweep)]
+def drawings(result: Result, sweep: Sweep) -> list[Callable[[], Chart | None]]:
+    by_metric = [partial(against_eta, result, sweep, metric) for metric in ("auc", "ks")]
+    return [*by_metric, partial(means, result, sweep), partial(movement, result, sweep)]

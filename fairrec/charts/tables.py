@@ -52,15 +52,16 @@ def by_group(result: Result, metrics: Iterable[str]) -> pd.DataFrame:
         | {title(metric): cell(summary, metric, group) for metric in chosen}
         for name, summary in result.summaries.items()
         for group, small in zip(result.groups["group"], result.groups["small"], strict=True)
+        if any(summary.get(metric.name, group) for metric in chosen)
     ]
     table = pd.DataFrame(rows)
-    return table.loc[:, (table != "–").any()]
+    return table.loc[:, ~table.isin(["–", NEEDS_HELDOUT]).all()]
 
 
 def group_metrics(result: Result) -> tuple[str, ...]:
     """The per-group metrics that suit this kind of attribute."""
     if result.level == "user":
-        return ("users", "no_list", "ndcg", "ndcg_equal_activity", "popularity", "mean_score")
+        return ("users", "no_list", "ndcg", "popularity", "mil_within", "mean_score")
     return ("ratings", "mean_score", "exposure_share", "catalogue_share", "amplification")
 
 
@@ -95,7 +96,7 @@ def notes(result: Result) -> list[str]:
     """All that was missing, merged, left out or assumed, in the data and in each system."""
     lines = [*result.notes, *filter(None, [result.ungrouped])]
     for name, summary in result.summaries.items():
-        own = list(summary.notes)
+        own = [*summary.notes, *summary.chosen]
         if short := np.nan_to_num(summary.value("short_lists")):
             own.append(f"{short:,.0f} lists are short, and left out of MIL and Herfindahl.")
         if unserved := np.nan_to_num(summary.value("no_list")):

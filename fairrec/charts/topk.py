@@ -12,6 +12,8 @@ def default_group(result: Result) -> str:
     """The last of two groups, as in the paper; of more, the one that stands furthest out."""
     curves = result.table("top_k")
     widest = curves["cvs"].abs().groupby(curves["group"], sort=False).max()
+    large = widest.index.isin(result.groups.loc[~result.groups["small"], "group"])
+    widest = widest[large] if large.any() else widest
     return str(widest.index[-1] if len(widest) == 2 else widest.idxmax())
 
 
@@ -38,25 +40,25 @@ def share(result: Result, group: str) -> Chart:
         at_small, ".1%", f"Its share of the top {small:,}"
     )
     figure = plot(
-        traces, axis(K, type="log", dtick=1), axis("Share of the top k", tickformat=".0%")
+        traces, axis(K, type="log", dtick=1), axis("Share of the top k", tickformat=".3~%")
     )
     return Chart("share_by_k", "One group's share of the top k", sentence, figure, table)
 
 
-def mutual_information(result: Result, group: str, scale: str = "linear") -> Chart:
+def mutual_information(result: Result, group: str) -> Chart:
     table = _of(result, group, "mi")
     sentence = extremes(table.groupby("system")["mi"].max(), ".2g", "At its highest, MI")
     y = axis("MI in nats (lower is better)", exponentformat="none")
-    figure = plot(_lines(result, table, "mi"), axis(K, type=scale), y)
+    figure = plot(_lines(result, table, "mi"), axis(K), y)
     return Chart("mi_by_k", "Mutual information against k", sentence, figure, table)
 
 
-def cvs(result: Result, group: str, scale: str = "linear") -> Chart:
+def cvs(result: Result, group: str) -> Chart:
     table = _of(result, group, "group", "cvs")
     widest = table["cvs"].abs().groupby(table["system"]).max()
     sentence = f"Above 0, “{group}” is likelier to be in the top k than the rest. " + extremes(
         widest, ".3f", "The widest gap"
     )
     y = axis("CVS (nearer 0 is better)", zeroline=True)
-    figure = plot(_lines(result, table, "cvs"), axis(K, type=scale), y)
+    figure = plot(_lines(result, table, "cvs"), axis(K), y)
     return Chart("cvs_by_k", "CVS against k", sentence, figure, table)

@@ -114,7 +114,7 @@ def _damage(name: str) -> Iterator[None]:
 
 
 def _members(name: str, archive: zipfile.ZipFile) -> list[str]:
-    members = sorted({m for m in archive.namelist() if m[-1:] != "/" and not _NOT_DATA.search(m)})
+    members = sorted({m for m in archive.namelist() if m[-1:] != "/" and not is_paperwork(m)})
     if len(members) > limits.MAX_MEMBERS:
         raise InputError(
             f"{name} holds {len(members):,} files, and the limit is {limits.MAX_MEMBERS}. "
@@ -123,5 +123,10 @@ def _members(name: str, archive: zipfile.ZipFile) -> list[str]:
     return members
 
 
+def is_paperwork(name: str) -> bool:
+    """Whether this is a README, a licence or the like."""
+    return bool(_NOT_DATA.search(name))
+
+
 def _is_data_file(path: Path) -> bool:
-    return path.is_file() and not _NOT_DATA.search(path.name)
+    return path.is_file() and not is_paperwork(path.name)

@@ -97,7 +97,10 @@ def _intersect(
         own = dataset.attributes[name].level
         labels, codes = _divide(dataset, name, spec, train)
         if len(chosen) > 1:  # "0 & 25 or less" would not say which is which.
-            labels = [f"{name} {x}" if re.fullmatch(r"[\d.-]+", x) else x for x in labels]
+            labels = [
+                f"{name} {x}" if re.fullmatch(r"(?i)[\d.-]+|true|false|yes|no|none", x) else x
+                for x in labels
+            ]
         divisions.append(
             _occurring(labels, codes if own == level else _of_rows(dataset, own, codes))
         )

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 from fairrec.audit.spec import Spec, System
 from fairrec.base import InputError
 from fairrec.data import names
+from fairrec.data.archives import is_paperwork
 from fairrec.data.columns import Role
 from fairrec.data.dataset import Dataset
 from fairrec.data.groups import make_groups
@@ -31,6 +32,8 @@ def read_files(
     """The tables in these files and zips, and why any of a zip's members were passed over."""
     tables, skipped = {}, []
     for file, content in files.items():
+        if is_paperwork(file) and len(files) > 1:
+            continue
         members = unpack(file, content)
         check_memory(READING_BYTES * sum(map(len, members.values())))
         failures = []
@@ -70,7 +73,7 @@ def assign(spec: Spec, name: str, part: Part) -> Spec:
         changes[f"{level}s"] = others + (name,) * (part == f"{level}s") or None
     if changes["ratings"] != data.ratings:  # what was said of the old ratings' scale is void
         changes |= dict.fromkeys(["relevant_from", "feedback", "unrated"])
-    if not changes["ratings"]:
+    if not changes["ratings"] and part in ("lists", "scores"):  # the "ratings" were never that
         systems = {title: system for title, system in systems.items() if system.file}
     if part in ("lists", "scores"):
         title = name.split(".")[0][:80] or "mine"
@@ -93,6 +96,12 @@ def with_files(spec: Spec, old: Mapping[str, Table], new: Mapping[str, Table]) -
         if part not in ("ratings", "heldout") or getattr(spec.data, part) is None:
             spec = assign(spec, name, part)
     return spec
+
+
+def is_another_data_set(spec: Spec, new: Mapping[str, Table]) -> bool:
+    """Whether files that were added bring their own ratings and attributes."""
+    own = propose(new)
+    return bool(own.ratings and (own.users or own.items) and part_of(spec, own.ratings) == "unused")
 
 
 def first_audit(spec: Spec, dataset: Dataset) -> Spec:

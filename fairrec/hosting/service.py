@@ -119,6 +119,7 @@ class Service:
         if visit.guest and (tables or not same_data or spec.outputs.items() - old.outputs.items()):
             raise InputError(_OWNER_ONLY)
         _check_files(spec.files(), [*visit.files, *(tables or ())])
+        spec = Spec.from_toml(spec.to_toml())  # never hand out a link that would not open
         if visit.saved is None:
             return Visit(visit.visitor, spec)
         return Visit(
@@ -129,7 +130,7 @@ class Service:
         self.uploads.remove(_owned(visit).upload)
 
     def pack(self, visit: Visit) -> bytes:
-        return bundle.pack(self.uploads, _owned(visit))
+        return bundle.pack(self.uploads, self.uploads.open(_owned(visit).token))
 
     # Rows, which guests never get
 
@@ -187,7 +188,7 @@ class Service:
                     memory.estimate(auditor.spec, study.dataset, groups, task.variants),
                 )
                 owner = task.run(auditor, guest=False)
-                alike = task.kind != "result" and not study.sizes["small"].any()
+                alike = task.kind != "result" and not auditor.has_secrets
                 answer = Answer(owner, owner if alike else _attempt(task, auditor))
             job.report("Saving", 1)
             auditor.cache.put(fingerprint(key), answer)
@@ -200,6 +201,9 @@ class Service:
                 error = InputError("fairrec failed on this audit. The server's log has the cause.")
             job.report("Failed", 1)
             answer = Answer(InputError(str(error)), InputError(_for_guests(str(error), auditor)))
+        finally:
+            if self.uploads.is_gone(visit.scope):  # meanwhile, so sweep up after this job too
+                self.uploads.purge(visit.scope)
         self._answers.put(key, answer)
 
     def _auditor(self, visit: Visit, report: Report, scheduler: str | None) -> Auditor:
@@ -237,12 +241,7 @@ def _for_guests(message: str, auditor: Auditor | None) -> str:
     """An error from reading may quote a cell, and one from a step may name a small group."""
     if auditor is None or "groups" not in vars(auditor.study):
         return _NOT_READY
-    sizes = auditor.study.sizes
-    return (
-        _NOT_READY
-        if any(repr(g) in message for g in sizes.loc[sizes["small"], "group"])
-        else message
-    )
+    return _NOT_READY if auditor.study.names_a_small_group(message) else message
 
 
 def _check_files(names: list[str], known: list[str]) -> None:

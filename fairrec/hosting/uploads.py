@@ -30,7 +30,8 @@ from fairrec.store.files import PARTIAL, StorageError, atomically
 
 MAX_GUEST_LINKS = 2000
 MAX_TABLES = 200
-_TOKEN = re.compile(r"([0-9a-f]{24})\.([0-9a-f]{24})")
+_ID = "[0-9a-f]{24}"
+_TOKEN = re.compile(rf"({_ID})\.({_ID})")
 _ENDINGS = {
     "deleted": "This audit was deleted by its owner, with all that was derived from it.",
     "expired": "This audit has expired: the server keeps uploads for a limited time.",
@@ -57,9 +58,7 @@ class UploadRecord(BaseModel):
 class LinkRecord(BaseModel):
     format: Literal[1] = 1
     spec: str
-    tables: dict[str, Annotated[str, Field(pattern=r"^[0-9a-f]{24}$")]] = Field(
-        max_length=MAX_TABLES
-    )
+    tables: dict[str, Annotated[str, Field(pattern=f"^{_ID}$")]] = Field(max_length=MAX_TABLES)
 
 
 class SavedLink(LinkRecord):
@@ -160,13 +159,20 @@ class Uploads:
         """Delete an upload with its links and its cache. This works on a full disk too."""
         with suppress(FileNotFoundError):
             (self.root / upload / "upload.json").unlink()
+        self.purge(upload)
+        with atomically(self.root / f"{upload}.gone", durable=True) as file:
+            file.write(reason.encode())
+
+    def is_gone(self, scope: str) -> bool:
+        """Whether this names an upload that no longer exists."""
+        return bool(re.fullmatch(_ID, scope)) and not (self.root / scope / "upload.json").exists()
+
+    def purge(self, upload: str) -> None:
         self.on_removal(upload)
         for folder in (self.root / upload, self._cache / upload):
             doomed = folder.with_name(f"{_random()}{PARTIAL}")  # out of any running job's reach
             with suppress(FileNotFoundError):
                 shutil.rmtree(folder.rename(doomed))
-        with atomically(self.root / f"{upload}.gone", durable=True) as file:
-            file.write(reason.encode())
 
     def tidy(self) -> None:
         """Remove what has expired, and what a killed write left behind."""
@@ -174,7 +180,9 @@ class Uploads:
         for path in self.root.glob("*/upload.json"):
             with suppress(InputError):
                 self._record(path.parent.name)
-        unfinished = [p for p in self.root.glob("*/") if not (p / "upload.json").exists()]
+        unfinished = [
+            p for p in (*self.root.glob("*/"), *self._cache.glob("*/")) if self.is_gone(p.name)
+        ]
         for path in [
             *unfinished,
             *self.root.rglob(f"*{PARTIAL}"),

@@ -122,5 +122,5 @@ def measure(evidence: Evidence) -> Iterator[Measure]:
         for name, chosen in (("users", judged), ("no_list", unserved)):
             yield Measure(name, "", Estimate(chosen.any(axis=0).sum()))
             for g, label in enumerate(evidence.labels if evidence.level == "user" else ()):
-                among = chosen & (evidence.user_groups == g)
-                yield Measure(name, label, Estimate(among.any(axis=0).sum()))
+                if (members := evidence.user_groups == g).any():
+                    yield Measure(name, label, Estimate((chosen & members).any(axis=0).sum()))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairrec.base import Floats, Ints
+from fairrec.base import Flags, Floats, Ints
 from fairrec.metrics.evidence import Evidence, Measure, Metric
 from fairrec.metrics.intervals import Estimate
 
@@ -23,6 +23,7 @@ METRICS = (
     Metric("coverage", "Coverage", "higher", "The share of the catalogue in any list.", True),
     Metric("gini", "Gini", "lower", "0 if all items are recommended equally often.", True),
     Metric("entropy", "Entropy", "higher", "Bits needed to name a recommended item.", digits=2),
+    Metric("mil_within", "MIL within the group", "higher", "MIL among one group's users."),
     Metric("short_lists", "Short lists", "lower", "Left out of MIL and Herfindahl.", digits=0),
 )
 
@@ -74,9 +75,9 @@ def _filled(lists: Ints) -> Floats:
     return (lists >= 0) @ np.ones(lists.shape[1])
 
 
-def _overlap(lists: Ints) -> dict[str, Statistic]:
+def _overlap(lists: Ints, among: Flags | bool = True) -> dict[str, Statistic]:
     size = lists.shape[1]
-    full = _filled(lists) == size
+    full = among & (_filled(lists) == size)
     if (users := int(full.sum())) < 2:
         return {}
     rec, pairs = counts(lists if full.all() else lists[full], lists.max() + 1), users * (users - 1)
@@ -142,14 +143,20 @@ def measure(evidence: Evidence) -> Iterator[Measure]:
     if not evidence.lists:
         return
     folds = [statistics(lists, evidence.backdrops[0].catalogue) for lists in evidence.lists]
-    filled = np.array([_filled(lists) for lists in evidence.lists])
-    size, users = evidence.lists[0].shape[1], (filled > 0).any(axis=0).sum()
+    size, users = evidence.lists[0].shape[1], evidence.headcounts["listed"]
     for name in (metric.name for metric in METRICS):
         if found := [fold[name] for fold in folds if name in fold]:
-            value = float(np.mean([part.value for part in found]))
-            influence = np.mean([part.influence() for part in found], axis=0)
             top = {"hamming": 2 * size, "entropy": np.inf}.get(name, 1)
-            yield Measure(
-                name, "", evidence.resampler.linear(value, influence, users).within(0, top)
-            )
+            yield Measure(name, "", _averaged(found, users[-1], evidence).within(0, top))
+    filled = np.array([_filled(lists) for lists in evidence.lists])
     yield Measure("short_lists", "", Estimate(((filled > 0) & (filled < size)).any(axis=0).sum()))
+
+    for g, label in enumerate(evidence.labels if evidence.level == "user" else ()):
+        own = zip(evidence.lists, evidence.user_groups == g, strict=True)
+        if found := [fold["mil"] for part in own if (fold := _overlap(*part))]:
+            yield Measure("mil_within", label, _averaged(found, users[g], evidence).within(0, 1))
+
+
+def _averaged(folds: list[Statistic], users: int, evidence: Evidence) -> Estimate:
+    influence = np.mean([fold.influence() for fold in folds], axis=0)
+    return evidence.resampler.linear(float(np.mean([f.value for f in folds])), influence, users)

@@ -12,6 +12,9 @@ from fairrec.data.groups import Groups
 from fairrec.metrics.intervals import Estimate, Resampler
 from fairrec.sparse import Rows, bucket
 
+Kind = Literal["scored", "listed", "judged"]
+"""Users with a score, with a list, and with a relevant held-out item to judge a list by."""
+
 
 class Metric(NamedTuple):
     """How a metric is presented."""
@@ -24,6 +27,8 @@ class Metric(NamedTuple):
     """Whether the table of all systems shows it."""
     needs_heldout: bool = False
     digits: int = 3
+    between_groups: bool = False
+    """Whether its overall value is a distance between groups, which a tiny one would swamp."""
 
 
 class Measure(NamedTuple):
@@ -99,6 +104,34 @@ class Evidence:
     def user_groups(self) -> Ints:
         """Folds × users, for an attribute of users."""
         return np.array([backdrop.groups.codes for backdrop in self.backdrops])
+
+    @cached_property
+    def headcounts(self) -> dict[Kind, Ints]:
+        """Users in each group, then users in none, then all of them.
+
+        With an attribute of items or ratings, a user counts for each group that she has a score in.
+        """
+        users, width = self.resampler.units, len(self.labels) + 1
+
+        def count(user: Ints, group: Ints) -> Ints:
+            present = np.zeros((width, users), dtype=bool)
+            present[group, user] = True
+            return np.append(present.sum(axis=1), present.any(axis=0).sum())
+
+        def among(chosen: list[Flags]) -> Ints:
+            fold, user = np.nonzero(chosen)
+            return count(
+                user, self.user_groups[fold, user] if self.level == "user" else user * 0 - 1
+            )
+
+        counts: dict[Kind, Ints] = {}
+        if self.scores is not None:
+            counts["scored"] = count(self.scores.user, self.scores.group)
+        if self.lists:
+            counts["listed"] = among([lists[:, 0] >= 0 for lists in self.lists])
+            if truths := [b.truth.sizes > 0 for b in self.backdrops if b.truth is not None]:
+                counts["judged"] = among(truths)
+        return counts
 
     @cached_property
     def compared(self) -> "Comparison | None":

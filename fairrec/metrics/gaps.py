@@ -27,7 +27,11 @@ def variants(metric: Metric) -> list[Metric]:
 def contrasts(metric: Metric) -> list[Metric]:
     gap = "A group's value less everyone else's; overall, the highest group's less the lowest's."
     ratio = "A group's value over everyone else's; overall, the lowest group's over the highest's."
-    name, label, plain = metric.name, metric.label, metric._replace(headline=False)
+    name, label, plain = (
+        metric.name,
+        metric.label,
+        metric._replace(headline=False, between_groups=True),
+    )
     return [
         plain._replace(name=f"{name}_gap", label=f"{label}, gap", better="lower", about=gap),
         plain._replace(name=f"{name}_ratio", label=f"{label}, ratio", better="higher", about=ratio),
@@ -56,17 +60,17 @@ def per_user(name: str, values: Floats, evidence: Evidence) -> Iterator[Measure]
 def by_group(
     name: str, labels: tuple[str, ...], group: Ints, mean: Callable[[Flags], Estimate]
 ) -> Iterator[Measure]:
-    """`mean` of each group, and how it stands to the others."""
+    """`mean` (from 0 to 1) of each group, and how it stands to the others."""
     own = {g: mean(among) for g in range(len(labels)) if (among := group == g).any()}
     for g, estimate in own.items():
-        yield Measure(name, labels[g], estimate)
+        yield Measure(name, labels[g], estimate.within(0, 1))
     if len(own) < 2:
         return
     for g, estimate in own.items():
         others = [other for code, other in own.items() if code != g]
         rest = others[0] if len(others) == 1 else mean((group >= 0) & (group != g))
-        yield Measure(f"{name}_gap", labels[g], estimate - rest)
-        yield Measure(f"{name}_ratio", labels[g], estimate / rest)
+        yield Measure(f"{name}_gap", labels[g], (estimate - rest).within(-1, 1))
+        yield Measure(f"{name}_ratio", labels[g], (estimate / rest).within(0, np.inf))
     yield from extremes(name, list(own.values()))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -18,10 +19,11 @@ BINS = 64
 TOP = 0.125
 
 _MEAN = Metric("mean_score", "Mean score", None, "The mean score of a group's judged pairs.")
+_distance = partial(Metric, better="lower", between_groups=True)
 METRICS = (
-    Metric("ks", "KS", "lower", "The widest gap between two groups' score CDFs.", headline=True),
-    Metric("cdf_area", "CDF area", "lower", "The largest area between two groups' score CDFs."),
-    Metric("mi", "MI", "lower", "Nats shared by group and being in the top eighth.", digits=5),
+    _distance("ks", "KS", about="The widest gap between two groups' score CDFs.", headline=True),
+    _distance("cdf_area", "CDF area", about="The largest area between two groups' score CDFs."),
+    _distance("mi", "MI", about="Nats shared by group and being in the top eighth.", digits=5),
     _MEAN,
     contrasts(_MEAN)[0],  # scores have no natural zero, and so no ratio
     Metric("ratings", "Ratings", None, "The number of a group's judged pairs.", digits=0),
@@ -105,7 +107,7 @@ def measure(evidence: Evidence) -> Iterator[Measure]:
 
     # Each CDF knot stands for the scores between the middles of its two bins.
     middles = scores.score[(2 * np.arange(BINS) + 1) * len(scores) // (2 * BINS)]
-    widths = np.append(np.diff(middles), 0).astype(np.float32)
+    widths = np.append(np.diff(middles), 0)
     pairs = sorted(combinations(range(len(labels)), 2), key=lambda pair: -area[pair])[:20]
     first, second = np.array(pairs).T
     areas = distance(

@@ -51,7 +51,7 @@ class Estimate:
 
     def within(self, low: float, high: float) -> Self:
         """With the interval cut to the values that the metric can take."""
-        ends = np.clip([self.low, self.high], low, high)
+        ends = np.clip([self.low, self.high], min(low, self.value), max(high, self.value))
         return replace(self, low=float(ends[0]), high=float(ends[1]))
 
     def _combine(self, other: Self, value: float, own: float, others: float) -> Self:
@@ -106,9 +106,10 @@ class Resampler:
             return Estimate(np.nan)
         value, weight = above.sum() / total, below / total
         pull = above / total - value * weight + (0 if extra is None else extra)
-        pulled, weighed = self.totals(np.column_stack([pull, weight])).T
+        scale = np.abs(pull).max() or 1  # scores may be of any size, and the sums are float32
+        pulled, weighed = self.totals(np.column_stack([pull / scale, weight])).T
         with np.errstate(invalid="ignore", divide="ignore"):
-            return Estimate.around(value, pulled / weighed, 1 / np.square(weight).sum())
+            return Estimate.around(value, scale * pulled / weighed, 1 / np.square(weight).sum())
 
     def mean(self, values: Floats, counted: Flags, extra: Floats | None = None) -> Estimate:
         """The mean over each fold's counted users, averaged over folds. Rows are folds."""
@@ -178,14 +179,14 @@ def distance(observed: Floats, errors: Floats, kind: Distance) -> Estimate:
     if len(errors) < 2 or not np.isfinite(value):
         return Estimate(value)
     # With the resamples as the fastest axis in memory, each reduction in `size` vectorises.
-    errors = np.moveaxis(np.ascontiguousarray(np.moveaxis(errors, 0, -1), np.float32), -1, 0)
+    errors = np.moveaxis(np.ascontiguousarray(np.moveaxis(errors, 0, -1)), -1, 0)
     noise = _upper(size(errors))
     if not value:
         return Estimate(value, 0.0, noise)
 
     def slack(theta: float) -> float:
         truth = kind.shrink(observed, theta) if theta < value else observed * theta / value
-        return _upper(np.abs(size(errors + truth.astype(np.float32)) - theta)) - abs(value - theta)
+        return _upper(np.abs(size(errors + truth) - theta)) - abs(value - theta)
 
     def edge(outside: float) -> float:
         inside = value

@@ -39,7 +39,9 @@ class Candidates:
 
         A score and its tie rank are packed into one integer, so that one SIMD sort orders both.
         """
-        scores = np.ascontiguousarray(self.scores, dtype=np.float32)
+        if self.scores.dtype == np.float64:
+            return self._best_by_sorting(count, ties)
+        scores = np.ascontiguousarray(self.scores)
         keys = np.full((len(scores), 2 * count + 16), EMPTY)
         lowest = np.nextafter(np.float32(above), np.float32(np.inf))
         _shortlist(np.ascontiguousarray(self.items), scores, ties.rank, count, lowest, keys)
@@ -48,6 +50,15 @@ class Candidates:
         values = np.empty(items.shape, np.float32)
         _unpack(keys, ties.order, items, values)
         return type(self)(items, values)
+
+    def _best_by_sorting(self, count: int, ties: Ties) -> Self:
+        """For uploaded scores that float32 would blur."""
+        room = ((0, 0), (0, count))
+        scores = np.pad(self.scores, room, constant_values=-np.inf)
+        items = np.pad(np.broadcast_to(self.items, self.scores.shape), room)
+        order = np.lexsort((ties.rank[items], -scores))[:, :count]
+        items, scores = (np.take_along_axis(table, order, axis=1) for table in (items, scores))
+        return type(self)(np.where(scores > -np.inf, items, -1), scores)
 
     def keep(self, keep: Keep | None, training: Training) -> Self:
         """What the caller asked for. Per group, items with no group come last, as one more run."""

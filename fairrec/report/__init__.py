@@ -1,8 +1,10 @@
 """One HTML file that opens offline, prints cleanly, and holds no individual's rows."""
 
 from base64 import b64encode
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.resources import files
+from typing import Any
 
 import jinja2
 import pandas as pd
@@ -17,6 +19,10 @@ from fairrec.store.keys import versions
 
 
 def render(result: Result, sweep: Sweep | None = None) -> str:
+    result = result.to_pass_on()
+    if sweep:
+        shown = sweep.means["group"].isin(result.metrics["group"])
+        sweep = replace(sweep, means=sweep.means[shown])
     sections = charts.sections(result, sweep)
     numbered = list(enumerate(chart for section in sections.values() for chart in section))
 
@@ -30,7 +36,7 @@ def render(result: Result, sweep: Sweep | None = None) -> str:
     return environment.get_template("report.html").render(
         result=result,
         sections=sections,
-        plots=[chart.plot for _, chart in numbered],
+        plots=[_printable(chart.plot) for _, chart in numbered],
         anchor=anchor,
         tables=tables,
         caveats=CAVEATS,
@@ -39,6 +45,11 @@ def render(result: Result, sweep: Sweep | None = None) -> str:
         date=datetime.now(UTC).strftime("%Y-%m-%d"),
         plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8"),
     )
+
+
+def _printable(plot: dict[str, Any]) -> dict[str, Any]:
+    """No taller than a page."""
+    return plot | {"layout": plot["layout"] | {"height": min(plot["layout"]["height"], 820)}}
 
 
 def _download(table: pd.DataFrame) -> str:

@@ -77,7 +77,7 @@ class _Market:
         self.gain -= self.low[:, None]
         span = self.gain[:, :size].clip(0).mean(axis=1)
         self.span = np.where(span > 0, span, 1)
-        self.gain /= self.span[:, None]
+        self.gain = (self.gain / self.span[:, None]).astype(np.float32, copy=False)
         places = np.arange(size, dtype=np.int32)
         self.picks = np.where(places < available[:, None], places, np.int32(-1))
         self.users = max(int((available > 0).sum()), 1)

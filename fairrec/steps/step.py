@@ -125,7 +125,7 @@ class GroupMap(Scorer):
         return self.inner.width(training)
 
     def _finite(self, scores: Floats, *keys: Ints) -> Floats:
-        finite, result = np.isfinite(scores), scores.astype(np.float32)
+        finite, result = np.isfinite(scores), scores.copy()
         chosen = (np.broadcast_to(key, scores.shape)[finite] for key in keys)
         result[finite] = self.change(scores[finite].astype(np.float64), *chosen)
         return result

@@ -33,16 +33,11 @@ class Cache:
 
 
 class DiskCache(Cache):
-    """One folder of artifacts under `root`. All folders together stay within `limit` bytes.
-
-    A folder is made once, here. If it is deleted while a job still runs, nothing reappears.
-    """
+    """One folder of artifacts under `root`. All folders together stay within `limit` bytes."""
 
     def __init__(self, root: Path, folder: str, limit: int) -> None:
         self.root, self.folder, self.limit = root, root / folder, limit
         self._unchecked = limit
-        with suppress(OSError):  # the first `put` reports it
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def get(self, key: str) -> Any:
         path = self._path(key)
@@ -59,6 +54,8 @@ class DiskCache(Cache):
         buffer = io.BytesIO()
         joblib.dump(value, buffer)
         content = buffer.getbuffer()
+        with suppress(OSError):  # the write below reports it
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             with atomically(self._path(key)) as file:
                 file.write(content)

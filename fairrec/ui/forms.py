@@ -38,7 +38,14 @@ def _control(name: str, field: FieldInfo, value: Any, key: str) -> Any:
         return field.default if number is None else number
     options = [kind for kind in kinds if isinstance(kind, str)]
     options += [] if value in options else [value]
-    return st.selectbox(label, options, options.index(value), width=150, **common)
+    return st.selectbox(
+        label,
+        options,
+        options.index(value),
+        lambda v: v if isinstance(v, str) else "as given",
+        width=150,
+        **common,
+    )
 
 
 def _kinds(annotation: Any) -> list[Any]:

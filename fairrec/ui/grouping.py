@@ -36,11 +36,17 @@ def choose(dataset: Dataset) -> None:
             format_func=lambda name: title(name) if name else "(nothing)",
         )
         if (column or None) != now:
-            specs[n : n + 1] = [AttributeSpec(column=column)] if column else []
+            specs[n : n + 1] = [_first_division(column, offered[column])] if column else []
             session.edit(attribute=specs)
         if column and (new := _divide(specs[n], offered[column], f"{n} {column}")) is not None:
             specs[n] = parse(AttributeSpec, {"column": column} | new)
             session.edit(attribute=specs)
+
+
+def _first_division(column: str, attribute: Attribute) -> AttributeSpec:
+    """Combinations of labels make poor groups, so start from the most common label."""
+    labels = labels_of(attribute) if attribute.kind == "labels" else []
+    return AttributeSpec(column=column, label=next(iter(labels), None))
 
 
 def _divide(spec: AttributeSpec, attribute: Attribute, name: str) -> dict[str, Any] | None:

@@ -44,6 +44,21 @@ def files() -> None:
             if part != "unused":
                 _columns(name, table, part)
             _preview(name, table)
+    unused()
+
+
+def unused() -> None:
+    visit = session.visit()
+    if (
+        visit.saved
+        and not visit.guest
+        and (names := [n for n in visit.files if n not in visit.spec.files()])
+    ):
+        st.info(
+            text.markdown(
+                f"Not used: {', '.join(names)}. To use a file, say on the Data page what it holds."
+            )
+        )
 
 
 def _edit_reading(name: str, **changes: Any) -> None:

@@ -41,8 +41,8 @@ def uploader() -> None:
         reading = _reading_options()
         fetched = _movielens()
         _templates()
-    for line in st.session_state.pop("skipped", ()):
-        st.warning(text.markdown(f"Passed over: {line}"))
+    for line in st.session_state.get("notices", {}).get(visit.scope, ()):
+        st.warning(text.markdown(line))
     try:
         if fetched:
             with st.spinner("Downloading…"):
@@ -65,14 +65,21 @@ def _take(files: Mapping[str, bytes], reading: Reading, adding: bool) -> None:
             raise InputError(f"{saved} is a whole audit. Upload it alone.")
         new = service.create(visit.visitor, *bundle.unpack(saved, files[saved]))
     else:
-        tables, st.session_state.skipped = intake.read_files(
-            files, reading, service.queue.check_memory
-        )
+        tables, skipped = intake.read_files(files, reading, service.queue.check_memory)
+        notices = [f"Passed over: {line}" for line in skipped]
         if adding:
             old = {name: service.table(visit, name) for name in visit.files}
-            new = service.change(visit, intake.with_files(visit.spec, old, tables), tables)
+            spec = intake.with_files(visit.spec, old, tables)
+            if intake.is_another_data_set(spec, tables):
+                notices.append(
+                    "These files are a data set of their own, so they start a new audit."
+                )
+                adding = False
+        if adding:
+            new = service.change(visit, spec, tables)
         else:
             new = service.create(visit.visitor, intake.with_files(Spec(), {}, tables), tables)
+        st.session_state.notices = {new.scope: notices}
     st.session_state.drop += 1
     session.go(new)
 

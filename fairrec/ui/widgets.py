@@ -114,7 +114,7 @@ def ungrouped(result: Result) -> None:
     if small := result.groups["small"].sum():
         st.caption(
             f"Too small to judge, with fewer than {MIN_USERS} users: {small} of the "
-            f"{len(result.groups)} groups. They count in charts and tables, but not in findings."
+            f"{len(result.groups)} groups. They are in the tables, but not in KS, gaps or findings."
         )
 
 

@@ -1,7 +1,9 @@
 import re
+from base64 import b64decode
 
 import pandas as pd
 import pytest
+from scipy.stats import ks_2samp, spearmanr
 
 from fairrec import demo_frames, run_audit
 from fairrec.audit.spec import Spec
@@ -62,6 +64,22 @@ def test_missing_and_small_groups():
     assert audit.groups.query("small")["group"].tolist() == ["Rare"]
     assert value(audit, "x", "users", "Rare") == 3
     assert not any("Rare" in f.sentence for f in audit.findings)
+    scores = audit.scores().groupby("group")["score"]
+    assert value(audit, "x", "ks") == pytest.approx(
+        ks_2samp(scores.get_group("Men"), scores.get_group("Women")).statistic
+    )
+    assert audit.metrics.query("metric in ('ndcg', 'ndcg_ratio')")["low"].min() >= 0
+    downloads = re.findall(r'download="(\w+).csv" href="[^,]*,([^"]*)"', audit.report())
+    assert {name for name, content in downloads if b"Rare" in b64decode(content)} == {"group_sizes"}
+
+
+def test_a_split_that_tests_strangers_says_so():
+    ratings = small_frames()["ratings"]
+    ratings["timestamp"] = 10**9 + ratings["user"]
+    audit = run_audit(ratings, systems={"x": {"model": "popular"}}, evaluation={"split": "time"})
+    assert (
+        "100% of held-out ratings are by users whom the models never saw" in audit.result.headline
+    )
 
 
 @pytest.mark.parametrize(
@@ -87,8 +105,6 @@ def test_any_kind_of_group_goes_through_every_model_and_chart(attribute):
 
 
 def test_sweep_and_frontier_agree_with_the_same_systems_in_an_audit():
-    from scipy.stats import spearmanr
-
     frames, model = small_frames(), {"model": "independent_pmf", "regularization": 0.5}
     audit = run_audit(
         **frames, attribute=YEAR, systems={"high": model, "low": model | {"eta": 0.01}}
@@ -99,6 +115,10 @@ def test_sweep_and_frontier_agree_with_the_same_systems_in_an_audit():
     row = audit.sweep().set_index("eta").loc[10]
     assert row["change"] == pytest.approx(abs(low - high).mean())
     assert row["spearman"] == pytest.approx(spearmanr(low, high).statistic)
+
+    divided = model | {"steps": [{"kind": "popularity"}]}
+    stepped = run_audit(**frames, attribute=YEAR, systems={"x": divided})
+    assert stepped.sweep().set_index("eta").loc[10, "auc"] == value(stepped, "x", "auc")
 
     rung = audit.frontier("high").query("step == 'popularity'").iloc[3]
     steps = [{"kind": "popularity", "beta": rung["value"]}]

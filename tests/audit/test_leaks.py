@@ -45,6 +45,20 @@ def test_other_heldout_rows_change_no_list_and_no_score(attribute, feedback):
     assert len(both) == len(other) * len(SYSTEMS)
 
 
+@pytest.mark.parametrize("column", ["activity", " Activity_"])
+def test_counted_groups_rest_on_training_rows_however_they_are_spelt(column):
+    ratings = small_frames()["ratings"]
+    ratings["timestamp"] = 10**9 + np.random.default_rng(0).permutation(len(ratings))
+    settings = {"evaluation": {"split": "time"}, "systems": {"x": {"model": "popular"}}}
+    audit = run_audit(ratings, attribute={"column": column, "cuts": [20]}, **settings)
+    held = audit.scores()
+    trained = (
+        ratings["user"].astype(str).value_counts().sub(held["user"].value_counts(), fill_value=0)
+    )
+    assert ((held["group"] == "21 ratings or more") == (held["user"].map(trained) > 20)).all()
+    assert audit.groups["users"].tolist() == [(trained <= 20).sum(), (trained > 20).sum()]
+
+
 @pytest.mark.parametrize("split", ["random", "time"])
 def test_folds_share_no_row_and_their_labels_reach_nothing(split):
     frames = small_frames()

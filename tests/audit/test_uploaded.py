@@ -151,3 +151,42 @@ def test_list_metrics_refuses_ids_of_two_types():
     lists = pd.DataFrame({"user": [1], "item": [1], "rank": [1]})
     with pytest.raises(InputError, match="item ids are numbers and others text"):
         list_metrics(lists, pd.DataFrame({"user": [1], "item": ["1"]}), [1])
+
+
+@pytest.mark.parametrize("samples", [0, 10])
+def test_scores_picked_from_the_heldout_rows_make_no_lists(split, samples):
+    rng, pairs = np.random.default_rng(0), split["heldout"][["user", "item"]]
+    others = pd.DataFrame({"user": split["users"]["user"].repeat(samples)})
+    scores = pd.concat([pairs, others.assign(item=rng.integers(1, 91, len(others)))])
+    done = run_audit(
+        **split, systems={"x": {"scores": scores.assign(score=rng.random(len(scores)))}}
+    )
+    assert value(done, "x", "auc") == pytest.approx(0.5, abs=0.05)
+    assert not {"ndcg", "coverage"} & set(done.metrics["metric"]) and done.lists().empty
+    assert "picked from the held-out rows" in " ".join(done.notes)
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 1e9), (1e-50, 0), (1e60, 0)])
+def test_steps_do_not_mind_the_scale_of_scores(split, scale, offset):
+    pairs = pd.MultiIndex.from_product([split["users"]["user"], split["items"]["item"]]).to_frame(
+        index=False
+    )
+    score = np.random.default_rng(0).normal(size=len(pairs)) + pairs["item"] / 50
+    steps = [{"kind": "align"}, {"kind": "diversify", "strength": 2}, {"kind": "balance"}]
+    plain, odd = (
+        run_audit(**split, systems={"x": {"scores": pairs.assign(score=s), "steps": steps}})
+        for s in (score, score * scale + offset)
+    )
+    for metric in ("auc", "ks", "ndcg", "mil", "exposure_gap"):
+        assert value(odd, "x", metric) == pytest.approx(value(plain, "x", metric), abs=0.005)
+
+
+def test_a_finding_counts_the_users_who_have_a_score(split):
+    users = split["users"].groupby("gender").head(20)
+    scores = users.merge(split["items"][["item"]], how="cross")
+    scores["score"] = np.random.default_rng(0).normal(scores["gender"] == "Men")
+    done = run_audit(
+        **split | {"attribute": "gender"},
+        systems={"x": {"scores": scores[["user", "item", "score"]]}},
+    )
+    assert "from 20 and 20 users" in next(f.detail for f in done.findings if f.topic == "scores")

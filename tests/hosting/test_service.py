@@ -9,13 +9,15 @@ import pandas as pd
 import pytest
 
 from fairrec import InputError, report
-from fairrec.audit.spec import Spec
+from fairrec.audit.spec import Spec, System
 from fairrec.data.tables import Table
 from fairrec.hosting import bundle, demo, intake, uploads
 from fairrec.hosting.service import Service, Task
 from fairrec.hosting.uploads import DeadLink
+from fairrec.models import Popular
 from fairrec.models.solver import Solver
 from fairrec.paths import DASHBOARD
+from fairrec.steps import Popularity
 from fairrec.store.config import Config
 from tests.support import finish, small_frames, upload
 
@@ -58,8 +60,52 @@ def test_a_guest_gets_no_trace_of_a_small_group(service, owner, guest):
         assert RARE.encode() not in pickle.dumps(finish(service, guest, task))
     result = finish(service, guest)
     assert RARE not in report.render(result)
-    ndcg = result.metrics.query("metric == 'ndcg'")["value"]
-    assert (ndcg == ndcg.round(4)).all()
+    assert (result.users, result.ratings) == tuple(result.groups[["users", "ratings"]].sum())
+    walk = result.summaries["walk"]
+    parts = [
+        walk.value("popularity", g) * n for g, n in result.groups[["group", "users"]].to_numpy()
+    ]
+    assert walk.value("popularity") * result.users == pytest.approx(
+        sum(parts)
+    )  # nobody is left over
+
+
+def test_a_guest_gets_no_figure_that_few_users_stand_behind(service):
+    frames = small_frames()
+    users = frames["users"].sort_values("gender")["user"]
+    chosen = [*users.iloc[:2], *users.iloc[-20:]]
+    frames["mine"] = frames["ratings"][frames["ratings"]["user"].isin(chosen)].rename(
+        columns={"rating": "score"}
+    )
+    data = {name: name for name in ("ratings", "users")}
+    tables = {
+        "data": data,
+        "attribute": {"column": "gender"},
+        "systems": {"mine": {"lists": "mine"}},
+    }
+    owner = upload(service, "owner", frames, **tables)
+    mine, theirs = (
+        finish(service, v).summaries["mine"] for v in (owner, service.open(owner.address, "guest"))
+    )
+    assert mine.people["listed"] == {"Men": 2, "Women": 20, "": 22} and mine.get(
+        "popularity", "Men"
+    )
+    assert not theirs.get("popularity", "Men")
+    assert theirs.value("popularity") == pytest.approx(mine.value("popularity", "Women"))
+
+
+def test_a_link_that_would_not_open_is_never_made(service, owner):
+    system = System(model=Popular(), steps=(Popularity(),) * 6).then(Popularity())
+    with pytest.raises(InputError, match="at most 6"):
+        service.change(owner, owner.spec.model_copy(update={"systems": {"x": system}}))
+
+
+def test_work_that_starts_after_a_deletion_leaves_nothing(service, owner, home):
+    loaded = service.dataset(owner)
+    service.delete(owner)
+    service._dataset = lambda visit: loaded
+    assert service.ask(owner, Task()).finished.wait(60)
+    assert [path.suffix for path in home.rglob("*") if path.is_file()] == [".gone"]
 
 
 def test_a_guest_reaches_no_rows_and_cannot_regroup(service, guest):
@@ -197,3 +243,16 @@ def test_dropped_files_find_their_roles_in_any_order():
         one_by_one, old[name] = intake.with_files(one_by_one, old, {name: table}), table
     for spec in (together, one_by_one):
         assert [intake.part_of(spec, name) + ".csv" for name in names] == names
+
+
+def test_a_readme_is_passed_over_and_a_change_of_mind_keeps_the_systems():
+    files = {
+        "ReadMe.txt": b"a,b\nc\n",
+        "ratings.csv": (DASHBOARD / "data/ratings.csv").read_bytes(),
+    }
+    tables, _ = intake.read_files(files, None, print)
+    spec = intake.with_files(Spec(), {}, tables).replace(systems={"x": {"model": "popular"}})
+    assert (
+        intake.assign(intake.assign(spec, "ratings.csv", "unused"), "ratings.csv", "ratings")
+        == spec
+    )

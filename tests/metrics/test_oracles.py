@@ -103,6 +103,8 @@ def test_list_metrics(audit, system):
             }
         else:
             for name, users in truth.groupby(truth.index.map(group)):
+                own = listed[order.index.map(group) == name]
+                found["mil_within", name] = pdist(own, "cityblock").mean() / 20
                 found["ndcg", name] = ndcg_score(users, judged.loc[users.index], k=10)
         folds.append(found)
     for key in folds[0]:

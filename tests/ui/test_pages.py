@@ -181,6 +181,15 @@ def test_lists_alone_go_through_every_page(service, page):
     assert not at.error and at.title[0].value == PAGES[page][0]
 
 
+@pytest.mark.parametrize("page", PAGES)
+def test_a_guest_of_an_audit_with_only_small_groups(service, page):
+    address = upload(
+        service, "owner", small_frames(), attribute={"column": "age", "categories": True}
+    ).address
+    at = visit(page, address, "guest")
+    assert not at.error and " nan" not in says(at)
+
+
 def test_an_unknown_link_says_so():
     at = visit("overview", {"audit": "nonsense"})
     assert "This link is unknown" in says(at) and "Findings" not in says(at)
