@@ -24,7 +24,7 @@ with controls:
     ladder = frontier.table[frontier.table["step"] == kind]
     values, setting = list(ladder["value"]), ladder["setting"].iloc[0]
     label = "β, the power on popularity" if setting == "beta" else setting.capitalize()
-    value = st.select_slider(label, values, values[2], "{:g}".format, setting, bind="query-params")
+    value = widgets.slider(label, values, setting, values[2])
 row = ladder.index[values.index(value)]
 before, step = result.spec.systems[name], frontier.steps[row]
 after = before.then(step) if step else before

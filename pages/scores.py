@@ -32,16 +32,7 @@ if swept := next((name for name in sweepable(result.spec) if name in panels), No
         sweep = session.wait_for(Task("sweep", swept))
         if sweep is not None:
             own = dict(systems[swept].model or ())["eta"]
-            options = list(sweep.summaries)
-            start = own if own in options else options[0]
-            eta = st.select_slider(
-                "η, the weight of independence",
-                options,
-                start,
-                "{:g}".format,
-                "eta",
-                bind="query-params",
-            )
+            eta = widgets.slider("η, the weight of independence", list(sweep.summaries), "eta", own)
             if eta != own:
                 panels = dict(
                     (f"η = {eta:g}", sweep.summaries[eta]) if n == swept else (n, s)

@@ -47,7 +47,10 @@ class Result:
             for name, summary in self.summaries.items()
             for (metric, group), estimate in summary.estimates.items()
         ]
-        return pd.DataFrame(rows, columns=["system", "metric", "group", "value", "low", "high"])
+        types = dict.fromkeys(["system", "metric", "group"], str) | dict.fromkeys(
+            ["value", "low", "high"], float
+        )
+        return pd.DataFrame(rows, columns=list(types)).astype(types)
 
     def table(self, curve: str) -> pd.DataFrame:
         """One of the summaries' curves for all systems that have it, led by a `system` column."""

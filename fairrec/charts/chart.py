@@ -118,8 +118,9 @@ def plot(traces: list[Trace], x: dict[str, Any], y: dict[str, Any], **more: Any)
     layout = {
         "xaxis": x,
         "yaxis": y,
-        "height": 340,
-        "margin": {"l": 10, "r": 10, "t": 10, "b": 10},
+        "height": 360,
+        # Margins that are large enough from the start spare Plotly a second layout pass.
+        "margin": {"l": 70, "r": 15, "t": 55, "b": 55},
         "showlegend": True,
         "legend": {} if crowded else {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
         "hoverlabel": {"namelength": -1},
@@ -129,7 +130,7 @@ def plot(traces: list[Trace], x: dict[str, Any], y: dict[str, Any], **more: Any)
 
 def by_rows(traces: list[Trace], x: dict[str, Any], title: str, rows: int) -> dict[str, Any]:
     """A plot with a labelled row for each group, in which the traces stand side by side."""
-    height = 130 + rows * max(28, 13 * len(traces))
+    height = 150 + rows * max(28, 13 * len(traces))
     return plot(traces, x, rows_axis(title), height=height, scattermode="group", scattergap=0.4)
 
 

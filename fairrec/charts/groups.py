@@ -41,6 +41,7 @@ def sizes(table: pd.DataFrame, attribute: str, level: str) -> Chart:
         sentence += f" Groups too small to judge (under {MIN_USERS} users): {small}."
     figure = by_rows([bars], axis(unit.capitalize()), attribute, len(table))
     figure["layout"] |= {"showlegend": False, "height": 80 + 34 * len(table)}
+    figure["layout"]["margin"]["t"] = 10
     return Chart("group_sizes", "Group sizes", sentence, figure, table)
 
 
@@ -108,7 +109,10 @@ def quality(result: Result, metric: str) -> Chart | None:
     table, label = _by_group(result, metric), METRICS[metric].label
     if table.empty:
         return None
-    by_system = table.groupby("system")["value"]
+    large = table["group"].isin(result.groups.loc[~result.groups["small"], "group"])
+    by_system = (table[large] if table.loc[large, "group"].nunique() > 1 else table).groupby(
+        "system"
+    )["value"]
     sentence = extremes(
         by_system.min() / by_system.max(), ".0%", "The lowest group, as a share of the highest,"
     )

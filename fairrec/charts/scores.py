@@ -7,7 +7,7 @@ import pandas as pd
 from fairrec import text
 from fairrec.audit.result import Result
 from fairrec.audit.summary import Summary
-from fairrec.charts.chart import GROUP_COLOURS, Chart, Trace, axis, of_groups, plot, values
+from fairrec.charts.chart import GROUP_COLOURS, Chart, Trace, axis, of_groups, plot
 
 MERGED_BINS = 4
 
@@ -18,14 +18,12 @@ def histograms(result: Result, panels: Mapping[str, Summary]) -> Chart:
     def draw(group: str, bins: pd.DataFrame) -> Trace:
         share = bins["share"].to_numpy().reshape(-1, MERGED_BINS).sum(axis=1)
         middle = (bins["from"] + bins["to"]).to_numpy().reshape(-1, MERGED_BINS).mean(axis=1) / 2
-        if len(palette.names) > 2:
-            return palette.line(group, middle, share)
-        bars = {
-            "type": "bar",
-            "name": text.plotly(group),
-            "marker": {"color": palette.colour(group)},
-        }
-        return bars | {"x": values(middle), "y": values(share)}
+        trace = palette.line(group, middle, share)
+        if len(palette.names) <= 2:
+            red, green, blue = bytes.fromhex(palette.colour(group)[1:])
+            trace |= {"fill": "tozeroy", "fillcolor": f"rgba({red},{green},{blue},0.25)"}
+            trace["line"]["shape"] = "hvh"
+        return trace
 
     def gap(summary: Summary) -> str:
         return f"{summary.value('mean_score_gap'):.2g}"
@@ -84,7 +82,7 @@ def _panels(
             traces.append(draw(str(group), bins) | {"xaxis": x} | legend)
     grid = {"rows": 1, "columns": len(panels), "xgap": 0.08}
     figure = plot(traces, layout.pop("xaxis"), y, grid=grid, annotations=notes, **layout)
-    figure["layout"]["margin"]["t"] = 30
+    figure["layout"]["margin"]["t"] = 60
     if figure["layout"]["legend"]:
         figure["layout"]["legend"]["y"] = 1.1
     table = pd.concat(tables, names=["system"]).reset_index(level=0)

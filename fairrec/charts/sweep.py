@@ -30,7 +30,10 @@ def against_eta(result: Result, sweep: Sweep, metric: str) -> Chart | None:
     sentence = f"{label} goes from {start:.3f} at η = {first:g} to {end:.3f} at η = {last:g}."
     systems = result.spec.systems
     for name, system in systems.items():
-        if not system.steps and systems[sweep.system].remedies(system) and not system.uses_groups:
+        plain = (
+            not system.steps and not system.uses_groups and systems[sweep.system].remedies(system)
+        )
+        if plain and result.summaries[name].get(metric):
             level = result.summaries[name].value(metric)
             traces.append(of_systems(result).line(name, [first, last], [level] * 2))
             futile = ", so no η here helps" * int(metric == "ks" and table[metric].min() >= level)

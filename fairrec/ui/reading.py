@@ -37,7 +37,7 @@ def files() -> None:
         with st.container(horizontal=True, vertical_alignment="bottom"):
             label = f"**{text.markdown(name)}** :gray[{table.cells.num_rows:,} rows]"
             chosen = widgets.pick(
-                label, intake.PARTS, part, f"part {name}", format_func=TITLES.get, width=260
+                label, intake.PARTS, part, f"part {name}", format_func=TITLES.get, width=215
             )
             if chosen and chosen != part:
                 session.change(intake.assign(visit.spec, name, chosen))
@@ -121,7 +121,7 @@ def meaning(filled: Spec | None, dataset: Dataset | None) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         kinds = {"explicit": "Explicit: ratings", "implicit": "Implicit: clicks, plays"}
         changes["feedback"] = widgets.pick(
-            "Feedback", list(kinds), data.feedback, "feedback", format_func=kinds.get, width=260
+            "Feedback", list(kinds), data.feedback, "feedback", format_func=kinds.get, width=215
         )
         changes["relevant_from"] = st.number_input(
             "Relevant from",

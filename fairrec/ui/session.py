@@ -69,9 +69,9 @@ def edit(**tables: Any) -> NoReturn:
 
 
 def link(page: str, label: str, icon: str | None = None, **view: str) -> None:
-    """A link to another page of this audit."""
+    """A link to another page of this audit. It keeps what has been chosen to look at."""
     target = st.session_state.pages[page]
-    st.page_link(target, label=label, icon=icon, query_params=visit().address | view)
+    st.page_link(target, label=label, icon=icon, query_params=st.query_params.to_dict() | view)
 
 
 def remembered(produce: Callable[[], T], *key: object) -> T:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -36,17 +37,8 @@ def grid(drawings: Sequence[Callable[[], Chart | None]], across: int, *key: obje
 
 def views(drawers: Mapping[str, Callable[[], None]], key: str) -> None:
     """Draw one of several views. Unlike tabs, the others cost the browser nothing."""
-    names = list(drawers)
-    chosen = st.segmented_control(
-        "View",
-        names,
-        default=names[0],
-        required=True,
-        key=key,
-        bind="query-params",
-        label_visibility="collapsed",
-    )
-    drawers[chosen]()
+    style = {"required": True, "label_visibility": "collapsed"}
+    drawers[view("View", list(drawers), key, control=partial(st.segmented_control, **style))]()
 
 
 def show(made: Chart) -> None:
@@ -118,10 +110,33 @@ def ungrouped(result: Result) -> None:
         )
 
 
-def view(label: str, options: Sequence[T], key: str, default: T | None = None, **more: Any) -> T:
-    """A choice of what to look at. It is kept in the address, so that a link shows the same."""
-    index = options.index(default) if default in options else 0
-    return st.selectbox(label, options, index, key=key, bind="query-params", **more)
+def view(
+    label: str,
+    options: Sequence[T],
+    key: str,
+    default: T | None = None,
+    control: Callable[..., Any] = st.selectbox,
+    **more: Any,
+) -> T:
+    """A choice of what to look at. It lives in the address, so that a link shows the same.
+
+    Streamlit's own `bind` would drop it at every page switch.
+    """
+    named = {str(option): option for option in options}
+    chosen = named.get(st.query_params.get(key, ""), named.get(str(default), options[0]))
+    state = f"view {key}"
+    if st.session_state.get(state) != chosen:
+        st.session_state[state] = chosen
+
+    def remember() -> None:
+        st.query_params[key] = str(st.session_state[state])
+
+    control(label, options, key=state, on_change=remember, **more)
+    return chosen
+
+
+def slider(label: str, options: Sequence[float], key: str, default: float) -> float:
+    return view(label, options, key, default, st.select_slider, format_func="{:g}".format)
 
 
 def keyed(name: str, current: object) -> str:

@@ -26,6 +26,8 @@ def test_a_link_from_upload_to_deletion(server, new_tab, tmp_path):
     link, cards = owner.page.url, owner.page.get_by_test_id("stMetric").all_inner_texts()
     assert "/rerank?" in link and "audit=" in link and "beta=" in link
 
+    assert owner.go("Share").go("Rerank").page.get_by_test_id("stMetric").all_inner_texts() == cards
+
     def artifacts():
         return sorted((server.home / "cache").glob(f"{link.split('audit=')[1][:24]}/*"))
 
