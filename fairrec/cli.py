@@ -1,6 +1,7 @@
 """The command line. Exit status: 0 done, 1 a limit is broken, 2 bad input, 3 a fault of ours."""
 
 import gc
+import io
 import json
 import sys
 import traceback
@@ -92,14 +93,12 @@ def inspect(
 @app.command("app", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def dashboard(context: typer.Context) -> None:
     """Serve the dashboard. Options go to Streamlit, such as --server.port 8600."""
-    from streamlit.web.cli import main as streamlit
-
-    from fairrec.paths import DASHBOARD
     from fairrec.store.config import Config
+    from fairrec.ui.launch import serve
 
     with _messages():
         Config.from_environment()
-    streamlit(["run", str(DASHBOARD / "app.py"), *context.args], prog_name="streamlit")
+    serve(context.args)
 
 
 @contextmanager
@@ -148,6 +147,8 @@ def _summarise(done: "Audit", out: Path) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no arrows or Greek
+        sys.stdout.reconfigure(errors="replace")
     # Importing pandas and numba makes a million objects and no garbage: collecting is wasted time.
     gc.set_threshold(200_000)
     try:

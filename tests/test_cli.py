@@ -1,5 +1,9 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -136,6 +140,18 @@ def test_results_never_overwrite_an_input(folder, name):
     result = CliRunner().invoke(app, ["audit", str(folder / name), "--out", str(folder), "--rows"])
     assert result.exit_code == 2 and "would overwrite the input" in result.stderr
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_the_real_command_copes_with_an_ascii_pipe(folder):
+    command = [
+        Path(sys.executable).with_name("fairrec"),
+        "audit",
+        folder / "audit.toml",
+        "--out",
+        folder / "out",
+    ]
+    output = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert b"The report is" in output
 
 
 def test_inspect(folder):

@@ -96,7 +96,13 @@ def _by_content(part: str, role: Role, table: Table, free: list[str]) -> str | N
             swapped = names.named("item" if part == "user" else "user", key)
             return key[0] if key and not swapped else None
         if unnamed:
-            return free[0] if free and _starts_with_ids(table) else None
+            # Users come first, unless their column is plainly one of products.
+            ids = (
+                sorted(free[:2], key=lambda name: _is_product(table, name))
+                if part == "user"
+                else free
+            )
+            return ids[0] if ids and _starts_with_ids(table) else None
         has_user = part == "item" and names.named("user", table.cells.column_names)
         has_item = part == "user" and names.named("item", table.cells.column_names)
         events = names.matching("(row|review|rating|order|transaction|event|log)?id", free)
@@ -147,6 +153,12 @@ def _numbers(table: Table, name: str) -> Floats:
     """A sample of the column's distinct values, with NaN for those that are not numbers."""
     text = _sample(table, name)
     return np.fmin(values.parse_numbers(text, "."), values.parse_numbers(text, ","))
+
+
+def _is_product(table: Table, name: str) -> bool:
+    """Whether the ids are mostly ASINs or IMDb titles."""
+    known = values.matches(_sample(table, name), r"^(B0[0-9A-Z]{8}|tt\d{7,8})$")
+    return len(known) > 0 and bool(known.mean() > 0.5)
 
 
 def _is_scale(table: Table, name: str) -> bool:

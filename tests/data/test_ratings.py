@@ -4,6 +4,8 @@ import pytest
 
 from fairrec.base import InputError
 from fairrec.data.columns import guess_columns
+from fairrec.data.load import load, open_paths
+from fairrec.data.spec import DataSpec
 from fairrec.data.tables import read_table
 
 HEAD = "user,item,rating\n"
@@ -162,3 +164,11 @@ def test_held_out_rows(read, pairs):
     assert "held out only" in " ".join(dataset.notes)
     with pytest.raises(InputError, match="nothing to train on"):
         read(HEAD + "a,1,5\n", heldout=HEAD + "a,1,5\n")
+
+
+@pytest.mark.parametrize("line", ["B00000000{1},A{0}X,4", "A{0}X,B00000000{1},4"])
+def test_product_codes_are_items_in_either_order(line, tmp_path):
+    rows = [line.format(user, item) for user in range(5) for item in range(3)]
+    (tmp_path / "reviews.csv").write_text("\n".join([*rows, rows[0][:-1] + "5"]))
+    dataset, _ = load(DataSpec(ratings="reviews.csv"), open_paths(tmp_path))
+    assert (dataset.n_users, dataset.n_items) == (5, 3)
