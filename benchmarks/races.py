@@ -44,7 +44,7 @@ def run(data: Path, peers: Path) -> None:
     header = ("Work", "Peer", "Peer (s)", "fairrec (s)", "Ratio", "Goal", "Checked")
     with tempfile.TemporaryDirectory() as scratch, serial_blas():
         table("Against peers", header, Races(data / "ml-1m", peers, Path(scratch)).rows())
-        command = (FAIRREC, "audit", Path(scratch) / "audit.toml", "--out", scratch)
+        command = (FAIRREC, "audit", Path(scratch) / "spec.toml", "--out", scratch)
         cold, warm = (process(*command, NUMBA_CACHE_DIR=f"{scratch}/numba")[0] for _ in range(2))
         print(f"\nCompiling that audit's kernels, once per install: {cold - warm:.1f} s")
 
@@ -58,7 +58,7 @@ def row(
 class Races:
     def __init__(self, folder: Path, peers: Path, scratch: Path) -> None:
         self.folder, self.peers, self.scratch = folder, peers, scratch
-        (scratch / "audit.toml").write_text(SPEC.format(folder))
+        (scratch / "spec.toml").write_text(SPEC.format(folder))
         auditor = Auditor(*Auditor.read(Spec.from_toml(SPEC.format(folder)), open_paths(folder)))
         self.training, self.heldout = training, heldout = auditor.study.fold(0, threads=2)
         self.data = data = auditor.study.dataset
@@ -115,7 +115,7 @@ class Races:
             yield row(f"One fit to AUC ≥ {goal}", name, theirs["seconds"], seconds, times, checked)
         yield row("The same", "LightFM, to 0.812", theirs["to_0.812"], seconds, None)
 
-        command = (FAIRREC, "audit", self.scratch / "audit.toml", "--out", self.scratch)
+        command = (FAIRREC, "audit", self.scratch / "spec.toml", "--out", self.scratch)
         seconds = min(process(*command)[0] for _ in range(5))
         yield row(
             "`fairrec audit`, files to report",
