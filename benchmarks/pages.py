@@ -96,7 +96,7 @@ def _rows(data: Path, browser: Browser, scratch: Path) -> Iterator[tuple[object,
 
 
 def first_chart(browser: Browser) -> None:
-    """From a fresh clone: `make run` with pip's download cache warm, then a first visit."""
+    """From a fresh clone: `make run` with the packages downloaded already, then a first visit."""
     with tempfile.TemporaryDirectory() as name:
         clone = Path(name) / "clone"
         subprocess.run([shutil.which("git") or "git", "clone", "-q", ROOT, clone], check=True)

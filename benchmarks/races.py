@@ -116,11 +116,13 @@ class Races:
         yield row("The same", "LightFM, to 0.812", theirs["to_0.812"], seconds, None)
 
         command = (FAIRREC, "audit", self.scratch / "spec.toml", "--out", self.scratch)
-        seconds = min(process(*command)[0] for _ in range(5))
+        # In turns, since the peer's time varies widely from minute to minute.
+        turns = [(self.peer("ten_fits")["seconds"], process(*command)[0]) for _ in range(5)]
+        ten_fits, seconds = np.min(turns, axis=0)
         yield row(
             "`fairrec audit`, files to report",
             "Ten bare LightFM fits",
-            self.peer("ten_fits")["seconds"],
+            ten_fits,
             seconds,
             2,
         )

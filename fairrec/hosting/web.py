@@ -3,6 +3,7 @@
 import asyncio
 import re
 import secrets
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
@@ -71,6 +72,7 @@ async def lifespan(_: object) -> AsyncIterator[None]:
             await asyncio.to_thread(service().uploads.tidy)
             await asyncio.sleep(TIDY_SECONDS)
 
+    sys.setswitchinterval(0.001)  # a page then waits less for a job to hand over the GIL
     running = asyncio.create_task(chores())
     yield
     running.cancel()
