@@ -42,9 +42,8 @@ class Outcome:
     """For implicit feedback: sampled unseen pairs, and their scores."""
 
 
-@dataclass(
-    frozen=True, slots=True
-)  # with slots, joblib leaves it in the task, where Dask can retry it
+# With slots, joblib leaves it inside the task, where Dask can retry it if a worker dies.
+@dataclass(frozen=True, slots=True)
 class Job:
     fold: int
     systems: Mapping[str, System]

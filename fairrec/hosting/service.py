@@ -192,6 +192,7 @@ class Service:
                 answer = Answer(owner, owner if alike else _attempt(task, auditor))
             job.report("Saving", 1)
             auditor.cache.put(fingerprint(key), answer)
+            self._answers.put(key, answer)
             self.trouble = auditor.cache.trouble
         except Cancelled:
             raise
@@ -200,11 +201,11 @@ class Service:
                 logging.getLogger(__name__).exception("A job failed")
                 error = InputError("fairrec failed on this audit. The server's log has the cause.")
             job.report("Failed", 1)
-            answer = Answer(InputError(str(error)), InputError(_for_guests(str(error), auditor)))
+            messages = str(error), _for_guests(str(error), auditor)
+            self._answers.put(key, Answer(*map(InputError, messages)))
         finally:
             if self.uploads.is_gone(visit.scope):  # meanwhile, so sweep up after this job too
                 self.uploads.purge(visit.scope)
-        self._answers.put(key, answer)
 
     def _auditor(self, visit: Visit, report: Report, scheduler: str | None) -> Auditor:
         return Auditor(*self._dataset(visit), self.config.cache(visit.scope), report, scheduler)

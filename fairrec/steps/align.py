@@ -9,10 +9,7 @@ from fairrec.base import Floats, InputError, Ints
 from fairrec.data.groups import Groups
 from fairrec.data.training import Training
 from fairrec.models.scorer import Scorer
-from fairrec.steps.step import Context, GroupMap, Step, dice
-
-LEVELS = (1 - np.cos(np.linspace(0, np.pi, 513))) / 2
-"""The quantiles that the maps pass through: closer together in the tails, where lists are made."""
+from fairrec.steps.step import LEVELS, Context, GroupMap, Step, dice
 
 MIN_ROWS = 5
 """A group with fewer rehearsal scores than this keeps its scores."""

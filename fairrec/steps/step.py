@@ -14,6 +14,9 @@ from fairrec.data.training import Pairs, Training
 from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.scorer import Scorer
 
+LEVELS = (1 - np.cos(np.linspace(0, np.pi, 513))) / 2
+"""The quantiles that maps of scores pass through: closer in the tails, where lists are made."""
+
 PROBES = 1_000_000
 
 
@@ -69,7 +72,7 @@ def rehearse_by_refitting(source: Source, real: Scorer, training: Training) -> t
     theirs, ours = understudy.pairs(smaller, shared), real.pairs(training, shared)
     for code in np.intersect1d(validation.group, shared.group):
         own, probes = validation.group == code, shared.group == code
-        old, new = (np.quantile(side[probes], np.linspace(0, 1, 501)) for side in (theirs, ours))
+        old, new = (np.quantile(side[probes], LEVELS) for side in (theirs, ours))
         low, high = scores[own].min(), scores[own].max()  # beyond the probes, the ends stay put
         below, above = [low] * int(low < old[0]), [high] * int(high > old[-1])
         scores[own] = np.interp(scores[own], np.r_[below, old, above], np.r_[below, new, above])

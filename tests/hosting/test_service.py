@@ -65,9 +65,7 @@ def test_a_guest_gets_no_trace_of_a_small_group(service, owner, guest):
     parts = [
         walk.value("popularity", g) * n for g, n in result.groups[["group", "users"]].to_numpy()
     ]
-    assert walk.value("popularity") * result.users == pytest.approx(
-        sum(parts)
-    )  # nobody is left over
+    assert walk.value("popularity") * result.users == pytest.approx(sum(parts))
 
 
 def test_a_guest_gets_no_figure_that_few_users_stand_behind(service):
