@@ -109,7 +109,7 @@ class Auditor:
                 if (outcome := self.cache.get(f"{self._key(system, wanted)} {fold}")) is not None:
                     found[name, fold] = outcome
                 else:
-                    needed[system.model.kin() if system.model else system.file, fold][name] = system
+                    needed[self._batch(system), fold][name] = system
 
         jobs = [
             Job(fold, kin, self.cached_fits(kin, fold), wanted) for (_, fold), kin in needed.items()
@@ -124,6 +124,12 @@ class Auditor:
                 found[name, done.fold] = outcome
                 self.cache.put(f"{self._key(systems[name], wanted)} {done.fold}", outcome)
         return {n: [found[n, fold] for fold in folds_of(s, self.study)] for n, s in systems.items()}
+
+    def _batch(self, system: System) -> object:
+        """Systems that can share a fit share a job, except on a cluster, with cores to spare."""
+        if self._scheduler.address:
+            return repr(system)
+        return system.model.kin() if system.model else system.file
 
     def cached_fits(self, systems: Mapping[str, System], fold: int) -> dict[Model, Fitted]:
         models = {system.model for system in systems.values() if system.model}

@@ -12,7 +12,11 @@ from fairrec import Audit, InputError, demo_frames, run_audit
 from fairrec.audit.spec import Spec
 from fairrec.data.tables import read_table
 from fairrec.hosting import demo
+from fairrec.hosting.service import Service, Task
+from fairrec.models.solver import Solver
+from fairrec.store.config import Config
 from tests.browser.driver import free_port
+from tests.support import YEAR, finish
 
 DASK = str(Path(sys.executable).with_name("dask"))
 
@@ -67,6 +71,16 @@ def test_results_equal_the_local_ones_though_a_worker_is_killed(cluster):
         run_audit(
             **demo_frames(), systems={"x": {"model": "popular", "steps": steps}}, scheduler=address
         )
+
+
+def test_the_dashboard_sweeps_on_the_cluster(cluster, monkeypatch):
+    address, _, _ = cluster
+    monkeypatch.setenv("FAIRREC_SCHEDULER", address)
+    local = run_audit(**demo_frames(), attribute=YEAR).sweep()
+    monkeypatch.delattr(Solver, "fit")  # so that only the workers can train
+    service = Service(Config.from_environment())
+    remote = finish(service, service.open({}, "visitor"), Task("sweep", "enhanced"))
+    pd.testing.assert_frame_equal(remote.table, local)
 
 
 def test_an_unreachable_scheduler_is_named():

@@ -76,3 +76,13 @@ def test_behind_nginx_under_a_prefix(new_tab, tmp_path):
         finally:
             proxy.kill()
             proxy.wait()
+
+
+def test_with_auth_set_up_nothing_shows_before_sign_in(new_tab, tmp_path):
+    (tmp_path / ".streamlit").mkdir()
+    (tmp_path / ".streamlit/secrets.toml").write_text('[auth]\ncookie_secret = "for this test"\n')
+    with Server(
+        tmp_path / "home", [Path(sys.executable).with_name("fairrec"), "app"], tmp_path
+    ) as server:
+        page = new_tab().open(server.url).text
+    assert "Sign in" in page and "Findings" not in page
