@@ -1,4 +1,4 @@
-"""What every layer shares: the error that users see, the base of all settings, array names."""
+"""What every layer shares: the error that users see, the base of all settings, arrays."""
 
 from typing import Any, Literal
 
@@ -24,3 +24,8 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True, defer_build=True
     )
+
+
+def tally(codes: Ints, size: int = 0, weights: Floats | None = None) -> Floats:
+    """How often each code occurs, or its total weight. -1, which means missing, is passed over."""
+    return np.bincount(codes.ravel().astype(np.intp) + 1, weights, size + 1)[1:]

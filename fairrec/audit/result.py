@@ -1,4 +1,4 @@
-"""A finished audit: aggregates only, small enough to keep in memory and to show to anyone."""
+"""A finished audit: no rows, and small enough to keep in memory. Guests get one of their own."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +12,7 @@ from fairrec.audit.spec import Spec, System
 from fairrec.audit.study import Study
 from fairrec.audit.summary import Summary
 from fairrec.base import InputError, Level
-from fairrec.data.groups import MIN_USERS
+from fairrec.data.groups import MIN_USERS, small_groups
 from fairrec.metrics.intervals import Estimate
 from fairrec.steps import Balance
 from fairrec.steps.step import Step
@@ -78,7 +78,7 @@ class Result:
 
     def to_pass_on(self) -> "Result":
         """For the report: small groups keep their sizes, but a few people's figures stay out."""
-        small = set(self.groups.loc[self.groups["small"], "group"])
+        small = small_groups(self.groups)
         return replace(self, summaries={n: s.without(small) for n, s in self.summaries.items()})
 
     @property
@@ -157,7 +157,7 @@ def conclude(auditor: Auditor, guest: bool = False) -> Result:
 def _for_guests(result: Result) -> Result:
     """Without small groups' names, and with no total from which their size could be worked out."""
     small, spec, notes = result.groups["small"], result.spec, result.notes
-    hidden = set(result.groups.loc[small, "group"])
+    hidden = small_groups(result.groups)
 
     def public(step: Step) -> Step:
         if isinstance(step, Balance) and isinstance(step.target, dict):

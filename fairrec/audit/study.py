@@ -11,7 +11,7 @@ from fairrec.audit.spec import Evaluation
 from fairrec.base import Flags, InputError, Ints
 from fairrec.data import splits
 from fairrec.data.dataset import Dataset
-from fairrec.data.groups import Groups, find_attribute, group_sizes, make_groups
+from fairrec.data.groups import Groups, find_attribute, group_sizes, make_groups, small_groups
 from fairrec.data.spec import AttributeSpec
 from fairrec.data.training import Pairs, Training
 from fairrec.metrics.evidence import Backdrop
@@ -60,7 +60,7 @@ class Study:
         return make_groups(self.dataset, self.attributes, ~self.is_heldout(0) if by_time else None)
 
     def names_a_small_group(self, message: str) -> bool:
-        return any(repr(group) in message for group in self.sizes.loc[self.sizes["small"], "group"])
+        return any(repr(group) in message for group in small_groups(self.sizes))
 
     @cached_property
     def sizes(self) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""From a system's outcomes to its aggregates. Nothing in a summary is about one person."""
+"""From a system's outcomes to its aggregates."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,8 +18,9 @@ from fairrec.metrics import METRICS, measure
 from fairrec.metrics.censor import without_the_few
 from fairrec.metrics.chance import Dealer, Topic, Trial, trials
 from fairrec.metrics.curves import CURVES
-from fairrec.metrics.evidence import Backdrop, Evidence, Kind, Scores
+from fairrec.metrics.evidence import Backdrop, Evidence, Kind
 from fairrec.metrics.intervals import Estimate, Resampler
+from fairrec.metrics.scores import Scores
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A chart is a title, a sentence, a Plotly figure and the numbers behind it.
 
-Figures are built as plain dictionaries, which takes a hundredth of the time of Plotly's classes.
+Figures are built as plain dictionaries, which spares the report importing Plotly's classes.
 """
 
 from collections.abc import Iterable, Sequence

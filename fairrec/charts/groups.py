@@ -17,12 +17,12 @@ from fairrec.charts.chart import (
     metric_axis,
     of_systems,
 )
-from fairrec.data.groups import MIN_USERS
+from fairrec.data.groups import MIN_USERS, small_groups
 from fairrec.metrics import METRICS
 
 
 def _rows(sizes: pd.DataFrame, groups: pd.Series) -> list[str]:
-    small = set(sizes.loc[sizes["small"], "group"])
+    small = small_groups(sizes)
     return [f"{group} (too small to judge)" if group in small else group for group in groups]
 
 
@@ -109,7 +109,7 @@ def quality(result: Result, metric: str) -> Chart | None:
     table, label = _by_group(result, metric), METRICS[metric].label
     if table.empty:
         return None
-    large = table["group"].isin(result.groups.loc[~result.groups["small"], "group"])
+    large = ~table["group"].isin(small_groups(result.groups))
     by_system = (table[large] if table.loc[large, "group"].nunique() > 1 else table).groupby(
         "system"
     )["value"]

@@ -4,6 +4,7 @@ import pandas as pd
 
 from fairrec.audit.result import Result
 from fairrec.charts.chart import Chart, axis, extremes, of_systems, plot, reference
+from fairrec.data.groups import small_groups
 
 K = "k, the number of top-scored user–item pairs"
 
@@ -12,7 +13,7 @@ def default_group(result: Result) -> str:
     """The last of two groups, as in the paper; of more, the one that stands furthest out."""
     curves = result.table("top_k")
     widest = curves["cvs"].abs().groupby(curves["group"], sort=False).max()
-    large = widest.index.isin(result.groups.loc[~result.groups["small"], "group"])
+    large = ~widest.index.isin(small_groups(result.groups))
     widest = widest[large] if large.any() else widest
     return str(widest.index[-1] if len(widest) == 2 else widest.idxmax())
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairrec.base import Floats, Ints, Level
+from fairrec.base import Floats, Ints, Level, tally
 from fairrec.data import names, values
 from fairrec.data.dataset import Attribute
 from fairrec.data.limits import MAX_GROUPS
@@ -52,7 +52,7 @@ class Column:
             places = np.append(np.argsort(order), -1)[codes]
             categories = pd.Index(self.meanings[order], dtype="str")
             series = pd.Series(pd.Categorical.from_codes(places, categories))
-        seen = np.count_nonzero(np.bincount(codes + 1)[1:])
+        seen = np.count_nonzero(tally(codes))
         few = self.kind != "category" or seen <= min(MAX_GROUPS, max(2, len(codes) / 2))
         fit = seen > 1 and few and (seen <= 10 or not names.matching(_NO_GROUPS, [name]))
         return Attribute(level, self.kind, series, suggested=bool(fit))
@@ -159,7 +159,7 @@ def _numeric(kind: Kind, coded: Coded, numbers: Floats) -> Column:
 
 def _textual(kind: Kind, coded: Coded, text: pa.Array) -> Column:
     """Values that fold alike become one, under their most common spelling."""
-    rows = np.bincount(coded.codes + 1, minlength=len(text) + 1)[1:]
+    rows = tally(coded.codes, len(text))
     spellings = pa.table({"text": _spaced(pc.utf8_normalize(text, "NFC")), "rows": rows})
     keys = fold(text)
     folded = coded.renamed(keys)

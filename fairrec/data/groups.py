@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fairrec.base import Flags, InputError, Ints, Level
+from fairrec.base import Flags, Floats, InputError, Ints, Level, tally
 from fairrec.data import names
 from fairrec.data.dataset import Dataset
 from fairrec.data.divide import Division, divide, divide_counts
@@ -30,6 +30,11 @@ class Groups:
     def of_rows(self, dataset: Dataset) -> Ints:
         """The code of each rating."""
         return _of_rows(dataset, self.level, self.codes)
+
+    def shares(self, first: int, weights: Floats | None = None) -> Floats:
+        """Each group's part of the `first` so many users or items, or of their weight."""
+        totals = tally(self.codes[:first], len(self.labels), weights)
+        return totals / (totals.sum() or 1)
 
 
 def make_groups(
@@ -70,7 +75,7 @@ def group_sizes(dataset: Dataset, groups: Groups) -> pd.DataFrame:
     """The users, items and ratings of each group, and whether it is too small to judge."""
     size = len(groups.labels)
     user, item, codes = dataset.user, dataset.item, groups.of_rows(dataset)
-    ratings = _count(codes, size)
+    ratings = tally(codes, size)
     if not len(user) and dataset.outputs:
         user = np.concatenate([output.user for output in dataset.outputs.values()])
         item = np.concatenate([output.item for output in dataset.outputs.values()])
@@ -78,7 +83,7 @@ def group_sizes(dataset: Dataset, groups: Groups) -> pd.DataFrame:
 
     def members(level: Level, index: Ints, total: int) -> Ints:
         if groups.level == level:
-            return _count(groups.codes, size)
+            return tally(groups.codes, size)
         seen = np.zeros((size + 1, total), dtype=bool)
         seen[codes, index] = True
         return seen[:size].sum(axis=1)
@@ -87,6 +92,11 @@ def group_sizes(dataset: Dataset, groups: Groups) -> pd.DataFrame:
     items = members("item", item, len(dataset.item_ids))
     columns = {"users": users, "items": items, "ratings": ratings, "small": users < MIN_USERS}
     return pd.DataFrame({"group": list(groups.labels)} | columns)
+
+
+def small_groups(sizes: pd.DataFrame) -> set[str]:
+    """The groups in a `group_sizes` table that are too small to judge."""
+    return set(sizes.loc[sizes["small"], "group"])
 
 
 def _intersect(
@@ -127,7 +137,7 @@ def _divide(dataset: Dataset, name: str, spec: AttributeSpec, train: Flags | Non
 
 
 def _occurring(labels: list[str], codes: Ints) -> Division:
-    kept = np.flatnonzero(_count(codes, len(labels)))
+    kept = np.flatnonzero(tally(codes, len(labels)))
     places = np.full(len(labels) + 1, -1, dtype=np.int32)
     places[kept] = np.arange(len(kept))
     return [labels[code] for code in kept], places[codes]
@@ -151,7 +161,3 @@ def _check(dataset: Dataset, title: str, labels: list[str], chosen: list[str]) -
 
 def _of_rows(dataset: Dataset, level: Level, codes: Ints) -> Ints:
     return codes if level == "rating" else codes[dataset.user if level == "user" else dataset.item]
-
-
-def _count(codes: Ints, size: int) -> Ints:
-    return np.bincount(codes.astype(np.intp) + 1, minlength=size + 1)[1:]

@@ -85,9 +85,7 @@ class Training:
     def item_shares(self, of: Literal["catalogue", "ratings"]) -> Floats:
         """Each item group's part of the catalogue, or of the training ratings."""
         size = self.n_items - self.outside
-        weights = self.popularity[:size] if of == "ratings" else None
-        totals = np.bincount(self.groups.codes[:size] + 1, weights, len(self.groups.labels) + 1)[1:]
-        return totals / max(totals.sum(), 1)
+        return self.groups.shares(size, self.popularity[:size] if of == "ratings" else None)
 
     def unseen_pairs(self, like: Pairs, item: Ints) -> Pairs:
         """`like` with `item` for its items, as irrelevant pairs, less those rated in training."""

@@ -6,9 +6,10 @@ import numpy as np
 
 from fairrec.base import Flags, Floats, Ints
 from fairrec.compute import kernel
-from fairrec.metrics.evidence import Evidence, Measure, Metric, Scores
+from fairrec.metrics.evidence import Evidence, Measure, Metric
 from fairrec.metrics.gaps import by_group, contrasts, per_user, variants
 from fairrec.metrics.intervals import Estimate, Resampler
+from fairrec.metrics.scores import Scores
 from fairrec.sparse import Rows
 
 

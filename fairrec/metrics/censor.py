@@ -6,7 +6,8 @@ import numpy as np
 
 from fairrec.base import Flags, Ints
 from fairrec.data.groups import MIN_USERS
-from fairrec.metrics.evidence import Backdrop, Evidence, Scores
+from fairrec.metrics.evidence import Backdrop, Evidence
+from fairrec.metrics.scores import Scores
 from fairrec.sparse import Rows
 
 

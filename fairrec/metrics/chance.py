@@ -13,14 +13,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fairrec.base import Floats, Ints
+from fairrec.base import Floats, Ints, tally
 from fairrec.compute import vectorised
 from fairrec.data.groups import Groups
 from fairrec.metrics.accuracy import fold_accuracy, rank_weights
-from fairrec.metrics.evidence import Comparison, Evidence
+from fairrec.metrics.evidence import Evidence
 from fairrec.metrics.exposure import listed_popularity
 from fairrec.metrics.independence import bin_edges, binned, resampled_cdfs
 from fairrec.metrics.intervals import LEVEL, Resampler
+from fairrec.metrics.scores import Comparison
 
 Topic = Literal["scores", "accuracy", "popularity", "exposure"]
 
@@ -110,7 +111,7 @@ def _differences(
     if evidence.level == "item" and evidence.lists:
         lists = np.vstack(evidence.lists)
         weights = np.tile(rank_weights(lists.shape[1]), len(lists))
-        exposure = np.bincount(lists.ravel() + 1, weights, units + 1)[1:]
+        exposure = tally(lists, units, weights)
         listed = np.arange(units) < evidence.backdrops[0].catalogue
         yield "exposure", _apart(dealer.totals(np.column_stack([exposure, listed])))
 

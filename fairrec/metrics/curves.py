@@ -5,10 +5,11 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from fairrec.base import Floats, Ints
-from fairrec.metrics.diversity import counts, statistics
-from fairrec.metrics.evidence import Comparison, Evidence
-from fairrec.metrics.independence import mutual_information, pair_distances
+from fairrec.base import Floats, Ints, tally
+from fairrec.metrics.diversity import statistics
+from fairrec.metrics.evidence import Evidence
+from fairrec.metrics.independence import mutual_information
+from fairrec.metrics.scores import Comparison
 
 HISTOGRAM_BINS = 120
 
@@ -77,7 +78,7 @@ def pairs(evidence: Evidence) -> pd.DataFrame | None:
     if (compared := evidence.compared) is None:
         return None
     labels = np.array(evidence.labels, dtype=object)[compared.codes]
-    (widest, area), (first, second) = pair_distances(compared), np.triu_indices(len(labels), 1)
+    (widest, area), (first, second) = compared.distances, np.triu_indices(len(labels), 1)
     columns = {"group": labels[first], "other": labels[second]}
     table = pd.DataFrame(columns | {"ks": widest[first, second], "cdf_area": area[first, second]})
     return table.sort_values("ks", ascending=False, kind="stable", ignore_index=True)
@@ -103,7 +104,7 @@ def lorenz(evidence: Evidence) -> pd.DataFrame | None:
     items = np.r_[np.arange(0, 180, 4), np.arange(180, 201)] / 200
     curves = []
     for lists in evidence.lists:
-        running = np.r_[0, np.sort(counts(lists, catalogue)[:catalogue]).cumsum()]
+        running = np.r_[0, np.sort(tally(lists, catalogue)[:catalogue]).cumsum()]
         curves.append(
             np.interp(items * catalogue, np.arange(catalogue + 1), running / (running[-1] or 1))
         )

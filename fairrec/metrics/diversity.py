@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairrec.base import Flags, Floats, Ints
+from fairrec.base import Flags, Floats, Ints, tally
 from fairrec.metrics.evidence import Evidence, Measure, Metric
 from fairrec.metrics.intervals import Estimate
 
@@ -33,10 +33,6 @@ class Statistic(NamedTuple):
 
     value: float
     influence: Callable[[], Floats]
-
-
-def counts(lists: Ints, items: int = 0) -> Ints:
-    return np.bincount(lists.ravel() + 1, minlength=items + 1)[1:]
 
 
 def mil_of(lists: Ints) -> float:
@@ -80,7 +76,7 @@ def _overlap(lists: Ints, among: Flags | bool = True) -> dict[str, Statistic]:
     full = among & (_filled(lists) == size)
     if (users := int(full.sum())) < 2:
         return {}
-    rec, pairs = counts(lists if full.all() else lists[full], lists.max() + 1), users * (users - 1)
+    rec, pairs = tally(lists if full.all() else lists[full], lists.max() + 1), users * (users - 1)
     mil = 1 - int(rec @ (rec - 1)) / (size * pairs)
 
     def pull(slope: float) -> Callable[[], Floats]:
@@ -98,7 +94,7 @@ def _entropy(lists: Ints) -> Statistic:
     def weighted(n: Ints) -> Floats:
         return n * np.log2(np.maximum(n, 1))
 
-    rec = counts(lists)
+    rec = tally(lists)
     total, inner = rec.sum(), weighted(rec).sum()
 
     def influence() -> Floats:
@@ -110,7 +106,7 @@ def _entropy(lists: Ints) -> Statistic:
 
 
 def _gini(lists: Ints, catalogue: int) -> Statistic:
-    rec = counts(lists, catalogue)
+    rec = tally(lists, catalogue)
     ordered = np.sort(rec)
     spread = (2 * np.arange(1, catalogue + 1) - catalogue - 1.0) @ ordered
 
@@ -123,7 +119,7 @@ def _gini(lists: Ints, catalogue: int) -> Statistic:
 
 
 def _coverage(lists: Ints, catalogue: int) -> Statistic:
-    rec = counts(lists, catalogue)
+    rec = tally(lists, catalogue)
 
     def influence() -> Floats:
         """Leaving a user out loses the items that she alone gets, which overstates the variance.

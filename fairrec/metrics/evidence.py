@@ -10,6 +10,7 @@ import numpy as np
 from fairrec.base import Flags, Floats, Ints, Level
 from fairrec.data.groups import Groups
 from fairrec.metrics.intervals import Estimate, Resampler
+from fairrec.metrics.scores import Comparison, Scores
 from fairrec.sparse import Rows, bucket
 
 Kind = Literal["scored", "listed", "judged"]
@@ -53,32 +54,6 @@ class Backdrop:
     """Each user's number of training ratings, unless that is the attribute itself."""
     history: Ints | None
     """For an attribute of items: each user's training ratings in each group."""
-
-
-@dataclass(frozen=True)
-class Scores:
-    """Judged pairs, pooled over folds, in rising order of score."""
-
-    user: Ints
-    item: Ints
-    group: Ints
-    relevant: Flags | None
-    score: Floats
-
-    @classmethod
-    def of(
-        cls, user: Ints, item: Ints, group: Ints, relevant: Flags | None, score: Floats
-    ) -> "Scores":
-        """From pairs in any order. Those with no score are left out."""
-        order = np.argsort(score)[: np.count_nonzero(~np.isnan(score))]
-        return cls(user, item, group, relevant, score).at(order)
-
-    def __len__(self) -> int:
-        return len(self.score)
-
-    def at(self, rows: Ints) -> "Scores":
-        columns = (c if c is None else c.take(rows) for c in vars(self).values())
-        return Scores(*columns)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -134,7 +109,7 @@ class Evidence:
         return counts
 
     @cached_property
-    def compared(self) -> "Comparison | None":
+    def compared(self) -> Comparison | None:
         """The scores of pairs that have a group, if at least two groups have some."""
         if self.scores is None:
             return None
@@ -147,20 +122,3 @@ class Evidence:
             return None
         runs = np.split(places.members, places.start[1:-1])
         return Comparison(scores, present, [runs[g] for g in present])
-
-
-@dataclass(frozen=True)
-class Comparison:
-    scores: Scores
-    codes: Ints
-    """The groups that have scores."""
-    places: list[Ints]
-    """For each of those, where its pairs stand in `scores`."""
-
-    @property
-    def sizes(self) -> Ints:
-        return np.array([len(places) for places in self.places])
-
-    def below(self, positions: Ints) -> Ints:
-        """Groups × positions: how many of each group's pairs stand before each position."""
-        return np.array([np.searchsorted(p, positions.astype(p.dtype)) for p in self.places])

@@ -7,7 +7,7 @@ import numpy as np
 from fairrec.base import Floats, Ints
 from fairrec.data.groups import Groups
 from fairrec.metrics.accuracy import rank_weights
-from fairrec.metrics.evidence import Backdrop, Evidence, Measure, Metric
+from fairrec.metrics.evidence import Evidence, Measure, Metric
 from fairrec.metrics.gaps import per_user, variants
 from fairrec.metrics.intervals import Estimate, distance, largest
 
@@ -44,12 +44,6 @@ def exposure_shares(lists: Ints, groups: Groups) -> Floats:
     return totals / (totals.sum() or 1)
 
 
-def catalogue_shares(backdrop: Backdrop) -> Floats:
-    codes = backdrop.groups.codes[: backdrop.catalogue]
-    totals = np.bincount(codes + 1, minlength=len(backdrop.groups.labels) + 1)[1:]
-    return totals / (totals.sum() or 1)
-
-
 def listed_popularity(evidence: Evidence) -> Floats | None:
     """Folds × users: the mean popularity of a user's list; NaN if she has none."""
     folds = []
@@ -81,7 +75,7 @@ def _exposure(evidence: Evidence) -> Iterator[Measure]:
     for label, share in zip(evidence.labels, shares, strict=True):
         yield Measure("exposure_share", label, share.within(0, 1))
 
-    due = np.mean([catalogue_shares(backdrop) for backdrop in evidence.backdrops], axis=0)
+    due = np.mean([b.groups.shares(b.catalogue) for b in evidence.backdrops], axis=0)
     if due.any():
         gaps = np.array([share.value for share in shares]) - due
         for label, share, part, gap in zip(evidence.labels, shares, due, gaps, strict=True):

@@ -8,10 +8,10 @@ from itertools import combinations
 import numpy as np
 
 from fairrec.base import Floats, Ints
-from fairrec.compute import kernel
-from fairrec.metrics.evidence import Comparison, Evidence, Measure, Metric
+from fairrec.metrics.evidence import Evidence, Measure, Metric
 from fairrec.metrics.gaps import contrasts, extremes
 from fairrec.metrics.intervals import Estimate, Resampler, distance, largest, widest_range
+from fairrec.metrics.scores import Comparison
 
 BINS = 64
 """Resampling sees the CDFs at this many quantiles of the pooled scores."""
@@ -28,32 +28,6 @@ METRICS = (
     contrasts(_MEAN)[0],  # scores have no natural zero, and so no ratio
     Metric("ratings", "Ratings", None, "The number of a group's judged pairs.", digits=0),
 )
-
-
-def pair_distances(compared: Comparison) -> tuple[Floats, Floats]:
-    """Groups × groups: the widest gap between two CDFs (KS), and the area between them."""
-    count = len(compared.codes)
-    group = np.searchsorted(compared.codes, np.arange(compared.codes[-1] + 1))[
-        compared.scores.group
-    ]
-    widest, area = np.zeros((count, count)), np.zeros((count, count))
-    _walk_cdfs(compared.scores.score.astype(np.float64), group, compared.sizes, widest, area)
-    return np.maximum(widest, widest.T), area + area.T
-
-
-@kernel()
-def _walk_cdfs(score: Floats, group: Ints, sizes: Ints, widest: Floats, area: Floats) -> None:
-    """Before a group's CDF rises, settle the stretch that just ended with every other group."""
-    seen, cdf, last = np.zeros(len(sizes)), np.zeros(len(sizes)), np.full(len(sizes), score[0])
-    for n in range(len(score)):
-        g = group[n]
-        for h in range(len(sizes)):
-            width = score[n] - max(last[g], last[h])
-            gap = abs(cdf[g] - cdf[h]) * (width > 0)
-            widest[g, h] = max(widest[g, h], gap)
-            area[g, h] += gap * width
-        seen[g] += 1
-        cdf[g], last[g] = seen[g] / sizes[g], score[n]
 
 
 def mutual_information(rate: Floats, share: Floats) -> Floats:
@@ -101,7 +75,7 @@ def measure(evidence: Evidence) -> Iterator[Measure]:
     scores, share = compared.scores, compared.sizes / len(compared.scores)
     cdfs, errors = resampled_cdfs(compared, scores.user, evidence.resampler)
     pooled = share @ cdfs
-    widest, area = pair_distances(compared)
+    widest, area = compared.distances
     ks = distance(cdfs - pooled, errors, widest_range(-2))
     yield Measure("ks", "", _around_exact(ks, widest.max()).within(0, 1))
 

@@ -4,8 +4,9 @@ import numpy as np
 
 from fairrec.data.groups import Groups
 from fairrec.metrics import measure
-from fairrec.metrics.evidence import Backdrop, Evidence, Scores
+from fairrec.metrics.evidence import Backdrop, Evidence
 from fairrec.metrics.intervals import Resampler
+from fairrec.metrics.scores import Scores
 from fairrec.sparse import Rows
 
 ITEMS, SIZE, LIKED = 1500, 8, 6

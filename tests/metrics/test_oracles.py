@@ -15,9 +15,10 @@ from fairrec.data.groups import Groups
 from fairrec.metrics import METRICS
 from fairrec.metrics.curves import top_k
 from fairrec.metrics.diversity import statistics
-from fairrec.metrics.evidence import Backdrop, Evidence, Scores
+from fairrec.metrics.evidence import Backdrop, Evidence
 from fairrec.metrics.gaps import per_user
 from fairrec.metrics.intervals import Resampler, _t_quantile
+from fairrec.metrics.scores import Scores
 from tests.metrics.simulate import estimates
 from tests.support import YEAR, small_frames, value
 

@@ -1,0 +1,76 @@
+"""A system's scores, sorted once for all the metrics that walk along them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fairrec.base import Flags, Floats, Ints
+from fairrec.compute import kernel
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Judged pairs, pooled over folds, in rising order of score."""
+
+    user: Ints
+    item: Ints
+    group: Ints
+    relevant: Flags | None
+    score: Floats
+
+    @classmethod
+    def of(
+        cls, user: Ints, item: Ints, group: Ints, relevant: Flags | None, score: Floats
+    ) -> "Scores":
+        """From pairs in any order. Those with no score are left out."""
+        order = np.argsort(score)[: np.count_nonzero(~np.isnan(score))]
+        return cls(user, item, group, relevant, score).at(order)
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def at(self, rows: Ints) -> "Scores":
+        columns = (c if c is None else c.take(rows) for c in vars(self).values())
+        return Scores(*columns)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    scores: Scores
+    codes: Ints
+    """The groups that have scores."""
+    places: list[Ints]
+    """For each of those, where its pairs stand in `scores`."""
+
+    @property
+    def sizes(self) -> Ints:
+        return np.array([len(places) for places in self.places])
+
+    def below(self, positions: Ints) -> Ints:
+        """Groups × positions: how many of each group's pairs stand before each position."""
+        return np.array([np.searchsorted(p, positions.astype(p.dtype)) for p in self.places])
+
+    @cached_property
+    def distances(self) -> tuple[Floats, Floats]:
+        """Groups × groups: the widest gap between two CDFs (KS), and the area between them."""
+        count = len(self.codes)
+        group = np.searchsorted(self.codes, np.arange(self.codes[-1] + 1))[self.scores.group]
+        widest, area = np.zeros((count, count)), np.zeros((count, count))
+        _walk_cdfs(self.scores.score.astype(np.float64), group, self.sizes, widest, area)
+        return np.maximum(widest, widest.T), area + area.T
+
+
+@kernel()
+def _walk_cdfs(score: Floats, group: Ints, sizes: Ints, widest: Floats, area: Floats) -> None:
+    """Before a group's CDF rises, settle the stretch that just ended with every other group."""
+    seen, cdf, last = np.zeros(len(sizes)), np.zeros(len(sizes)), np.full(len(sizes), score[0])
+    for n in range(len(score)):
+        g = group[n]
+        for h in range(len(sizes)):
+            width = score[n] - max(last[g], last[h])
+            gap = abs(cdf[g] - cdf[h]) * (width > 0)
+            widest[g, h] = max(widest[g, h], gap)
+            area[g, h] += gap * width
+        seen[g] += 1
+        cdf[g], last[g] = seen[g] / sizes[g], score[n]
