@@ -15,7 +15,7 @@ OWN_LISTS = {"top": "In users' own lists"}
 def show(finding: Finding) -> None:
     page, label, view = {
         "scores": ("scores", "See the scores", {"system": finding.system}),
-        "accuracy": ("top_k", "See accuracy by group", OWN_LISTS),
+        "accuracy": ("top_k", "See accuracy by group", OWN_LISTS | {"metric": "ndcg"}),
         "popularity": ("top_k", "See popularity by group", OWN_LISTS | {"metric": "popularity"}),
         "exposure": ("top_k", "See the exposure", OWN_LISTS),
         "concentration": ("rerank", "See what diversity costs", {"rerank": finding.system}),

@@ -104,9 +104,12 @@ def ungrouped(result: Result) -> None:
     if result.ungrouped:
         st.caption(text.markdown(result.ungrouped))
     if small := result.groups["small"].sum():
+        role = "They are in the tables, but not in KS, overall gaps or findings."
+        if len(result.groups) - small < 2:
+            role = "With no two larger groups to compare, KS and gaps include them: mostly noise."
         st.caption(
             f"Too small to judge, with fewer than {MIN_USERS} users: {small} of the "
-            f"{len(result.groups)} groups. They are in the tables, but not in KS, gaps or findings."
+            f"{len(result.groups)} groups. {role}"
         )
 
 

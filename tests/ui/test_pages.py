@@ -190,6 +190,12 @@ def test_a_guest_of_an_audit_with_only_small_groups(service, page):
     assert not at.error and " nan" not in says(at)
 
 
+def test_the_owner_is_told_when_ks_rests_on_small_groups(service):
+    attribute = {"column": "age", "categories": True}
+    at = visit("overview", upload(service, "owner", small_frames(), attribute=attribute).address)
+    assert "KS and gaps include them" in says(at)
+
+
 def test_an_unknown_link_says_so():
     at = visit("overview", {"audit": "nonsense"})
     assert "This link is unknown" in says(at) and "Findings" not in says(at)
