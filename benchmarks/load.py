@@ -19,9 +19,9 @@ from websockets.asyncio.client import ClientConnection, connect
 
 from benchmarks.common import table
 from fairrec.audit.spec import Spec, parse
-from fairrec.data.tables import read_table
 from fairrec.hosting import demo, web
 from fairrec.hosting.service import Service, Visit
+from fairrec.reading.tables import read_table
 from fairrec.store.config import Config
 from tests.browser.driver import Server
 

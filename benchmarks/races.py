@@ -19,13 +19,13 @@ from fairrec.audit.explore import ETAS
 from fairrec.audit.spec import Spec
 from fairrec.compute import serial_blas
 from fairrec.data.groups import make_groups
-from fairrec.data.load import open_paths
 from fairrec.data.spec import AttributeSpec
-from fairrec.data.tables import read_table
 from fairrec.metrics.accuracy import list_accuracy
 from fairrec.metrics.intervals import Resampler
 from fairrec.models import ALS, IndependentPMF, LogisticPMF, P3alpha
 from fairrec.models.candidates import Keep
+from fairrec.reading.load import open_paths
+from fairrec.reading.tables import read_table
 
 SPEC = """
 attribute = [{{ column = "year", cuts = [1990] }}]

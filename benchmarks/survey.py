@@ -15,15 +15,15 @@ import fairrec
 from benchmarks.common import FAIRREC, fastest, process, table
 from benchmarks.shapes import generate
 from fairrec.audit.auditor import Auditor
-from fairrec.audit.outcomes import Bench
+from fairrec.audit.predictions import FoldRunner
 from fairrec.audit.spec import Spec, System, parse
 from fairrec.base import InputError
 from fairrec.compute import serial_blas
-from fairrec.data.load import open_paths
-from fairrec.data.tables import read_table
 from fairrec.hosting.service import Service
 from fairrec.metrics import FAMILIES
 from fairrec.models import MODELS
+from fairrec.reading.load import open_paths
+from fairrec.reading.tables import read_table
 from fairrec.store.config import Config
 from tests.browser.driver import Server, Tab
 
@@ -80,14 +80,14 @@ def run(data: Path, browser: Browser) -> None:
 def _parts(table: dict[str, Any]) -> Iterator[object]:
     """Models with their tuning, lists and scores; steps after P3α; metrics of P3α."""
     auditor = Auditor(*Auditor.read(parse(Spec, table), open_paths(Path())))
-    bench, walk = Bench(auditor.study, 0), {"model": "p3alpha"}
+    runner, walk = FoldRunner(auditor.study, 0), {"model": "p3alpha"}
     for settings in [
         *({"model": name} for name in MODELS),
         *(walk | {"steps": [s]} for s in STEPS),
     ]:
         try:
             with serial_blas():
-                yield fastest(partial(bench.outcome, parse(System, settings), "both"), 1)[0]
+                yield fastest(partial(runner.outcome, parse(System, settings), "both"), 1)[0]
         except InputError:
             yield "refused"
     system = parse(System, walk)

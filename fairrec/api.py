@@ -10,16 +10,17 @@ import pandas as pd
 
 from fairrec import charts, report, text
 from fairrec.audit import explore, rows
-from fairrec.audit.auditor import Auditor, Report, quiet
+from fairrec.audit.auditor import Auditor
 from fairrec.audit.findings import Finding
 from fairrec.audit.limits import broken_limits
 from fairrec.audit.result import conclude
 from fairrec.audit.spec import Spec, parse
 from fairrec.base import InputError
 from fairrec.charts import tables
-from fairrec.data.load import Opener, open_paths
 from fairrec.data.spec import Reading
-from fairrec.data.tables import Table, read_table
+from fairrec.progress import StageProgress, no_progress
+from fairrec.reading.load import Opener, open_paths
+from fairrec.reading.tables import Table, read_table
 from fairrec.store.cache import Cache
 from fairrec.store.config import Config
 from fairrec.store.files import StorageError, atomically
@@ -43,7 +44,7 @@ class Audit:
         opener: Opener,
         cache: bool = False,
         scheduler: str | None = None,
-        progress: Report = quiet,
+        progress: StageProgress = no_progress,
     ) -> None:
         progress("Reading", 0)
         self.cache = Config.from_environment().cache("local") if cache else Cache()
@@ -210,7 +211,11 @@ def _add(frames: dict[str, pd.DataFrame], name: str, frame: pd.DataFrame) -> str
 
 
 def run_spec(
-    path: str | Path, *, cache: bool = False, scheduler: str | None = None, progress: Report = quiet
+    path: str | Path,
+    *,
+    cache: bool = False,
+    scheduler: str | None = None,
+    progress: StageProgress = no_progress,
 ) -> Audit:
     """Run a TOML spec. Its paths are relative to its own folder."""
     path = Path(path).resolve()

@@ -15,7 +15,7 @@ from rich.console import Console
 
 if TYPE_CHECKING:
     from fairrec.api import Audit
-    from fairrec.audit.auditor import Report
+    from fairrec.progress import StageProgress
 
 app = typer.Typer(
     help="Audit a recommender: differences between groups, concentration, and remedies.",
@@ -81,8 +81,8 @@ def inspect(
     items: Annotated[list[str] | None, typer.Option(help="A file of item attributes")] = None,
 ) -> None:
     """Print, as JSON, how files are understood."""
-    from fairrec.data.load import describe, load, open_paths
     from fairrec.data.spec import DataSpec
+    from fairrec.reading.load import describe, load, open_paths
 
     with _messages():
         spec = DataSpec(ratings=ratings, users=tuple(users or ()), items=tuple(items or ()))
@@ -102,7 +102,7 @@ def dashboard(context: typer.Context) -> None:
 
 
 @contextmanager
-def _progress() -> Iterator["Report"]:
+def _progress() -> Iterator["StageProgress"]:
     """A bar on a terminal; elsewhere a line for each stage."""
     console = _console(stderr=True)
     if not console.is_terminal:

@@ -21,17 +21,15 @@ if (frontier := session.wait_for(Task("frontier", name))) is None:
 with controls:
     kinds = list(frontier.table["step"].unique())
     kind = widgets.view("Reranker", kinds, "step", format_func=lambda k: STEPS[k].title, width=200)
-    ladder = frontier.table[frontier.table["step"] == kind]
-    values, setting = list(ladder["value"]), ladder["setting"].iloc[0]
+    grid = frontier.table[frontier.table["step"] == kind]
+    values, setting = list(grid["value"]), grid["setting"].iloc[0]
     label = "β, the power on popularity" if setting == "beta" else setting.capitalize()
     value = widgets.slider(label, values, setting, values[2])
-row = ladder.index[values.index(value)]
+row = grid.index[values.index(value)]
 before, step = result.spec.systems[name], frontier.steps[row]
 after = before.then(step) if step else before
 
-for column, change in zip(
-    st.columns(4), tables.changes(ladder.iloc[0], ladder.loc[row]), strict=False
-):
+for column, change in zip(st.columns(4), tables.changes(grid.iloc[0], grid.loc[row]), strict=False):
     column.metric(**change, border=True)
 
 has_accuracy = "ndcg" in frontier.table

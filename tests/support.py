@@ -6,12 +6,12 @@ import pandas as pd
 from fairrec.audit.spec import Spec, parse
 from fairrec.data.demo import demo_frames
 from fairrec.data.groups import Groups
-from fairrec.data.tables import read_table
 from fairrec.data.training import Pairs, Training
 from fairrec.hosting.jobs import Job
 from fairrec.hosting.service import Task
 from fairrec.models.scorer import Factors
-from fairrec.steps.step import assemble, rehearse_by_refitting
+from fairrec.reading.tables import read_table
+from fairrec.steps.step import assemble, validate_by_refitting
 
 YEAR = {"column": "year", "cuts": [1990]}
 
@@ -40,7 +40,7 @@ def dense(scores):
 
 
 def stepped(scorer, steps, data, size):
-    return assemble(lambda _: scorer, steps, size, rehearse_by_refitting, data)
+    return assemble(lambda _: scorer, steps, size, validate_by_refitting, data)
 
 
 def seen_matrix(data):

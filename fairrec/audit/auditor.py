@@ -1,27 +1,21 @@
 """The one path from a spec to numbers. The dashboard, the command line and Python all take it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Self
 
-from fairrec.audit.outcomes import Job, Outcome, Wanted, blaming, folds_of
+from fairrec.audit.predictions import FoldJob, Predictions, Wanted, blaming, folds_of
 from fairrec.audit.schedule import Scheduler
 from fairrec.audit.spec import Spec, System
 from fairrec.audit.study import OWN, Study
 from fairrec.audit.summary import Lens, Summary
 from fairrec.compute import serial_blas, spread
 from fairrec.data.dataset import Dataset
-from fairrec.data.load import Opener, load
 from fairrec.models.scorer import Fitted, Model
+from fairrec.progress import StageProgress, no_progress
+from fairrec.reading.load import Opener, load
 from fairrec.store.cache import Cache
 from fairrec.store.keys import fingerprint
-
-Report = Callable[[str, float], None]
-"""Told the stage and how much of it is done. It may raise to cancel."""
-
-
-def quiet(stage: str, share: float) -> None:
-    """The `Report` of nobody."""
 
 
 class Auditor:
@@ -32,10 +26,10 @@ class Auditor:
         spec: Spec,
         dataset: Dataset,
         cache: Cache | None = None,
-        report: Report = quiet,
+        progress: StageProgress = no_progress,
         scheduler: str | None = None,
     ) -> None:
-        self.spec, self.cache, self.report = spec.with_systems(), cache or Cache(), report
+        self.spec, self.cache, self.progress = spec.with_systems(), cache or Cache(), progress
         self.study = Study(dataset, self.spec.attribute, self.spec.evaluation)
         self._scheduler = Scheduler(self.study, scheduler)
         self.has_secrets = False
@@ -86,7 +80,7 @@ class Auditor:
         outcomes, count = self.outcomes(missing, wanted), len(missing)
 
         def summarise(name: str) -> None:
-            self.report("Measuring", 1 - len(outcomes) / count)
+            self.progress("Measuring", 1 - len(outcomes) / count)
             self._summaries[keys[name]] = lens.summarise(systems[name], outcomes[name])
             self.cache.put(keys[name], self._summaries[keys[name]])
             del outcomes[name]
@@ -97,9 +91,9 @@ class Auditor:
 
     def outcomes(
         self, systems: Mapping[str, System], wanted: Wanted = "both"
-    ) -> dict[str, list[Outcome]]:
+    ) -> dict[str, list[Predictions]]:
         """Each system's lists and scores, fold by fold."""
-        found: dict[tuple[str, int], Outcome] = {}
+        found: dict[tuple[str, int], Predictions] = {}
         needed: dict[tuple[object, int], dict[str, System]] = defaultdict(dict)
         for name, system in systems.items():
             with blaming(name):
@@ -112,12 +106,13 @@ class Auditor:
                     needed[self._batch(system), fold][name] = system
 
         jobs = [
-            Job(fold, kin, self.cached_fits(kin, fold), wanted) for (_, fold), kin in needed.items()
+            FoldJob(fold, kin, self.cached_fits(kin, fold), wanted)
+            for (_, fold), kin in needed.items()
         ]
         if any(job.fold != OWN for job in jobs):
             self.study.part  # noqa: B018 (a split that cannot be made is no one system's fault)
         stage = "Training" if any(_untrained(job) for job in jobs) else "Making lists"
-        for done in self._scheduler.run(jobs, lambda share: self.report(stage, share)):
+        for done in self._scheduler.run(jobs, lambda share: self.progress(stage, share)):
             for model, fitted in done.fitted.items():
                 self.cache.put(self._model_key(model, done.fold), fitted)
             for name, outcome in done.outcomes.items():
@@ -129,7 +124,7 @@ class Auditor:
         """Systems that can share a fit share a job, except on a cluster, with cores to spare."""
         if self._scheduler.address:
             return repr(system)
-        return system.model.kin() if system.model else system.file
+        return system.model.shared_fit_key() if system.model else system.file
 
     def cached_fits(self, systems: Mapping[str, System], fold: int) -> dict[Model, Fitted]:
         models = {system.model for system in systems.values() if system.model}
@@ -151,5 +146,5 @@ class Auditor:
         return fingerprint(study.data_key, groups, system, *output, shape, size, wanted)
 
 
-def _untrained(job: Job) -> bool:
+def _untrained(job: FoldJob) -> bool:
     return any(system.model and system.model not in job.fitted for system in job.systems.values())

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairrec.audit.auditor import Auditor
-from fairrec.audit.outcomes import Bench, blaming, folds_of
+from fairrec.audit.predictions import FoldRunner, blaming, folds_of
 from fairrec.audit.spec import Spec
 from fairrec.audit.summary import Summary
 from fairrec.base import Floats, InputError
@@ -65,7 +65,7 @@ def sweep(auditor: Auditor, name: str | None = None, guest: bool = False) -> Swe
     rows: list[dict[str, object]] = []
     first = None
     for (eta, summary), (title, system) in zip(summaries.items(), systems.items(), strict=True):
-        auditor.report("Comparing scores", len(rows) / len(etas))
+        auditor.progress("Comparing scores", len(rows) / len(etas))
         outcomes = auditor.outcomes({title: system}, "scores")[title]
         scores = np.concatenate([o.scores for o in outcomes if o.scores is not None])
         ranks = _unit_ranks(scores)
@@ -98,24 +98,24 @@ def frontier(auditor: Auditor, name: str, guest: bool = False) -> Frontier:
     system, study = auditor.spec.systems[name], auditor.study
     auditor.outcomes({name: system})
     fold = folds_of(system, study)[0]
-    bench = Bench(study, fold)
-    bench.fitted |= auditor.cached_fits({name: system}, fold)
-    ladders = {}
+    runner = FoldRunner(study, fold)
+    runner.fitted |= auditor.cached_fits({name: system}, fold)
+    grids = {}
     with blaming(name):
-        scorer = bench.scorer(system)
+        scorer = runner.scorer(system)
         for kind, reranker in STEPS.items():
             with suppress(InputError):  # popularity, when there are no ratings to count
-                ladders[kind] = reranker.ladder(scorer, bench.training, bench.size)
+                grids[kind] = reranker.grid(scorer, runner.training, runner.size)
         # If the system cannot be reranked, the refusal should bear its own name.
-        bench.scorer(system.then(ladders["diversify"][0]))
+        runner.scorer(system.then(grids["diversify"][0]))
 
-    steps = {f"{name}: {step!r}": step for ladder in ladders.values() for step in ladder}
+    steps = {f"{name}: {step!r}": step for grid in grids.values() for step in grid}
     systems = {name: system} | {title: system.then(step) for title, step in steps.items()}
     summaries = auditor.summaries(systems, guest, intervals=False, wanted="lists")
     rows, chosen = [], []
-    for kind, ladder in ladders.items():
-        for step in (None, *ladder) if ladder else ():
-            [(setting, value)] = (step or ladder[0]).model_dump(exclude_unset=True).items()
+    for kind, grid in grids.items():
+        for step in (None, *grid) if grid else ():
+            [(setting, value)] = (step or grid[0]).model_dump(exclude_unset=True).items()
             summary = summaries[f"{name}: {step!r}" if step else name]
             metrics = {
                 metric: e.value for (metric, group), e in summary.estimates.items() if not group

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fairrec.audit.auditor import Auditor
-from fairrec.audit.outcomes import Outcome, folds_of
+from fairrec.audit.predictions import Predictions, folds_of
 from fairrec.audit.spec import System
 from fairrec.base import InputError, Ints
 from fairrec.data.dataset import Dataset
@@ -98,7 +98,9 @@ def side_by_side(dataset: Dataset, user: str, lists: Mapping[str, Ints]) -> pd.D
     return pd.DataFrame(columns)
 
 
-def _each(auditor: Auditor, systems: Mapping[str, System]) -> Iterator[tuple[str, int, Outcome]]:
+def _each(
+    auditor: Auditor, systems: Mapping[str, System]
+) -> Iterator[tuple[str, int, Predictions]]:
     for name, system in systems.items():
         outcomes = auditor.outcomes({name: system})[name]
         for fold, outcome in zip(folds_of(system, auditor.study), outcomes, strict=True):

@@ -8,11 +8,11 @@ from typing import Any
 import joblib
 
 from fairrec.audit.memory import side_by_side
-from fairrec.audit.outcomes import Done, Job, run_job
+from fairrec.audit.predictions import FoldJob, FoldResult, run_job
 from fairrec.audit.study import Study
 from fairrec.base import InputError
 from fairrec.compute import serial_blas
-from fairrec.models.scorer import Progress
+from fairrec.progress import Progress
 
 CONNECT_SECONDS = 5
 
@@ -30,7 +30,7 @@ class Scheduler:
         self._resources.close()
         self._cluster = None
 
-    def run(self, jobs: Sequence[Job], progress: Progress) -> Iterator[Done]:
+    def run(self, jobs: Sequence[FoldJob], progress: Progress) -> Iterator[FoldResult]:
         """Each job's result, as it finishes."""
         if not jobs:
             return

@@ -1,14 +1,14 @@
 """The audit spec: everything that decides a result, as one object that round-trips through TOML."""
 
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
-from typing import Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias, TypeVar, Union
 
 import tomli_w
 from pydantic import (
     Field,
-    SerializeAsAny,
     SerializerFunctionWrapHandler,
     ValidationError,
     field_validator,
@@ -26,6 +26,13 @@ from fairrec.steps.step import Step
 
 MAX_SYSTEMS = 24
 S = TypeVar("S", bound=Settings)
+
+if TYPE_CHECKING:
+    AnyModel: TypeAlias = Model
+    AnyStep: TypeAlias = Step
+else:
+    AnyModel = Annotated[Union[*MODELS.values()], Field(discriminator="model")]
+    AnyStep = Annotated[Union[*STEPS.values()], Field(discriminator="kind")]
 
 
 class Evaluation(Settings):
@@ -48,10 +55,10 @@ class Evaluation(Settings):
 class System(Settings):
     """A model or an uploaded file, followed by steps. In TOML the model's settings lie flat."""
 
-    model: SerializeAsAny[Model] | None = None
+    model: AnyModel | None = None
     lists: str | None = None
     scores: str | None = None
-    steps: tuple[SerializeAsAny[Step], ...] = Field((), max_length=6)
+    steps: tuple[AnyStep, ...] = Field((), max_length=6)
 
     @model_validator(mode="before")
     @classmethod
@@ -63,16 +70,7 @@ class System(Settings):
         if not isinstance(table.get("model"), str):
             return table
         settings = {key: value for key, value in table.items() if key != "steps"}
-        return {"model": _registered(MODELS, "model", settings), "steps": table.get("steps", ())}
-
-    @field_validator("steps", mode="before")
-    @classmethod
-    def _steps(cls, steps: Any) -> Any:
-        if not isinstance(steps, list | tuple):
-            return steps
-        return [
-            step if isinstance(step, Step) else _registered(STEPS, "kind", step) for step in steps
-        ]
+        return {"model": settings, "steps": table.get("steps", ())}
 
     @model_serializer(mode="wrap")
     def _flatten(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -113,13 +111,6 @@ def _shown(settings: Settings | None) -> str:
     values = {k: "given shares" if isinstance(v, dict) else v for k, v in values.items()}
     pairs = [f"{k} = {v:g}" if isinstance(v, float) else f"{k} = {v}" for k, v in values.items()]
     return f" ({', '.join(pairs)})" if pairs else ""
-
-
-def _registered(registry: Mapping[str, type[S]], key: str, table: Any) -> S:
-    name = table.get(key) if isinstance(table, Mapping) else None
-    if not isinstance(name, str) or name not in registry:
-        raise ValueError(f"{key} must be one of {', '.join(registry)}, not {name!r}")
-    return registry[name].model_validate(table)
 
 
 class Limit(Settings):
@@ -222,16 +213,27 @@ def parse(kind: type[S], table: Any) -> S:
     except ValidationError as error:
         mistakes: dict[str, str] = {}
         for mistake in error.errors():
-            place = ".".join(str(part) for part in mistake["loc"] if not _is_branch(part))
-            unknown = mistake["type"] == "extra_forbidden"
-            text = mistake["msg"].removeprefix("Value error, ")
-            mistakes.setdefault(place, "unknown key; check its spelling" if unknown else text)
+            mistakes.setdefault(_place(mistake["loc"]), _explained(mistake))
         listed = "; ".join(
             f"{place}: {text}" if place else text for place, text in mistakes.items()
         )
         raise InputError(f"The settings have a mistake. {listed}.") from None
 
 
-def _is_branch(part: str | int) -> bool:
-    """Whether pydantic added this part of a location to name one branch of a union."""
-    return isinstance(part, str) and ("[" in part or part in ("str", "constrained-float"))
+def _place(location: tuple[str | int, ...]) -> str:
+    """The dotted key, without the parts that pydantic adds to name one branch of a union."""
+    path = "\0".join(map(str, location))
+    path = re.sub(rf"(^|\0)model\0({'|'.join(MODELS)})(?=\0|$)", "", path)
+    path = re.sub(rf"(steps\0\d+)\0({'|'.join(STEPS)})(?=\0|$)", r"\1", path)
+    types = ("", "str", "constrained-float")
+    return ".".join(part for part in path.split("\0") if "[" not in part and part not in types)
+
+
+def _explained(mistake: Mapping[str, Any]) -> str:
+    if mistake["type"] == "extra_forbidden":
+        return "unknown key; check its spelling"
+    if mistake["type"] in ("union_tag_invalid", "union_tag_not_found"):
+        key = mistake["ctx"]["discriminator"].strip("'")
+        choices = ", ".join(MODELS if key == "model" else STEPS)
+        return f"{key} must be one of {choices}, not {mistake['ctx'].get('tag')!r}"
+    return mistake["msg"].removeprefix("Value error, ")

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from fairrec.audit.outcomes import Outcome, folds_of
+from fairrec.audit.predictions import Predictions, folds_of
 from fairrec.audit.spec import System
 from fairrec.audit.study import Study
 from fairrec.base import Floats, Ints
@@ -116,7 +116,7 @@ class Lens:
             fold, Dealer(groups, self.resamples, self.study.evaluation.seed)
         )
 
-    def summarise(self, system: System, outcomes: Sequence[Outcome]) -> Summary:
+    def summarise(self, system: System, outcomes: Sequence[Predictions]) -> Summary:
         whole = self.evidence(system, outcomes)
         evidence = without_the_few(whole) if self.discreet else whole
         estimates = {(m.metric, m.group): m.estimate for m in measure(evidence)}
@@ -142,7 +142,7 @@ class Lens:
             censored=evidence is not whole or self._recode is not None,
         )
 
-    def evidence(self, system: System, outcomes: Sequence[Outcome]) -> Evidence:
+    def evidence(self, system: System, outcomes: Sequence[Predictions]) -> Evidence:
         study, folds = self.study, folds_of(system, self.study)
         everyone = len(study.dataset.user_ids)
         lists = [
@@ -186,14 +186,14 @@ class Lens:
         return replace(backdrop, groups=self._groups(backdrop.groups), history=history)
 
 
-def _chosen(system: System, outcomes: Sequence[Outcome]) -> Iterator[str]:
+def _chosen(system: System, outcomes: Sequence[Predictions]) -> Iterator[str]:
     for name in (name for name, value in system.model or () if value == "auto"):
         values = sorted(getattr(outcome.tuned, name) for outcome in outcomes)
         span = " to ".join(dict.fromkeys(f"{value:.3g}" for value in (values[0], values[-1])))
         yield f"{name} was chosen on each fold's validation rows, and came to {span}."
 
 
-def _negatives(system: System, outcomes: Sequence[Outcome]) -> Iterator[str]:
+def _negatives(system: System, outcomes: Sequence[Predictions]) -> Iterator[str]:
     meanings = {
         "uniform": "uniformly: a score says how likely a pair is, popularity included.",
         "popularity": "by popularity: a score says how much likelier a pair is than the item's "

@@ -82,7 +82,7 @@ def identity(result: Result) -> Chart | None:
 
 
 def trade_off(frontier: Frontier, x: str, y: str, chosen: int | None = None) -> Chart | None:
-    """`y` against `x` along each reranker's ladder. Row `chosen` is ringed."""
+    """`y` against `x` along each reranker's grid. Row `chosen` is ringed."""
     if not {x, y} <= set(frontier.table):
         return None
     table = frontier.table[["step", "setting", "value", x, y]].dropna()

@@ -12,12 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.base import Floats, Ints, Level, tally
-from fairrec.data import names, values
+from fairrec.data import names
 from fairrec.data.dataset import Attribute
 from fairrec.data.limits import MAX_GROUPS
 from fairrec.data.spec import Reading
-from fairrec.data.tables import Table
-from fairrec.data.values import Coded, matches
+from fairrec.reading import values
+from fairrec.reading.tables import Table
+from fairrec.reading.values import Coded, matches
 
 Kind = Literal["category", "labels", "number", "year"]
 Owners = dict[Level, tuple[Ints, int]]

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.base import InputError, Ints
-from fairrec.data.values import Coded
 from fairrec.data.wording import some
+from fairrec.reading.values import Coded
 
 
 def union(parts: Iterable[pa.Array]) -> pa.Array:

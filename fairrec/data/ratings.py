@@ -9,10 +9,10 @@ import pyarrow as pa
 from fairrec.base import Flags, Floats, InputError, Ints
 from fairrec.data import ids
 from fairrec.data.attributes import Column, Offer, Owners, gather, read_column, years_of_times
-from fairrec.data.pairs import RULES, Merged, PairFile, merge
 from fairrec.data.scale import Scale, interpret
 from fairrec.data.spec import DataSpec
 from fairrec.data.wording import count
+from fairrec.reading.pairs import RULES, Merged, PairFile, merge
 
 
 @dataclass(frozen=True)

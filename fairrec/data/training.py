@@ -94,7 +94,7 @@ class Training:
         return pairs.take(self.seen.find(like.user, item) < 0)
 
     @cached_property
-    def rehearsal(self) -> tuple[Self, Pairs]:
+    def validation_split(self) -> tuple[Self, Pairs]:
         """A smaller training set and the validation rows that it lacks, for choosing settings."""
         draws = np.random.default_rng([self.seed, 1]).random(len(self.rows), dtype=np.float32)
         aside = draws <= max(VALIDATION_SHARE, draws.min())

@@ -7,9 +7,9 @@ from pydantic import ValidationError
 
 from fairrec.audit.spec import Spec
 from fairrec.base import InputError
-from fairrec.data.archives import open_zip
-from fairrec.data.tables import Table
 from fairrec.hosting.uploads import LinkRecord, Saved, Uploads
+from fairrec.reading.archives import open_zip
+from fairrec.reading.tables import Table
 
 SUFFIX = ".fairrec"
 _RECORD = "audit.json"

@@ -6,8 +6,8 @@ from functools import cache
 
 from fairrec.audit.spec import Spec
 from fairrec.data.demo import demo_frames
-from fairrec.data.tables import Table, read_table
 from fairrec.hosting.uploads import DeadLink
+from fairrec.reading.tables import Table, read_table
 
 MAX_SPEC_BYTES = 20_000
 

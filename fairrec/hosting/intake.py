@@ -7,13 +7,13 @@ from typing import Literal, get_args
 from fairrec.audit.spec import Spec, System
 from fairrec.base import InputError
 from fairrec.data import names
-from fairrec.data.archives import is_paperwork
-from fairrec.data.columns import Role
 from fairrec.data.dataset import Dataset
 from fairrec.data.groups import make_groups
-from fairrec.data.propose import propose, propose_outputs
 from fairrec.data.spec import AttributeSpec, Reading
-from fairrec.data.tables import Table, read_table, unpack
+from fairrec.reading.archives import is_paperwork
+from fairrec.reading.columns import Role
+from fairrec.reading.propose import propose, propose_outputs
+from fairrec.reading.tables import Table, read_table, unpack
 from fairrec.steps import Align
 
 Part = Role | Literal["unused"]

@@ -9,16 +9,17 @@ from typing import Any, Literal, NamedTuple
 import psutil
 
 from fairrec.audit import explore, memory
-from fairrec.audit.auditor import Auditor, Report, quiet
+from fairrec.audit.auditor import Auditor
 from fairrec.audit.result import conclude
 from fairrec.audit.spec import Spec
 from fairrec.base import InputError
 from fairrec.data.dataset import Dataset
-from fairrec.data.tables import Table
 from fairrec.hosting import bundle, demo
 from fairrec.hosting.jobs import Cancelled, Job, Queue
 from fairrec.hosting.recent import Key, Recent
 from fairrec.hosting.uploads import Saved, Uploads
+from fairrec.progress import StageProgress, no_progress
+from fairrec.reading.tables import Table
 from fairrec.store.config import MB, Config
 from fairrec.store.keys import fingerprint
 
@@ -146,7 +147,7 @@ class Service:
     def auditor(self, visit: Visit) -> Auditor:
         """For reading the rows of systems that a finished task has cached."""
         _refuse_guests(visit)
-        return self._readers.make(visit.key, lambda: self._auditor(visit, quiet, None))
+        return self._readers.make(visit.key, lambda: self._auditor(visit, no_progress, None))
 
     # Slow work
 
@@ -207,7 +208,7 @@ class Service:
             if self.uploads.is_gone(visit.scope):  # meanwhile, so sweep up after this job too
                 self.uploads.purge(visit.scope)
 
-    def _auditor(self, visit: Visit, report: Report, scheduler: str | None) -> Auditor:
+    def _auditor(self, visit: Visit, report: StageProgress, scheduler: str | None) -> Auditor:
         return Auditor(*self._dataset(visit), self.config.cache(visit.scope), report, scheduler)
 
     def _table(self, visit: Visit, name: str) -> Table:

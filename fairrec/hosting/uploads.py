@@ -24,7 +24,7 @@ from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from fairrec.audit.spec import Spec
 from fairrec.base import InputError
-from fairrec.data.tables import Table
+from fairrec.reading.tables import Table
 from fairrec.store.config import Config
 from fairrec.store.files import PARTIAL, StorageError, atomically
 

@@ -9,8 +9,9 @@ from fairrec.compute import serial_blas
 from fairrec.data.training import Training
 from fairrec.metrics.accuracy import list_accuracy
 from fairrec.models.candidates import Keep
-from fairrec.models.scorer import Factors, Model, Progress, blocks, silent
+from fairrec.models.scorer import Factors, Model, blocks
 from fairrec.models.tuning import climb
+from fairrec.progress import Progress, no_progress
 
 TUNING_ITERATIONS = 4
 TUNING_USERS = 10_000
@@ -29,7 +30,7 @@ class ALS(Model):
     alpha: float = Field(2, gt=0, le=1000, description="Weight of a relevant pair against the rest")
     iterations: int = Field(10, ge=1, le=200, description="Passes over users and items")
 
-    def fit(self, training: Training, progress: Progress = silent) -> Factors:
+    def fit(self, training: Training, progress: Progress = no_progress) -> Factors:
         # Imported here: they cost a third of a second that most audits need not pay.
         from implicit.cpu.als import AlternatingLeastSquares
         from scipy.sparse import csr_matrix
@@ -50,7 +51,7 @@ class ALS(Model):
     def tuned(self, training: Training) -> Self:
         if self.regularization != "auto":
             return self
-        smaller, validation = training.rehearsal
+        smaller, validation = training.validation_split
         truth = validation.take(validation.relevant).by_user(training.n_users)
         runs = list(blocks(training.n_users, training.n_items))
         sample = runs[:: training.n_users // TUNING_USERS + 1]

@@ -9,10 +9,11 @@ from pydantic import Field
 
 from fairrec.base import Floats, InputError, Ints
 from fairrec.data.training import Pairs, Training
-from fairrec.models.scorer import CatalogueScorer, Fitted, Model, Progress, dots, silent
+from fairrec.models.scorer import CatalogueScorer, Fitted, Model, dots
 from fairrec.models.solver import Parameters, Solver
 from fairrec.models.terms import TERMS
 from fairrec.models.tuning import climb
+from fairrec.progress import Progress, no_progress
 
 NEGATIVES_PER_ROW = 4
 TUNING_SWEEPS = 7
@@ -87,7 +88,7 @@ class LogisticPMF(Model):
         "uniform", description="How unseen items are sampled when feedback is implicit"
     )
 
-    def fit(self, training: Training, progress: Progress = silent) -> LogisticScorer:
+    def fit(self, training: Training, progress: Progress = no_progress) -> LogisticScorer:
         solver = Solver(self._labelled(training), _shape(training), threads=training.threads)
         ridge = solver.ridge(self._lambda(training), self.factors)
         fitted = solver.fit(self.factors, ridge, self.sweeps, training.seed, progress)
@@ -97,7 +98,7 @@ class LogisticPMF(Model):
         if self.regularization != "auto":
             return self
         _require_both_labels(training)
-        smaller, validation = training.rehearsal
+        smaller, validation = training.validation_split
         solver = Solver(
             self._labelled(smaller, check=False), _shape(training), threads=training.threads
         )
@@ -152,14 +153,14 @@ class IndependentPMF(LogisticPMF):
         "mean", description="Match the groups' mean scores, or their means and variances"
     )
 
-    def fit(self, training: Training, progress: Progress = silent) -> LogisticScorer:
+    def fit(self, training: Training, progress: Progress = no_progress) -> LogisticScorer:
         return next(self.fit_path(training, [self.eta], progress))
 
     def fit_path(
         self,
         training: Training,
         etas: Sequence[float],
-        progress: Progress = silent,
+        progress: Progress = no_progress,
     ) -> Iterator[LogisticScorer]:
         """A fit for each η. They share all sweeps but the last few, and equal separate fits."""
         compared = len(training.groups.labels)
@@ -184,7 +185,7 @@ class IndependentPMF(LogisticPMF):
             fitted = solver.enhance(start, ridge, eta, TERMS[self.term], max(4, self.sweeps // 4))
             yield LogisticScorer.of(fitted, share)
 
-    def kin(self) -> Self:
+    def shared_fit_key(self) -> Self:
         return self.model_copy(update={"eta": 0.0})
 
     @classmethod

@@ -5,7 +5,8 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from fairrec.data.training import Training
-from fairrec.models.scorer import Factors, Model, Progress, silent
+from fairrec.models.scorer import Factors, Model
+from fairrec.progress import Progress, no_progress
 
 
 class Popular(Model):
@@ -15,6 +16,6 @@ class Popular(Model):
 
     model: Literal["popular"] = "popular"
 
-    def fit(self, training: Training, progress: Progress = silent) -> Factors:
+    def fit(self, training: Training, progress: Progress = no_progress) -> Factors:
         counts = np.bincount(training.liked.members, minlength=training.n_items)
         return Factors(np.ones((training.n_users, 1), np.float32), counts[:, None].astype("f4"))

@@ -1,7 +1,7 @@
 """The two interfaces of this package: a `Model` is settings, and fitting it gives a `Scorer`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
@@ -11,15 +11,9 @@ from fairrec.base import Floats, Ints, Settings
 from fairrec.compute import kernel, spread
 from fairrec.data.training import Pairs, Training
 from fairrec.models.candidates import Candidates, Keep
-
-Progress = Callable[[float], None]
-"""Told the share of the work that is done. It may raise to cancel."""
+from fairrec.progress import Progress, no_progress
 
 BLOCK_CELLS = 1 << 19
-
-
-def silent(_: float) -> None:
-    """The `Progress` of nobody."""
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:
@@ -70,13 +64,13 @@ class Model(Settings, ABC):
     model: str
 
     @abstractmethod
-    def fit(self, training: Training, progress: Progress = silent) -> Scorer: ...
+    def fit(self, training: Training, progress: Progress = no_progress) -> Scorer: ...
 
     def tuned(self, training: Training) -> "Model":
         """These settings with each "auto" chosen on a validation part of the training rows."""
         return self
 
-    def kin(self) -> "Model":
+    def shared_fit_key(self) -> "Model":
         """Models with equal kin share work, and are handed to `fit_all` together."""
         return self
 

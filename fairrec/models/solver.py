@@ -19,8 +19,8 @@ from fairrec.base import Floats, Ints
 from fairrec.compute import spread
 from fairrec.data.training import Pairs
 from fairrec.models.newton import MAX_MOVE, newton_systems
-from fairrec.models.scorer import Progress, silent
 from fairrec.models.terms import Term
+from fairrec.progress import Progress, no_progress
 from fairrec.sparse import Rows, bucket
 
 OVERSHOOT = 1.5
@@ -106,7 +106,7 @@ class Solver:
         return regularization * self.size / (1 + (factors + 1) * sum(self.shape))
 
     def fit(
-        self, factors: int, ridge: float, sweeps: int, seed: int, progress: Progress = silent
+        self, factors: int, ridge: float, sweeps: int, seed: int, progress: Progress = no_progress
     ) -> Parameters:
         """The fit with no independence term, from a seeded start."""
         users, items = (np.zeros((self.sets * n, factors + 1), np.float32) for n in self.shape)

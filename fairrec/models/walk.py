@@ -10,7 +10,8 @@ from fairrec.base import Floats, Ints
 from fairrec.compute import kernel, spread
 from fairrec.data.training import Pairs, Training
 from fairrec.models.candidates import Candidates
-from fairrec.models.scorer import CatalogueScorer, Model, Progress, blocks, silent
+from fairrec.models.scorer import CatalogueScorer, Model, blocks
+from fairrec.progress import Progress, no_progress
 from fairrec.sparse import Rows, bucket
 
 u64 = np.uint64
@@ -52,7 +53,7 @@ class P3alpha(Model):
     alpha: float = Field(1, ge=0, le=4, description="α, the power on each transition")
     neighbours: int = Field(200, ge=1, le=5000, description="Similar items kept for each item")
 
-    def fit(self, training: Training, progress: Progress = silent) -> Similarity:
+    def fit(self, training: Training, progress: Progress = no_progress) -> Similarity:
         liked, n_items = training.liked, training.n_items
         user = np.repeat(np.arange(training.n_users, dtype=np.int32), liked.sizes)
         fans = bucket(liked.members, n_items, user)
@@ -66,7 +67,7 @@ class P3alpha(Model):
         source, target, weight = self._strongest(fans, walk, training, progress)
         weight /= np.bincount(source, weight, n_items)[source].astype(np.float32)
         columns = _matrix(target, source, weight, n_items)
-        target, source, weight = self._strongest(each, columns, training, silent)
+        target, source, weight = self._strongest(each, columns, training, no_progress)
         return _matrix(source, target, weight, n_items)
 
     def memory(self, training_rows: int, users: int, items: int, groups: int) -> int:

@@ -9,10 +9,10 @@ from fairrec.base import Floats, InputError, Ints
 from fairrec.data.groups import Groups
 from fairrec.data.training import Training
 from fairrec.models.scorer import Scorer
-from fairrec.steps.step import LEVELS, Context, GroupMap, Step, dice
+from fairrec.steps.step import LEVELS, Context, GroupMap, Step, hashed_uniform
 
 MIN_ROWS = 5
-"""A group with fewer rehearsal scores than this keeps its scores."""
+"""A group with fewer validation scores than this keeps its scores."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,9 @@ class Aligned(GroupMap):
             tied = rows[np.isin(values, atoms)]
             first = np.searchsorted(knots, scores[tied], "left").clip(1) - 1
             last = np.searchsorted(knots, scores[tied], "right").clip(max=len(knots) - 1) - 2
-            level = LEVELS[first] + dice(user[tied], item[tied]) * (LEVELS[last] - LEVELS[first])
+            level = LEVELS[first] + hashed_uniform(user[tied], item[tied]) * (
+                LEVELS[last] - LEVELS[first]
+            )
             result[tied] = np.interp(level, LEVELS, self.target[1:-1])
         return result
 
@@ -45,7 +47,7 @@ class Align(Step):
 
     title: ClassVar[str] = "Align scores across groups"
     uses_groups: ClassVar[bool] = True
-    rehearses: ClassVar[bool] = True
+    learns_from_scores: ClassVar[bool] = True
 
     kind: Literal["align"] = "align"
 
@@ -54,7 +56,7 @@ class Align(Step):
             raise InputError("align needs groups to compare. Add an [[attribute]].")
 
     def apply(self, scorer: Scorer, context: Context) -> Aligned:
-        pairs, scores = context.rehearse()
+        pairs, scores = context.validation_scores()
         known = np.isfinite(scores) & (pairs.group >= 0)
         scores, group = scores[known].astype(np.float64), pairs.group[known]
         sizes = np.bincount(group)

@@ -18,7 +18,7 @@ from fairrec.metrics.accuracy import rank_weights
 from fairrec.metrics.exposure import exposure_shares
 from fairrec.models.candidates import Keep
 from fairrec.models.scorer import Scorer
-from fairrec.steps.step import Context, GroupMap, Step, dice
+from fairrec.steps.step import Context, GroupMap, Step, hashed_uniform
 
 AIM = 0.0002
 TOLERANCE = 0.005
@@ -83,7 +83,7 @@ class Balance(Step):
         runs = scorer.top(training, Keep(size, per_group=True)).scores.reshape(users, -1, size)
         finite = runs[np.isfinite(runs)].astype(np.float64)
         scale, reach = (float(finite.std()) or 1, float(np.ptp(finite))) if finite.size else (1, 1)
-        offsets = dice(*np.indices(runs.shape[:2])) - 0.5
+        offsets = hashed_uniform(*np.indices(runs.shape[:2])) - 0.5
         # With few users, one swap moves the shares by more than the usual tolerance.
         tolerance = _tolerance(int(np.isfinite(runs).any(axis=(1, 2)).sum()), size)
 

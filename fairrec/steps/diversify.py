@@ -182,7 +182,7 @@ class Diversify(Step):
         return "A later step lowers MIL below diversify's target. Put diversify last to keep it."
 
     @classmethod
-    def ladder(cls, scorer: Scorer, training: Training, size: int) -> list["Diversify"]:
+    def grid(cls, scorer: Scorer, training: Training, size: int) -> list["Diversify"]:
         return [cls(strength=2.0**n) for n in range(-1, 7)]
 
 

@@ -58,7 +58,7 @@ class Popularity(Step):
         return _divided(scorer, context.training, self.beta)
 
     @classmethod
-    def ladder(cls, scorer: Scorer, training: Training, size: int) -> list["Popularity"]:
+    def grid(cls, scorer: Scorer, training: Training, size: int) -> list["Popularity"]:
         sample = slice(0, min(training.n_users, 256))
 
         def lists(beta: float) -> np.ndarray:

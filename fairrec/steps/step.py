@@ -24,7 +24,7 @@ PROBES = 1_000_000
 class Context:
     training: Training
     list_size: int
-    rehearse: Callable[[], tuple[Pairs, Floats]]
+    validation_scores: Callable[[], tuple[Pairs, Floats]]
     """Pairs that are neither trained on nor judged, and their scores from the system so far."""
 
 
@@ -33,8 +33,8 @@ class Step(Settings, ABC):
 
     title: ClassVar[str]
     uses_groups: ClassVar[bool] = False
-    rehearses: ClassVar[bool] = False
-    """Whether it learns from `Context.rehearse`. If not, it only chooses among candidates."""
+    learns_from_scores: ClassVar[bool] = False
+    """Whether it needs `Context.validation_scores`. If not, it only picks among candidates."""
 
     kind: str
 
@@ -49,27 +49,27 @@ class Step(Settings, ABC):
         return None
 
     @classmethod
-    def ladder(cls, scorer: Scorer, training: Training, size: int) -> Sequence["Step"]:
+    def grid(cls, scorer: Scorer, training: Training, size: int) -> Sequence["Step"]:
         """Settings from gentle to strong that suit this system, for a slider."""
         return ()
 
 
 Source = Callable[[Training], Scorer]
-Rehearsal = Callable[[Source, Scorer, Training], tuple[Pairs, Floats]]
+Validation = Callable[[Source, Scorer, Training], tuple[Pairs, Floats]]
 
 
-def rehearse_by_refitting(source: Source, real: Scorer, training: Training) -> tuple[Pairs, Floats]:
+def validate_by_refitting(source: Source, real: Scorer, training: Training) -> tuple[Pairs, Floats]:
     """Fit the system again without the validation rows, and score those.
 
-    The understudy differs from the real system: by chance, and because counts and sums shrink with
+    The inner model differs from the real system: by chance, and because counts and sums shrink with
     fewer rows. So each group's scores are moved by what separates the two systems' quantiles on
     rows that both were trained on.
     """
-    smaller, validation = training.rehearsal
-    understudy = source(smaller)
-    scores = understudy.pairs(smaller, validation).astype(np.float64)
+    smaller, validation = training.validation_split
+    inner_model = source(smaller)
+    scores = inner_model.pairs(smaller, validation).astype(np.float64)
     shared = smaller.rows.at(np.arange(0, len(smaller.rows), len(smaller.rows) // PROBES + 1))
-    theirs, ours = understudy.pairs(smaller, shared), real.pairs(training, shared)
+    theirs, ours = inner_model.pairs(smaller, shared), real.pairs(training, shared)
     for code in np.intersect1d(validation.group, shared.group):
         own, probes = validation.group == code, shared.group == code
         old, new = (np.quantile(side[probes], LEVELS) for side in (theirs, ours))
@@ -80,14 +80,14 @@ def rehearse_by_refitting(source: Source, real: Scorer, training: Training) -> t
 
 
 def assemble(
-    source: Source, steps: Sequence[Step], size: int, rehearsal: Rehearsal, training: Training
+    source: Source, steps: Sequence[Step], size: int, validation: Validation, training: Training
 ) -> Scorer:
     """The system that `source` followed by `steps` makes of these training rows."""
     if not steps:
         return source(training)
-    before = partial(assemble, source, steps[:-1], size, rehearsal)
+    before = partial(assemble, source, steps[:-1], size, validation)
     scorer = before(training)
-    context = Context(training, size, partial(rehearsal, before, scorer, training))
+    context = Context(training, size, partial(validation, before, scorer, training))
     return steps[-1].apply(scorer, context)
 
 
@@ -134,7 +134,7 @@ class GroupMap(Scorer):
         return result
 
 
-def dice(first: Ints, second: Ints) -> Floats:
+def hashed_uniform(first: Ints, second: Ints) -> Floats:
     """A number in [0, 1) for each pair of indices that looks random and never changes."""
     x = first.astype(np.uint64) << np.uint64(32) | second.astype(np.uint32)
     for _ in range(2):

@@ -1,19 +1,23 @@
 """The operator's settings, from FAIRREC_* environment variables."""
 
-import os
 from pathlib import Path
 from typing import Self
 
 import platformdirs
 from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from fairrec.base import InputError, Settings
+from fairrec.base import InputError
 from fairrec.store.cache import DiskCache
 
 MB = 2**20
 
 
-class Config(Settings):
+class Config(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="FAIRREC_", env_ignore_empty=True, frozen=True, allow_inf_nan=False
+    )
+
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("fairrec"))
     cache_mb: int = Field(4096, gt=0)
     keep_days: float | None = Field(None, gt=0)
@@ -26,9 +30,9 @@ class Config(Settings):
 
     @classmethod
     def from_environment(cls) -> Self:
-        values = {name: os.environ.get(f"FAIRREC_{name.upper()}") for name in cls.model_fields}
+        """Like `Config()`, but a bad value is an `InputError` that names its variable."""
         try:
-            return cls.model_validate({name: value for name, value in values.items() if value})
+            return cls()
         except ValidationError as error:
             first = error.errors()[0]
             raise InputError(f"FAIRREC_{str(first['loc'][0]).upper()}: {first['msg']}.") from None

@@ -6,11 +6,11 @@ import streamlit as st
 
 from fairrec import text
 from fairrec.audit.spec import Spec, parse
-from fairrec.data.columns import Role, guess_columns
 from fairrec.data.dataset import Dataset
 from fairrec.data.spec import DataSpec, Reading, Repeats
-from fairrec.data.tables import Table
 from fairrec.hosting import intake, web
+from fairrec.reading.columns import Role, guess_columns
+from fairrec.reading.tables import Table
 from fairrec.ui import session, widgets
 
 TITLES = {

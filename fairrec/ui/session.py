@@ -9,10 +9,10 @@ from fairrec import text
 from fairrec.audit.result import Result
 from fairrec.audit.spec import Spec
 from fairrec.base import InputError
-from fairrec.data.tables import Table
 from fairrec.hosting import web
 from fairrec.hosting.jobs import Job
 from fairrec.hosting.service import Task, Visit
+from fairrec.reading.tables import Table
 
 KEYS = ("audit", "demo")
 PATIENCE_SECONDS = 0.25

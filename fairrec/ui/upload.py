@@ -7,10 +7,10 @@ import streamlit as st
 from fairrec import text
 from fairrec.audit.spec import Spec, parse
 from fairrec.base import InputError
-from fairrec.data import movielens
 from fairrec.data.spec import Reading
 from fairrec.hosting import bundle, intake, web
 from fairrec.paths import DASHBOARD
+from fairrec.reading import movielens
 from fairrec.ui import session, widgets
 
 

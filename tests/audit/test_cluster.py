@@ -10,10 +10,10 @@ from distributed import Client
 
 from fairrec import Audit, InputError, demo_frames, run_audit
 from fairrec.audit.spec import Spec
-from fairrec.data.tables import read_table
 from fairrec.hosting import demo
 from fairrec.hosting.service import Service, Task
 from fairrec.models.solver import Solver
+from fairrec.reading.tables import read_table
 from fairrec.store.config import Config
 from tests.browser.driver import free_port
 from tests.support import YEAR, finish

@@ -6,10 +6,10 @@ import pytest
 
 from fairrec import run_audit
 from fairrec.audit.auditor import Auditor
-from fairrec.audit.outcomes import Bench
+from fairrec.audit.predictions import FoldRunner
 from fairrec.audit.spec import Spec, parse
-from fairrec.data.tables import read_table
 from fairrec.models import MODELS
+from fairrec.reading.tables import read_table
 from tests.support import YEAR, small_frames
 
 STEPS = [
@@ -75,11 +75,11 @@ def test_folds_share_no_row_and_their_labels_reach_nothing(split):
         },
     )
 
-    def bench():
+    def runner():
         study = Auditor(*Auditor.read(spec, lambda name, _: read_table(frames[name], name))).study
-        return study, Bench(study, 0)
+        return study, FoldRunner(study, 0)
 
-    (study, before), (same, _) = bench(), bench()
+    (study, before), (same, _) = runner(), runner()
     held, data = study.is_heldout(0), study.dataset
     assert held.mean() == pytest.approx(0.2, abs=0.001)
     assert (before.training.seen.find(before.heldout.user, before.heldout.item) < 0).all()
@@ -90,7 +90,7 @@ def test_folds_share_no_row_and_their_labels_reach_nothing(split):
         assert (sum(study.is_heldout(fold) for fold in study.folds) == 1).all()
 
     same.dataset.relevant[held] ^= True
-    after = Bench(same, 0)
+    after = FoldRunner(same, 0)
     for system in spec.systems.values():
         old, new = before.outcome(system, "both"), after.outcome(system, "both")
         np.testing.assert_array_equal(old.lists, new.lists)

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from fairrec.data.load import load
 from fairrec.data.spec import DataSpec
-from fairrec.data.tables import read_table
+from fairrec.reading.load import load
+from fairrec.reading.tables import read_table
 
 
 @pytest.fixture(scope="session")

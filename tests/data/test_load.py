@@ -5,10 +5,10 @@ import pytest
 import tomli_w
 
 from fairrec.base import InputError
-from fairrec.data.load import describe, load, open_paths
-from fairrec.data.propose import propose, propose_outputs
 from fairrec.data.spec import DataSpec
-from fairrec.data.tables import read_table
+from fairrec.reading.load import describe, load, open_paths
+from fairrec.reading.propose import propose, propose_outputs
+from fairrec.reading.tables import read_table
 
 RATINGS = "user,item,rating\na,1,5\na,2,1\nb,1,4\nb,3,2\nc,2,5\n"
 

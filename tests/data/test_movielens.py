@@ -6,8 +6,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from fairrec.base import InputError
-from fairrec.data.movielens import fetch
-from fairrec.data.tables import read_table
+from fairrec.reading.movielens import fetch
+from fairrec.reading.tables import read_table
 
 
 @pytest.fixture(autouse=True)

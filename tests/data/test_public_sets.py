@@ -5,8 +5,8 @@ from functools import cache
 import pytest
 
 from fairrec.data.groups import group_sizes, make_groups
-from fairrec.data.load import describe, load, open_paths
 from fairrec.data.spec import AttributeSpec, DataSpec
+from fairrec.reading.load import describe, load, open_paths
 
 
 @cache

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 from fairrec.base import InputError
-from fairrec.data.columns import guess_columns
-from fairrec.data.load import load, open_paths
 from fairrec.data.spec import DataSpec
-from fairrec.data.tables import read_table
+from fairrec.reading.columns import guess_columns
+from fairrec.reading.load import load, open_paths
+from fairrec.reading.tables import read_table
 
 HEAD = "user,item,rating\n"
 

@@ -11,7 +11,7 @@ import pytest
 from fairrec.base import InputError
 from fairrec.data import limits
 from fairrec.data.spec import Reading
-from fairrec.data.tables import Table, read_table, unpack
+from fairrec.reading.tables import Table, read_table, unpack
 
 CLEAN = "user,item,rating\nzoë,007,4.5\nzoë,7,2\nu2,007,1\n"
 PAIRS = {("zoë", "007"): True, ("zoë", "7"): False, ("u2", "007"): False}

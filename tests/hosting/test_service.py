@@ -10,13 +10,13 @@ import pytest
 
 from fairrec import InputError, report
 from fairrec.audit.spec import Spec, System
-from fairrec.data.tables import Table
 from fairrec.hosting import bundle, demo, intake, uploads
 from fairrec.hosting.service import Service, Task
 from fairrec.hosting.uploads import DeadLink
 from fairrec.models import Popular
 from fairrec.models.solver import Solver
 from fairrec.paths import DASHBOARD
+from fairrec.reading.tables import Table
 from fairrec.steps import Popularity
 from fairrec.store.config import Config
 from tests.support import finish, small_frames, upload

@@ -11,7 +11,7 @@ from fairrec.data.training import Pairs, Ties
 from fairrec.models import MODELS, P3alpha, RP3beta
 from fairrec.models.candidates import Candidates
 from fairrec.steps import Align, Balance, Diversify, Popularity
-from fairrec.steps.step import assemble, rehearse_by_refitting
+from fairrec.steps.step import assemble, validate_by_refitting
 from tests.support import seen_matrix, training
 
 CHAINS = [
@@ -41,7 +41,7 @@ def test_lists_hold_distinct_unseen_items_and_repeat(name, steps):
     data = awkward()
     model = MODELS[name]().tuned(data)
     first, again = (
-        assemble(model.fit, steps, 5, rehearse_by_refitting, data).lists(data, 5) for _ in range(2)
+        assemble(model.fit, steps, 5, validate_by_refitting, data).lists(data, 5) for _ in range(2)
     )
     np.testing.assert_array_equal(first, again)
     for seen, row in zip(seen_matrix(data), first, strict=True):

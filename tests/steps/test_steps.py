@@ -14,7 +14,7 @@ from fairrec.metrics.diversity import highest_mil, mil_of
 from fairrec.metrics.exposure import exposure_shares
 from fairrec.models import LogisticPMF, Popular
 from fairrec.steps import Align, Balance, Diversify, Popularity
-from fairrec.steps.step import Context, assemble, rehearse_by_refitting
+from fairrec.steps.step import Context, assemble, validate_by_refitting
 from tests.support import dense, seen_matrix, stepped, training
 
 
@@ -35,10 +35,10 @@ def test_popularity_equals_the_formula_and_never_rewards_it(shift):
     np.testing.assert_array_equal(lists, np.argsort(-expected, axis=1)[:, :4])
 
 
-def test_the_ladder_suits_the_scale_of_the_scores():
+def test_the_grid_suits_the_scale_of_the_scores():
     data, scores = training(60, 200, 0.1), skewed(60, 200)
     wide, crowded = (
-        Popularity.ladder(dense(s), data, 5)[-1].beta for s in (scores, 1 + scores / 100)
+        Popularity.grid(dense(s), data, 5)[-1].beta for s in (scores, 1 + scores / 100)
     )
     assert wide > 20 * crowded
 
@@ -172,6 +172,6 @@ def test_align_equalises_new_scores_even_with_ties(rounded):
 def test_align_changes_nobodys_list_for_an_attribute_of_users():
     data = training(120, 50, level="user")
     model = LogisticPMF(regularization=0.5)
-    lists = assemble(model.fit, [Align()], 5, rehearse_by_refitting, data).lists(data, 5)
+    lists = assemble(model.fit, [Align()], 5, validate_by_refitting, data).lists(data, 5)
     np.testing.assert_array_equal(lists, model.fit(data).lists(data, 5))
     assert "changes nobody's own list" in Align().remark(lists, data)

@@ -8,9 +8,9 @@ from streamlit.testing.v1 import AppTest
 from streamlit.util import calc_hash
 
 from app import PAGES
-from fairrec.data import movielens
 from fairrec.hosting import web
 from fairrec.paths import DASHBOARD
+from fairrec.reading import movielens
 from tests.browser.driver import free_port
 from tests.support import small_frames, upload
 

@@ -12,8 +12,9 @@ from fairrec.audit.study import OWN, Study
 from fairrec.audit.uploaded import Uploaded, tidy
 from fairrec.base import Floats, InputError, Ints
 from fairrec.data.training import Pairs, Training
-from fairrec.models.scorer import Fitted, Model, Progress, Scorer, silent
-from fairrec.steps.step import Rehearsal, Source, assemble, dice, rehearse_by_refitting
+from fairrec.models.scorer import Fitted, Model, Scorer
+from fairrec.progress import Progress, no_progress
+from fairrec.steps.step import Source, Validation, assemble, hashed_uniform, validate_by_refitting
 
 Wanted = Literal["lists", "scores", "both"]
 
@@ -28,7 +29,7 @@ LEARNING_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Predictions:
     """What one system made of one fold."""
 
     lists: Ints | None
@@ -44,7 +45,7 @@ class Outcome:
 
 # With slots, joblib leaves it inside the task, where Dask can retry it if a worker dies.
 @dataclass(frozen=True, slots=True)
-class Job:
+class FoldJob:
     fold: int
     systems: Mapping[str, System]
     """All with one file, or with models that are kin."""
@@ -53,18 +54,18 @@ class Job:
     wanted: Wanted
 
 
-class Done(NamedTuple):
+class FoldResult(NamedTuple):
     fold: int
     fitted: dict[Model, Fitted]
     """The new fits only."""
-    outcomes: dict[str, Outcome]
+    outcomes: dict[str, Predictions]
 
 
-class Bench:
+class FoldRunner:
     """One fold, on which systems are built and tried."""
 
     def __init__(
-        self, study: Study, fold: int, progress: Progress = silent, threads: int = 1
+        self, study: Study, fold: int, progress: Progress = no_progress, threads: int = 1
     ) -> None:
         self.study, self.size, self.progress = study, study.evaluation.list_size, progress
         self.training, self.heldout = study.fold(fold, threads)
@@ -92,18 +93,18 @@ class Bench:
         def source(training: Training) -> Scorer:
             return scorer if training is self.training else tuned.fit(training)
 
-        return self._assemble(source, system, rehearse_by_refitting)
+        return self._assemble(source, system, validate_by_refitting)
 
-    def outcome(self, system: System, wanted: Wanted) -> Outcome:
+    def outcome(self, system: System, wanted: Wanted) -> Predictions:
         scorer, training = self.scorer(system), self.training
         peeks = system.scores is not None and self._knows_heldout(self._upload(system))
         lists = None if wanted == "scores" or peeks else scorer.lists(training, self.size)
         remarks = [step.remark(lists, training) for step in system.steps if lists is not None]
         notes = tuple(filter(None, [*remarks, NO_LISTS if peeks else None]))
         if system.model is None:
-            outcome = Outcome(lists, self._upload(system).notes + notes)
+            outcome = Predictions(lists, self._upload(system).notes + notes)
         else:
-            outcome = Outcome(lists, notes, self.fitted[system.model].model)
+            outcome = Predictions(lists, notes, self.fitted[system.model].model)
         if wanted == "lists" or system.lists:
             return outcome
         if system.scores:
@@ -111,8 +112,8 @@ class Bench:
         scores = scorer.reported.pairs(training, self.heldout)
         return replace(outcome, scores=scores, decoys=self._decoys(scorer))
 
-    def _assemble(self, source: Source, system: System, rehearsal: Rehearsal) -> Scorer:
-        return assemble(source, system.steps, self.size, rehearsal, self.training)
+    def _assemble(self, source: Source, system: System, validation: Validation) -> Scorer:
+        return assemble(source, system.steps, self.size, validation, self.training)
 
     def _decoys(self, scorer: Scorer) -> tuple[Pairs, Floats] | None:
         """Implicit feedback has no irrelevant rows, so AUC gets an unseen item beside each."""
@@ -143,11 +144,11 @@ class Bench:
 
     def _check_steps(self, system: System, upload: Uploaded) -> None:
         for step in system.steps:
-            if step.rehearses and system.lists:
+            if step.learns_from_scores and system.lists:
                 raise InputError(f"{step.kind} works on scores. Upload scores instead of lists.")
-            if not step.rehearses and system.scores and self._knows_heldout(upload):
+            if not step.learns_from_scores and system.scores and self._knows_heldout(upload):
                 raise InputError(NO_LISTS)
-            if not step.rehearses and upload.width(self.training) <= self.size:
+            if not step.learns_from_scores and upload.width(self.training) <= self.size:
                 raise InputError(
                     f"{step.kind} needs more candidates than the {self.size} in a list, and no "
                     "user has more. Upload longer lists (say 100 per user), or lower the list size."
@@ -165,9 +166,9 @@ class Bench:
         return Pairs(user, item, np.zeros(len(user), dtype=bool), group)
 
     def _learners(self, pairs: Pairs) -> np.ndarray:
-        return dice(pairs.user, np.array(self.training.seed)) < LEARNING_SHARE
+        return hashed_uniform(pairs.user, np.array(self.training.seed)) < LEARNING_SHARE
 
-    def _rehearse_on_some_users(self, upload: Uploaded) -> Rehearsal:
+    def _rehearse_on_some_users(self, upload: Uploaded) -> Validation:
         def rehearse(_: Source, scorer: Scorer, training: Training) -> tuple[Pairs, Floats]:
             judged = self._judged(upload)
             pairs = judged.take(self._learners(judged))
@@ -175,7 +176,9 @@ class Bench:
 
         return rehearse
 
-    def _with_uploaded_scores(self, outcome: Outcome, system: System, scorer: Scorer) -> Outcome:
+    def _with_uploaded_scores(
+        self, outcome: Predictions, system: System, scorer: Scorer
+    ) -> Predictions:
         judged, notes = self._judged(self._upload(system)), list(outcome.notes)
         scores, decoys = scorer.reported.pairs(self.training, judged), self._decoys(scorer)
         if missing := np.count_nonzero(np.isnan(scores)):
@@ -183,7 +186,7 @@ class Bench:
                 f"{missing:,} of {len(scores):,} held-out ratings have no score. "
                 "AUC, KS and mean scores describe the others only."
             )
-        if any(step.rehearses for step in system.steps):
+        if any(step.learns_from_scores for step in system.steps):
             scores[self._learners(judged)] = np.nan
             if decoys:
                 decoys[1][self._learners(decoys[0])] = np.nan
@@ -205,14 +208,16 @@ def blaming(name: str) -> Iterator[None]:
         raise InputError(f"System “{name}”: {error}") from None
 
 
-def run_job(study: Study, job: Job, threads: int = 1, progress: Progress = silent) -> Done:
-    bench = Bench(study, job.fold, lambda share: progress(share / 2), threads)
-    bench.fitted |= job.fitted
+def run_job(
+    study: Study, job: FoldJob, threads: int = 1, progress: Progress = no_progress
+) -> FoldResult:
+    runner = FoldRunner(study, job.fold, lambda share: progress(share / 2), threads)
+    runner.fitted |= job.fitted
     with blaming(next(iter(job.systems))):
-        new = bench.fit([s.model for s in job.systems.values() if s.model])
+        new = runner.fit([s.model for s in job.systems.values() if s.model])
     outcomes = {}
     for name, system in job.systems.items():
         with blaming(name):
-            outcomes[name] = bench.outcome(system, job.wanted)
+            outcomes[name] = runner.outcome(system, job.wanted)
         progress(0.5 + len(outcomes) / len(job.systems) / 2)
-    return Done(job.fold, new, outcomes)
+    return FoldResult(job.fold, new, outcomes)

@@ -16,10 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.base import InputError
-from fairrec.data import archives, grids, limits, names
-from fairrec.data.parsed import Parsed
+from fairrec.data import limits, names
 from fairrec.data.spec import Reading
 from fairrec.data.wording import count
+from fairrec.reading import archives, grids
+from fairrec.reading.parsed import Parsed
 
 _JSON = """
     SELECT CASE json_type(COLUMNS(*))

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from fairrec.base import Floats, InputError
-from fairrec.data import names, values
+from fairrec.data import names
 from fairrec.data.spec import Reading
-from fairrec.data.tables import Table
+from fairrec.reading import values
+from fairrec.reading.tables import Table
 
 Role = Literal["ratings", "heldout", "users", "items", "lists", "scores"]
 Guesses = dict[str, str | None]

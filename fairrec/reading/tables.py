@@ -13,11 +13,12 @@ import pandas as pd
 import pyarrow as pa
 
 from fairrec.base import InputError
-from fairrec.data import archives, formats, limits, movielens
-from fairrec.data.archives import unpack
-from fairrec.data.delimited import read_delimited
-from fairrec.data.parsed import Parsed
+from fairrec.data import limits
 from fairrec.data.spec import Reading
+from fairrec.reading import archives, formats, movielens
+from fairrec.reading.archives import unpack
+from fairrec.reading.delimited import read_delimited
+from fairrec.reading.parsed import Parsed
 
 __all__ = ["Table", "read_table", "unpack"]
 

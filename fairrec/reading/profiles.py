@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 from fairrec.base import Ints, Level
 from fairrec.data import ids
 from fairrec.data.attributes import Column, Offer, gather, read_column
-from fairrec.data.columns import settle
 from fairrec.data.dataset import Attribute
 from fairrec.data.spec import Reading
-from fairrec.data.tables import Table
-from fairrec.data.values import Coded, read_ids
 from fairrec.data.wording import count
+from fairrec.reading.columns import settle
+from fairrec.reading.tables import Table
+from fairrec.reading.values import Coded, read_ids
 
 Side = Literal["user", "item"]
 

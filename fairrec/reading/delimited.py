@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fairrec.base import InputError
-from fairrec.data import grids, limits, names
-from fairrec.data.parsed import Parsed
+from fairrec.data import limits, names
 from fairrec.data.spec import Reading
 from fairrec.data.wording import count
+from fairrec.reading import grids
+from fairrec.reading.parsed import Parsed
 
 SEPARATORS = ("::", "\t", ";", ",", "|", " ")
 _STAND_IN = "\x1f"

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from fairrec.base import InputError
 from fairrec.data import names
-from fairrec.data.columns import Role, guess_columns, is_unnamed
 from fairrec.data.spec import DataSpec
-from fairrec.data.tables import Table
-from fairrec.data.values import read_ids
+from fairrec.reading.columns import Role, guess_columns, is_unnamed
+from fairrec.reading.tables import Table
+from fairrec.reading.values import read_ids
 
 _ROLES: dict[str, Role] = {"user": "users", "item": "items"}
 _HELDOUT = r"(?<![a-z])(test|held[-_ ]?out|hold[-_ ]?out)"

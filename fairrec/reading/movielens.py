@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from fairrec.base import InputError
 from fairrec.data import limits
-from fairrec.data.parsed import Parsed
+from fairrec.reading.parsed import Parsed
 
 GROUPLENS = "https://files.grouplens.org/datasets/movielens"
 

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from fairrec.base import Flags, Floats, InputError, Ints
 from fairrec.data import names
-from fairrec.data.columns import COLUMNS, Role, is_unnamed, settle
 from fairrec.data.spec import Reading, Repeats
-from fairrec.data.tables import Table
-from fairrec.data.values import Coded, matches, read_ids, read_numbers, read_times
 from fairrec.data.wording import count
+from fairrec.reading.columns import COLUMNS, Role, is_unnamed, settle
+from fairrec.reading.tables import Table
+from fairrec.reading.values import Coded, matches, read_ids, read_numbers, read_times
 
 RULES: dict[Repeats, str] = {
     "latest": "keeping the latest",

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from fairrec.base import Flags, Floats, InputError, Ints
 from fairrec.data.spec import Reading
-from fairrec.data.tables import Table
+from fairrec.reading.tables import Table
 
 MISSING = r"^(|\?|NULL|null|Null|nan|NaN|NaT|N/A|n/a|#N/A|<NA>|\\N|\(no genres listed\))$"
 NO_NUMBER = r"(?i)^(na|none|nil|unknown|-+|–|—|\.|#[a-z/0]+[!?]|[-+]?inf(inity)?)$"

@@ -11,15 +11,15 @@ import pyarrow as pa
 
 from fairrec.base import InputError
 from fairrec.data import attributes, ids, names, ratings
-from fairrec.data.archives import SeveralFiles
 from fairrec.data.attributes import Offer
-from fairrec.data.columns import Role
 from fairrec.data.dataset import Attribute, Dataset, Output
-from fairrec.data.pairs import PairFile
-from fairrec.data.profiles import ProfileFile, Side
-from fairrec.data.propose import propose
 from fairrec.data.spec import DataSpec, Reading
-from fairrec.data.tables import Table, read_table
+from fairrec.reading.archives import SeveralFiles
+from fairrec.reading.columns import Role
+from fairrec.reading.pairs import PairFile
+from fairrec.reading.profiles import ProfileFile, Side
+from fairrec.reading.propose import propose
+from fairrec.reading.tables import Table, read_table
 
 Opener = Callable[[str, Reading], Table]
 """Finds a table by the name that the spec gives it. Nothing is opened in any other way."""
