@@ -12,8 +12,8 @@ from typing import TypeVar
 import numba
 from threadpoolctl import threadpool_limits
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
+In = TypeVar("In")
+Out = TypeVar("Out")
 
 kernel = partial(numba.njit, nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True)
 
@@ -21,11 +21,11 @@ vectorised = partial(kernel, fastmath={"reassoc", "contract", "arcp", "nsz"})
 """A kernel whose sums may be reordered. Infinities and NaN keep their meaning."""
 
 
-def spread(work: Callable[[Job], Result], jobs: Sequence[Job], threads: int) -> list[Result]:
-    """`work` on each job, in order. Results never depend on `threads`."""
-    if threads <= 1 or len(jobs) <= 1:
-        return [work(job) for job in jobs]
-    return list(_pool(threads).map(work, jobs))
+def spread(work: Callable[[In], Out], inputs: Sequence[In], threads: int) -> list[Out]:
+    """`work` on each input, in order. Results never depend on `threads`."""
+    if threads <= 1 or len(inputs) <= 1:
+        return [work(each) for each in inputs]
+    return list(_pool(threads).map(work, inputs))
 
 
 @cache
