@@ -1,4 +1,4 @@
-"""A saved audit as one file, format 1: a zip of `audit.json` and `tables/ID.parquet`."""
+"""A saved audit as one file: a zip of `audit.json` and `tables/ID.parquet`."""
 
 import io
 import zipfile
@@ -7,7 +7,8 @@ from pydantic import ValidationError
 
 from fairrec.audit.spec import Spec
 from fairrec.base import InputError
-from fairrec.hosting.uploads import LinkRecord, Saved, Uploads
+from fairrec.hosting.records import FORMAT, LinkRecord
+from fairrec.hosting.uploads import Saved, Uploads
 from fairrec.reading.archives import open_zip
 from fairrec.reading.tables import Table
 
@@ -18,7 +19,7 @@ _RECORD = "audit.json"
 def pack(uploads: Uploads, saved: Saved) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        record = LinkRecord(spec=saved.spec.to_toml(), tables=dict(saved.tables))
+        record = LinkRecord(format=FORMAT, spec=saved.spec.to_toml(), tables=dict(saved.tables))
         archive.writestr(_RECORD, record.model_dump_json(indent=2))
         for table in saved.tables.values():
             archive.write(uploads.table_path(saved, table), f"tables/{table}.parquet")
@@ -39,4 +40,4 @@ def unpack(name: str, content: bytes) -> tuple[Spec, dict[str, Table]]:
             raise InputError(
                 f"{name} is not a saved audit, or comes from a newer fairrec."
             ) from None
-    return Spec.from_toml(record.spec), {f: Table.read(io.BytesIO(b)) for f, b in files.items()}
+    return record.read_spec(), {f: Table.read(io.BytesIO(b)) for f, b in files.items()}

@@ -6,6 +6,7 @@ from functools import cache
 
 from fairrec.audit.spec import Spec
 from fairrec.data.demo import demo_frames
+from fairrec.hosting.records import FORMAT, read_spec
 from fairrec.hosting.uploads import DeadLink
 from fairrec.reading.tables import Table, read_table
 
@@ -37,17 +38,22 @@ def table(name: str) -> Table:
 
 
 def encode(spec: Spec) -> str:
-    return urlsafe_b64encode(zlib.compress(spec.to_toml().encode(), 9)).decode().rstrip("=")
+    """FORMAT.SPEC, with the spec compressed. A token of format 1 is the second part alone."""
+    packed = urlsafe_b64encode(zlib.compress(spec.to_toml().encode(), 9))
+    return f"{FORMAT}.{packed.decode().rstrip('=')}"
 
 
 def decode(token: str) -> Spec:
+    number, _, packed = token.rpartition(".")
+    if number not in ("", str(FORMAT)):
+        raise DeadLink("This demo link is unknown here. It may come from a newer fairrec.")
     try:
         inflater = zlib.decompressobj()
-        text = inflater.decompress(urlsafe_b64decode(token + "=="), MAX_SPEC_BYTES).decode()
+        text = inflater.decompress(urlsafe_b64decode(packed + "=="), MAX_SPEC_BYTES).decode()
         if not inflater.eof:
             raise ValueError("cut short")
     except (ValueError, zlib.error):
         raise DeadLink(
             "This demo link is incomplete. Ask for it again, and copy all of it."
         ) from None
-    return Spec.from_toml(text)
+    return read_spec(text, FORMAT if number else 1)

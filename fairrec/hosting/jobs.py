@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fairrec.base import InputError
-from fairrec.store.config import MB
+from fairrec.hosting.budget import MemoryBudget
 
 JOBS_PER_VISITOR = 3
 """Past this, a visitor has moved on from her oldest request, and stops waiting for it."""
@@ -29,10 +29,10 @@ class Job:
     """The visitors who want it. It stops when the last one leaves."""
     stage: str = "Waiting for a free worker"
     share: float = 0
-    memory: int = 0
     finished: threading.Event = field(default_factory=threading.Event)
 
-    def report(self, stage: str, share: float) -> None:
+    def progress(self, stage: str, share: float) -> None:
+        """The work's progress callback, which ends it once nobody waits."""
         if not self.waiting:
             raise Cancelled
         self.stage, self.share = stage, min(max(share, 0), 1)
@@ -40,15 +40,15 @@ class Job:
 
 class Queue:
     def __init__(self, workers: int, length: int, memory: int) -> None:
-        self.workers, self.length, self.memory = workers, length, memory
+        self.workers, self.length, self.memory = workers, length, MemoryBudget(memory)
         self._jobs: dict[Hashable, Job] = {}
         self._pending: deque[Job] = deque()
         self._running: set[Job] = set()
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
 
     def submit(self, key: Hashable, work: Callable[[Job], None], visitor: str) -> Job:
         """The job for this key, which is started only if there is none."""
-        with self._changed:
+        with self._lock:
             if (job := self._jobs.get(key)) is None:
                 if len(self._pending) >= self.length:
                     raise InputError(
@@ -64,33 +64,19 @@ class Queue:
             return job
 
     def leave(self, key: Hashable, visitor: str) -> None:
-        with self._changed:
+        with self._lock:
             if job := self._jobs.get(key):
                 job.waiting.discard(visitor)
                 if not job.waiting:
                     self._drop(job)
 
     def cancel_all(self, chosen: Callable[[Any], bool] = lambda key: True) -> None:
-        with self._changed:
+        with self._lock:
             for job in [job for key, job in self._jobs.items() if chosen(key)]:
                 self._drop(job)
 
     def check_memory(self, needed: int) -> None:
-        if needed > self.memory:
-            raise InputError(
-                f"This needs about {needed / MB:,.0f} MB of memory, and the server allows "
-                f"{self.memory / MB:,.0f} MB. Use fewer ratings, systems or groups, run it from "
-                "the command line, or ask the operator to raise FAIRREC_MEMORY_MB."
-            )
-
-    def reserve(self, job: Job, needed: int) -> None:
-        """Refuse a job that can never fit, and hold one back until it fits beside the others."""
-        self.check_memory(needed)
-        with self._changed:
-            while needed + sum(other.memory for other in self._running) > self.memory:
-                job.report("Waiting for memory", 0)
-                self._changed.wait()
-            job.memory = needed
+        self.memory.check(needed)
 
     def _drop(self, job: Job) -> None:
         job.waiting.clear()
@@ -98,7 +84,6 @@ class Queue:
         if job in self._pending:
             self._pending.remove(job)
             job.finished.set()
-        self._changed.notify_all()
 
     def _start(self) -> None:
         while self._pending and len(self._running) < self.workers:
@@ -115,10 +100,9 @@ class Queue:
             self._finish(job)
 
     def _finish(self, job: Job) -> None:
-        with self._changed:
+        with self._lock:
             self._running.discard(job)
             if self._jobs.get(job.key) is job:
                 del self._jobs[job.key]
             job.finished.set()
-            self._changed.notify_all()
             self._start()

@@ -1,7 +1,9 @@
 """One server's state, and what each visitor may do with it. Pages ask; this decides."""
 
 import logging
+import time
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -14,7 +16,8 @@ from fairrec.audit.result import conclude
 from fairrec.audit.spec import Spec
 from fairrec.base import InputError
 from fairrec.data.dataset import Dataset
-from fairrec.hosting import bundle, demo
+from fairrec.hosting import bundle, demo, intake
+from fairrec.hosting.budget import Reserve
 from fairrec.hosting.jobs import Cancelled, Job, Queue
 from fairrec.hosting.recent import Key, Recent
 from fairrec.hosting.uploads import Saved, Uploads
@@ -22,6 +25,8 @@ from fairrec.progress import StageProgress, no_progress
 from fairrec.reading.tables import Table
 from fairrec.store.config import MB, Config
 from fairrec.store.keys import fingerprint
+
+READING_PATIENCE_SECONDS = 20
 
 _OWNER_ONLY = "Only the browser that uploaded this audit can do that."
 _NOT_READY = "This audit cannot be shown yet. Its owner can see why, and fix it."
@@ -127,11 +132,38 @@ class Service:
             visit.visitor, spec, self.uploads.change(visit.saved, spec, tables, not visit.guest)
         )
 
+    def remove_file(self, visit: Visit, name: str) -> Visit:
+        """A link without this file, which is deleted. Links that need it no longer open."""
+        saved = _owned(visit)
+        _check_files([name], visit.files)
+        spec = intake.assign(visit.spec, name, "unused")
+        return Visit(visit.visitor, spec, self.uploads.remove_table(saved, name, spec))
+
     def delete(self, visit: Visit) -> None:
         self.uploads.remove(_owned(visit).upload)
 
     def pack(self, visit: Visit) -> bytes:
         return bundle.pack(self.uploads, self.uploads.open(_owned(visit).token))
+
+    def reading(self) -> AbstractContextManager[Reserve]:
+        """Memory for reading uploaded files, held until the block ends.
+
+            with service.reading() as reserve:
+                reserve(peak_bytes)  # before each step that needs more
+                ...
+
+        `reserve` raises an `InputError` if the bytes can never fit, or if other work holds them
+        for longer than a visitor would wait.
+        """
+        deadline = time.monotonic() + READING_PATIENCE_SECONDS
+
+        def while_waiting() -> None:
+            if time.monotonic() >= deadline:
+                raise InputError(
+                    "The server's memory is taken by other work. Upload again in a few minutes."
+                )
+
+        return self.queue.memory.reservation(while_waiting)
 
     # Rows, which guests never get
 
@@ -180,18 +212,20 @@ class Service:
     def _work(self, visit: Visit, task: Task, job: Job) -> None:
         key, auditor = (*visit.key, task), None
         try:
-            job.report("Reading", 0)
-            with self._auditor(visit, job.report, self.config.scheduler) as auditor:
+            job.progress("Reading", 0)
+            with (
+                self.queue.memory.reservation(
+                    lambda: job.progress("Waiting for memory", 0)
+                ) as reserve,
+                self._auditor(visit, job.progress, self.config.scheduler) as auditor,
+            ):
                 study = auditor.study
                 groups = len(study.groups.labels)
-                self.queue.reserve(
-                    job,
-                    memory.estimate(auditor.spec, study.dataset, groups, task.variants),
-                )
+                reserve(memory.estimate(auditor.spec, study.dataset, groups, task.variants))
                 owner = task.run(auditor, guest=False)
                 alike = task.kind != "result" and not auditor.has_secrets
                 answer = Answer(owner, owner if alike else _attempt(task, auditor))
-            job.report("Saving", 1)
+            job.progress("Saving", 1)
             auditor.cache.put(fingerprint(key), answer)
             self._answers.put(key, answer)
             self.trouble = auditor.cache.trouble
@@ -201,15 +235,15 @@ class Service:
             if not isinstance(error, InputError):
                 logging.getLogger(__name__).exception("A job failed")
                 error = InputError("fairrec failed on this audit. The server's log has the cause.")
-            job.report("Failed", 1)
+            job.progress("Failed", 1)
             messages = str(error), _for_guests(str(error), auditor)
             self._answers.put(key, Answer(*map(InputError, messages)))
         finally:
-            if self.uploads.is_gone(visit.scope):  # meanwhile, so sweep up after this job too
-                self.uploads.purge(visit.scope)
+            if visit.saved:
+                self.uploads.sweep_after(visit.saved)
 
-    def _auditor(self, visit: Visit, report: StageProgress, scheduler: str | None) -> Auditor:
-        return Auditor(*self._dataset(visit), self.config.cache(visit.scope), report, scheduler)
+    def _auditor(self, visit: Visit, progress: StageProgress, scheduler: str | None) -> Auditor:
+        return Auditor(*self._dataset(visit), self.config.cache(visit.scope), progress, scheduler)
 
     def _table(self, visit: Visit, name: str) -> Table:
         _check_files([name], visit.files)

@@ -1,4 +1,4 @@
-"""Saved audits, format 1. Nothing here is a pickle.
+"""Saved audits, format 2. Nothing here is a pickle.
 
     uploads/UPLOAD/upload.json          format, owner (a hash), secret, created, expires
     uploads/UPLOAD/tables/ID.parquet    each file's cells as text
@@ -15,23 +15,22 @@ import secrets
 import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Literal, TypeVar
 
-from pydantic import AwareDatetime, BaseModel, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from fairrec.audit.spec import Spec
 from fairrec.base import InputError
+from fairrec.hosting.records import FORMAT, ID, MAX_TABLES, SavedLink, UploadRecord
 from fairrec.reading.tables import Table
 from fairrec.store.config import Config
 from fairrec.store.files import PARTIAL, StorageError, atomically
 
 MAX_GUEST_LINKS = 2000
-MAX_TABLES = 200
-_ID = "[0-9a-f]{24}"
-_TOKEN = re.compile(rf"({_ID})\.({_ID})")
+_TOKEN = re.compile(rf"({ID})\.({ID})")
 _ENDINGS = {
     "deleted": "This audit was deleted by its owner, with all that was derived from it.",
     "expired": "This audit has expired: the server keeps uploads for a limited time.",
@@ -45,25 +44,6 @@ R = TypeVar("R", bound=BaseModel)
 
 class DeadLink(InputError):
     """An unknown, expired or deleted link."""
-
-
-class UploadRecord(BaseModel):
-    format: Literal[1] = 1
-    owner: str
-    secret: str
-    created: AwareDatetime
-    expires: AwareDatetime | None
-
-
-class LinkRecord(BaseModel):
-    format: Literal[1] = 1
-    spec: str
-    tables: dict[str, Annotated[str, Field(pattern=f"^{_ID}$")]] = Field(max_length=MAX_TABLES)
-
-
-class SavedLink(LinkRecord):
-    created: AwareDatetime
-    by_owner: bool
 
 
 @dataclass(frozen=True)
@@ -94,7 +74,7 @@ class Uploads:
         upload, now, days = _random(), datetime.now(UTC), self.config.keep_days
         expires = now + timedelta(days=days) if days else None
         record = UploadRecord(
-            owner=_hashed(visitor), secret=_random(), created=now, expires=expires
+            format=FORMAT, owner=_hashed(visitor), secret=_random(), created=now, expires=expires
         )
         folder = self.root / upload
         try:
@@ -125,9 +105,14 @@ class Uploads:
             with atomically(self.table_path(saved, tables[name]), durable=True) as file:
                 table.write(file)
         record = SavedLink(
-            spec=spec.to_toml(), tables=tables, created=datetime.now(UTC), by_owner=by_owner
+            format=FORMAT,
+            spec=spec.to_toml(),
+            tables=tables,
+            created=datetime.now(UTC),
+            by_owner=by_owner,
         )
-        content = record.model_dump_json(include={"spec", "tables"}).encode()
+        # The same text can mean something else in another format, so that is part of the link.
+        content = record.model_dump_json(include={"format", "spec", "tables"}).encode()
         link = hmac.digest(saved.record.secret.encode(), content, "sha256").hex()[:24]
         if by_owner or not (folder / "links" / f"{link}.json").exists():
             _write(folder / "links" / f"{link}.json", record)
@@ -139,7 +124,14 @@ class Uploads:
         upload, link = match.groups()
         record = self._record(upload)
         saved = _read(self.root / upload / "links" / f"{link}.json", SavedLink)
-        return Saved(upload, link, record, Spec.from_toml(saved.spec), saved.tables)
+        spec, present = saved.read_spec(), self._tables(upload)
+        tables = {name: table for name, table in saved.tables.items() if table in present}
+        if removed := [name for name in spec.files() if name not in tables]:
+            raise DeadLink(
+                f"This link needs {', '.join(removed)}, which has been removed from the audit. "
+                "Its owner has a newer link."
+            )
+        return Saved(upload, link, record, spec, tables)
 
     def owned_by(self, visitor: str) -> list[Saved]:
         """The visitor's uploads, newest first, each at the link that she made last."""
@@ -155,24 +147,27 @@ class Uploads:
     def table_path(self, saved: Saved, table: str) -> Path:
         return self.root / saved.upload / "tables" / f"{table}.parquet"
 
+    def remove_table(self, saved: Saved, name: str, spec: Spec) -> Saved:
+        """Delete one file's table, and all results. Returns a link for `spec` over the others."""
+        others = {file: table for file, table in saved.tables.items() if file != name}
+        new = self.change(replace(saved, tables=others), spec)
+        self.table_path(saved, saved.tables[name]).unlink(missing_ok=True)
+        self._drop_results(saved.upload)
+        return new
+
     def remove(self, upload: str, reason: Literal["deleted", "expired"] = "deleted") -> None:
         """Delete an upload with its links and its cache. This works on a full disk too."""
         with suppress(FileNotFoundError):
             (self.root / upload / "upload.json").unlink()
-        self.purge(upload)
+        _discard(self.root / upload)
+        self._drop_results(upload)
         with atomically(self.root / f"{upload}.gone", durable=True) as file:
             file.write(reason.encode())
 
-    def is_gone(self, scope: str) -> bool:
-        """Whether this names an upload that no longer exists."""
-        return bool(re.fullmatch(_ID, scope)) and not (self.root / scope / "upload.json").exists()
-
-    def purge(self, upload: str) -> None:
-        self.on_removal(upload)
-        for folder in (self.root / upload, self._cache / upload):
-            doomed = folder.with_name(f"{_random()}{PARTIAL}")  # out of any running job's reach
-            with suppress(FileNotFoundError):
-                shutil.rmtree(folder.rename(doomed))
+    def sweep_after(self, saved: Saved) -> None:
+        """Drop what work on this link has left behind, if a table of it was removed meanwhile."""
+        if not self._tables(saved.upload).issuperset(saved.tables.values()):
+            self._drop_results(saved.upload)
 
     def tidy(self) -> None:
         """Remove what has expired, and what a killed write left behind."""
@@ -181,7 +176,7 @@ class Uploads:
             with suppress(InputError):
                 self._record(path.parent.name)
         unfinished = [
-            p for p in (*self.root.glob("*/"), *self._cache.glob("*/")) if self.is_gone(p.name)
+            p for p in (*self.root.glob("*/"), *self._cache.glob("*/")) if self._is_gone(p.name)
         ]
         for path in [
             *unfinished,
@@ -192,6 +187,17 @@ class Uploads:
                 if path.stat().st_mtime < old:
                     shutil.rmtree(path) if path.is_dir() else path.unlink()
 
+    def _is_gone(self, folder: str) -> bool:
+        """Whether this names an upload that no longer exists."""
+        return bool(re.fullmatch(ID, folder)) and not (self.root / folder / "upload.json").exists()
+
+    def _tables(self, upload: str) -> set[str]:
+        return {path.stem for path in (self.root / upload).glob("tables/*.parquet")}
+
+    def _drop_results(self, upload: str) -> None:
+        self.on_removal(upload)
+        _discard(self._cache / upload)
+
     def _record(self, upload: str) -> UploadRecord:
         with suppress(FileNotFoundError):
             raise DeadLink(_ENDINGS.get((self.root / f"{upload}.gone").read_text(), _UNKNOWN))
@@ -200,6 +206,12 @@ class Uploads:
             self.remove(upload, "expired")
             raise DeadLink(_ENDINGS["expired"])
         return record
+
+
+def _discard(folder: Path) -> None:
+    doomed = folder.with_name(f"{_random()}{PARTIAL}")  # out of any running job's reach
+    with suppress(FileNotFoundError):
+        shutil.rmtree(folder.rename(doomed))
 
 
 def _random() -> str:

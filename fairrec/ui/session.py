@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NoReturn, TypeVar
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from fairrec import text
 from fairrec.audit.result import Result
@@ -68,6 +69,17 @@ def edit(**tables: Any) -> NoReturn:
     change(visit().spec.replace(**tables))
 
 
+def release_uploads() -> None:
+    """Free Streamlit's copy of every file that this session has uploaded.
+
+    Streamlit keeps them until the session ends, even when their uploader is gone. Give the
+    uploader a new key as well, or it will list files that no longer exist.
+    """
+    context = get_script_run_ctx()
+    assert context is not None
+    context.uploaded_file_mgr.remove_session_files(context.session_id)
+
+
 def link(page: str, label: str, icon: str | None = None, **view: str) -> None:
     """A link to another page of this audit. It keeps what has been chosen to look at."""
     target = st.session_state.pages[page]
@@ -76,7 +88,7 @@ def link(page: str, label: str, icon: str | None = None, **view: str) -> None:
 
 def remembered(produce: Callable[[], T], *key: object) -> T:
     """Something derived from this link's results, made once for all visitors with equal rights."""
-    return web.service().views.make((*visit().key, visit().guest, *key), lambda: [produce()])[0]
+    return web.service().views.make((*visit().key, visit().guest, *key), produce)
 
 
 def wait_for(task: Task) -> Any:

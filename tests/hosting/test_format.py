@@ -1,16 +1,20 @@
 """What a release has stored must open in every later one. Never regenerate these fixtures."""
 
+import json
 import shutil
+import zipfile
+from io import BytesIO
 from pathlib import Path
 
 import pytest
 
-from fairrec.hosting import bundle
+from fairrec.hosting import bundle, migrate
 from fairrec.hosting.service import Service
 from fairrec.store.config import Config
 from tests.support import finish
 
 V1 = Path(__file__).parent / "format-1"
+DEMO_V1 = Path(__file__).with_name("demo-link-0.1.0.txt").read_text().strip()
 
 
 def from_folder(service, home):
@@ -23,6 +27,10 @@ def from_file(service, home):
     return service.create(
         "owner", *bundle.unpack("audit.fairrec", (V1 / "audit.fairrec").read_bytes())
     )
+
+
+def from_demo_link(service, home):
+    return service.open({"demo": DEMO_V1}, "owner")
 
 
 @pytest.mark.parametrize("open_it", [from_folder, from_file])
@@ -42,3 +50,31 @@ def test_format_1_opens_whole(open_it, home):
     assert (result.ratings, result.users, result.items) == (1200, 60, 48)
     assert result.groups["group"].tolist() == ["1990 or earlier", "1991 or later"]
     assert result.summaries["lists"].value("ndcg") == pytest.approx(0.572298, abs=1e-6)
+
+
+def test_a_demo_link_of_format_1_opens_whole(home):
+    spec = from_demo_link(Service(Config(home=home)), home).spec
+    assert list(spec.systems) == ["standard", "enhanced", "aligned", "walk"]
+    assert spec.attribute[0].column == "gender"
+
+
+@pytest.mark.parametrize("open_it", [from_folder, from_file, from_demo_link])
+def test_format_1_is_migrated_and_what_is_saved_from_it_is_not(open_it, home, monkeypatch):
+    def next_seed(spec):
+        return spec | {"evaluation": {"seed": spec["evaluation"]["seed"] + 1}}
+
+    monkeypatch.setattr(migrate, "from_format_1", next_seed)
+    service = Service(Config(home=home))
+    old = open_it(service, home)
+    new = service.open(service.change(old, old.spec).address, "owner")
+    assert old.spec.evaluation.seed == new.spec.evaluation.seed == 1
+
+
+def test_new_links_and_bundles_are_format_2_and_old_links_stay_as_they_were(home):
+    service = Service(Config(home=home))
+    old = from_folder(service, home)
+    before = {path: path.read_bytes() for path in home.rglob("*.json")}
+    new = service.change(old, old.spec)
+    assert {path: path.read_bytes() for path in before} == before
+    assert json.loads(next(home.rglob(f"{new.saved.link}.json")).read_text())["format"] == 2
+    assert json.loads(zipfile.ZipFile(BytesIO(service.pack(old))).read("audit.json"))["format"] == 2

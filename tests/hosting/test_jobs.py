@@ -9,22 +9,19 @@ from fairrec.hosting.jobs import Queue
 class Work:
     """Reports progress until it is released or cancelled."""
 
-    def __init__(self, reserve=None):
+    def __init__(self):
         self.started, self.release, self.runs, self.done = (
             threading.Event(),
             threading.Event(),
             0,
             False,
         )
-        self.reserve = reserve
 
     def __call__(self, job):
-        if self.reserve:
-            self.reserve(job)
         self.runs += 1
         self.started.set()
         while not self.release.wait(0.005):
-            job.report("Training", 0.5)
+            job.progress("Training", 0.5)
         self.done = True
 
 
@@ -53,16 +50,4 @@ def test_one_visitor_cannot_fill_the_queue():
     queue = Queue(1, 4, 100)
     jobs = [queue.submit(n, Work(), "restless") for n in range(20)]
     assert sum(bool(job.waiting) for job in jobs) == 3
-    queue.cancel_all()
-
-
-def test_jobs_that_do_not_fit_together_take_turns():
-    queue = Queue(2, 2, 100)
-    first, second = (Work(lambda job: queue.reserve(job, 60)) for _ in range(2))
-    queue.submit(1, first, "a")
-    assert first.started.wait(5)
-    queue.submit(2, second, "b")
-    assert not second.started.wait(0.05)
-    first.release.set()
-    assert second.started.wait(5)
     queue.cancel_all()

@@ -1,7 +1,9 @@
 import errno
+import gc
 import io
 import os
 import pickle
+import weakref
 import zipfile
 from datetime import UTC, datetime, timedelta
 
@@ -19,7 +21,7 @@ from fairrec.paths import DASHBOARD
 from fairrec.reading.tables import Table
 from fairrec.steps import Popularity
 from fairrec.store.config import Config
-from tests.support import finish, small_frames, upload
+from tests.support import YEAR, finish, small_frames, upload
 
 RARE = "Secretive"
 
@@ -113,6 +115,7 @@ def test_a_guest_reaches_no_rows_and_cannot_regroup(service, guest):
         lambda: service.auditor(guest),
         lambda: service.pack(guest),
         lambda: service.delete(guest),
+        lambda: service.remove_file(guest, "users"),
         lambda: service.change(guest, guest.spec.replace(attribute={"column": "age"})),
         lambda: service.change(guest, guest.spec.replace(systems={"x": {"scores": "ratings"}})),
     ]
@@ -148,6 +151,25 @@ def test_a_restart_retrains_nothing(service, owner, home, monkeypatch):
         restarted.ask(restarted.open(owner.address, "owner"), Task()).metrics, before
     )
     assert len(finish(restarted, owner, Task("frontier", "standard")).table) == 18
+
+
+def test_a_removed_file_is_gone_from_disk_memory_results_and_the_bundle(service, owner, home):
+    finish(service, owner)
+    unneeded = service.change(owner, intake.assign(owner.spec, "users", "unused"))
+    table = weakref.ref(service.table(owner, "users"))
+    running = service.ask(service.change(owner, owner.spec.replace(evaluation={"seed": 1})), Task())
+    after = service.remove_file(owner, "users")
+    assert running.finished.wait(60)
+
+    gc.collect()
+    assert table() is None and service.finished(owner, Task()) is None
+    assert sorted(Table.read(path).name for path in home.rglob("*.parquet")) == ["items", "ratings"]
+    assert not list(home.rglob("*.joblib"))
+    for visit in (after, service.open(unneeded.address, "owner")):
+        assert sorted(bundle.unpack("a.fairrec", service.pack(visit))[1]) == ["items", "ratings"]
+    with pytest.raises(DeadLink, match="needs users, which has been removed"):
+        service.open(owner.address, "guest")
+    assert finish(service, service.change(after, after.spec.replace(attribute=YEAR))).users == 150
 
 
 def test_deletion_leaves_only_a_marker(service, owner, guest, home):
