@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 Source: TypeAlias = pd.DataFrame | str | Path
-Attribute = str | Mapping[str, Any]
+AttributeChoice = str | Mapping[str, Any]
 
 
 class Audit:
@@ -165,7 +165,7 @@ def run_audit(
     users: Source | None = None,
     items: Source | None = None,
     heldout: Source | None = None,
-    attribute: Attribute | Sequence[Attribute] = (),
+    attribute: AttributeChoice | Sequence[AttributeChoice] = (),
     systems: Mapping[str, Mapping[str, Any]] | None = None,
     evaluation: Mapping[str, Any] | None = None,
     limits: Sequence[Mapping[str, Any]] = (),

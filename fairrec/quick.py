@@ -5,11 +5,11 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from fairrec.audit.uploaded import tidy
+from fairrec.audit.uploaded import Ranking
 from fairrec.base import InputError, Ints
 from fairrec.data.dataset import Output
-from fairrec.data.groups import Groups
-from fairrec.data.training import Pairs, Training
+from fairrec.data.frame import Frame
+from fairrec.data.outputs import check_one_list_each
 from fairrec.metrics.accuracy import list_accuracy
 from fairrec.metrics.diversity import statistics
 from fairrec.sparse import Rows
@@ -21,7 +21,13 @@ def list_metrics(
     """NDCG, precision, recall and coverage, by the rules of an audit.
 
     `lists` has the columns user, item and rank. `heldout` has user and item, and only relevant
-    rows. Nothing is guessed here, so the ids must have one type throughout.
+    rows. Nothing is guessed here, so the ids must have one type throughout. Each user has one
+    list: a rank that two of her items share is an error.
+
+    >>> lists = pd.DataFrame({"user": [1, 1, 2, 2], "item": list("abac"), "rank": [1, 2, 1, 2]})
+    >>> liked = pd.DataFrame({"user": [1, 2], "item": ["a", "d"]})
+    >>> list_metrics(lists, liked, catalogue=list("abcd"), size=2)
+    {'ndcg': 0.5, 'precision': 0.25, 'recall': 0.5, 'coverage': 0.75}
     """
     for name, frame, columns in (
         ("lists", lists, ["user", "item", "rank"]),
@@ -39,12 +45,12 @@ def list_metrics(
     n_users, (listed_user, held_user) = _indices("user", lists["user"], heldout["user"])
     n_items, (_, listed_item, held_item) = _indices("item", known, lists["item"], heldout["item"])
 
-    none = np.empty(0, np.int32)
-    blank = Training(
-        Pairs(none, none, none > 0, none), n_users, n_items, Groups("", "user", (), none)
-    )
     output = Output(listed_user, listed_item, lists["rank"].to_numpy(float, na_value=np.nan), None)
-    table = tidy(output, "lists", blank, size).lists(blank, size)
+    ranking = Ranking(output, by_rank=True, shape=(n_users, n_items))
+    if ranking.tied.any():
+        named = lists.rename(columns=str).assign(rank=output.rank)
+        check_one_list_each(Frame.of("lists", named, time="", score="", rating=""), "lists")
+    table = ranking.lists(size)
 
     pairs = np.sort(held_user * np.int64(n_items) + held_item)
     user, item = np.divmod(pairs[np.r_[True, pairs[1:] != pairs[:-1]]], n_items)
@@ -53,7 +59,7 @@ def list_metrics(
         name: float(np.nanmean(values)) for name, values in list_accuracy(table, truth).items()
     }
     coverage = statistics(table, len(known)).get("coverage")
-    return means | {"coverage": coverage.value if coverage else np.nan}
+    return means | {"coverage": float(coverage.value) if coverage else np.nan}
 
 
 def _indices(side: str, *columns: pd.Series) -> tuple[int, list[Ints]]:

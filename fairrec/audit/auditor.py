@@ -10,6 +10,7 @@ from fairrec.audit.spec import Spec, System
 from fairrec.audit.study import OWN, Study
 from fairrec.audit.summary import Lens, Summary
 from fairrec.compute import serial_blas, spread
+from fairrec.data import splits
 from fairrec.data.dataset import Dataset
 from fairrec.models.scorer import Fitted, Model
 from fairrec.progress import StageProgress, no_progress
@@ -30,6 +31,8 @@ class Auditor:
         scheduler: str | None = None,
     ) -> None:
         self.spec, self.cache, self.progress = spec.with_systems(), cache or Cache(), progress
+        if spec.evaluation.split == "time":
+            dataset = splits.merged_by_side(dataset, spec.evaluation.heldout_share)
         self.study = Study(dataset, self.spec.attribute, self.spec.evaluation)
         self._scheduler = Scheduler(self.study, scheduler)
         self.has_secrets = False
@@ -124,7 +127,7 @@ class Auditor:
         """Systems that can share a fit share a job, except on a cluster, with cores to spare."""
         if self._scheduler.address:
             return repr(system)
-        return system.model.shared_fit_key() if system.model else system.file
+        return system.model.shared_fit_key() if system.model else system.output
 
     def cached_fits(self, systems: Mapping[str, System], fold: int) -> dict[Model, Fitted]:
         models = {system.model for system in systems.values() if system.model}
@@ -139,7 +142,7 @@ class Auditor:
         """The key of a system's outcomes. It leaves out the groups if they cannot matter."""
         study, dataset = self.study, self.study.dataset
         grouped = system.uses_groups or system.scores or dataset.feedback == "implicit"
-        output = vars(dataset.outputs[system.file]).values() if system.file else ()
+        output = vars(dataset.outputs[system.output]).values() if system.output else ()
         shape = (len(dataset.user_ids), len(dataset.item_ids)) if system.file else None
         size = study.evaluation.list_size if wanted != "scores" or system.steps else None
         groups = study.groups_key if grouped else None

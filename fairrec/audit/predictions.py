@@ -11,6 +11,7 @@ from fairrec.audit.spec import System
 from fairrec.audit.study import OWN, Study
 from fairrec.audit.uploaded import Uploaded, tidy
 from fairrec.base import Floats, InputError, Ints
+from fairrec.data.spec import OutputSpec
 from fairrec.data.training import Pairs, Training
 from fairrec.models.scorer import Fitted, Model, Scorer
 from fairrec.progress import Progress, no_progress
@@ -70,7 +71,7 @@ class FoldRunner:
         self.study, self.size, self.progress = study, study.evaluation.list_size, progress
         self.training, self.heldout = study.fold(fold, threads)
         self.fitted: dict[Model, Fitted] = {}
-        self._uploads: dict[tuple[str | None, str | None], Uploaded] = {}
+        self._uploads: dict[OutputSpec, Uploaded] = {}
 
     def fit(self, models: Sequence[Model]) -> dict[Model, Fitted]:
         """Fit those of some kin that are not fitted yet."""
@@ -127,10 +128,11 @@ class FoldRunner:
         return pairs, scorer.reported.pairs(training, pairs)
 
     def _upload(self, system: System) -> Uploaded:
-        if (key := (system.lists, system.scores)) not in self._uploads:
-            output = self.study.dataset.outputs[system.file or ""]
-            kind: Literal["lists", "scores"] = "lists" if system.lists else "scores"
-            self._uploads[key] = tidy(output, kind, self.training, self.size)
+        key = system.output
+        assert key is not None
+        if key not in self._uploads:
+            output = self.study.dataset.outputs[key]
+            self._uploads[key] = tidy(output, key.kind, self.training, self.size)
         return self._uploads[key]
 
     def _knows_heldout(self, upload: Uploaded) -> bool:

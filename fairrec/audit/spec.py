@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from fairrec.base import InputError, Settings
-from fairrec.data.spec import AttributeSpec, DataSpec
+from fairrec.data.spec import AttributeSpec, DataSpec, OutputSpec
 from fairrec.metrics import METRICS
 from fairrec.models import MODELS
 from fairrec.models.scorer import Model
@@ -58,6 +58,8 @@ class System(Settings):
     model: AnyModel | None = None
     lists: str | None = None
     scores: str | None = None
+    where: dict[str, str | bool | int | float] | None = None
+    """The rows of the file that belong to this system: a value for each of some columns."""
     steps: tuple[AnyStep, ...] = Field((), max_length=6)
 
     @model_validator(mode="before")
@@ -67,6 +69,8 @@ class System(Settings):
             return table
         if sum(table.get(key) is not None for key in ("model", "lists", "scores")) != 1:
             raise ValueError("a system needs exactly one of model, lists and scores")
+        if table.get("model") is not None and table.get("where"):
+            raise ValueError("where picks rows of a lists or scores file, and a model has none")
         if not isinstance(table.get("model"), str):
             return table
         settings = {key: value for key, value in table.items() if key != "steps"}
@@ -82,6 +86,14 @@ class System(Settings):
         return self.lists or self.scores
 
     @property
+    def output(self) -> OutputSpec | None:
+        """The key of an uploaded system's rows in `Dataset.outputs`."""
+        if self.file is None:
+            return None
+        where = sorted((column, str(value)) for column, value in (self.where or {}).items())
+        return OutputSpec(self.file, "lists" if self.lists else "scores", tuple(where))
+
+    @property
     def uses_groups(self) -> bool:
         return any(part.uses_groups for part in (self.model, *self.steps) if part)
 
@@ -91,10 +103,7 @@ class System(Settings):
     def remedies(self, base: "System") -> bool:
         """Whether this system is `base` with something added."""
         sources = (self.model, self.model.baseline()) if self.model else (None,)
-        same_source = base.model in sources and (base.lists, base.scores) == (
-            self.lists,
-            self.scores,
-        )
+        same_source = base.model in sources and base.output == self.output
         return same_source and self != base and self.steps[: len(base.steps)] == base.steps
 
     def describe(self) -> str:
@@ -156,12 +165,12 @@ class Spec(Settings):
         return self
 
     @property
-    def outputs(self) -> dict[str, Literal["lists", "scores"]]:
-        """The uploaded systems' files, and what each holds."""
-        return {s.file: "lists" if s.lists else "scores" for s in self.systems.values() if s.file}
+    def outputs(self) -> dict[OutputSpec, str]:
+        """Each distinct output of the uploaded systems, and the file that holds it."""
+        return {s.output: s.output.file for s in self.systems.values() if s.output}
 
     def files(self) -> list[str]:
-        return list(dict.fromkeys([*self.data.files(), *self.outputs]))
+        return list(dict.fromkeys([*self.data.files(), *self.outputs.values()]))
 
     def with_systems(self) -> Self:
         """This spec, with the default systems if it names none."""

@@ -81,7 +81,7 @@ class Study:
         data, settings = self.dataset, self.evaluation
         split = settings.split, settings.folds, settings.heldout_share, settings.seed
         time = data.time if settings.split == "time" else None
-        rows = data.user, data.item, data.relevant, data.heldout, time
+        rows = data.user, data.item, data.relevant, data.heldout, time, data.cutoff
         return fingerprint(*rows, data.n_users, data.n_items, data.feedback, split)
 
     @cached_property

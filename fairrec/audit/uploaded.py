@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
-from fairrec.base import Floats, InputError, Ints
+from fairrec.base import Flags, Floats, InputError, Ints
 from fairrec.data.dataset import Output
+from fairrec.data.spec import OutputKind
 from fairrec.data.training import Pairs, Training
 from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.scorer import Scorer
@@ -57,52 +57,82 @@ class Uploaded(Scorer):
         return int(self.place.max()) + 1
 
 
-def tidy(
-    output: Output, kind: Literal["lists", "scores"], training: Training, size: int
-) -> Uploaded:
+class Ranking:
+    """An output's rows in the order of each user's list, less those with no rank or score.
+
+    `tie_order` gives each item's place among equals; without it, the file's order decides.
+    """
+
+    def __init__(
+        self, output: Output, by_rank: bool, shape: tuple[int, int], tie_order: Ints | None = None
+    ) -> None:
+        self.n_users, n_items = shape
+        key = output.rank if by_rank else None if output.score is None else -output.score
+        if key is None:
+            key = np.arange(len(output.user), dtype=np.float64)
+        rows = np.flatnonzero(np.isfinite(key))
+        if not len(rows):
+            what = "rank" if by_rank else "score"
+            raise InputError(f"No row of the file has a {what}. Check its columns.")
+        if tie_order is not None:
+            rows = rows[bucket(tie_order[output.item[rows]], len(tie_order)).members]
+        rows = rows[np.argsort(key[rows], kind="stable")]
+        self.rows = rows = rows[bucket(output.user[rows], self.n_users).members]
+        self.user, self.item, self.key = output.user[rows], output.item[rows], key[rows]
+        self.same_user = np.r_[False, self.user[1:] == self.user[:-1]]
+        self.tied = self.same_user & (self.key == np.roll(self.key, 1))
+
+        pair = self.user * np.int64(n_items) + self.item
+        self.by_item = np.argsort(pair, kind="stable")
+        self.repeat = np.zeros(len(pair), dtype=bool)
+        """Whether the user has this item at an earlier place too."""
+        self.repeat[self.by_item[1:]] = np.diff(pair[self.by_item]) == 0
+
+    def doubled(self) -> Flags:
+        """The rows that are in the file twice: the same item at the same rank."""
+        by_item, repeat = self.by_item, self.repeat[self.by_item]
+        first = by_item[np.maximum.accumulate(np.where(repeat, 0, np.arange(len(repeat))))]
+        doubled = np.zeros(len(repeat), dtype=bool)
+        doubled[by_item] = repeat & (self.key[by_item] == self.key[first])
+        return doubled
+
+    def places(self, takes_slot: Flags) -> Ints:
+        """How many of the user's earlier rows take a slot."""
+        before: Ints = np.cumsum(takes_slot) - takes_slot
+        return before - np.maximum.accumulate(np.where(self.same_user, 0, before))
+
+    def lists(self, size: int) -> Ints:
+        """Users × `size` items as they were shown, with -1 for an empty slot or a repeat."""
+        place = self.places(~self.doubled())
+        shown = ~self.repeat & (place < size)
+        lists = np.full((self.n_users, size), -1, np.int32)
+        lists[self.user[shown], place[shown]] = self.item[shown]
+        return lists
+
+
+def tidy(output: Output, kind: OutputKind, training: Training, size: int) -> Uploaded:
     """Order each user's rows, and count all that was odd about them.
 
     Lists are what people were shown: a repeat wastes its slot, and an item that the user had rated
     stays. Scores are raw material: repeats merge, and rated items are not eligible for a list.
     """
-    user, item, odd = output.user, output.item, {}
     by_rank = kind == "lists" and output.rank is not None
-    key = output.rank if by_rank else None if output.score is None else -output.score
-    if key is None:
-        key = np.arange(len(user), dtype=np.float64)
-    usable = np.flatnonzero(np.isfinite(key))
-    odd[f"rows have no {'rank' if by_rank else 'score'} and were left out"] = len(key) - len(usable)
-    if not len(usable):
-        raise InputError(
-            f"No row of the file has a {'rank' if by_rank else 'score'}. Check its columns."
-        )
-
-    ties = training.ties.rank[item] if kind == "scores" else None
-    order = _ordered(usable, user, key, ties, training.n_users)
-    user, item, key = user[order], item[order], key[order]
-    scores = None if output.score is None else output.score[order]
-    same_user = np.r_[False, user[1:] == user[:-1]]
-    level = same_user & (key == np.roll(key, 1))
-
-    pair = user * np.int64(training.n_items) + item
-    by_item = np.argsort(pair, kind="stable")
-    repeat = np.zeros(len(pair), dtype=bool)
-    repeat[by_item[1:]] = np.diff(pair[by_item]) == 0
+    tie_order = training.ties.rank if kind == "scores" else None
+    ranking = Ranking(output, by_rank, (training.n_users, training.n_items), tie_order)
+    user, item, repeat = ranking.user, ranking.item, ranking.repeat
     rated = training.seen.find(user, item) >= 0
-    if kind == "lists":  # a row that is in the file twice is no second slot
-        first = by_item[np.maximum.accumulate(np.where(repeat[by_item], 0, np.arange(len(pair))))]
-        echo = np.zeros(len(pair), dtype=bool)
-        echo[by_item] = repeat[by_item] & (key[by_item] == key[first])
-        takes_slot = ~echo
-    else:
-        takes_slot = ~repeat & ~rated
-    before = np.cumsum(takes_slot) - takes_slot
-    place = before - np.maximum.accumulate(np.where(same_user, 0, before))
+    takes_slot = ~ranking.doubled() if kind == "lists" else ~repeat & ~rated
+    place = ranking.places(takes_slot)
     shown = takes_slot & ~repeat & (place < size)
 
-    odd["repeats of an item for the same user count once"] = repeat.sum()
+    basis = "rank" if by_rank else "score"
     tie_rule = "the file's order" if kind == "lists" else "popularity, then id"
-    odd[f"listed items tie with the one before, and follow {tie_rule}"] = (level & shown).sum()
+    ties = (ranking.tied & shown).sum()
+    odd = {
+        f"rows have no {basis} and were left out": len(output.user) - len(user),
+        "repeats of an item for the same user count once": repeat.sum(),
+        f"listed items tie with the one before, and follow {tie_rule}": ties,
+    }
     if kind == "lists":
         odd["listed items were already rated in training, and stay in"] = (rated & shown).sum()
         odd[f"rows lie beyond rank {size}, and serve only for reranking"] = (place >= size).sum()
@@ -112,24 +142,17 @@ def tidy(
         outside = shown & (item >= training.n_items - training.outside)
         odd["listed items are outside the catalogue, and do not count for coverage"] = outside.sum()
     notes = [f"{count:,} {what}." for what, count in odd.items() if count]
-    if by_rank and key.min() != 1:
-        notes.append(f"Ranks start at {key.min():g}; each user's lowest is taken as first.")
+    if by_rank and ranking.key.min() != 1:
+        notes.append(f"Ranks start at {ranking.key.min():g}; each user's lowest is taken as first.")
 
+    scores = None if output.score is None else output.score[ranking.rows]
     if (
         scores is None
         or not np.isfinite(scores).all()
-        or (same_user & (scores > np.roll(scores, 1))).any()
+        or (ranking.same_user & (scores > np.roll(scores, 1))).any()
     ):
         scores = 1 / np.log2(place + 2)  # steps need scores that agree with the order
     place = np.where(takes_slot & (shown | ~rated), place, -1)
-    distinct = by_item[~repeat[by_item]]
+    distinct = ranking.by_item[~repeat[ranking.by_item]]
     start = np.searchsorted(user[distinct], np.arange(training.n_users + 1))
     return Uploaded(Rows(start, item[distinct]), scores[distinct], place[distinct], tuple(notes))
-
-
-def _ordered(rows: Ints, user: Ints, key: Floats, ties: Ints | None, users: int) -> Ints:
-    """`rows` by user, then key, then `ties` or else file order."""
-    if ties is not None:
-        rows = rows[bucket(ties[rows], ties.max() + 1).members]
-    rows = rows[np.argsort(key[rows], kind="stable")]
-    return rows[bucket(user[rows], users).members]

@@ -1,1 +1,4 @@
-"""From the user's files to a Dataset and its Groups."""
+"""The data model: a `Dataset` from typed DataFrames, its groups and its splits.
+
+Nothing here opens a file or parses text. `fairrec.reading` does, and then calls `build_dataset`.
+"""

@@ -8,6 +8,9 @@ import pandas as pd
 
 from fairrec.base import Flags, Floats, Ints, Level
 from fairrec.data.scale import Scale
+from fairrec.data.spec import OutputSpec, Repeats
+
+AttributeKind = Literal["category", "labels", "number", "year", "popularity", "activity"]
 
 
 @dataclass(frozen=True)
@@ -20,10 +23,12 @@ class Attribute:
     """
 
     level: Level
-    kind: Literal["category", "labels", "number", "year", "popularity", "activity"]
+    kind: AttributeKind
     values: pd.Series | None
     suggested: bool = True
     """False for ids, titles, free text and constants, which make no useful groups."""
+    merged_away: int = 0
+    """How many repeated pairs have no value, because their rows disagree."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +42,22 @@ class Output:
 
 
 @dataclass(frozen=True)
+class Events:
+    """Timed ratings before their repeated pairs were merged, for a split by time to start from."""
+
+    pair: Ints
+    """The row of the `Dataset` that each became a part of."""
+    rating: Floats
+    time: Floats
+    attributes: Mapping[str, Attribute]
+    """Those that describe ratings, with a value for each event."""
+    rule: Repeats
+    relevant_from: float | None
+
+
+@dataclass(frozen=True)
 class Dataset:
-    """Ratings sorted by user and then item, one row per pair.
+    """Ratings sorted by user and then item, one row per pair. `build_dataset` makes one.
 
     Indices follow the sorted ids, so the order of a file's rows changes nothing. The first
     `n_users` users and `n_items` items (the catalogue) have a rating; those after them appear
@@ -60,8 +79,7 @@ class Dataset:
 
     feedback: Literal["explicit", "implicit"]
     attributes: Mapping[str, Attribute]
-    outputs: Mapping[str, Output]
-    """By file name."""
+    outputs: Mapping[OutputSpec, Output]
 
     notes: tuple[str, ...]
     """All that was merged, dropped or assumed. Guests read these: counts only, no ids or cells."""
@@ -71,3 +89,9 @@ class Dataset:
 
     scale: Scale | None = None
     """The values of the rating column, if there is one, before repeated pairs are merged."""
+
+    events: Events | None = None
+    """Only if the ratings have times and repeated pairs, and there is no held-out file."""
+
+    cutoff: float | None = None
+    """The last time of training, once `splits.merged_by_side` has fixed it."""

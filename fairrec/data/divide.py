@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.base import Floats, InputError, Ints
-from fairrec.data.attributes import fold
+from fairrec.data.coded import fold
 from fairrec.data.dataset import Attribute
 from fairrec.data.spec import AttributeSpec
-from fairrec.data.wording import some
+from fairrec.data.wording import count, some
 
 Division = tuple[list[str], Ints]
 """The groups' labels, and an index into them for each value (-1 where it is missing)."""
@@ -26,6 +26,12 @@ TOP_SHARE = 0.2
 def divide(name: str, attribute: Attribute, spec: AttributeSpec) -> Division:
     values = attribute.values
     assert values is not None
+    if attribute.merged_away and (attribute.merged_away > values.count() or values.nunique() < 2):
+        raise InputError(
+            f"{name!r} differs between the rows of {count(attribute.merged_away, 'repeated pair')} "
+            "of user and item, and merging those rows removed it. To compare its groups, keep one "
+            "row for each pair, or give the rows times so that the latest counts."
+        )
     numeric = attribute.kind in ("number", "year")
     cut = spec.cuts or spec.quantiles
     if cut and not numeric:  # Codes such as 01 and 02 are categories, but can be cut.

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairrec.base import InputError, Ints
+from fairrec.base import Ints
+from fairrec.data.coded import Coded
+from fairrec.data.question import Question
 from fairrec.data.wording import some
-from fairrec.reading.values import Coded
 
 
 def union(parts: Iterable[pa.Array]) -> pa.Array:
@@ -26,13 +26,6 @@ def extended(ids: pa.Array, parts: Iterable[pa.Array]) -> pa.Array:
     return pa.concat_arrays([ids, more.filter(pc.invert(pc.is_in(more, ids)))])
 
 
-def used(column: Coded) -> pa.Array:
-    """The ids that some row still has."""
-    seen = np.zeros(len(column.distinct) + 1, dtype=bool)
-    seen[column.codes] = True
-    return column.distinct.filter(seen[:-1])
-
-
 def indices(column: Coded, ids: pa.Array) -> Ints:
     """Each row's place in `ids`, or -1."""
     return column.spread(pc.index_in(column.distinct, ids).fill_null(-1).to_numpy(), -1)
@@ -46,9 +39,10 @@ def match(ids: pa.Array, source: str, among: pa.Array, target: str, noun: str, l
     if matched < least * len(ids) or (least and len(ids) and not matched):
         lacking = some(ids.filter(pc.invert(found))[:4].to_pylist(), 3)
         present = some(among[:4].to_pylist(), 3)
-        raise InputError(
-            f"Only {note}, which lacks {lacking} and has {present or 'none'}. Ids are compared as "
-            f"text, so 007 is not 7. Check the {noun} column of both files, or lower min_match "
-            "under [data] to go on with those that match."
+        raise Question(
+            f"Only {note}, which lacks {lacking} and has {present or 'none'}. Check the {noun} "
+            "column of both files. Ids are compared as text, so 007 is not 7.",
+            "min_match",
+            "To go on with those that match, lower min_match under [data].",
         )
     return f"{note}."

@@ -25,6 +25,18 @@ TRAITS = (
 )
 """Columns that describe a user or an item, and so are never the rating."""
 
+PERSONAL = "(.*id|.*url|zip(code)?|postcode|fax|phone|email|address|(.*name|.*title))"
+"""Columns that single out a user or an item, and so make no groups."""
+
+SYSTEMS = (
+    "(rec(ommender)?|ab|test|experiment)?(system|model|algo(rithm)?|recommender|method|policy|ranker"
+    "|strategy|variant|arm|bucket|treatment|experiment|version|run)(name|id|tag|version)?|abgroup"
+)
+REQUESTS = "(request|req|session|impression|slate|list|query|page(view)?|visit)(id|no|key|uuid)?"
+TIMES = ".*time(stamp)?|ts|dt|date|day|week|month|(created|served|shown|generated|updated)(at|on)"
+LIST_KEYS = f"{SYSTEMS}|{REQUESTS}|{TIMES}|fold|partition"
+"""Columns that tell one user's lists apart."""
+
 TIERS = {
     "user": [
         f"user{_ID}|uid|iduser",

@@ -1,158 +1,223 @@
 """Join the ratings and the held-out rows into one sorted set of pairs."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from fairrec.base import Flags, Floats, InputError, Ints
-from fairrec.data import ids
-from fairrec.data.attributes import Column, Offer, Owners, gather, read_column, years_of_times
-from fairrec.data.scale import Scale, interpret
-from fairrec.data.spec import DataSpec
+from fairrec.data import ids, names
+from fairrec.data.attributes import AttributeColumn, Values, gather, years_of_times
+from fairrec.data.dataset import Attribute, Events
+from fairrec.data.frame import Frame
+from fairrec.data.question import Question
+from fairrec.data.repeats import RULES, Merged, merge
+from fairrec.data.scale import Scale, interpret, is_relevant
+from fairrec.data.spec import DataSpec, Side
 from fairrec.data.wording import count
-from fairrec.reading.pairs import RULES, Merged, PairFile, merge
 
 
 @dataclass(frozen=True)
 class Ratings:
+    """The fields of a `Dataset` that come from its ratings and held-out rows."""
+
     user: Ints = field(default_factory=lambda: np.empty(0, dtype=np.int32))
     item: Ints = field(default_factory=lambda: np.empty(0, dtype=np.int32))
     relevant: Flags = field(default_factory=lambda: np.empty(0, dtype=bool))
     time: Floats | None = None
     heldout: Flags | None = None
     scale: Scale | None = None
-    attributes: list[Offer] = field(default_factory=list)
+    attributes: list[AttributeColumn] = field(default_factory=list)
+    events: Events | None = None
+    """Its attributes are still under the names of their columns."""
 
 
 def clean(
-    spec: DataSpec, files: dict[str, PairFile], notes: list[str]
-) -> tuple[DataSpec, dict[str, PairFile]]:
-    """Settle what the values mean, from the first file, and leave out the rows that have none."""
-    if not files:
-        return spec, files
-    first = next(iter(files.values()))
-    spec = interpret(spec, first.name, first.reading.rating or "", first.ratings, notes)
-    timed = "time" in first.numbers
+    spec: DataSpec, frames: dict[str, Frame], notes: list[str]
+) -> tuple[DataSpec, dict[str, Frame]]:
+    """Settle what the values mean, from the first frame, and leave out the rows that have none."""
+    frames = {role: _timed(frame, notes).identified(notes) for role, frame in frames.items()}
+    if not frames:
+        return spec, frames
+    first = next(iter(frames.values()))
+    spec = interpret(spec, first.name, first.roles.get("rating", ""), _ratings(first), notes)
+    timed = "time" in first.roles
     if spec.repeats == "latest" and not timed:
-        raise InputError(
-            f'repeats = "latest" needs times, and {first.name} has none. Choose its time column, '
-            'or set repeats to "mean", "max" or "sum".'
+        raise Question(
+            f"Keeping the latest of repeated pairs needs times, and {first.name} has none.",
+            "repeats",
+            'Choose its time column, or set repeats to "mean", "max" or "sum".',
         )
     usual = "sum" if spec.feedback == "implicit" else "latest" if timed else "mean"
     spec = spec.model_copy(update={"repeats": spec.repeats or usual})
-    for role, file in files.items():
-        file = file.without(np.isnan(file.ratings), "no rating", notes)
-        if spec.unrated and file.reading.rating:
-            marks = " or ".join(f"{value:g}" for value in spec.unrated)
-            reason = f'{marks}, taken to mean "not rated" (see the unrated setting)'
-            file = file.without(np.isin(file.ratings, spec.unrated), reason, notes)
-        files = files | {role: file}
-    return spec, files
+    return spec, {role: _rated(spec, frame, notes) for role, frame in frames.items()}
 
 
 def combine(
-    spec: DataSpec, files: dict[str, PairFile], users: pa.Array, items: pa.Array, notes: list[str]
+    spec: DataSpec, frames: dict[str, Frame], index: dict[Side, pa.Array], notes: list[str]
 ) -> Ratings:
-    """`files` has "ratings", "heldout" or both. A pair that is in both is held out only."""
-    if not files:
+    """`frames` has "ratings", "heldout" or both. A pair that is in both is held out only."""
+    if not frames:
         return Ratings()
-    parts = {role: _merge(spec, file, users, items, notes) for role, file in files.items()}
-    pick = _overlay(spec, **parts, notes=notes) if len(parts) == 2 else None
+    parts = {role: _merge(spec, frame, index, notes) for role, frame in frames.items()}
+    pick = _overlay(frames, parts, notes) if len(parts) == 2 else None
 
     def stack(columns: Iterable[np.ndarray]) -> np.ndarray:
         return next(iter(columns)) if pick is None else np.concatenate(list(columns))[pick]
 
-    key = stack(part.key for part in parts.values())
-    user, item = (key // len(items)).astype(np.int32), (key % len(items)).astype(np.int32)
-    relevant = stack(_relevant(spec, role, files, part, notes) for role, part in parts.items())
+    key, width = stack(part.key for part in parts.values()), len(index["item"])
+    user, item = (key // width).astype(np.int32), (key % width).astype(np.int32)
+    relevant = stack(_relevant(spec, role, frames, part, notes) for role, part in parts.items())
     heldout = time = None
     if "heldout" in parts:
         heldout = stack(np.full(len(part.key), role == "heldout") for role, part in parts.items())
     if any(part.time is not None for part in parts.values()):
         time = stack(p.key * np.nan if p.time is None else p.time for p in parts.values())
 
-    first = next(iter(files.values()))
-    found = []
+    first, found = next(iter(frames.values())), []
     for name in first.other_columns:
-        column, codes = _column(name, files, parts, spec.repeats == "latest", notes)
-        owners: Owners = {"user": (user, len(users)), "item": (item, len(items))}
-        found.append(Offer(first.name, name, column.owned(name, stack(codes), owners)))
+        values, by_part = _values(name, frames)
+        attribute = _of_users_or_items(name, values, by_part, parts, index)
+        if attribute is None:
+            codes, conflicts = zip(*(parts[r].codes(by_part[r]) for r in parts), strict=True)
+            attribute = values.attribute(name, "rating", stack(codes))
+            if lost := sum(conflicts):
+                attribute = replace(attribute, merged_away=lost)
+                notes.append(
+                    f"{first.name}: merging removed {name!r} from {count(lost, 'pair')} "
+                    "whose rows disagree."
+                )
+        found.append(AttributeColumn(first.name, name, attribute))
     if time is not None and (years := years_of_times(time)):
-        found.append(Offer(first.name, first.reading.time or "time", years))
-    scale = Scale.of(first.ratings) if first.reading.rating else None
-    return Ratings(user, item, relevant, time, heldout, scale, found)
+        found.append(AttributeColumn(first.name, first.roles.get("time", "time"), years))
+    scale = Scale.of(_ratings(first)) if "rating" in first.roles else None
+    events = None if "heldout" in parts else _events(spec, first, parts["ratings"], found)
+    return Ratings(user, item, relevant, time, heldout, scale, found, events)
 
 
-def _merge(
-    spec: DataSpec, file: PairFile, users: pa.Array, items: pa.Array, notes: list[str]
-) -> Merged:
-    key = ids.indices(file.user, users).astype(np.int64)
-    key *= len(items)
-    key += ids.indices(file.item, items)
-    time = file.numbers.get("time")
+def _ratings(frame: Frame) -> Floats:
+    """With no rating column, each row counts as 1."""
+    ratings = frame.numbers("rating")
+    return np.ones(len(frame)) if ratings is None else ratings
+
+
+def _timed(frame: Frame, notes: list[str]) -> Frame:
+    """Without a time column that never varies."""
+    times = frame.numbers("time")
+    if times is None or np.fmin.reduce(times) < np.fmax.reduce(times):
+        return frame
+    roles = dict(frame.roles)
+    column = roles.pop("time")
+    notes.append(f"{frame.name}: column {column!r} never varies, so it gives no times.")
+    return Frame(frame.name, frame.rows.drop(columns=column), roles)
+
+
+def _rated(spec: DataSpec, frame: Frame, notes: list[str]) -> Frame:
+    """The rows that have a rating."""
+    if "rating" not in frame.roles:
+        return frame
+    frame = frame.without(np.isnan(_ratings(frame)), "no rating", notes)
+    if not spec.unrated:
+        return frame
+    marks = " or ".join(f"{value:g}" for value in spec.unrated)
+    reason = f'{marks}, taken to mean "not rated"'
+    return frame.without(np.isin(_ratings(frame), spec.unrated), reason, notes)
+
+
+def _merge(spec: DataSpec, frame: Frame, index: dict[Side, pa.Array], notes: list[str]) -> Merged:
+    key = ids.indices(frame.ids("user"), index["user"]).astype(np.int64)
+    key *= len(index["item"])
+    key += ids.indices(frame.ids("item"), index["item"])
+    time = frame.numbers("time")
     rule = "mean" if spec.repeats == "latest" and time is None else spec.repeats or "mean"
-    merged = merge(key, file.ratings, time, rule)
+    merged = merge(key, _ratings(frame), time, rule)
     if extra := len(key) - len(merged.key):
         notes.append(
-            f"{file.name}: merged {count(extra, 'row')} of repeated user–item pairs, "
+            f"{frame.name}: merged {count(extra, 'row')} of repeated user–item pairs, "
             f"by {RULES[rule]}."
         )
     return merged
 
 
-def _overlay(spec: DataSpec, ratings: Merged, heldout: Merged, notes: list[str]) -> Ints:
-    """Which of the two files' pairs, laid end to end, make the sorted whole."""
-    both = np.isin(ratings.key, heldout.key, assume_unique=True)
+def _overlay(frames: dict[str, Frame], parts: dict[str, Merged], notes: list[str]) -> Ints:
+    """Which of the two frames' pairs, laid end to end, make the sorted whole."""
+    train, test = frames["ratings"].name, frames["heldout"].name
+    ratings, heldout = parts["ratings"].key, parts["heldout"].key
+    both = np.isin(ratings, heldout, assume_unique=True)
     if both.all():
         raise InputError(
-            f"Every pair in {spec.ratings} is also in {spec.heldout}, which leaves nothing to "
-            "train on. Give a held-out file with other rows, or none."
+            f"Every pair in {train} is also in {test}, which leaves nothing to train on. "
+            "Give a held-out file with other rows, or none."
         )
     if both.any():
-        notes.append(
-            f"{both.sum():,} pairs of {spec.ratings} are also in {spec.heldout}, "
-            "and are held out only."
-        )
-    order = np.argsort(np.append(ratings.key, heldout.key), kind="stable")
-    return order[np.append(~both, np.ones(len(heldout.key), dtype=bool))[order]]
+        notes.append(f"{both.sum():,} pairs of {train} are also in {test}, and are held out only.")
+    order = np.argsort(np.append(ratings, heldout), kind="stable")
+    return order[np.append(~both, np.ones(len(heldout), dtype=bool))[order]]
 
 
 def _relevant(
-    spec: DataSpec, role: str, files: dict[str, PairFile], part: Merged, notes: list[str]
+    spec: DataSpec, role: str, frames: dict[str, Frame], part: Merged, notes: list[str]
 ) -> Flags:
-    file, threshold = files[role], spec.relevant_from
-    any_rated = any(other.reading.rating for other in files.values())
-    if not file.reading.rating and (role == "heldout" or any_rated):
-        notes.append(f"{file.name}: with no rating column, every row is relevant.")
+    frame, threshold = frames[role], spec.relevant_from
+    any_rated = any("rating" in other.roles for other in frames.values())
+    if "rating" not in frame.roles and (role == "heldout" or any_rated):
+        notes.append(f"{frame.name}: with no rating column, every row is relevant.")
         return np.ones(len(part.key), dtype=bool)
-    relevant = part.rating > 0 if threshold is None else part.rating >= threshold
+    judged = role == "heldout" and names.plain(frame.roles["rating"]) == "relevant"
+    if judged and np.isin(part.rating, (0, 1)).all():  # Yes or no, whatever the ratings' scale.
+        threshold = None
+    relevant = is_relevant(part.rating, threshold)
     if not relevant.any():
-        raise InputError(
-            f"No rating in {file.name} is relevant: the highest is {part.rating.max():g}. "
-            "Lower relevant_from, or choose another rating column."
+        raise Question(
+            f"No rating in {frame.name} is relevant: the highest is {part.rating.max():g}.",
+            "relevant_from",
+            "Lower relevant_from, or choose another rating column.",
         )
     return relevant
 
 
-def _column(
-    name: str, files: dict[str, PairFile], parts: dict[str, Merged], latest: bool, notes: list[str]
-) -> tuple[Column, list[Ints]]:
-    """A further column, read over both files as one, and its code for each pair of each."""
-    first = next(iter(files.values()))
-    texts = [file.text(name) for file in files.values()]
-    cells = pa.chunked_array([chunk for text in texts for chunk in text.chunks])
-    column = read_column(first.table, name, cells, first.reading, notes)
-    merged = []
-    for role, codes in zip(files, np.split(column.codes, [len(texts[0])]), strict=False):
-        file, part = files[role], parts[role]
-        rows, pair = part.sources(latest)
-        codes, torn = gather(pair, codes[file.rows[rows]], len(part.key))
-        merged.append(codes)
-        if len(torn):
-            notes.append(
-                f"{file.name}: {name!r} is missing for {count(len(torn), 'pair')} "
-                "whose rows disagree."
-            )
-    return column, merged
+def _values(name: str, frames: dict[str, Frame]) -> tuple[Values, dict[str, Ints]]:
+    """A further column, over both frames as one, and its code for each row of each."""
+    having = {role: frame.rows[name] for role, frame in frames.items() if name in frame.rows}
+    values = Values.of(name, pd.concat(having.values(), ignore_index=True))
+    ends = np.cumsum([len(column) for column in having.values()])
+    codes = dict(zip(having, np.split(values.codes, ends[:-1]), strict=True))
+    return values, {r: codes.get(r, np.full(len(f), -1, np.int32)) for r, f in frames.items()}
+
+
+def _of_users_or_items(
+    name: str,
+    values: Values,
+    codes: dict[str, Ints],
+    parts: dict[str, Merged],
+    index: dict[Side, pa.Array],
+) -> Attribute | None:
+    """The users' attribute if each has one value in all her rows, or else the items'."""
+    rows = {role: part.speakers() for role, part in parts.items()}
+    key = np.concatenate([part.key[part.pairs()[rows[role]]] for role, part in parts.items()])
+    spoken = np.concatenate([codes[role][rows[role]] for role in parts])
+    for side, owner in zip(index, np.divmod(key, len(index["item"])), strict=True):
+        gathered, conflicting = gather(owner, spoken, len(index[side]))
+        if not len(conflicting) and (gathered >= 0).sum() < (spoken >= 0).sum():
+            return values.attribute(name, side, gathered)
+    return None
+
+
+def _events(
+    spec: DataSpec, frame: Frame, merged: Merged, found: list[AttributeColumn]
+) -> Events | None:
+    time = frame.numbers("time")
+    if time is None or len(merged.key) == len(frame):
+        return None
+    attributes = {}
+    for _, name, attribute in found:
+        if name == frame.roles["time"]:
+            attributes[name] = years_of_times(time) or attribute
+        elif attribute.level == "rating":
+            values = Values.of(name, frame.rows[name])
+            of_rows = values.attribute(name, "rating", values.codes)
+            attributes[name] = replace(attribute, values=of_rows.values)
+    rating = _ratings(frame)
+    return Events(merged.pairs(), rating, time, attributes, merged.rule, spec.relevant_from)

@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from fairrec.base import Floats, InputError
+from fairrec.base import Flags, Floats, InputError
 from fairrec.data import names
+from fairrec.data.question import Question
 from fairrec.data.spec import DataSpec
 
 MAX_STEPS = 21
@@ -37,6 +38,11 @@ class Scale:
         return cls(tuple(values.tolist()), tuple(counts.tolist()), low, high, binned)
 
 
+def is_relevant(ratings: Floats, relevant_from: float | None) -> Flags:
+    """With no threshold, as for implicit feedback, any value above 0 is relevant."""
+    return ratings > 0 if relevant_from is None else ratings >= relevant_from
+
+
 def interpret(
     spec: DataSpec, file: str, column: str, ratings: Floats, notes: list[str]
 ) -> DataSpec:
@@ -53,19 +59,22 @@ def interpret(
     feedback, threshold = spec.feedback, spec.relevant_from
     if feedback is None:
         feedback = "implicit" if _is_behaviour(column, counted) else "explicit"
+    low, high = counted.index[0], counted.index[-1]
+    mostly_zero = low == 0 and high > 4 and counted.iloc[0] > counted.iloc[1:].max()
+    if feedback == "explicit" and spec.unrated is None and mostly_zero:
+        raise Question(
+            f"{file}: the most common value of column {column!r} is 0 ({counted.max():,} rows), on "
+            f'a scale up to {high:g}. Does 0 mean "not rated", or is it the lowest rating?',
+            "unrated",
+            "Under [data], set unrated = [0] for the first, or unrated = [] for the second.",
+        )
     if feedback == "explicit" and threshold is None:
         threshold = _threshold(file, column, counted)
-    low, high = counted.index[0], counted.index[-1]
     span = f"runs from {low:g} to {high:g}" if feedback == "explicit" else "is not a rating scale"
     source = f"column {column!r} {span}" if column else "there is no rating column"
     rule = "above 0" if threshold is None else f"of {threshold:g} or more"
     relevant = f"values {rule} are" if column or threshold else "every row is"
     notes.append(f"{file}: {source}; read as {feedback} feedback, where {relevant} relevant.")
-    if feedback == "explicit" and spec.unrated is None and high >= 5 and counted.idxmax() == 0:
-        notes.append(
-            f"{file}: the most common rating is 0 ({counted.max():,} rows), and it was kept as "
-            'the lowest rating. If it means "not rated", set unrated = [0].'
-        )
     kept = unrated or spec.unrated
     return spec.model_copy(
         update={"feedback": feedback, "relevant_from": threshold, "unrated": kept}
@@ -95,9 +104,11 @@ def _threshold(file: str, column: str, counted: pd.Series) -> float:
     stray = len(values) > 2 and high > 5 and high - values[-2] > max(2, (high - low) / 2)
     rare = len(values) > 2 and counted[values >= threshold].sum() < 0.02 * counted.sum()
     if stray or rare or top is None or low < -top:
-        raise InputError(
+        raise Question(
             f"{file}: column {column!r} runs from {low:g} to {high:g}, which does not fit a usual "
-            'rating scale. Set relevant_from; or feedback = "implicit" if these are counts; or '
-            'unrated = […] for values that mean "not rated".'
+            "rating scale.",
+            "scale",
+            'Set relevant_from; or feedback = "implicit" if these are counts; or unrated = […] for '
+            'values that mean "not rated".',
         )
     return threshold

@@ -1,13 +1,24 @@
 """The parts of an audit spec that say which files to read, how, and which groups to compare."""
 
 from itertools import pairwise
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from fairrec.base import Settings
 
 Repeats = Literal["latest", "mean", "max", "sum"]
+Side = Literal["user", "item"]
+OutputKind = Literal["lists", "scores"]
+
+
+class OutputSpec(NamedTuple):
+    """Where one system's own output is: a file, what it holds, and which of its rows count."""
+
+    file: str
+    kind: OutputKind
+    where: tuple[tuple[str, str], ...] = ()
+    """Pairs of a column and the value that it must have."""
 
 
 class Reading(Settings):
@@ -50,7 +61,7 @@ class DataSpec(Settings):
     """A join that finds a smaller share of the ids stops the audit."""
     reading: dict[str, Reading] = Field(default_factory=dict)
 
-    def attribute_files(self, level: Literal["user", "item"]) -> tuple[str, ...]:
+    def attribute_files(self, level: Side) -> tuple[str, ...]:
         names = (self.users if level == "user" else self.items) or ()
         return (names,) if isinstance(names, str) else names
 

@@ -58,7 +58,8 @@ def part_of(spec: Spec, name: str) -> Part:
         "users": name in data.attribute_files("user"),
         "items": name in data.attribute_files("item"),
     }
-    return next((part for part, is_it in parts.items() if is_it), spec.outputs.get(name, "unused"))
+    parts |= {output.kind: True for output in spec.outputs if output.file == name}
+    return next((part for part, is_it in parts.items() if is_it), "unused")
 
 
 def assign(spec: Spec, name: str, part: Part) -> Spec:

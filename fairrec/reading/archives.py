@@ -5,7 +5,7 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -18,6 +18,14 @@ _NOT_DATA = re.compile(
     r"|\.(md|pdf|html?|docx?|png|jpe?g|py|ipynb|pl|sh|toml|ya?ml|md5)$",
     re.IGNORECASE,
 )
+
+
+Claim = Callable[[int], None]
+"""Is told of bytes before they are unpacked into memory, and raises to refuse them."""
+
+
+def unlimited(size: int) -> None:
+    """A `Claim` that refuses nothing."""
 
 
 class SeveralFiles(InputError):

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from fairrec.base import Floats, InputError
 from fairrec.data import names
+from fairrec.data.coded import as_text, matches
 from fairrec.data.spec import Reading
 from fairrec.reading import values
 from fairrec.reading.tables import Table
@@ -110,7 +111,7 @@ def _by_content(part: str, role: Role, table: Table, free: list[str]) -> str | N
         ids = [name for name in names.matching(".+id", free) if name not in events]
         return ids[0] if len(ids) == 1 and (has_user or has_item) else None
     if part == "title":
-        dated = (n for n in free if values.matches(_sample(table, n), r".\(\d{4}\)$").any())
+        dated = (n for n in free if matches(_sample(table, n), r".\(\d{4}\)$").any())
         return next(dated, "") if unnamed else ""
     if part == "time":
         return next((name for name in free if _is_time(table, name)), "") if unnamed else ""
@@ -131,13 +132,13 @@ def _starts_with_ids(table: Table) -> bool:
     if not 2 <= len(columns) <= _WIDEST_UNNAMED:
         return False
     for name in columns[:2]:
-        numbers, head = _numbers(table, name), table.cells[name][:1000]
-        if (numbers % 1 > 0).any() or values.matches(_sample(table, name), values.DATE).any():
+        numbers, head = _numbers(table, name), as_text(table.cells[name][:1000])
+        if (numbers % 1 > 0).any() or matches(_sample(table, name), values.DATE).any():
             return False
-        unix = values.matches(head, r"^([89]\d{8}|1\d{9})(\d{3})?$").all()
+        unix = matches(head, r"^([89]\d{8}|1\d{9})(\d{3})?$").all()
         if unix and len(columns) > 2 and len(head.unique()) > len(head) / 2:
             return False
-    first = values.parse_numbers(table.cells[0][:1000].combine_chunks(), ".")
+    first = values.parse_numbers(as_text(table.cells[0][:1000].combine_chunks()), ".")
     if len(columns) > 2 and len(first) >= 10 and (np.diff(first) == 1).all():
         return False  # Row numbers.
     if len(columns) == 2 or len(first) < 50:
@@ -158,7 +159,7 @@ def _numbers(table: Table, name: str) -> Floats:
 
 def _is_product(table: Table, name: str) -> bool:
     """Whether the ids are mostly ASINs or IMDb titles."""
-    known = values.matches(_sample(table, name), r"^(B0[0-9A-Z]{8}|tt\d{7,8})$")
+    known = matches(_sample(table, name), r"^(B0[0-9A-Z]{8}|tt\d{7,8})$")
     return len(known) > 0 and bool(known.mean() > 0.5)
 
 
@@ -169,17 +170,17 @@ def _is_scale(table: Table, name: str) -> bool:
 def _is_measure(table: Table, name: str) -> bool:
     """Whether the column could be a rating or a score: numbers or thumbs that vary."""
     numbers = _numbers(table, name)
-    thumbs = values.matches(_sample(table, name), f"(?i)^({values.UP}|{values.DOWN})$")
+    thumbs = matches(_sample(table, name), f"(?i)^({values.UP}|{values.DOWN})$")
     return len(numbers) > 1 and (np.isfinite(numbers) | thumbs).mean() >= 0.5
 
 
 def _can_be_time(table: Table, name: str) -> bool:
-    dates = values.matches(_sample(table, name), values.DATE)
+    dates = matches(_sample(table, name), values.DATE)
     return bool(dates.any() or np.isfinite(_numbers(table, name)).any())
 
 
 def _is_time(table: Table, name: str) -> bool:
-    dates = values.matches(_sample(table, name), values.DATE)
+    dates = matches(_sample(table, name), values.DATE)
     return len(dates) > 0 and bool(dates.all() or (_numbers(table, name) > 3e8).all())
 
 

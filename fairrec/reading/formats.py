@@ -1,15 +1,10 @@
-"""Readers for the formats whose cells have types: Parquet, JSON lines, workbooks, DataFrames.
+"""Readers for the formats whose columns have types: Parquet and DataFrames.
 
-Every cell becomes text with all its digits, so that one set of rules gives all formats meaning.
+Numbers and timestamps keep their types. Nested records become columns with dotted names, a list
+becomes `a|b|c`, and anything else becomes its text.
 """
 
-import io
-import json
-import re
-import tempfile
-from functools import reduce
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
 
 import pandas as pd
 import pyarrow as pa
@@ -17,167 +12,130 @@ import pyarrow.compute as pc
 
 from fairrec.base import InputError
 from fairrec.data import limits, names
-from fairrec.data.spec import Reading
-from fairrec.data.wording import count
-from fairrec.reading import archives, grids
+from fairrec.data.coded import as_arrow, as_text
+from fairrec.data.wording import some
+from fairrec.reading import grids
+from fairrec.reading.archives import Claim, unlimited
 from fairrec.reading.parsed import Parsed
 
-_JSON = """
-    SELECT CASE json_type(COLUMNS(*))
-        WHEN 'OBJECT' THEN NULL
-        WHEN 'ARRAY' THEN CASE WHEN json_type(COLUMNS(*), '$[0]') NOT IN ('OBJECT', 'ARRAY')
-            THEN array_to_string(json_extract_string(COLUMNS(*), '$[*]'), '|') END
-        ELSE json_extract_string(COLUMNS(*), '$') END
-    FROM read_json(?, records = true, maximum_depth = 1, sample_size = -1,
-        field_appearance_threshold = 0, map_inference_threshold = -1)
-"""
+_MAX_FIELDS = 50
+"""A record with more fields is a mapping of some kind, whose keys are data."""
+
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
 def read_frame(frame: pd.DataFrame) -> Parsed:
     if any(name is not None for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    columns = [_from_pandas(column) for _, column in frame.items()]
+    columns = [as_arrow(column) for _, column in frame.items()]
     header = not isinstance(frame.columns, pd.RangeIndex)
     labels = list(map(str, frame.columns)) if header else grids.numbered(len(columns))
-    return _as_text(pa.table(columns, names=labels))
+    return flatten(pa.table(columns, names=labels))
 
 
-def read_parquet(name: str, content: bytes) -> Parsed:
+def read_parquet(name: str, content: bytes, claim: Claim) -> Parsed:
     try:
-        table = open_parquet(name, content)
-        return _as_text(table.drop_columns(names.matching(r"indexlevel\d+", table.column_names)))
+        table = open_parquet(name, content, claim)
+        return flatten(table.drop_columns(names.matching(r"indexlevel\d+", table.column_names)))
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{name} is a truncated or damaged Parquet file.") from error
 
 
-def open_parquet(name: str, content: bytes) -> pa.Table:
+def open_parquet(name: str, content: bytes, claim: Claim = unlimited) -> pa.Table:
     """The file's table, with repeated text left folded until its full size has been checked."""
     import pyarrow.parquet as pq
 
     about = pq.read_metadata(pa.BufferReader(content))
     limits.check_shape(name, about.num_rows, about.num_columns)
-    size = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
+    groups = [about.row_group(n) for n in range(about.num_row_groups)]
+    size = sum(group.total_byte_size for group in groups)
     limits.check_size(name, size)
-    texts = [c.path for c in about.schema if c.physical_type == "BYTE_ARRAY"]
+    cells = sum(group.column(n).num_values for group in groups for n in range(about.num_columns))
+    claim(max(size, 4 * cells))
+    texts = [c.path for c in about.schema if c.physical_type == "BYTE_ARRAY" and "." not in c.path]
     table = pq.ParquetFile(
         pa.BufferReader(content), read_dictionary=texts, page_checksum_verification=True
     ).read()
     folded = [
-        c for column in table.columns for c in column.chunks if pa.types.is_dictionary(c.type)
+        chunk
+        for column in table.columns
+        if pa.types.is_dictionary(column.type)
+        for chunk in column.chunks
     ]
     lengths = (pc.binary_length(chunk.dictionary).take(chunk.indices) for chunk in folded)
-    limits.check_size(name, sum(pc.sum(length).as_py() or 0 for length in lengths))
+    unfolded = sum(pc.sum(length).as_py() or 0 for length in lengths)
+    limits.check_size(name, unfolded)
+    claim(unfolded)
     return table
 
 
-def read_json(name: str, text: bytes) -> Parsed:
-    import duckdb
-
-    config: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "rows.json")
-        path.write_bytes(text)
-        try:
-            with duckdb.connect(config=config | {"temp_directory": folder}) as database:
-                return _as_text(database.sql(_JSON, params=[str(path)]).to_arrow_table())
-        except duckdb.Error as error:
-            raise InputError(
-                f"{name}{_bad_json_line(text)}: this is not JSON with one object for each row. "
-                "The file may be truncated; keys and text need double quotes."
-            ) from error
+def flatten(table: pa.Table) -> Parsed:
+    """A table of plain columns, with a note that names any column that gives none."""
+    kept, ignored = [], []
+    for title, whole in zip(table.column_names, table.columns, strict=True):
+        for name, column in _leaves(title, whole):
+            plain = _plain(column)
+            if plain is None or plain.null_count == len(plain):
+                ignored.append(name)
+            else:
+                kept.append((name, plain.fill_null("") if plain.type == pa.string() else plain))
+    cells = pa.table([column for _, column in kept], names=[name for name, _ in kept])
+    note = f"ignored as empty or too deeply nested: {some(ignored, 10)}"
+    return Parsed(cells, notes=[note] if ignored else [])
 
 
-def read_workbook(name: str, content: bytes, reading: Reading) -> Parsed:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    _check_extent(name, content)
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        if reading.sheet is not None and reading.sheet not in book.sheet_names:
-            raise InputError(
-                f"{name} has no sheet {reading.sheet!r}. It has: {', '.join(book.sheet_names)}."
-            )
-        wanted = book.sheet_names if reading.sheet is None else [reading.sheet]
-        sheets = (book.get_sheet_by_name(title, load_merged_cells=False) for title in wanted)
-        sheet = max(sheets, key=lambda sheet: sheet.height)
-        limits.check_shape(name, sheet.height, sheet.width)
-        rows = [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
-    except CalamineError as error:
-        raise InputError(f"{name} is a damaged or password-protected workbook.") from error
-
-    start, header = grids.locate(rows[: grids.HEAD_ROWS + (reading.skip_rows or 0)], reading)
-    columns = [pa.array(column) for column in zip(*rows[start + header :], strict=True)]
-    if not columns:
-        raise InputError(f"{name} has no rows of data. Check sheet and skip_rows.")
-    notes = [f"read the longest of {len(wanted)} sheets"] if len(wanted) > 1 else []
-    if titles := sum(grids.filled(row) > 0 for row in rows[:start]):
-        notes.append(f"skipped {count(titles, 'row')} above the table")
-    if not header:
-        columns = [column for column in columns if pc.any(pc.not_equal(column, "")).as_py()]
-    cells = pa.table(columns, names=rows[start] if header else grids.numbered(len(columns)))
-    found = {"sheet": sheet.name, "header": header, "skip_rows": start}
-    return Parsed(cells, found, notes, start + header + 1)
+def _leaves(name: str, column: pa.ChunkedArray) -> Iterator[tuple[str, pa.ChunkedArray]]:
+    """The fields of a record as columns, and those of a list of records as parallel lists."""
+    if _is_record(column.type):
+        for field, part in zip(column.type, column.flatten(), strict=True):
+            yield from _leaves(f"{name}.{field.name}", part)
+    elif isinstance(column.type, _LISTS) and _is_record(column.type.value_type):
+        lists = _as_lists(column)
+        for field, part in zip(lists.values.type, lists.values.flatten(), strict=True):
+            yield f"{name}.{field.name}", pa.chunked_array([_refilled(lists, part)])
+    else:
+        yield name, column
 
 
-def _check_extent(name: str, content: bytes) -> None:
-    """A sheet is read as a full rectangle, so one stray cell far away can exhaust the memory."""
-    if not content.startswith(b"PK"):
-        return
-    with archives.open_zip(name, io.BytesIO(content)) as archive:
-        for member in archive.namelist():
-            xml = archive.read(member) if member.startswith("xl/worksheets/") else b""
-            if far := set(re.findall(rb' r="([A-Z]{2,3})\d', xml)):
-                width = max(reduce(lambda n, c: 26 * n + c - 64, letters, 0) for letters in far)
-                height = max(map(int, re.findall(rb' r="(\d{1,9})"', xml)), default=1)
-                limits.check_shape(name, height, width)
+def _is_record(kind: pa.DataType) -> bool:
+    return pa.types.is_struct(kind) and 0 < kind.num_fields <= _MAX_FIELDS
 
 
-def _cell_text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer():
-        # A spreadsheet keeps 15 digits. The exponent shows that a longer id has lost some.
-        return str(int(value)) if abs(value) < 1e15 else f"{value:.14e}"
-    return str(value)
-
-
-def _bad_json_line(text: bytes) -> str:
-    if re.match(rb"\s*\[", text):
-        return ""
-    for number, line in enumerate(io.BytesIO(text), 1):
-        try:
-            if line.strip() and not isinstance(json.loads(line), dict):
-                return f", line {number}"
-        except (ValueError, RecursionError):
-            return f", line {number}"
-    return ""
-
-
-def _from_pandas(column: pd.Series) -> pa.Array:
-    try:
-        return pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # Mixed types, or integers beyond 64 bits.
-        return pa.array(column.astype("string"), from_pandas=True)
-
-
-def _as_text(table: pa.Table) -> Parsed:
-    texts = [(name, _text(table[n])) for n, name in enumerate(table.column_names)]
-    kept = [(n, text) for n, text in texts if text is not None and text.null_count < len(text)]
-    cells = pa.table([text.fill_null("") for _, text in kept], names=[name for name, _ in kept])
-    ignored = len(texts) - len(kept)
-    return Parsed(
-        cells, notes=[f"ignored {count(ignored, 'nested or empty column')}"] if ignored else []
-    )
-
-
-def _text(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """None for what cannot be one cell of text. A list of plain values becomes `a|b|c`."""
+def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Integers, floats, timestamps or text. None for what cannot be one cell."""
     kind = column.type
+    if pa.types.is_dictionary(kind):
+        return _plain(column.cast(kind.value_type))
+    if pa.types.is_integer(kind) or pa.types.is_timestamp(kind):
+        return column
+    if kind == pa.float64():
+        return pc.if_else(pc.is_nan(column), None, column)
+    if kind == pa.float32():  # Widened by its decimal digits, so that 3.7 stays 3.7.
+        return _plain(column.cast(pa.string()).cast(pa.float64()))
     try:
-        if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-            return pc.binary_join(column.cast(pa.list_(pa.string())), "|")
-        text = column.cast(pa.string())
+        return pa.chunked_array([_text(column)]) if isinstance(kind, _LISTS) else _text(column)
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
         return None
-    if kind == pa.float64():  # Arrow would write 12345678901.0 with an exponent.
-        whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**53))
-        return pc.if_else(whole, column.cast(pa.int64(), safe=False).cast(pa.string()), text)
-    return text
+
+
+def _text(column: pa.ChunkedArray, separators: str = "|:") -> pa.Array | pa.ChunkedArray:
+    """A list becomes `a|b|c`, and a list of pairs `a:0.9|b:0.8`."""
+    if isinstance(column.type, _LISTS) and separators:
+        lists = _as_lists(column)
+        members = _text(pa.chunked_array([lists.values]), separators[1:]).fill_null("")
+        joined = pc.binary_join(_refilled(lists, members), separators[0])
+        return pc.if_else(lists.is_valid(), joined, None)
+    if isinstance(column.type, pa.BaseExtensionType) or pa.types.is_duration(column.type):
+        return as_arrow(column.to_pandas().map(str, na_action="ignore")).cast(pa.string())
+    return as_text(column)
+
+
+def _as_lists(column: pa.ChunkedArray) -> pa.ListArray:
+    return column.cast(pa.list_(column.type.value_type)).combine_chunks()
+
+
+def _refilled(lists: pa.ListArray, members: pa.Array | pa.ChunkedArray) -> pa.ListArray:
+    """Lists of the same lengths, with other members."""
+    if isinstance(members, pa.ChunkedArray):
+        members = members.combine_chunks()
+    return pa.ListArray.from_arrays(lists.offsets, members)

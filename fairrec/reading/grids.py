@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from fairrec.base import InputError
 from fairrec.data import names
 from fairrec.data.spec import Reading
 
@@ -11,6 +12,13 @@ Row = Sequence[str]
 
 HEAD_ROWS = 200
 _TITLE_ROWS = 30
+
+
+class NoRows(InputError):
+    """A file or a sheet with no data. Among part files and sheets, that is no fault."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} is empty: it has no rows of data. Check the export.")
 
 
 def filled(row: Row) -> int:

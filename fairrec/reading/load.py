@@ -1,30 +1,25 @@
-"""From a `[data]` table to a Dataset."""
+"""From a `[data]` table to a Dataset: open the files, settle their columns, and type them."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 
 from fairrec.base import InputError
-from fairrec.data import attributes, ids, names, ratings
-from fairrec.data.attributes import Offer
-from fairrec.data.dataset import Attribute, Dataset, Output
-from fairrec.data.spec import DataSpec, Reading
+from fairrec.data.build import Frames, build_dataset
+from fairrec.data.dataset import Dataset
+from fairrec.data.frame import Frame
+from fairrec.data.spec import DataSpec, OutputSpec, Reading
+from fairrec.reading import frames
 from fairrec.reading.archives import SeveralFiles
-from fairrec.reading.columns import Role
-from fairrec.reading.pairs import PairFile
-from fairrec.reading.profiles import ProfileFile, Side
+from fairrec.reading.columns import COLUMNS, Role, is_unnamed, settle
 from fairrec.reading.propose import propose
 from fairrec.reading.tables import Table, read_table
 
 Opener = Callable[[str, Reading], Table]
 """Finds a table by the name that the spec gives it. Nothing is opened in any other way."""
-
-SIDES: tuple[Side, Side] = ("user", "item")
 
 
 def open_paths(base: Path) -> Opener:
@@ -33,64 +28,31 @@ def open_paths(base: Path) -> Opener:
 
 
 def load(
-    spec: DataSpec, opener: Opener, outputs: Mapping[str, Literal["lists", "scores"]] | None = None
+    spec: DataSpec, opener: Opener, outputs: Iterable[OutputSpec] = ()
 ) -> tuple[Dataset, DataSpec]:
-    """The dataset, and the spec with every guess filled in. `outputs` names lists and scores."""
+    """The dataset, and the spec with every guess filled in.
+
+    >>> text = b"Customer;ISBN;Stars\\nann;0451;4,5\\nbo;0451;2\\nbo;0316;5\\n"
+    >>> dataset, spec = load(DataSpec(ratings="r.csv"), lambda name, how: read_table(text, name))
+    >>> list(dataset.item_ids), spec.reading["r.csv"].rating, spec.relevant_from
+    (['0316', '0451'], 'Stars', 4.0)
+    """
     files = _Files(opener, dict(spec.reading))
     spec = files.expand(spec)
-    notes = files.notes
-    given: dict[Role, str | None] = {"ratings": spec.ratings, "heldout": spec.heldout}
-    rated: dict[str, PairFile] = {r: files.pairs(name, r) for r, name in given.items() if name}
-    systems = {name: files.pairs(name, role) for name, role in (outputs or {}).items()}
-    if not rated and not systems:
-        raise InputError("There are no ratings. Give a ratings file, or a recommender's own lists.")
-    spec, rated = ratings.clean(spec, rated, notes)
-    described = {s: [files.profiles(name, s) for name in spec.attribute_files(s)] for s in SIDES}
-
-    users, n_users = _index("user", spec, rated, systems, described["user"], notes)
-    items, n_items = _index("item", spec, rated, systems, described["item"], notes)
-    rows = ratings.combine(spec, rated, users, items, notes)
-    found = [
-        *(offer for file in described["user"] for offer in file.offers(users, notes)),
-        *(offer for file in described["item"] for offer in file.offers(items, notes)),
-        *rows.attributes,
-    ]
-    titles = _titles(found, files.readings)
-    found += _years(titles, found)
-    if spec.ratings:
-        found.append(Offer("", "popularity", Attribute("item", "popularity", None)))
-        found.append(Offer("", "activity", Attribute("user", "activity", None)))
-    offered = attributes.by_name(found, notes)
+    rated = files.rated(spec)
+    typed = Frames(
+        rated.get("ratings"),
+        rated.get("heldout"),
+        [files.profiles(name, "users") for name in spec.attribute_files("user")],
+        [files.profiles(name, "items") for name in spec.attribute_files("item")],
+        files.outputs(list(outputs)),
+    )
+    dataset, spec = build_dataset(typed, spec)
+    notes = [*files.notes, *dataset.notes]
     if idle := [name for name in files.readings if name not in files.tables]:
         notes.append(f"No file has the name of these reading settings: {', '.join(idle)}.")
-
-    item_ids = pd.Index(items.to_pandas())
-    dataset = Dataset(
-        user_ids=pd.Index(users.to_pandas()),
-        item_ids=item_ids,
-        item_names=_item_names(titles, item_ids),
-        n_users=n_users,
-        n_items=n_items,
-        user=rows.user,
-        item=rows.item,
-        relevant=rows.relevant,
-        time=rows.time,
-        heldout=rows.heldout,
-        feedback=spec.feedback or "implicit",
-        attributes=offered,
-        outputs={
-            name: Output(
-                ids.indices(file.user, users),
-                ids.indices(file.item, items),
-                file.numbers.get("rank"),
-                file.numbers.get("score"),
-            )
-            for name, file in systems.items()
-        },
-        notes=tuple(dict.fromkeys(notes)),
-        hashes={name: table.sha256 for name, table in files.tables.items()},
-        scale=rows.scale,
-    )
+    hashes = {name: table.sha256 for name, table in files.tables.items()}
+    dataset = replace(dataset, notes=tuple(dict.fromkeys(notes)), hashes=hashes)
     return dataset, spec.model_copy(update={"reading": files.readings})
 
 
@@ -120,22 +82,38 @@ class _Files:
 
     def open(self, name: str) -> Table:
         if name not in self.tables:
-            self.tables[name] = self.opener(name, self.readings.get(name, Reading()))
+            table = self.opener(name, self.readings.get(name, Reading()))
+            self.tables[name] = replace(table, name=name)
         return self.tables[name]
 
-    def pairs(self, name: str, role: Role) -> PairFile:
-        table = self.open(name)
+    def settled(self, name: str, role: Role) -> tuple[Table, Reading]:
+        """The file's table, and its reading with the columns of this role filled in."""
+        table, given = self.open(name), self.readings.get(name, Reading())
+        reading = self.readings[name] = settle(table, role, given)
         self.notes += table.notes
-        file = PairFile.read(name, table, role, self.readings.get(name, Reading()), self.notes)
-        self.readings[name] = file.reading
-        return file
+        if role not in ("users", "items") and is_unnamed(table) and not (given.user and given.item):
+            chosen = ((part, getattr(reading, part)) for part in COLUMNS[role])
+            roles = ", ".join(f"{part} = {column!r}" for part, column in chosen if column)
+            self.notes.append(f"{name}: with no header, the columns were taken as {roles}.")
+        return table, reading
 
-    def profiles(self, name: str, side: Side) -> ProfileFile:
-        table = self.open(name)
-        self.notes += table.notes
-        file = ProfileFile.read(name, table, side, self.readings.get(name, Reading()), self.notes)
-        self.readings[name] = file.reading
-        return file
+    def rated(self, spec: DataSpec) -> dict[Role, Frame]:
+        given: dict[Role, str | None] = {"ratings": spec.ratings, "heldout": spec.heldout}
+        files = {role: self.settled(name, role) for role, name in given.items() if name}
+        return dict(zip(files, frames.rating_frames([*files.values()], self.notes), strict=True))
+
+    def profiles(self, name: str, role: Role) -> Frame:
+        table, reading = self.settled(name, role)
+        return frames.profile_frame(table, role, reading, self.notes)
+
+    def outputs(self, outputs: list[OutputSpec]) -> dict[OutputSpec, Frame]:
+        """Scores are settled first, so that a file that is both reads alike in any order."""
+        typed = {}
+        for name, kind, _ in sorted(outputs, key=lambda output: output.kind == "lists"):
+            if (name, kind) not in typed:
+                table, reading = self.settled(name, kind)
+                typed[name, kind] = frames.output_frame(table, kind, reading)
+        return {output: typed[output.file, output.kind] for output in outputs}
 
     def expand(self, spec: DataSpec) -> DataSpec:
         """If `ratings` is a zip or a folder, name the files in it that belong together."""
@@ -162,61 +140,3 @@ class _Files:
             self.notes.append(f"Not used: {', '.join(unused)}.")
         self.tables = {name: table for name, table in self.tables.items() if name not in unused}
         return spec
-
-
-def _index(
-    side: Side,
-    spec: DataSpec,
-    rated: dict[str, PairFile],
-    systems: dict[str, PairFile],
-    described: list[ProfileFile],
-    notes: list[str],
-) -> tuple[pa.Array, int]:
-    """All ids of one side, and how many of them come first as the core. Reports every join."""
-    own = {file.name: ids.used(getattr(file, side)) for file in rated.values()}
-    listed = {name: ids.used(getattr(file, side)) for name, file in systems.items()}
-    core = ids.union(own.values())
-    source, least = " and ".join(own), spec.min_match
-    if spec.ratings and spec.heldout:
-        test, train = own[spec.heldout], own[spec.ratings]
-        notes.append(ids.match(test, spec.heldout, train, spec.ratings, side, least))
-    for name, some in listed.items() if own else ():
-        # A held-out file alone has only a part of the users and items, so any overlap will do.
-        enough = least if spec.ratings else min(least, 1e-9)
-        notes.append(ids.match(some, name, core, source, side, enough))
-
-    audited = core
-    if not spec.ratings:
-        audited, source = ids.extended(core, listed.values()), " and ".join(own | listed)
-        if side == "item":
-            core = ids.union([core, *(file.key.distinct for file in described)])
-    for file in described:
-        notes.append(ids.match(audited, source, file.key.distinct, file.name, side, least))
-    return ids.extended(core, listed.values()), len(core)
-
-
-def _titles(found: list[Offer], readings: dict[str, Reading]) -> list[Offer]:
-    """The item attributes that are titles: as chosen, or in a ratings file as named."""
-
-    def is_title(file: str, name: str) -> bool:
-        chosen = readings[file].title
-        return bool(names.named("title", [name])) if chosen is None else name == chosen
-
-    return [o for o in found if o.attribute.level == "item" and is_title(o.file, o.name)]
-
-
-def _years(titles: list[Offer], found: list[Offer]) -> list[Offer]:
-    """The year in the titles, unless the items have a column of that name."""
-    if names.find("year", (offer.name for offer in found if offer.attribute.level == "item")):
-        return []
-    dated = ((title.file, attributes.years_in_titles(title.attribute)) for title in titles)
-    return [Offer(file, "year", years) for file, years in dated if years][:1]
-
-
-def _item_names(titles: list[Offer], item_ids: pd.Index) -> pd.Index:
-    """Each item's title, or its id where no file gives one."""
-    shown = pd.Series(item_ids)
-    for _, _, title in reversed(titles):
-        if title.values is not None and title.kind in ("category", "labels"):
-            shown = title.values.astype("str").fillna(shown)
-    return pd.Index(shown)

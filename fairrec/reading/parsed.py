@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.data import names
+from fairrec.data.coded import as_text
 from fairrec.data.wording import count
 
 _RECBOLE = re.compile(r"(.+):(token|float)(_seq)?")
@@ -32,9 +33,9 @@ class Parsed:
             name = " ".join(self.cells.column_names[number].split())
             if typed := _RECBOLE.fullmatch(name):
                 name = typed[1]
-                if typed[3] and not names.named("title", [name]):
+                if typed[3] and column.type == pa.string() and not names.named("title", [name]):
                     column = pc.replace_substring(column, " ", "|")
-            if not name and not pc.any(pc.not_equal(column, "")).as_py():
+            if not name and pc.all(_is(column, "")).as_py():
                 continue
             if not columns and self._is_index(name, column):
                 self.notes.append("ignored a leftover index column")
@@ -50,15 +51,22 @@ class Parsed:
         if not names.matching(_INDEX, [name]):
             return False
         rest = [other.partition(":")[0] for other in self.cells.column_names[1:]]
-        if len(rest) < 2 or not pc.all(pc.utf8_is_digit(column)).as_py():
+        if len(rest) < 2 or not pc.all(pc.utf8_is_digit(as_text(column))).as_py():
             return False
         has_ids = names.named("user", rest) or names.matching(".*id|item|isbn|asin|sku", rest)
         return bool(has_ids) or len(self.cells[1].unique()) == len(column)
 
     def _drop_rows(self, like: list[str], what: str) -> None:
-        if not like or not pc.any(pc.equal(self.cells[0], like[0])).as_py():
+        if not like or not pc.any(_is(self.cells[0], like[0])).as_py():
             return
-        same = reduce(pc.and_, map(pc.equal, self.cells.columns, like))
+        same = reduce(pc.and_, map(_is, self.cells.columns, like))
         if rows := pc.sum(same).as_py():
             self.cells, self.first_line = self.cells.filter(pc.invert(same)), None
             self.notes.append(f"skipped {count(rows, what)}")
+
+
+def _is(column: pa.ChunkedArray, text: str) -> pa.ChunkedArray:
+    """Whether each cell is this text. In a typed column, null stands for an empty cell."""
+    if column.type == pa.string():
+        return pc.equal(column, text)
+    return pc.and_(column.is_null(), not text)

@@ -1,4 +1,4 @@
-"""Any accepted file as a Table: named columns of text, before any column has a role."""
+"""Any accepted file as a Table: named columns, before any column has a role."""
 
 import hashlib
 import json
@@ -14,8 +14,9 @@ import pyarrow as pa
 
 from fairrec.base import InputError
 from fairrec.data import limits
+from fairrec.data.coded import as_text
 from fairrec.data.spec import Reading
-from fairrec.reading import archives, formats, movielens
+from fairrec.reading import archives, formats, movielens, records, workbooks
 from fairrec.reading.archives import unpack
 from fairrec.reading.delimited import read_delimited
 from fairrec.reading.parsed import Parsed
@@ -27,7 +28,10 @@ _KEY = b"fairrec.table.v1"
 
 @dataclass(frozen=True)
 class Table:
-    """Every column of `cells` is text, as the file spelled it, with "" for an empty cell."""
+    """A column of `cells` is text as the file spelled it, with "" for an empty cell.
+
+    Integers, floats and timestamps from a DataFrame or from Parquet keep their types.
+    """
 
     name: str
     cells: pa.Table
@@ -43,13 +47,18 @@ class Table:
             return f"{self.name}, row {row + 1} of the data"
         return f"{self.name}, line {self.first_line + row}"
 
+    def text(self) -> pa.Table:
+        """The cells, all as text."""
+        columns = [as_text(column).fill_null("") for column in self.cells.columns]
+        return pa.table(columns, names=self.cells.column_names)
+
     def write(self, file: Path | str | IO[bytes]) -> None:
-        """Save as one Parquet file, with everything but the cells as JSON in its metadata."""
+        """Save as one Parquet file of text, with all but the cells as JSON in its metadata."""
         import pyarrow.parquet as pq
 
         about = {key: value for key, value in vars(self).items() if key != "cells"}
         about["reading"] = self.reading.model_dump(exclude_none=True)
-        cells = self.cells.replace_schema_metadata({_KEY: json.dumps(about)})
+        cells = self.text().replace_schema_metadata({_KEY: json.dumps(about)})
         with Path(file).open("wb") if isinstance(file, Path | str) else nullcontext(file) as sink:
             pq.write_table(cells, sink, compression="zstd", write_page_checksum=True)
 
@@ -86,7 +95,11 @@ class Table:
 def read_table(
     source: Path | bytes | pd.DataFrame, name: str, reading: Reading | None = None
 ) -> Table:
-    """Read a file of any accepted format, which is told from its content and not from its name."""
+    """Read a file of any accepted format, which is told from its content and not from its name.
+
+    >>> read_table(b"Exported today\\nuser;item\\nann;007\\n", "clicks.csv").cells.to_pydict()
+    {'user': ['ann'], 'item': ['007']}
+    """
     reading = reading or Reading()
     if isinstance(source, pd.DataFrame):
         limits.check_shape(name, *source.shape)
@@ -109,14 +122,14 @@ def read_table(
 
 def _parse(name: str, content: bytes, reading: Reading) -> Parsed:
     if content.startswith(b"PAR1"):
-        return formats.read_parquet(name, content)
+        return formats.read_parquet(name, content, archives.unlimited)
     if archives.is_workbook(name, content):
-        return formats.read_workbook(name, content, reading)
+        return workbooks.read_workbook(name, content, reading)
     text, encoding = _as_utf8(name, content, reading.encoding)
     if not re.search(rb"\S", text):
         raise InputError(f"{name} is empty. Check the export.")
-    if reading.separator is None and re.match(rb"""\s*(\[\s*)?\{\s*["'}]""", text):
-        parsed = formats.read_json(name, text)
+    if reading.separator is None and records.is_json(text):
+        parsed = records.read_json(name, text)
     else:
         parsed = read_delimited(name, text, reading)
     parsed.found["encoding"] = encoding
@@ -146,9 +159,15 @@ def _as_utf8(name: str, content: bytes, encoding: str | None) -> tuple[bytes, st
 
 
 def _digest(cells: pa.Table) -> str:
-    """A hash of the names and the cells, whatever their layout in memory."""
+    """A hash of the names, the types and the cells, whatever their layout in memory."""
     import pyarrow.csv
 
-    text = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(cells, text)
-    return hashlib.sha256(text.getvalue()).hexdigest()
+    digest = hashlib.sha256(str(cells.schema).encode())
+    for column in cells.columns:
+        if column.type == pa.string() or column.null_count:
+            text = pa.BufferOutputStream()
+            pyarrow.csv.write_csv(pa.table({"": column}), text)
+            digest.update(text.getvalue())
+        else:
+            digest.update(column.to_numpy().tobytes())
+    return digest.hexdigest()

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from fairrec.data.spec import DataSpec
+from fairrec.data.spec import DataSpec, OutputSpec
 from fairrec.reading.load import load
 from fairrec.reading.tables import read_table
 
@@ -20,8 +20,8 @@ def read():
         kinds = ("users", "items", "heldout", "lists", "scores")
         files = {"ratings": ratings} | {kind: settings.pop(kind, None) for kind in kinds}
         files = {name: content for name, content in files.items() if content is not None}
-        outputs = {name: name for name in ("lists", "scores") if name in files}
-        named = {name: name for name in files if name not in outputs}
+        outputs = [OutputSpec(name, name) for name in ("lists", "scores") if name in files]
+        named = {name: name for name in files if name not in ("lists", "scores")}
         settings.setdefault("reading", {"ratings": how} if how else {})
 
         def opener(name, reading):

@@ -5,7 +5,7 @@ import pytest
 import tomli_w
 
 from fairrec.base import InputError
-from fairrec.data.spec import DataSpec
+from fairrec.data.spec import DataSpec, OutputSpec
 from fairrec.reading.load import describe, load, open_paths
 from fairrec.reading.propose import propose, propose_outputs
 from fairrec.reading.tables import read_table
@@ -118,7 +118,7 @@ def test_names_that_clash_are_told_apart(read):
 def test_outputs_keep_their_order_and_add_their_own_ids(read):
     lists = "user,item,score\nb,9,0.5\nb,1,\nd,1,-2\nb,9,0.1\n"
     dataset = read(RATINGS, lists=lists, users="user,sex\na,F\nb,F\nd,M\n")
-    output = dataset.outputs["lists"]
+    output = dataset.outputs[OutputSpec("lists", "lists")]
     assert (dataset.n_users, dataset.n_items, output.rank) == (3, 3, None)
     assert list(dataset.user_ids[output.user]) == ["b", "b", "d", "b"]
     assert list(dataset.item_ids[output.item]) == ["9", "1", "1", "9"]
@@ -135,7 +135,7 @@ def test_lists_need_no_ratings(read):
     dataset = read(lists=lists, items=items)
     assert (len(dataset.user), dataset.n_users, dataset.n_items) == (0, 0, 3)
     assert list(dataset.item_ids) == ["1", "2", "3", "9"]
-    assert dataset.outputs["lists"].rank.tolist() == [0, 1, 0, 1]
+    assert dataset.outputs[OutputSpec("lists", "lists")].rank.tolist() == [0, 1, 0, 1]
     assert list(dataset.attributes) == ["kind"]
     dataset = read(lists=lists, items=items, heldout="user,item\na,3\n")
     assert (dataset.n_users, dataset.n_items, dataset.heldout.tolist()) == (1, 3, [True])

@@ -136,10 +136,12 @@ def test_rows_that_are_left_out_are_counted(read):
         assert part in notes
 
 
-def test_zero_is_a_rating_until_it_is_said_not_to_be(read):
+def test_a_zero_that_is_the_most_common_rating_is_asked_about(read):
     text = rated([0, 0, 0, 5, 9])
-    assert len(read(text).user) == 5
-    assert "unrated = [0]" in " ".join(read(text).notes)
+    with pytest.raises(InputError, match=r"not rated.*unrated = \[0\].*unrated = \[\]"):
+        read(text)
+    assert len(read(text, unrated=[]).user) == 5
+    assert len(read(rated([0, 0, 1, 2])).user) == len(read(rated([0, 5, 5, 9])).user) == 4
     assert len(read(text, unrated=[0]).user) == 2
 
 

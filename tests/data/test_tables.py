@@ -149,8 +149,8 @@ def test_the_byte_limit_holds_after_decompression(monkeypatch, pack):
 def test_long_numbers_keep_every_digit():
     frame = pd.DataFrame({"user": [2**63 - 1], "item": [12345678901.0], "tags": [["a", "b"]]})
     cells = {"user": [str(2**63 - 1)], "item": ["12345678901"], "tags": ["a|b"]}
-    assert read_table(frame, "f").cells.to_pydict() == cells
-    assert read_table(frame.to_parquet(), "f").cells.to_pydict() == cells
+    assert read_table(frame, "f").text().to_pydict() == cells
+    assert read_table(frame.to_parquet(), "f").text().to_pydict() == cells
     assert read_table(b'{"id":%d}' % 10**25, "f").cells["id"][0].as_py() == str(10**25)
 
 

@@ -1,0 +1,160 @@
+"""The typed constructor of a `Dataset`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+import pyarrow as pa
+
+from fairrec.base import InputError
+from fairrec.data import attributes, ids, names, outputs, profiles, ratings
+from fairrec.data.attributes import AttributeColumn
+from fairrec.data.dataset import Attribute, Dataset, Output
+from fairrec.data.frame import Frame
+from fairrec.data.spec import DataSpec, OutputSpec, Side
+
+SIDES: tuple[Side, Side] = ("user", "item")
+
+
+@dataclass(frozen=True)
+class Frames:
+    """All the input of one audit. It needs ratings, held-out rows or a system's output."""
+
+    ratings: Frame | None = None
+    heldout: Frame | None = None
+    users: Sequence[Frame] = ()
+    items: Sequence[Frame] = ()
+    outputs: Mapping[OutputSpec, Frame] = field(default_factory=dict)
+
+    def profiles(self, side: Side) -> Sequence[Frame]:
+        return self.users if side == "user" else self.items
+
+
+def build_dataset(frames: Frames, spec: DataSpec | None = None) -> tuple[Dataset, DataSpec]:
+    """The dataset, and the spec with the meaning of the ratings filled in.
+
+    Of `spec`, only the settings count; the names of its files play no part.
+
+    >>> rows = pd.DataFrame({"user": [2, 1, 1], "item": ["a", "a", "b"], "rating": [5, 2, 4]})
+    >>> people = pd.DataFrame({"user": [1, 2], "age": [31, 58]})
+    >>> frames = Frames(Frame.of("ratings", rows), users=[Frame.of("people", people)])
+    >>> dataset, spec = build_dataset(frames)
+    >>> dataset.user.tolist(), dataset.relevant.tolist(), spec.relevant_from
+    ([0, 0, 1], [False, True, True], 4.0)
+    >>> dataset.attributes["age"].values.tolist()
+    [31.0, 58.0]
+    """
+    notes: list[str] = []
+    given = {"ratings": frames.ratings, "heldout": frames.heldout}
+    rated = {role: frame for role, frame in given.items() if frame is not None}
+    if not rated and not frames.outputs:
+        raise InputError("There are no ratings. Give a ratings file, or a recommender's own lists.")
+    systems = {
+        output: outputs.select(frame, output, notes).identified(notes)
+        for output, frame in frames.outputs.items()
+    }
+    for output, frame in systems.items():
+        outputs.check_one_list_each(frame, output.kind)
+    spec, rated = ratings.clean(spec or DataSpec(), rated, notes)
+    frames = Frames(rated.get("ratings"), rated.get("heldout"), frames.users, frames.items, systems)
+
+    (users, n_users), (items, n_items) = (_index(s, frames, spec.min_match, notes) for s in SIDES)
+    index: dict[Side, pa.Array] = {"user": users, "item": items}
+    rows = ratings.combine(spec, rated, index, notes)
+    found = [
+        column
+        for side in SIDES
+        for frame in frames.profiles(side)
+        for column in profiles.attributes(frame, side, index[side], notes)
+    ]
+    found += rows.attributes
+    titles = _titles(found, [*frames.items, *rated.values()])
+    found += _years(titles, found)
+    if "ratings" in rated:
+        found.append(AttributeColumn("", "popularity", Attribute("item", "popularity", None)))
+        found.append(AttributeColumn("", "activity", Attribute("user", "activity", None)))
+    named = attributes.by_name(found, notes)
+    if events := rows.events:
+        of_ratings = {n: c.name for n, c in named.items() if c.attribute.level == "rating"}
+        events = replace(
+            events, attributes={n: events.attributes[c] for n, c in of_ratings.items()}
+        )
+
+    item_ids = pd.Index(items.to_pandas())
+    dataset = Dataset(
+        user_ids=pd.Index(users.to_pandas()),
+        item_ids=item_ids,
+        item_names=_item_names(titles, item_ids),
+        n_users=n_users,
+        n_items=n_items,
+        user=rows.user,
+        item=rows.item,
+        relevant=rows.relevant,
+        time=rows.time,
+        heldout=rows.heldout,
+        feedback=spec.feedback or "implicit",
+        attributes={name: column.attribute for name, column in named.items()},
+        outputs={output: _output(frame, index) for output, frame in systems.items()},
+        notes=tuple(dict.fromkeys(notes)),
+        hashes={},
+        scale=rows.scale,
+        events=events,
+    )
+    return dataset, spec
+
+
+def _index(side: Side, frames: Frames, least: float, notes: list[str]) -> tuple[pa.Array, int]:
+    """All ids of one side, and how many of them come first as the core. Reports every join."""
+    rated = [frame for frame in (frames.ratings, frames.heldout) if frame is not None]
+    own = [(frame.name, frame.ids(side).used()) for frame in rated]
+    listed = [(frame.name, frame.ids(side).used()) for frame in frames.outputs.values()]
+    described = [(frame.name, frame.ids(side).used()) for frame in frames.profiles(side)]
+    core, source = ids.union(some for _, some in own), _and(own)
+    if len(own) == 2:
+        (train, trained), (test, tested) = own
+        notes.append(ids.match(tested, test, trained, train, side, least))
+    for name, some in listed if own else ():
+        # A held-out file alone has only a part of the users and items, so any overlap will do.
+        enough = min(least, 1e-9) if frames.ratings is None else least
+        notes.append(ids.match(some, name, core, source, side, enough))
+
+    audited = core
+    if frames.ratings is None:
+        audited, source = ids.extended(core, (some for _, some in listed)), _and(own + listed)
+        if side == "item":
+            core = ids.union([core, *(some for _, some in described)])
+    for name, some in described:
+        notes.append(ids.match(audited, source, some, name, side, least))
+    return ids.extended(core, (some for _, some in listed)), len(core)
+
+
+def _and(named: list[tuple[str, pa.Array]]) -> str:
+    return " and ".join(dict(named))
+
+
+def _output(frame: Frame, index: dict[Side, pa.Array]) -> Output:
+    user, item = (ids.indices(frame.ids(side), index[side]) for side in SIDES)
+    return Output(user, item, frame.numbers("rank"), frame.numbers("score"))
+
+
+def _titles(found: list[AttributeColumn], frames: list[Frame]) -> list[AttributeColumn]:
+    """The item attributes that are titles."""
+    titles = {(frame.name, frame.roles.get("title")) for frame in frames}
+    return [c for c in found if c.attribute.level == "item" and (c.file, c.name) in titles]
+
+
+def _years(titles: list[AttributeColumn], found: list[AttributeColumn]) -> list[AttributeColumn]:
+    """The year in the titles, unless the items have a column of that name."""
+    if names.find("year", (column.name for column in found if column.attribute.level == "item")):
+        return []
+    dated = ((title.file, attributes.years_in_titles(title.attribute)) for title in titles)
+    return [AttributeColumn(file, "year", years) for file, years in dated if years][:1]
+
+
+def _item_names(titles: list[AttributeColumn], item_ids: pd.Index) -> pd.Index:
+    """Each item's title, or its id where no frame gives one."""
+    shown = pd.Series(item_ids)
+    for _, _, title in reversed(titles):
+        if title.values is not None and title.kind in ("category", "labels"):
+            shown = title.values.astype("str").fillna(shown)
+    return pd.Index(shown)

@@ -1,0 +1,93 @@
+"""A column of text as its distinct values and a code for each row.
+
+Rules then run on each distinct value once, inside Arrow, and the codes spread the result.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairrec.base import Flags, Ints
+
+
+@dataclass(frozen=True)
+class Coded:
+    """`codes` index into `distinct`, and are -1 where a value is missing.
+
+    >>> coded = Coded.of(pd.Series([7.0, None, 7.0, 8.0]))
+    >>> coded.distinct.to_pylist(), coded.codes.tolist()
+    (['7', '8'], [0, -1, 0, 1])
+    """
+
+    distinct: pa.Array
+    codes: Ints
+
+    @classmethod
+    def of(cls, column: pd.Series | pa.ChunkedArray) -> Self:
+        if isinstance(column, pd.Series) and isinstance(column.dtype, pd.CategoricalDtype):
+            distinct = as_text(as_arrow(column.cat.categories).combine_chunks())
+            return cls(distinct, column.array.codes)
+        cells = as_arrow(column) if isinstance(column, pd.Series) else column
+        encoded = cells.dictionary_encode().combine_chunks()
+        return cls(as_text(encoded.dictionary), encoded.indices.fill_null(-1).to_numpy())
+
+    def categorical(self) -> pd.Categorical:
+        categories = pd.Index(self.distinct.to_pandas(), dtype="str")
+        return pd.Categorical.from_codes(self.codes, categories, validate=False)
+
+    def renamed(self, values: pa.Array) -> Self:
+        """With a new value for each distinct one. Equal values merge, and nulls go missing."""
+        encoded = values.dictionary_encode()
+        codes = self.codes
+        if len(encoded.dictionary) < len(values):
+            codes = self.spread(encoded.indices.fill_null(-1).to_numpy(), -1)
+        return type(self)(encoded.dictionary, codes)
+
+    def spread(self, values: np.ndarray, missing: float) -> np.ndarray:
+        """One value for each row, from one for each distinct value."""
+        return np.append(values, np.array(missing, dtype=values.dtype))[self.codes]
+
+    def used(self) -> pa.Array:
+        """The distinct values that some row has."""
+        seen = np.zeros(len(self.distinct) + 1, dtype=bool)
+        seen[self.codes] = True
+        return self.distinct.filter(seen[:-1])
+
+
+def as_arrow(column: pd.Series | pd.Index) -> pa.ChunkedArray:
+    """A pandas column with nulls for its missing values."""
+    try:
+        cells = pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # Mixed types, or integers beyond 64 bits.
+        cells = pa.array(column.astype("string"), from_pandas=True)
+    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+
+
+def as_text(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Each value with all its digits: 12345678901.0 is `12345678901`. Nulls stay null."""
+    text = cells.cast(pa.string())
+    if cells.type != pa.float64():
+        return text
+    whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**53))
+    return pc.if_else(whole, cells.cast(pa.int64(), safe=False).cast(pa.string()), text)
+
+
+def matches(text: pa.Array | pa.ChunkedArray, pattern: str) -> Flags:
+    """Whether the regular expression is found in each value."""
+    return np.array(pc.match_substring_regex(text, pattern).fill_null(False), dtype=bool)
+
+
+def fold(text: pa.Array) -> pa.Array:
+    """What is left of a category without its case, width, padding and final full stop."""
+    text = pc.utf8_lower(pc.utf8_normalize(text, "NFKC"))
+    return pc.replace_substring_regex(single_spaced(text), r"(\pL)\.$", r"\1")
+
+
+def single_spaced(text: pa.Array) -> pa.Array:
+    return pc.utf8_trim_whitespace(
+        pc.replace_substring_regex(text, r"[\s\pZ]{2,}|[^\PZ ]|[\t\n]", " ")
+    )

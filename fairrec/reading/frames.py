@@ -1,0 +1,153 @@
+"""From a table and its settled reading to the typed frame that the data model takes."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairrec.base import Flags, Floats, tally
+from fairrec.data import names
+from fairrec.data.attributes import find_years
+from fairrec.data.coded import Coded, as_text, matches
+from fairrec.data.frame import Frame
+from fairrec.data.spec import Reading
+from fairrec.data.wording import count
+from fairrec.reading import values
+from fairrec.reading.columns import COLUMNS, Role
+from fairrec.reading.tables import Table
+
+STRAY_SHARE = 0.05
+"""Up to this share of a column of numbers, or two cells, may be stray text."""
+
+_LABELS = ".*(genres?|tags|categories|labels|keywords|cuisines|topics)"
+_RANGE = r"^[<>≤≥]\D{0,2}\d|\d ?\+$|\d ?(-|–|to) ?\d"
+_YEAR = r"(?:^|[-/., ])(?P<year>[12]\d{3})\b"
+
+Column: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
+
+
+def role_columns(table: Table, role: Role, reading: Reading) -> Frame:
+    """The columns that have a role, as ids, numbers and times."""
+    roles = {part: column for part in COLUMNS[role] if (column := getattr(reading, part))}
+    columns: dict[str, Column] = {}
+    for part, column in roles.items():
+        if part in ("user", "item"):
+            columns[column] = values.read_ids(table, column).categorical()
+        elif part == "time":
+            columns[column] = values.read_times(table, column, reading)
+        elif part != "title":
+            columns[column] = values.read_numbers(table, column, reading, thumbs=part == "rating")
+    if role not in ("users", "items"):
+        values.refuse_packed(table, roles["item"])
+    return Frame(table.name, pd.DataFrame(columns, copy=False), roles)
+
+
+def output_frame(table: Table, role: Role, reading: Reading) -> Frame:
+    """Lists or scores. Their other columns only serve to tell lists apart, so they stay as is."""
+    frame = role_columns(table, role, reading)
+    others = _others(table, frame)
+    return _with(frame, {name: pd.arrays.ArrowExtensionArray(table.cells[name]) for name in others})
+
+
+def profile_frame(table: Table, role: Role, reading: Reading, notes: list[str]) -> Frame:
+    """Users or items, with their attributes."""
+    frame = role_columns(table, role, reading)
+    typed = {n: attribute(table, n, table.cells[n], reading, notes) for n in _others(table, frame)}
+    return _with(frame, typed)
+
+
+def rating_frames(files: Sequence[tuple[Table, Reading]], notes: list[str]) -> list[Frame]:
+    """The ratings and the held-out rows. The first one's attributes are typed over both."""
+    frames = [role_columns(table, "ratings", reading) for table, reading in files]
+    if not files:
+        return frames
+    (first, reading), tables = files[0], [table for table, _ in files]
+    others = _others(first, frames[0])
+    typed = {
+        name: attribute(first, name, _stacked(name, tables), reading, notes) for name in others
+    }
+    titles = names.named("title", others) if reading.title is None else [reading.title]
+    title = {"title": titles[0]} if titles and titles[0] in others else {}
+    ends = np.cumsum([len(frame) for frame in frames])
+    return [
+        _with(frame, {n: column[end - len(frame) : end] for n, column in typed.items()}, title)
+        for frame, end in zip(frames, ends, strict=True)
+    ]
+
+
+def attribute(
+    table: Table, name: str, cells: pa.ChunkedArray, reading: Reading, notes: list[str]
+) -> Column:
+    """A column as numbers, datetimes or text. Several labels in a cell get `|` between them."""
+    if pa.types.is_timestamp(cells.type):
+        return cells.to_pandas().array
+    if values.is_numeric(cells) and not (np.abs(typed := values.finite(cells)) >= 1e15).any():
+        return typed
+    coded = values.coded(cells)
+    text = coded.distinct
+    present = ~matches(text, values.NO_NUMBER)
+    numbers = values.parse_numbers(text, reading.decimal)
+    doubtful = values.is_doubtful(text, table, reading.decimal)
+    numeric, dated = np.isfinite(numbers) & ~doubtful, matches(text, values.DATE)
+    codes = matches(text, r"^0\d|^\d{16}").any()
+
+    def holds(fitting: Flags, what: str) -> bool:
+        odd = present & ~fitting
+        if not odd.any():
+            return bool(present.any())
+        if names.matching(names.PERSONAL, [name]) or odd.sum() >= 0.2 * present.sum():
+            return False
+        rows = tally(coded.codes, len(text))
+        few = rows[odd].sum() <= max(2, STRAY_SHARE * rows.sum())
+        cells = f"{count(rows[odd].sum(), 'cell')} that cannot be read as {what}"
+        if few and not (odd & (doubtful | matches(text, _RANGE))).any():
+            notes.append(f"{table.name}: column {name!r} has {cells}, taken as missing.")
+            return True
+        notes.append(f"{table.name}: column {name!r} is read as categories, as it has {cells}.")
+        return False
+
+    if not codes and holds(numeric, "numbers"):
+        return coded.spread(numbers, np.nan)
+    if holds(dated, "dates"):
+        return _new_years(coded.spread(np.where(dated, find_years(text, _YEAR), np.nan), np.nan))
+    return _labelled(name, coded).categorical()
+
+
+def _new_years(years: Floats) -> Column:
+    """Of a date only the year counts, which is clear whether the day or the month comes first."""
+    return (years - 1970).astype("datetime64[Y]").astype("datetime64[s]")
+
+
+def _labelled(name: str, coded: Coded) -> Coded:
+    """`Action, Comedy` and `['Action', 'Comedy']` as `Action|Comedy`, if the name suggests it."""
+    if not names.matching(_LABELS, [name]) or matches(coded.distinct, r"\|").any():
+        return coded
+    text = pc.replace_substring_regex(coded.distinct, r"""^\[['"]?|['"]?\]$""", "")
+    return coded.renamed(pc.replace_substring_regex(text, r"""['"]?\s*[,;]\s*['"]?""", "|"))
+
+
+def _others(table: Table, frame: Frame) -> list[str]:
+    return [name for name in table.cells.column_names if name not in frame.rows]
+
+
+def _stacked(name: str, tables: Sequence[Table]) -> pa.ChunkedArray:
+    """A column of the first table, and below it the others' column of that name, or blanks."""
+    columns = []
+    for cells in (table.cells for table in tables):
+        own = names.find(name, cells.column_names)
+        blank = pa.chunked_array([pa.nulls(cells.num_rows, tables[0].cells[name].type)])
+        columns.append(cells[own] if own else blank)
+    if len({column.type for column in columns}) > 1:
+        columns = list(map(as_text, columns))
+    return pa.chunked_array([chunk for column in columns for chunk in column.chunks])
+
+
+def _with(
+    frame: Frame, columns: Mapping[str, Column], roles: Mapping[str, str] | None = None
+) -> Frame:
+    more = {name: column for name, column in columns.items() if name not in frame.rows}
+    rows = pd.DataFrame(dict(frame.rows.items()) | more, copy=False)
+    return Frame(frame.name, rows, {**frame.roles, **(roles or {})})
