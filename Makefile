@@ -14,6 +14,7 @@ lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: .venv/dev .venv-peers/installed  ## DATA is the folder of real sets; ONLY picks sections.
 	$(BIN)/python -m benchmarks "$(DATA)" $(ONLY)

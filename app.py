@@ -16,6 +16,7 @@ PAGES = {
     "top_k": ("Top-k", "format_list_numbered"),
     "diversity": ("Diversity", "scatter_plot"),
     "rerank": ("Rerank", "swap_vert"),
+    "remedies": ("Remedies", "healing"),
     "share": ("Share", "share"),
 }
 

@@ -1,14 +1,13 @@
 """fairrec from Python, on DataFrames or files."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
-from fairrec import charts, report, text
+from fairrec import charts, output, report, text
 from fairrec.audit import explore, rows
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.findings import Finding
@@ -18,12 +17,13 @@ from fairrec.audit.spec import Spec, parse
 from fairrec.base import InputError
 from fairrec.charts import tables
 from fairrec.data.spec import Reading
+from fairrec.disclosure import publish
 from fairrec.progress import StageProgress, no_progress
 from fairrec.reading.load import Opener, open_paths
 from fairrec.reading.tables import Table, read_table
 from fairrec.store.cache import Cache
 from fairrec.store.config import Config
-from fairrec.store.files import StorageError, atomically
+from fairrec.store.files import atomically
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -33,10 +33,25 @@ AttributeChoice = str | Mapping[str, Any]
 
 
 class Audit:
-    """A finished audit. `run_audit` and `run_spec` make one."""
+    """A finished audit. `run_audit` and `run_spec` make one.
+
+    All that it offers is for the owner of the data, except `report`, which is made for passing on.
+
+    >>> import fairrec
+    >>> audit = fairrec.run_audit(
+    ...     **fairrec.demo_frames(), attribute="gender", systems={"walk": {"model": "p3alpha"}}
+    ... )
+    >>> audit.checks.query("topic == 'accuracy'")[["group", "verdict"]].values.tolist()
+    [['Women', 'finding'], ['Men', 'finding']]
+    >>> audit.findings[0].sentence
+    'Lists from “walk” for “Women” are ...% less accurate than those for “Men” (...).'
+    """
 
     source: Path | None = None
     """The spec's file, if it came from one. Its paths start from that folder."""
+
+    frames: Collection[str] = ()
+    """The names that the spec gives to DataFrames."""
 
     def __init__(
         self,
@@ -48,42 +63,70 @@ class Audit:
     ) -> None:
         progress("Reading", 0)
         self.cache = Config.from_environment().cache("local") if cache else Cache()
+        self._started_in = Path.cwd()
         self._auditor = Auditor(*Auditor.read(spec, opener), self.cache, progress, scheduler)
         with self._auditor:
             self.result = conclude(self._auditor)
         self._sweep: explore.Sweep | None = None
 
     @property
+    def checks(self) -> pd.DataFrame:
+        """Every comparison with its verdict, the gravest first.
+
+        The columns are system, attribute, group, topic, verdict, value, reference, low, high, size,
+        size_low, size_high and sentence.
+        """
+        return self.result.checks
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The checks whose verdict is `finding`, in words and with a measured remedy.
+
+        An empty list does not mean that groups are alike: `checks` says what was unclear or
+        untested.
+        """
+        return self.result.findings
+
+    @property
+    def conclusion(self) -> str:
+        """All verdicts in a sentence or two."""
+        return self.result.conclusion
+
+    @property
+    def remedies(self) -> list[str]:
+        """For each remedy that was measured, its cost and its side effects."""
+        return [remedy.sentence for remedy in self.result.assessment.remedies.values()]
+
+    @property
     def metrics(self) -> pd.DataFrame:
-        """system, metric, group, value, low, high"""
+        """system, metric, group, value, low, high. The group is empty for everyone."""
         return self.result.metrics
 
     @property
     def curves(self) -> pd.DataFrame:
-        """system, k, group, share, mi, cvs"""
+        """system, k, group, share, mi, cvs: each group's part in the top k of all scored pairs."""
         return self.result.curves
 
     @property
-    def findings(self) -> list[Finding]:
-        return self.result.findings
-
-    @property
     def groups(self) -> pd.DataFrame:
+        """group, users, items, ratings, small"""
         return self.result.groups
 
     @cached_property
     def notes(self) -> list[str]:
-        return tables.notes(self.result)
+        """Who is less accurate than most-popular, and all that was missing, left out or assumed."""
+        return [*self.result.assessment.below_popular, *tables.notes(self.result)]
 
     def overview(self) -> pd.DataFrame:
         """The headline metrics of all systems, as text with intervals."""
         return tables.overview(self.result)
 
     def broken_limits(self) -> list[str]:
+        """A sentence for each of the spec's limits that does not hold."""
         return broken_limits(self.result)
 
     def figures(self) -> dict[str, "Figure"]:
-        """The report's charts, by name. A second chart of one kind gets a number."""
+        """Every chart, by name, small groups included. A second chart of one kind gets a number."""
         figures: dict[str, Figure] = {}
         for section in charts.sections(self.result, self._sweep).values():
             for chart in section:
@@ -103,60 +146,44 @@ class Audit:
             return explore.frontier(self._auditor, system).table
 
     def lists(self) -> pd.DataFrame:
-        """system, fold, user, rank, item"""
+        """Every list, in your own ids: system, fold, user, rank, item."""
         with self._auditor:
             return rows.to_frame("lists", self._auditor)
 
     def scores(self) -> pd.DataFrame:
-        """system, fold, user, item, group, relevant, score"""
+        """Every judged pair: system, fold, user, item, group, relevant, score."""
         with self._auditor:
             return rows.to_frame("scores", self._auditor)
 
     def report(self) -> str:
-        """The self-contained HTML report."""
-        return report.render(self.result, self._sweep)
+        """The self-contained HTML report. Nothing in it rests on only a few users."""
+        with self._auditor as auditor:
+            sweep = publish(self._sweep, auditor) if self._sweep else None
+            return report.render(publish(self.result, auditor), sweep)
 
     def write(self, folder: str | Path, with_rows: bool = False) -> None:
-        """The files of `fairrec audit`."""
-        folder = Path(folder)
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise StorageError(f"{folder} cannot be made a folder: {error.strerror}.") from error
-        contents = {"metrics.csv": text.csv(self.metrics), "curves.csv": text.csv(self.curves)}
-        contents |= {"report.html": self.report(), "audit.toml": self._moved_to(folder).to_toml()}
-        if self._sweep:
-            contents["sweep.csv"] = text.csv(self._sweep.table)
-        self._spare_inputs(
-            folder, contents, [f"{kind}.parquet" for kind in rows.KINDS if with_rows]
+        """Write the files of `fairrec audit`; `with_rows`, also every list and score."""
+        folder, spec = Path(folder), self.result.spec
+        base = self.source.parent if self.source else self._started_in
+        output.make_folder(folder)
+        frames = {"checks": self.checks, "metrics": self.metrics, "curves": self.curves}
+        frames |= {"sweep": self._sweep.table} if self._sweep else {}
+        contents = {f"{name}.csv": text.csv(frame) for name, frame in frames.items()}
+        contents["report.html"] = self.report()
+        contents["audit.toml"] = output.portable_spec(spec, base, folder, self.frames)
+        kinds = list(rows.KINDS) if with_rows else []
+        inputs = [(base / name).resolve() for name in spec.files() if name not in self.frames]
+        output.spare_inputs(
+            [*inputs, *filter(None, [self.source])],
+            folder,
+            contents | dict.fromkeys(f"{kind}.parquet" for kind in kinds),
         )
         for name, content in contents.items():
             with atomically(folder / name, private=False) as file:
                 file.write(content.encode())
-        for kind in rows.KINDS if with_rows else ():
+        for kind in kinds:
             with self._auditor, atomically(folder / f"{kind}.parquet", private=False) as file:
                 rows.write_parquet(kind, self._auditor, file)
-
-    def _spare_inputs(self, folder: Path, contents: Mapping[str, str], more: list[str]) -> None:
-        base = self.source.parent if self.source else Path()
-        inputs = {(base / name).resolve() for name in self.result.spec.files()} | {self.source}
-        for name in (*contents, *more):
-            path = (folder / name).resolve()
-            if (
-                path in inputs
-                and path.is_file()
-                and path.read_bytes() != contents.get(name, "").encode()
-            ):
-                raise InputError(
-                    f"The results would overwrite the input {path}. Choose another folder."
-                )
-
-    def _moved_to(self, folder: Path) -> Spec:
-        """The spec with paths that lead to the same files from `folder`, so that it runs there."""
-        if self.source is None:
-            return self.result.spec
-        base = self.source.parent
-        return self.result.spec.renamed(lambda name: os.path.relpath(base / name, folder.resolve()))
 
 
 def run_audit(
@@ -176,7 +203,16 @@ def run_audit(
     """Audit DataFrames or files. The arguments are the spec's tables; other keywords go to [data].
 
     A system's `lists` or `scores` may be a DataFrame too. Nothing is written to disk unless
-    `cache` is set.
+    `cache` is set. Bad input raises `InputError`.
+
+    >>> import fairrec
+    >>> audit = fairrec.run_audit(
+    ...     **fairrec.demo_frames(),
+    ...     attribute={"column": "year", "cuts": [1990]},
+    ...     systems={"mine": {"model": "logistic_pmf"}},
+    ... )
+    >>> audit.groups["group"].tolist()
+    ['1990 or earlier', '1991 or later']
     """
     frames: dict[str, pd.DataFrame] = {}
 
@@ -202,7 +238,9 @@ def run_audit(
         },
         "limits": limits,
     }
-    return Audit(parse(Spec, spec), opener, cache, scheduler)
+    audit = Audit(parse(Spec, spec), opener, cache, scheduler)
+    audit.frames = list(frames)
+    return audit
 
 
 def _add(frames: dict[str, pd.DataFrame], name: str, frame: pd.DataFrame) -> str:
@@ -217,7 +255,12 @@ def run_spec(
     scheduler: str | None = None,
     progress: StageProgress = no_progress,
 ) -> Audit:
-    """Run a TOML spec. Its paths are relative to its own folder."""
+    """Run a TOML spec. Its paths are relative to its own folder.
+
+    >>> audit = run_spec("data/audit.toml")
+    >>> audit.metrics["system"].unique().tolist()
+    ['standard', 'enhanced', 'walk', 'popular']
+    """
     path = Path(path).resolve()
     try:
         spec = Spec.from_toml(path.read_text(encoding="utf-8-sig"))

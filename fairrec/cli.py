@@ -1,4 +1,4 @@
-"""The command line. Exit status: 0 done, 1 a limit is broken, 2 bad input, 3 a fault of ours."""
+"""The command line. Exit status: 0 done, 1 a gate is shut, 2 bad input, 3 a fault of ours."""
 
 import gc
 import io
@@ -48,15 +48,25 @@ def audit(
     out: Annotated[Path, typer.Option(help="The folder for the results")],
     rows: Annotated[bool, typer.Option("--rows", help="Also write each score and list")] = False,
     sweep: Annotated[bool, typer.Option("--sweep", help="Also sweep η from 0.01 to 100")] = False,
+    fail_on: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="VERDICT", help="Exit with 1 if any check has this verdict. Repeatable"
+        ),
+    ] = None,
     cache: Annotated[bool, typer.Option(help="Reuse and keep models in FAIRREC_HOME")] = True,
     scheduler: Annotated[
         str | None, typer.Option(envvar="FAIRREC_SCHEDULER", help="A Dask scheduler's address")
     ] = None,
 ) -> None:
-    """Run an audit, and write its metrics, curves and report."""
+    """Run an audit, and write its checks, metrics, curves and report."""
     from fairrec.api import run_spec
+    from fairrec.checks.verdicts import VERDICTS
     from fairrec.text import terminal
 
+    if unknown := [verdict for verdict in fail_on or () if verdict not in VERDICTS]:
+        advice = f"{unknown[0]!r} is not one of {', '.join(VERDICTS)}."
+        raise typer.BadParameter(advice, param_hint="--fail-on")
     with _messages():
         with _progress() as progress:
             done = run_spec(spec, cache=cache, scheduler=scheduler, progress=progress)
@@ -65,13 +75,17 @@ def audit(
             progress("Writing", 0)
             done.write(out, with_rows=rows)
         _summarise(done, out)
-        broken = done.broken_limits()
+        broken = [f"Limit broken: {line}" for line in done.broken_limits()]
+    if done.result.spec.limits and not broken:
+        _console().print("All limits hold.")
+    counts = done.checks["verdict"].value_counts()
+    broken += [
+        f"Checks with the verdict “{v}”: {n}." for v, n in counts.items() if v in (fail_on or ())
+    ]
     for line in broken:
-        _console(stderr=True).print(f"Limit broken: {terminal(line)}", style="red")
+        _console(stderr=True).print(terminal(line), style="red")
     if broken:
         raise typer.Exit(1)
-    if done.result.spec.limits:
-        _console().print("All limits hold.")
 
 
 @app.command()
@@ -130,18 +144,27 @@ def _summarise(done: "Audit", out: Path) -> None:
     from fairrec.text import terminal
 
     console, result = _console(), done.result
-    overview = tables.overview(result, intervals=False)
-    table = Table(*overview.columns, box=box.SIMPLE_HEAD, pad_edge=False)
-    for row in overview.itertuples(index=False):
-        table.add_row(*map(terminal, row))
     console.print(terminal(result.headline))
-    Console(markup=False, emoji=False, width=None if console.is_terminal else 200).print(table)
-    for finding in (*result.findings, *result.concentration):
-        console.print(terminal(f"• {finding.sentence} {finding.detail} {finding.remedy}"))
-    if result.verdict:
-        console.print(f"• {result.verdict}")
+    for frame in (tables.overview(result, intervals=False), tables.verdict_grid(result)):
+        table = Table(*frame.columns, box=box.SIMPLE_HEAD, pad_edge=False)
+        for row in frame.itertuples(index=False):
+            table.add_row(*map(terminal, row))
+        Console(markup=False, emoji=False, width=None if console.is_terminal else 200).print(table)
+    console.print(terminal(result.conclusion), style="bold")
+    assessment = result.assessment
+    lines = [
+        *(
+            f"{f.sentence} {f.detail} {f.remedy}"
+            for f in (*result.findings, *assessment.concentration)
+        ),
+        *assessment.below_popular,
+        *(remedy.sentence for remedy in assessment.remedies.values() if remedy.in_audit),
+        *(f"Untested: {line}" for line in tables.untested(result)),
+    ]
+    for line in lines:
+        console.print(terminal(f"• {line}"))
     console.print()
-    for note in filter(None, [*done.notes, done.cache.trouble]):
+    for note in filter(None, [*tables.notes(result), done.cache.trouble]):
         console.print(terminal(note), style="dim")
     console.print(terminal(f"\nThe report is {out / 'report.html'}"))
 

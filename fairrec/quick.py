@@ -11,7 +11,8 @@ from fairrec.data.dataset import Output
 from fairrec.data.frame import Frame
 from fairrec.data.outputs import check_one_list_each
 from fairrec.metrics.accuracy import list_accuracy
-from fairrec.metrics.diversity import statistics
+from fairrec.metrics.diversity import coverage
+from fairrec.metrics.list_set import ListSet
 from fairrec.sparse import Rows
 
 
@@ -58,8 +59,8 @@ def list_metrics(
     means = {
         name: float(np.nanmean(values)) for name, values in list_accuracy(table, truth).items()
     }
-    coverage = statistics(table, len(known)).get("coverage")
-    return means | {"coverage": float(coverage.value) if coverage else np.nan}
+    covered = coverage(ListSet(table, len(known)))
+    return means | {"coverage": float(covered.value) if covered else np.nan}
 
 
 def _indices(side: str, *columns: pd.Series) -> tuple[int, list[Ints]]:

@@ -10,8 +10,9 @@ st.caption(
     "Does everyone get the same few items? MIL is the share of a list "
     "that another user's list lacks."
 )
-shown = (*diversity.BY_SIZE, "short_lists")
-widgets.estimates(session.remembered(lambda: tables.overview(result, metrics=shown), "diversity"))
+widgets.estimates(
+    session.remembered(lambda: tables.of_systems(result.summaries, tables.DIVERSITY), "diversity")
+)
 st.caption(f"{tables.LEGEND} Short lists are left out of MIL, Herfindahl and Hamming.")
 
 

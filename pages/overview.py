@@ -1,30 +1,14 @@
 import streamlit as st
 
-from fairrec.audit.findings import CAVEATS, Finding
+from fairrec.audit.findings import CAVEATS
 from fairrec.audit.limits import broken_limits
-from fairrec.charts import tables
+from fairrec.charts import checks, tables
+from fairrec.checks.verdicts import MEANINGS
 from fairrec.hosting import web
 from fairrec.hosting.service import Task
 from fairrec.metrics import METRICS
 from fairrec.text import markdown
-from fairrec.ui import grouping, reading, session, widgets
-
-OWN_LISTS = {"top": "In users' own lists"}
-
-
-def show(finding: Finding) -> None:
-    page, label, view = {
-        "scores": ("scores", "See the scores", {"system": finding.system}),
-        "accuracy": ("top_k", "See accuracy by group", OWN_LISTS | {"metric": "ndcg"}),
-        "popularity": ("top_k", "See popularity by group", OWN_LISTS | {"metric": "popularity"}),
-        "exposure": ("top_k", "See the exposure", OWN_LISTS),
-        "concentration": ("rerank", "See what diversity costs", {"rerank": finding.system}),
-    }[finding.topic]
-    with st.container(border=True, gap="xsmall"):
-        st.markdown(f"**{markdown(finding.sentence)}**")
-        st.text(f"{finding.detail} {finding.remedy}")
-        session.link(page, label, ":material/arrow_forward:", **view)
-
+from fairrec.ui import findings, grouping, reading, session, widgets
 
 visit = session.visit()
 if (result := session.wait_for(Task())) is None:
@@ -34,28 +18,41 @@ if (result := session.wait_for(Task())) is None:
 
 st.text(result.headline)
 reading.unused()
+widgets.chart(lambda: checks.picture(result), "checks")
+
 st.header("Findings", anchor=False)
-if result.verdict:
-    st.info(result.verdict)
-for finding in result.findings:
-    show(finding)
+legend = "\n\n".join(f"**{verdict}**: {meaning}" for verdict, meaning in MEANINGS.items())
+st.markdown(markdown(result.conclusion), help=legend)
+findings.cards(result.leading_findings(findings.SHOWN_AT_FIRST), result.findings, "findings")
+if notices := [
+    *result.assessment.below_popular,
+    *(f"Untested: {x}" for x in tables.untested(result)),
+]:
+    widgets.lines(notices)
 widgets.ungrouped(result)
+if (every := st.expander("Every check in words", key="every check", on_change="rerun")).open:
+    every.table(tables.checks(result).map(markdown), hide_index=True, border="horizontal")
 
 st.header("All systems", anchor=False)
-widgets.estimates(session.remembered(lambda: tables.overview(result), "overview"))
+widgets.estimates(
+    *session.remembered(
+        lambda: (tables.overview(result), tables.overview_verdicts(result)), "overview"
+    )
+)
 with st.container(horizontal=True, vertical_alignment="center"):
     glossary = "\n\n".join(f"**{m.label}**: {m.about}" for m in METRICS.values() if m.headline)
-    st.caption(tables.LEGEND, help=glossary)
+    st.caption(f"{tables.LEGEND} A badge is the gravest verdict of any group.", help=glossary)
     widgets.download(result.metrics, "metrics")
+if own := [remedy.sentence for remedy in result.assessment.remedies.values() if remedy.in_audit]:
+    widgets.lines(own)
 
-if result.concentration:
+if alike := result.assessment.concentration:
     st.header("Concentration", anchor=False)
-for finding in result.concentration:
-    show(finding)
+    findings.cards([f for f in alike if f.system == result.main_system], alike, "systems")
 
 with st.expander("What this audit cannot show"):
     widgets.lines(CAVEATS)
 with st.expander("What was missing, left out or assumed"):
     widgets.lines(tables.notes(result))
-for line in broken_limits(result):
+for line in [] if visit.guest else broken_limits(result):
     st.warning(markdown(f"Limit broken: {line}"))

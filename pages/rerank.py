@@ -32,6 +32,9 @@ after = before.then(step) if step else before
 for column, change in zip(st.columns(4), tables.changes(grid.iloc[0], grid.loc[row]), strict=False):
     column.metric(**change, border=True)
 
+if lines := tables.beside_the_cost(result, frontier, row):
+    widgets.lines(lines)
+
 has_accuracy = "ndcg" in frontier.table
 axes = (
     [("mil", "ndcg"), ("coverage", "ndcg")]

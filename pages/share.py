@@ -3,8 +3,9 @@ from urllib.parse import urlencode
 import streamlit as st
 
 from fairrec import report, text
-from fairrec.audit.explore import Sweep, sweepable
+from fairrec.audit.explore import sweepable
 from fairrec.data.groups import MIN_USERS
+from fairrec.disclosure import PublicSweep
 from fairrec.hosting import bundle, web
 from fairrec.hosting.service import Task
 from fairrec.ui import rows, session, widgets
@@ -24,15 +25,18 @@ st.caption(
 
 st.header("Downloads", anchor=False)
 if (result := session.wait_for(Task())) is not None:
-    swept = [service.finished(visit, Task("sweep", name)) for name in sweepable(result.spec)]
-    sweep = next((found for found in swept if isinstance(found, Sweep)), None)
+    public = service.finished(visit, Task(), public=True)
+    swept = [service.finished(visit, Task("sweep", n), public=True) for n in sweepable(result.spec)]
+    sweep = next((found for found in swept if isinstance(found, PublicSweep)), None)
     with st.container(horizontal=True):
-        widgets.file("Report", lambda: report.render(result, sweep), "report.html", type="primary")
+        widgets.file("Report", lambda: report.render(public, sweep), "report.html", type="primary")
+        widgets.file("Checks", lambda: text.csv(result.checks), "checks.csv")
         widgets.file("Metrics", lambda: text.csv(result.metrics), "metrics.csv")
         widgets.file("Curves", lambda: text.csv(result.curves), "curves.csv")
         widgets.file("Spec", result.spec.to_toml, "audit.toml")
     st.caption(
-        "The report is one file that opens offline and prints. It holds no individual's rows."
+        "The report is one file that opens offline and prints. It is made for passing on, "
+        "and holds what a guest sees." + " The other files hold small groups too." * owner
     )
     if not visit.guest:
         with st.container(horizontal=True):

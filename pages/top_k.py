@@ -5,8 +5,10 @@ import streamlit as st
 from fairrec import charts
 from fairrec.audit.result import Result
 from fairrec.charts import groups, tables, topk
-from fairrec.metrics import METRICS
+from fairrec.metrics import LIST_METRICS, METRICS
 from fairrec.ui import session, widgets
+
+BY_GROUP = [*(metric.name for metric in LIST_METRICS), "mil_within", "leakage"]
 
 
 def pooled(result: Result) -> None:
@@ -14,10 +16,12 @@ def pooled(result: Result) -> None:
         "All held-out user–item pairs are ranked together, and k counts pairs from the top, as in "
         "Figures 4 and 5 of Kamishima and Akaho. It is not the length of anyone's list."
     )
-    if not charts.scored(result):
-        st.info("This view needs scores. Add a model, or upload your system's scores.")
+    if not (labels := session.remembered(lambda: topk.large_groups(result), "scored groups")):
+        st.info(
+            "This view needs scores for groups that are large enough to judge. Add a model, upload "
+            "your system's scores, or merge groups."
+        )
         return
-    labels = session.remembered(lambda: list(result.curves["group"].unique()), "scored groups")
     default = session.remembered(lambda: topk.default_group(result), "default group")
     group = widgets.view("Group", labels, "group", default, width=240)
     widgets.chart(partial(topk.share, result, group), "share", group)
@@ -38,8 +42,8 @@ def own_lists(result: Result) -> None:
         measured = set(result.metrics["metric"])
         options = [
             name
-            for name in ("ndcg", "precision", "recall", "popularity", "mil_within")
-            if name in measured
+            for name in tables.worth_showing(BY_GROUP, result.summaries.values())
+            if name in measured and name in BY_GROUP
         ]
         if "ndcg" not in options:
             st.info(f"Accuracy by group {tables.NEEDS_HELDOUT}.")
@@ -48,13 +52,18 @@ def own_lists(result: Result) -> None:
         metric = widgets.view(
             "Metric", options, "metric", format_func=lambda m: METRICS[m].label, width=240
         )
+        if metric == "leakage":
+            widgets.chart(partial(groups.leakage, result), "leakage")
+            return
         both = [name for name in (metric, f"{metric}_equal_activity") if name in measured]
         widgets.grid([partial(groups.quality, result, name) for name in both], 2, "quality", metric)
         shown = [
             name + end for name in both for end in ("", "_gap", "_ratio") if name + end in METRICS
         ]
         widgets.table(session.remembered(lambda: tables.by_group(result, shown), "gaps", metric))
-        st.caption("A gap or ratio compares the group with everyone else.")
+        st.caption(
+            "A gap or ratio compares the group with everyone else. The Overview has the verdicts."
+        )
     else:
         st.info("A list has no group when the attribute belongs to single ratings.")
         return

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from fairrec import run_spec
+from fairrec import run_audit, run_spec
 from fairrec.audit.spec import Spec
 from fairrec.cli import app
 from fairrec.models.solver import Solver
@@ -38,6 +38,8 @@ def test_the_files_follow_the_contract_and_the_written_spec_runs_again(folder):
     assert "Training…" in result.stderr and "NDCG ↑" in result.stdout
     columns = {
         "metrics.csv": "system metric group value low high",
+        "checks.csv": "system attribute group topic verdict value reference low high size "
+        "size_low size_high sentence",
         "curves.csv": "system k group share mi cvs",
         "sweep.csv": "eta auc ks cdf_area change spearman",
         "scores.parquet": "system fold user item group relevant score",
@@ -47,7 +49,7 @@ def test_the_files_follow_the_contract_and_the_written_spec_runs_again(folder):
         name: (pd.read_csv if "csv" in name else pd.read_parquet)(out / name) for name in columns
     }
     assert {name: " ".join(table.columns) for name, table in tables.items()} == columns
-    assert len(tables["scores.parquet"]) == 3 * len(pd.read_csv(folder / "ratings.csv"))
+    assert len(tables["scores.parquet"]) == 4 * len(pd.read_csv(folder / "ratings.csv"))
     assert (
         tables["lists.parquet"]["rank"].min() == 1
         and tables["lists.parquet"]["user"].dtype == "str"
@@ -152,6 +154,41 @@ def test_the_real_command_copes_with_an_ascii_pipe(folder):
     ]
     output = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert b"The report is" in output
+
+
+@pytest.mark.parametrize(
+    ("spec", "options", "status", "message"),
+    [
+        (DATA, [], 0, "Every check is untested"),
+        (DATA, ["--fail-on", "untested"], 1, "Checks with the verdict “untested”"),
+        (DATA, ["--fail-on", "finding"], 0, "choose an attribute"),
+        (SPEC, ["--fail-on", "finding", "--fail-on", "unclear"], 1, "the verdict “unclear”"),
+        (SPEC, ["--fail-on", "bad"], 2, "is not one of"),
+    ],
+)
+def test_a_verdict_can_fail_the_run(folder, spec, options, status, message):
+    result = audit(folder, spec, *options)
+    assert (result.exit_code, message in result.output) == (status, True), result.output
+
+
+@pytest.mark.parametrize("out", ["results", "deep/er/results", "in", "../elsewhere"])
+def test_the_spec_written_from_python_runs_where_it_lies(folder, out, monkeypatch):
+    monkeypatch.chdir(folder.parent)
+    (folder / "audit.toml").unlink()
+    systems = {"mine": {"lists": folder / "lists.csv"}}
+    done = run_audit("in/dataset.zip", attribute="gender", systems=systems)
+    target = (folder.parent / "work" / out).resolve()
+    monkeypatch.chdir(folder)  # paths mean what they meant when the audit ran
+    done.write(target)
+    assert str(folder) not in (target / "audit.toml").read_text()
+    pd.testing.assert_frame_equal(run_spec(target / "audit.toml").metrics, done.metrics)
+
+
+def test_a_spec_of_dataframes_says_what_it_lacks(folder):
+    run_audit(pd.read_csv(folder / "ratings.csv"), items=folder / "items.csv").write(folder / "out")
+    assert "save these DataFrames" in (folder / "out/audit.toml").read_text()
+    pd.read_csv(folder / "ratings.csv").to_csv(folder / "out/ratings", index=False)
+    assert run_spec(folder / "out/audit.toml").result.ratings == 960
 
 
 def test_inspect(folder):

@@ -1,22 +1,28 @@
 """The one path from a spec to numbers. The dashboard, the command line and Python all take it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Self
 
+from fairrec.audit.join import Joiner
 from fairrec.audit.predictions import FoldJob, Predictions, Wanted, blaming, folds_of
 from fairrec.audit.schedule import Scheduler
 from fairrec.audit.spec import Spec, System
 from fairrec.audit.study import OWN, Study
-from fairrec.audit.summary import Lens, Summary
+from fairrec.audit.summary import Summary, summarise
 from fairrec.compute import serial_blas, spread
 from fairrec.data import splits
 from fairrec.data.dataset import Dataset
+from fairrec.metrics.grouping import Grouped
 from fairrec.models.scorer import Fitted, Model
 from fairrec.progress import StageProgress, no_progress
 from fairrec.reading.load import Opener, load
 from fairrec.store.cache import Cache
 from fairrec.store.keys import fingerprint
+
+Restriction = Callable[[Grouped], Grouped]
+"""A top-level function: its name is part of the cache key."""
 
 
 class Auditor:
@@ -30,15 +36,20 @@ class Auditor:
         progress: StageProgress = no_progress,
         scheduler: str | None = None,
     ) -> None:
-        self.spec, self.cache, self.progress = spec.with_systems(), cache or Cache(), progress
+        self.cache, self.progress = cache or Cache(), progress
         if spec.evaluation.split == "time":
             dataset = splits.merged_by_side(dataset, spec.evaluation.heldout_share)
-        self.study = Study(dataset, self.spec.attribute, self.spec.evaluation)
-        self._scheduler = Scheduler(self.study, scheduler)
-        self.has_secrets = False
-        """Whether a guest's summaries have so far differed from the owner's."""
-        self._lenses: dict[tuple[int, bool], Lens] = {}
+        self.study = Study(dataset, spec.attribute, spec.evaluation)
+        self._given, self._scheduler = spec.with_systems(), Scheduler(self.study, scheduler)
+        self._joiner = Joiner(self.study)
         self._summaries: dict[str, Summary] = {}
+
+    @cached_property
+    def spec(self) -> Spec:
+        """With every default filled in."""
+        level, systems = self.study.groups.level, self._given.systems
+        filled = {name: system.for_attribute_of(level) for name, system in systems.items()}
+        return self._given.model_copy(update={"systems": filled})
 
     @staticmethod
     def read(spec: Spec, opener: Opener) -> tuple[Spec, Dataset]:
@@ -52,47 +63,40 @@ class Auditor:
     def __exit__(self, *_: object) -> None:
         self._scheduler.close()
 
-    def lens(self, intervals: bool = True, discreet: bool = False) -> Lens:
-        key = (self.spec.evaluation.resamples if intervals else 0, discreet)
-        return self._lenses.setdefault(key, Lens(self.study, *key))
-
     def summaries(
         self,
         systems: Mapping[str, System],
-        discreet: bool,
-        intervals: bool = True,
         wanted: Wanted = "both",
+        restrict: Restriction | None = None,
     ) -> dict[str, Summary]:
-        """The discreet view is made first. Unless it left something out, it is the whole view."""
-        found = self._through(self.lens(intervals, discreet=True), systems, wanted)
-        censored = {name: systems[name] for name, summary in found.items() if summary.censored}
-        self.has_secrets |= bool(censored)
-        whole = {} if discreet else self._through(self.lens(intervals), censored, wanted)
-        return found | {name: summary.compared_as(found[name]) for name, summary in whole.items()}
+        """Each system's metrics, curves and tests.
 
-    def _through(
-        self, lens: Lens, systems: Mapping[str, System], wanted: Wanted
-    ) -> dict[str, Summary]:
-        dataset = self.study.dataset
-        context = lens.key, len(dataset.user_ids), len(dataset.item_ids)
+        The many systems behind a slider want only lists or only scores, and get no intervals or
+        tests. `restrict` narrows down what is measured.
+        """
+        whole = wanted == "both"
+        context = self._joiner.key, restrict and restrict.__qualname__
         keys = {n: fingerprint(self._key(s, wanted), *context) for n, s in systems.items()}
         for key in set(keys.values()) - set(self._summaries):
             if (summary := self.cache.get(key)) is not None:
                 self._summaries[key] = summary
         missing = {name: systems[name] for name, key in keys.items() if key not in self._summaries}
-        outcomes, count = self.outcomes(missing, wanted), len(missing)
+        predictions, count = self.predictions(missing, wanted), len(missing)
 
-        def summarise(name: str) -> None:
-            self.progress("Measuring", 1 - len(outcomes) / count)
-            self._summaries[keys[name]] = lens.summarise(systems[name], outcomes[name])
-            self.cache.put(keys[name], self._summaries[keys[name]])
-            del outcomes[name]
+        def measure(name: str) -> None:
+            self.progress("Measuring", 1 - len(predictions) / count)
+            grouped = self._joiner.join(systems[name], predictions[name], intervals=whole)
+            grouped = restrict(grouped) if restrict else grouped
+            summary = summarise(systems[name], predictions[name], grouped, whole)
+            self._summaries[keys[name]] = summary
+            self.cache.put(keys[name], summary)
+            del predictions[name]
 
         with serial_blas():
-            spread(summarise, list(missing), self._scheduler.side_by_side)
+            spread(measure, list(missing), self._scheduler.side_by_side)
         return {name: self._summaries[key] for name, key in keys.items()}
 
-    def outcomes(
+    def predictions(
         self, systems: Mapping[str, System], wanted: Wanted = "both"
     ) -> dict[str, list[Predictions]]:
         """Each system's lists and scores, fold by fold."""
@@ -103,14 +107,14 @@ class Auditor:
                 for step in system.steps:
                     step.check(self.study.groups)
             for fold in folds_of(system, self.study):
-                if (outcome := self.cache.get(f"{self._key(system, wanted)} {fold}")) is not None:
-                    found[name, fold] = outcome
+                if (cached := self.cache.get(f"{self._key(system, wanted)} {fold}")) is not None:
+                    found[name, fold] = cached
                 else:
                     needed[self._batch(system), fold][name] = system
 
         jobs = [
-            FoldJob(fold, kin, self.cached_fits(kin, fold), wanted)
-            for (_, fold), kin in needed.items()
+            FoldJob(fold, batch, self.cached_fits(batch, fold), wanted)
+            for (_, fold), batch in needed.items()
         ]
         if any(job.fold != OWN for job in jobs):
             self.study.part  # noqa: B018 (a split that cannot be made is no one system's fault)
@@ -118,9 +122,9 @@ class Auditor:
         for done in self._scheduler.run(jobs, lambda share: self.progress(stage, share)):
             for model, fitted in done.fitted.items():
                 self.cache.put(self._model_key(model, done.fold), fitted)
-            for name, outcome in done.outcomes.items():
-                found[name, done.fold] = outcome
-                self.cache.put(f"{self._key(systems[name], wanted)} {done.fold}", outcome)
+            for name, made in done.predictions.items():
+                found[name, done.fold] = made
+                self.cache.put(f"{self._key(systems[name], wanted)} {done.fold}", made)
         return {n: [found[n, fold] for fold in folds_of(s, self.study)] for n, s in systems.items()}
 
     def _batch(self, system: System) -> object:
@@ -139,13 +143,12 @@ class Auditor:
         return fingerprint(self.study.data_key, groups, model, fold)
 
     def _key(self, system: System, wanted: Wanted) -> str:
-        """The key of a system's outcomes. It leaves out the groups if they cannot matter."""
+        """The key of a system's predictions. It leaves out the groups if they cannot matter."""
         study, dataset = self.study, self.study.dataset
-        grouped = system.uses_groups or system.scores or dataset.feedback == "implicit"
         output = vars(dataset.outputs[system.output]).values() if system.output else ()
-        shape = (len(dataset.user_ids), len(dataset.item_ids)) if system.file else None
+        shape = len(dataset.user_ids), len(dataset.item_ids)
         size = study.evaluation.list_size if wanted != "scores" or system.steps else None
-        groups = study.groups_key if grouped else None
+        groups = study.groups_key if system.uses_groups else None
         return fingerprint(study.data_key, groups, system, *output, shape, size, wanted)
 
 

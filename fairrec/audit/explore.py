@@ -2,15 +2,18 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.predictions import FoldRunner, blaming, folds_of
-from fairrec.audit.spec import Spec
+from fairrec.audit.spec import Spec, System
 from fairrec.audit.summary import Summary
 from fairrec.base import Floats, InputError
+from fairrec.metrics.metric import EVERYONE
 from fairrec.models import IndependentPMF
 from fairrec.steps import STEPS
 from fairrec.steps.step import Step
@@ -20,21 +23,68 @@ ETAS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 
 @dataclass(frozen=True)
 class Sweep:
+    """An independence-enhanced system at each η."""
+
     system: str
-    table: pd.DataFrame
-    """eta, auc, ks, cdf_area, and how far scores are from those at the least η: change, spearman"""
-    means: pd.DataFrame
-    """eta, group, mean_score"""
+    systems: dict[float, System]
     summaries: dict[float, Summary]
+    movement: pd.DataFrame
+    """change, spearman: how far each η's scores are from those at the least one."""
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """eta, auc, ks, cdf_area, change, spearman"""
+        rows = [
+            {"eta": eta} | {metric: summary.value(metric) for metric in ("auc", "ks", "cdf_area")}
+            for eta, summary in self.summaries.items()
+        ]
+        return pd.DataFrame(rows).join(self.movement)
+
+    @cached_property
+    def means(self) -> pd.DataFrame:
+        """eta, group, mean_score"""
+        rows = [
+            (eta, group, estimate.value)
+            for eta, summary in self.summaries.items()
+            for (metric, group), estimate in summary.estimates.items()
+            if metric == "mean_score"
+        ]
+        return pd.DataFrame(rows, columns=["eta", "group", "mean_score"])
+
+
+class Point(NamedTuple):
+    """One setting of one reranker."""
+
+    kind: str
+    setting: str
+    value: float
+    step: Step | None
+    """None for the system as it is, where each reranker starts."""
 
 
 @dataclass(frozen=True)
 class Frontier:
+    """A system under each reranker, from gentle to strong."""
+
     system: str
-    table: pd.DataFrame
-    """step, setting, value, and the list metrics. Each step starts from the system as it is."""
-    steps: list[Step | None]
-    """For each row."""
+    points: list[Point]
+    systems: dict[Step | None, System]
+    summaries: dict[Step | None, Summary]
+
+    @property
+    def steps(self) -> list[Step | None]:
+        """For each row of `table`."""
+        return [point.step for point in self.points]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """step, setting, value, and the list metrics"""
+        rows = []
+        for kind, setting, value, step in self.points:
+            estimates = self.summaries[step].estimates.items()
+            overall = {metric: e.value for (metric, group), e in estimates if group == EVERYONE}
+            rows.append({"step": kind, "setting": setting, "value": value} | overall)
+        return pd.DataFrame(rows)
 
 
 def sweepable(spec: Spec) -> list[str]:
@@ -43,7 +93,7 @@ def sweepable(spec: Spec) -> list[str]:
     ]
 
 
-def sweep(auditor: Auditor, name: str | None = None, guest: bool = False) -> Sweep:
+def sweep(auditor: Auditor, name: str | None = None) -> Sweep:
     """An independence-enhanced system at each η, its own included."""
     choices = sweepable(auditor.spec)
     name = name or next(iter(choices), None)
@@ -52,76 +102,55 @@ def sweep(auditor: Auditor, name: str | None = None, guest: bool = False) -> Swe
     own = auditor.spec.systems[name]
     model = own.model
     assert isinstance(model, IndependentPMF)
-    etas = sorted({*ETAS, model.eta} - {0})
     systems = {
-        f"{name} at η = {eta!r}": own.model_copy(
-            update={"model": model.model_copy(update={"eta": eta})}
-        )
-        for eta in etas
+        eta: own.model_copy(update={"model": model.model_copy(update={"eta": eta})})
+        for eta in sorted({*ETAS, model.eta} - {0})
     }
-    measured = auditor.summaries(systems, guest, intervals=False, wanted="scores")
-    summaries = dict(zip(etas, measured.values(), strict=True))
+    titled = {f"{name} at η = {eta!r}": system for eta, system in systems.items()}
+    summaries = dict(zip(systems, auditor.summaries(titled, "scores").values(), strict=True))
 
-    rows: list[dict[str, object]] = []
+    moved: list[tuple[float, float]] = []
     first = None
-    for (eta, summary), (title, system) in zip(summaries.items(), systems.items(), strict=True):
-        auditor.progress("Comparing scores", len(rows) / len(etas))
-        outcomes = auditor.outcomes({title: system}, "scores")[title]
-        scores = np.concatenate([o.scores for o in outcomes if o.scores is not None])
+    for title, system in titled.items():
+        auditor.progress("Comparing scores", len(moved) / len(titled))
+        folds = auditor.predictions({title: system}, "scores")[title]
+        scores = np.concatenate([made.scores for made in folds if made.scores is not None])
         ranks = _unit_ranks(scores)
-        first = first or (scores, ranks)
-        moved = {"change": float(np.abs(scores - first[0]).mean()), "spearman": ranks @ first[1]}
-        rows.append({"eta": eta} | {m: summary.value(m) for m in ("auc", "ks", "cdf_area")} | moved)
-    means = [
-        (eta, group, estimate.value)
-        for eta, summary in summaries.items()
-        for (metric, group), estimate in summary.estimates.items()
-        if metric == "mean_score"
-    ]
-    return Sweep(
-        name,
-        pd.DataFrame(rows),
-        pd.DataFrame(means, columns=["eta", "group", "mean_score"]),
-        summaries,
-    )
+        first_scores, first_ranks = first = first or (scores, ranks)
+        moved.append((float(np.abs(scores - first_scores).mean()), float(ranks @ first_ranks)))
+    return Sweep(name, systems, summaries, pd.DataFrame(moved, columns=["change", "spearman"]))
 
 
 def _unit_ranks(values: Floats) -> Floats:
     """Mid-ranks, centred and of length 1: the dot product of two is Spearman's ρ."""
-    _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
-    ranks = (counts.cumsum() - counts / 2 - len(values) / 2)[position]
+    from scipy.stats import rankdata  # imported here: only a sweep needs to wait for it
+
+    ranks = rankdata(values).astype(np.float64) - (len(values) + 1) / 2
     return ranks / (np.linalg.norm(ranks) or 1)
 
 
-def frontier(auditor: Auditor, name: str, guest: bool = False) -> Frontier:
+def frontier(auditor: Auditor, name: str) -> Frontier:
     """A system under each reranker, from gentle to strong. Nothing is retrained."""
     system, study = auditor.spec.systems[name], auditor.study
-    auditor.outcomes({name: system})
+    auditor.predictions({name: system})
     fold = folds_of(system, study)[0]
     runner = FoldRunner(study, fold)
     runner.fitted |= auditor.cached_fits({name: system}, fold)
     grids = {}
     with blaming(name):
-        scorer = runner.scorer(system)
+        scorer, training = runner.scorer(system), runner.rows_for(system).training
         for kind, reranker in STEPS.items():
             with suppress(InputError):  # popularity, when there are no ratings to count
-                grids[kind] = reranker.grid(scorer, runner.training, runner.size)
+                grids[kind] = reranker.grid(scorer, training, runner.size)
         # If the system cannot be reranked, the refusal should bear its own name.
         runner.scorer(system.then(grids["diversify"][0]))
 
-    steps = {f"{name}: {step!r}": step for grid in grids.values() for step in grid}
-    systems = {name: system} | {title: system.then(step) for title, step in steps.items()}
-    summaries = auditor.summaries(systems, guest, intervals=False, wanted="lists")
-    rows, chosen = [], []
+    points = []
     for kind, grid in grids.items():
         for step in (None, *grid) if grid else ():
             [(setting, value)] = (step or grid[0]).model_dump(exclude_unset=True).items()
-            summary = summaries[f"{name}: {step!r}" if step else name]
-            metrics = {
-                metric: e.value for (metric, group), e in summary.estimates.items() if not group
-            }
-            rows.append(
-                {"step": kind, "setting": setting, "value": value if step else 0.0} | metrics
-            )
-            chosen.append(step)
-    return Frontier(name, pd.DataFrame(rows), chosen)
+            points.append(Point(kind, setting, value if step else 0.0, step))
+    systems = {p.step: system.then(p.step) if p.step else system for p in points}
+    titled = {f"{name}: {step!r}" if step else name: stepped for step, stepped in systems.items()}
+    summaries = dict(zip(systems, auditor.summaries(titled, "lists").values(), strict=True))
+    return Frontier(name, points, systems, summaries)

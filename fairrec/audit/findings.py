@@ -1,45 +1,63 @@
-"""The differences that are more than chance, each with a remedy that was measured."""
+"""From summaries to verdicts, and for each finding a remedy that was measured."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
 
-from fairrec.audit import sentences
-from fairrec.audit.sentences import Subject, Wording
-from fairrec.audit.spec import System
+from fairrec.audit.remedies import Judged, Remedy, movement
+from fairrec.audit.spec import MAX_STEPS, Spec, System
 from fairrec.audit.summary import Summary
 from fairrec.base import InputError
-from fairrec.data.groups import Groups
-from fairrec.metrics.chance import Topic, threshold
+from fairrec.checks.check import Check, checks_of, ranked
+from fairrec.checks.comparison import Interval, size_of_ratio
+from fairrec.checks.sentences import change, span
+from fairrec.checks.verdicts import Judge
+from fairrec.models import IndependentPMF, Popular
 from fairrec.steps import Align, Balance
-from fairrec.steps.step import Step
 
 CAVEATS = (
     "An audit shows that groups differ, not why. A recommender may mirror a difference in what "
     "people rated, or add to it.",
-    "No finding is not proof of no difference: small groups hide large ones, and only the chosen "
-    "attribute was looked at.",
+    "Only the verdict “none” is evidence of no difference, and only for the chosen attribute.",
     "Accuracy is measured on what people happened to rate. It cannot see what they would have "
     "liked but never met, nor how recommendations change them over time.",
     "Intervals resample users and hold the trained models fixed.",
-    "These are measurements, not a verdict on what is fair or lawful.",
+    "These are measurements. They do not say what is fair or lawful.",
 )
+
+ENOUGH = 1 / 3
+"""A remedy that is in the audit is named if it leaves at most this share of a difference."""
+
+Summarise = Callable[[str, System], Summary]
 
 
 @dataclass(frozen=True)
 class Finding:
     system: str
-    topic: Topic | Literal["concentration"]
+    topic: str
     size: float
     """From 0 to 1, so that topics can be ordered: a KS, or one less the smaller over the larger."""
     sentence: str
     detail: str
     remedy: str
+    group: str = ""
+    remedy_key: str | None = None
+    """The measured `Remedy` that `remedy` names, if it names one."""
 
 
-CURES: dict[Topic, Step] = {"scores": Align(), "exposure": Balance()}
+class Assessment(NamedTuple):
+    checks: list[Check]
+    """By verdict, and then by size."""
+    findings: list[Finding]
+    """The uploaded systems' first, and then by size."""
+    concentration: list[Finding]
+    """How alike each system's lists are. That compares no groups, so it needs no verdict."""
+    remedies: dict[str, Remedy]
+    """Those among the audit's systems, and those that a finding names."""
+    below_popular: list[str]
+    """A sentence for each system whose lists are less accurate than the most popular items."""
 
 
 def subjects(systems: Mapping[str, System]) -> list[str]:
@@ -47,81 +65,176 @@ def subjects(systems: Mapping[str, System]) -> list[str]:
     return [n for n, s in systems.items() if not any(s.remedies(base) for base in systems.values())]
 
 
-def find(
-    systems: Mapping[str, System],
-    summaries: Mapping[str, Summary],
-    groups: Groups,
-    attempt: Callable[[str, System], Summary] | None,
-) -> list[Finding]:
-    """The findings, largest first. `attempt` measures a remedy that the audit lacks."""
-    names = subjects(systems)
-    bar = threshold(trial for name in names for trial in summaries[name].trials.values())
-    findings = []
-    for name in names:
-        subject = Subject(name, summaries[name], groups)
-        for topic, trial in subject.summary.trials.items():
-            beyond = [groups.labels[g] for g in np.flatnonzero(trial.observed > bar)]
-            if len(groups.labels) == 2 and beyond:
-                beyond = list(groups.labels)
-            if beyond and (words := sentences.WORDINGS[topic](subject, beyond)):
-                remedy = _remedy(name, topic, words, systems, summaries, attempt)
-                findings.append(Finding(name, topic, *words[:3], remedy))
-    return sorted(findings, key=lambda finding: -finding.size)
+def assess(
+    spec: Spec, attribute: str, summaries: Mapping[str, Summary], summarise: Summarise
+) -> Assessment:
+    """Judge every system. `summarise` measures a remedy that the audit lacks."""
+    assessor = _Assessor(spec, attribute, summaries, summarise)
+    checks = ranked(check for judged in assessor.judged.values() for check in judged.checks)
+    found = [check for check in checks if check.verdict == "finding" and not check.mirrors]
+    findings = [assessor.finding(check) for check in found]
+    findings.sort(key=lambda finding: not spec.systems[finding.system].file)
+    concentration = filter(None, map(assessor.concentration, subjects(spec.systems)))
+    below_popular = _below_popular(spec.systems, summaries)
+    return Assessment(checks, findings, [*concentration], assessor.remedies, [*below_popular])
 
 
-def concentration(
-    systems: Mapping[str, System], summaries: Mapping[str, Summary]
-) -> Iterator[Finding]:
-    """How alike each system's lists are. This compares no groups, so it needs no test."""
-    for name in subjects(systems):
-        if (words := sentences.concentration(name, summaries[name])) is None:
-            continue
-        remedy = "No remedy is part of this audit yet. A diversify step would measure one."
-        best = summaries[name].value("mil")
-        for other, summary in _declared(name, systems, summaries).items():
-            if not systems[other].uses_groups and summary.value("mil") > best:
-                best, cost = summary.value("mil"), sentences.cost(summaries[name], summary, "ndcg")
-                remedy = f"“{other}” raises MIL to {best:.3f}{cost}."
-        yield Finding(name, "concentration", *words[:3], remedy)
+class _Assessor:
+    def __init__(
+        self, spec: Spec, attribute: str, summaries: Mapping[str, Summary], summarise: Summarise
+    ) -> None:
+        self.spec, self.attribute, self.summarise = spec, attribute, summarise
+        tests = (test for summary in summaries.values() for test in summary.tests)
+        self.judge = Judge.of(tests, spec.evaluation.margin)
+        self.judged = {
+            n: self._judged(n, system, summaries[n]) for n, system in spec.systems.items()
+        }
+        self.remedies: dict[str, Remedy] = {}
+        self._attempts: dict[tuple[str, str], Judged | str] = {}
+        for remedy in self.judged.values():
+            if base := self._base_of(remedy):
+                self._remedy(base, remedy)
 
+    def finding(self, check: Check) -> Finding:
+        size, (text, key) = abs(check.size.value), self._remedy_for(check)
+        return Finding(
+            check.system, check.topic, size, check.sentence, check.detail, text, check.group, key
+        )
 
-def _declared(
-    name: str, systems: Mapping[str, System], summaries: Mapping[str, Summary]
-) -> dict[str, Summary]:
-    return {other: summaries[other] for other, s in systems.items() if s.remedies(systems[name])}
+    def concentration(self, name: str) -> Finding | None:
+        base = self.judged[name]
+        if (mil := base.summary.get("mil")) is None:
+            return None
+        shared = Interval(1 - mil.value, 1 - mil.high, 1 - mil.low)
+        sentence = (
+            f"Two users' lists from “{name}” share {shared.value:.1%} of their items "
+            f"{span(shared, '.1%')}."
+        )
+        detail = (
+            f"That is MIL {mil.value:.3f}, from {base.summary.people['listed'].everyone:,} users."
+        )
+        if coverage := base.summary.get("coverage"):
+            detail += (
+                f" All lists together hold {coverage.value:.1%} of the catalogue "
+                f"{span(Interval.of(coverage), '.1%')}."
+            )
+        text, key = "No remedy is part of this audit yet. A diversify step would measure one.", None
+        options = [
+            other
+            for other in self._declared(base)
+            if not other.system.uses_groups and other.summary.value("mil") > mil.value
+        ]
+        if best := max(options, key=lambda other: other.summary.value("mil"), default=None):
+            remedy, reached = self._remedy(base, best), best.summary.value("mil")
+            text = f"“{best.name}” raises MIL to {reached:.3f}, and {remedy.cost}. "
+            text, key = text + remedy.side_effects, remedy.key
+        return Finding(name, "concentration", shared.value, sentence, detail, text, remedy_key=key)
 
+    def _remedy_for(self, check: Check) -> tuple[str, str | None]:
+        """The audit's own remedy if it does enough, and else the one made for this topic."""
+        base = self.judged[check.system]
 
-def _remedy(
-    name: str,
-    topic: Topic,
-    words: Wording,
-    systems: Mapping[str, System],
-    summaries: Mapping[str, Summary],
-    attempt: Callable[[str, System], Summary] | None,
-) -> str:
-    """The audit's own remedy if it leaves a third or less; else the step made for this topic."""
-    base = summaries[name]
+        def left(other: Judged) -> float:
+            return abs(same.size.value) if (same := other.check_like(check)) else np.inf
 
-    def left(summary: Summary) -> float:
-        return float(np.nan_to_num(abs(summary.value(words.metric, words.group)), nan=np.inf))
+        size, origin = abs(check.size.value), self._base_of(base)
+        best = min(self._declared(base), key=left, default=None)
+        if best is None or left(best) > ENOUGH * size:
+            if origin and left(origin) <= ENOUGH * size and check.topic != "leakage":
+                text = f"It comes from what was added to “{origin.name}”, which has little of it."
+                return text, self._remedy(origin, base).key
+            if (base.name, check.topic) not in self._attempts:
+                self._attempts[base.name, check.topic] = self._attempt(base, check)
+            if isinstance(attempt := self._attempts[base.name, check.topic], str):
+                return attempt, None
+            best = attempt
+        title = f"“{best.name}”" if self._is_in_audit(best) else _title(base.system, best.system)
+        if (after := best.check_like(check)) is None or not left(best) < size:
+            return f"{title} was measured and does not help, so no remedy applies.", None
+        remedy = self._remedy(base, best)
+        text = f"{title} takes {movement(check, after)}, and {remedy.cost}. {remedy.side_effects}"
+        return text, remedy.key
 
-    declared = {f"“{other}”": s for other, s in _declared(name, systems, summaries).items()}
-    options = {title: s for title, s in declared.items() if left(s) <= left(base) / 3}
-    if not options:
-        if (step := CURES.get(topic)) is None:
+    def _attempt(self, base: Judged, check: Check) -> Judged | str:
+        """The remedy made for this topic, measured; or why it is not."""
+        if (cure := _cure(base, check, has_ratings=bool(self.spec.data.ratings))) is None:
             return "None of fairrec's remedies applies to this difference."
-        if attempt is None:
-            return f"The {step.kind} step is made for this, and was not measured."
+        if present := next((other for other in self.judged.values() if other.system == cure), None):
+            return present
+        if not self.spec.evaluation.try_remedies:
+            return f"{_title(base.system, cure)} is made for this, and was not measured."
+        added = cure.steps[-1].kind if cure.steps != base.system.steps else "shared parameters"
         try:
-            options = {f"Adding the {step.kind} step": attempt(name, systems[name].then(step))}
+            return self._judged(f"{base.name} + {added}", cure, self.summarise(base.name, cure))
         except InputError as error:
             return f"No remedy applies here. {error}"
-    title, summary = min(options.items(), key=lambda option: left(option[1]))
-    if not left(summary) < left(base):
-        return f"{title} was measured and does not help, so no remedy applies."
-    before, after = left(base), left(summary)
-    effect = f"{'KS' if topic == 'scores' else 'the gap'} from {before:.3f} to {after:.3f}"
-    if topic == "exposure":
-        effect = f"the gap from {100 * before:.1f} to {100 * after:.1f} points"
-    cost = sentences.cost(base, summary, "auc" if topic == "scores" else "ndcg")
-    return f"{title} takes {effect}{cost}."
+
+    def _judged(self, name: str, system: System, summary: Summary) -> Judged:
+        checks = checks_of(name, self.attribute, summary.tests, self.judge)
+        return Judged(name, system, summary, checks)
+
+    def _declared(self, base: Judged) -> list[Judged]:
+        return [other for other in self.judged.values() if other.system.remedies(base.system)]
+
+    def _base_of(self, remedy: Judged) -> Judged | None:
+        """The nearest system of the audit that this one is a remedy for."""
+        bases = (base for base in self.judged.values() if remedy.system.remedies(base.system))
+        return max(
+            bases,
+            key=lambda base: (base.system.model == remedy.system.model, len(base.system.steps)),
+            default=None,
+        )
+
+    def _is_in_audit(self, judged: Judged) -> bool:
+        return self.judged.get(judged.name) is judged
+
+    def _remedy(self, base: Judged, other: Judged) -> Remedy:
+        remedy = Remedy.of(base, other, self._is_in_audit(other), self.judge.margin)
+        return self.remedies.setdefault(remedy.key, remedy)
+
+
+def _cure(base: Judged, check: Check, has_ratings: bool) -> System | None:
+    system, model = base.system, base.system.model
+    if check.topic == "leakage" and isinstance(model, IndependentPMF):
+        shared = model.model_copy(update={"parameters": "shared"})
+        return None if shared == model else system.model_copy(update={"model": shared})
+    if len(system.steps) >= MAX_STEPS:
+        return None
+    if check.topic == "exposure":  # the nearer yardstick costs less to reach
+        to_demand = has_ratings and check.reference == base.summary.value(
+            "demand_share", check.group
+        )
+        return system.then(Balance(target="demand" if to_demand else "catalogue"))
+    return system.then(Align()) if check.topic == "scores" else None
+
+
+def _title(base: System, cure: System) -> str:
+    if cure.steps == base.steps:
+        return "Sharing one set of parameters"
+    step = cure.steps[-1]
+    aim = (
+        f", aimed at {'demand' if step.target == 'demand' else 'the catalogue'},"
+        if isinstance(step, Balance)
+        else ""
+    )
+    return f"Adding the {step.kind} step{aim}"
+
+
+def _below_popular(
+    systems: Mapping[str, System], summaries: Mapping[str, Summary]
+) -> Iterator[str]:
+    plain = (name for name, s in systems.items() if isinstance(s.model, Popular) and not s.steps)
+    if (name := next(plain, None)) is None or not (popular := summaries[name].get("ndcg_listed")):
+        return
+    for name, system in systems.items():
+        own = summaries[name].get("ndcg_listed")
+        if own is None or isinstance(system.model, Popular):
+            continue
+        size = size_of_ratio(own / popular)
+        if size.value < 0 and not size.high >= 0:
+            amount, _, interval = change(size)
+            yield (
+                f"Lists from “{name}” are {amount} less accurate {interval} than simply "
+                f"recommending the most popular items: NDCG {own.value:.3f} against "
+                f"{popular.value:.3f}."
+            )

@@ -3,27 +3,24 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from fairrec.audit.sampled import NO_LISTS, picked_from_heldout
 from fairrec.audit.spec import System
-from fairrec.audit.study import OWN, Study
+from fairrec.audit.study import OWN, Fold, Study
 from fairrec.audit.uploaded import Uploaded, tidy
-from fairrec.base import Floats, InputError, Ints
+from fairrec.base import Flags, Floats, InputError
 from fairrec.data.spec import OutputSpec
 from fairrec.data.training import Pairs, Training
+from fairrec.metrics.input import Lists
 from fairrec.models.scorer import Fitted, Model, Scorer
 from fairrec.progress import Progress, no_progress
 from fairrec.steps.step import Source, Validation, assemble, hashed_uniform, validate_by_refitting
 
 Wanted = Literal["lists", "scores", "both"]
-
-NO_LISTS = (
-    "The scored pairs were picked from the held-out rows, so lists made of them would look far "
-    "better than they are, and none are made. For list metrics and reranking, upload each user's "
-    "top items, or scores for all items."
-)
 
 LEARNING_SHARE = 1 / 3
 """An uploaded system cannot be refitted, so align learns on this share of its users instead."""
@@ -31,16 +28,16 @@ LEARNING_SHARE = 1 / 3
 
 @dataclass(frozen=True)
 class Predictions:
-    """What one system made of one fold."""
+    """What one system made of one fold. No groups are in it: they join when it is measured."""
 
-    lists: Ints | None
+    lists: Lists | None
     notes: tuple[str, ...]
     tuned: Model | None = None
     scores: Floats | None = None
     """For the held-out rows in order, or else for `pairs`."""
     pairs: Pairs | None = None
     """What an uploaded system scored, if there are no held-out rows."""
-    decoys: tuple[Pairs, Floats] | None = None
+    negatives: tuple[Pairs, Floats] | None = None
     """For implicit feedback: sampled unseen pairs, and their scores."""
 
 
@@ -49,7 +46,7 @@ class Predictions:
 class FoldJob:
     fold: int
     systems: Mapping[str, System]
-    """All with one file, or with models that are kin."""
+    """All with one file, or with models that can share a fit."""
     fitted: Mapping[Model, Fitted]
     """What the cache already had."""
     wanted: Wanted
@@ -59,7 +56,7 @@ class FoldResult(NamedTuple):
     fold: int
     fitted: dict[Model, Fitted]
     """The new fits only."""
-    outcomes: dict[str, Predictions]
+    predictions: dict[str, Predictions]
 
 
 class FoldRunner:
@@ -68,121 +65,130 @@ class FoldRunner:
     def __init__(
         self, study: Study, fold: int, progress: Progress = no_progress, threads: int = 1
     ) -> None:
-        self.study, self.size, self.progress = study, study.evaluation.list_size, progress
-        self.training, self.heldout = study.fold(fold, threads)
+        self.study, self.fold, self.progress = study, fold, progress
+        self.size = study.evaluation.list_size
+        self.plain = study.fold(fold, threads)
         self.fitted: dict[Model, Fitted] = {}
         self._uploads: dict[OutputSpec, Uploaded] = {}
 
+    def rows_for(self, part: System | Model) -> Fold:
+        """The fold, with groups only if this system or model uses them."""
+        return self._grouped if part.uses_groups else self.plain
+
+    @cached_property
+    def _grouped(self) -> Fold:
+        return self.study.with_groups(self.fold, self.plain)
+
     def fit(self, models: Sequence[Model]) -> dict[Model, Fitted]:
-        """Fit those of some kin that are not fitted yet."""
+        """Fit those that are not fitted yet. They must have one `shared_fit_key`."""
         missing = [model for model in dict.fromkeys(models) if model not in self.fitted]
         if not missing:
             return {}
-        fits = missing[0].fit_all(missing, self.training, self.progress)
+        fits = missing[0].fit_all(missing, self.rows_for(missing[0]).training, self.progress)
         new = dict(zip(missing, fits, strict=True))
         self.fitted |= new
         return new
 
     def scorer(self, system: System) -> Scorer:
+        training = self.rows_for(system).training
         if system.model is None:
             upload = self._upload(system)
             self._check_steps(system, upload)
-            return self._assemble(lambda _: upload, system, self._rehearse_on_some_users(upload))
+            validation = self._validate_on_some_users(system)
+            return assemble(lambda _: upload, system.steps, self.size, validation, training)
         self.fit([system.model])
         tuned, scorer = self.fitted[system.model]
 
-        def source(training: Training) -> Scorer:
-            return scorer if training is self.training else tuned.fit(training)
+        def source(rows: Training) -> Scorer:
+            return scorer if rows is training else tuned.fit(rows)
 
-        return self._assemble(source, system, validate_by_refitting)
+        return assemble(source, system.steps, self.size, validate_by_refitting, training)
 
-    def outcome(self, system: System, wanted: Wanted) -> Predictions:
-        scorer, training = self.scorer(system), self.training
-        peeks = system.scores is not None and self._knows_heldout(self._upload(system))
-        lists = None if wanted == "scores" or peeks else scorer.lists(training, self.size)
-        remarks = [step.remark(lists, training) for step in system.steps if lists is not None]
-        notes = tuple(filter(None, [*remarks, NO_LISTS if peeks else None]))
-        if system.model is None:
-            outcome = Predictions(lists, self._upload(system).notes + notes)
-        else:
-            outcome = Predictions(lists, notes, self.fitted[system.model].model)
+    def predict(self, system: System, wanted: Wanted) -> Predictions:
+        scorer, (training, heldout) = self.scorer(system), self.rows_for(system)
+        notes = list(self._upload(system).notes) if system.model is None else []
+        lists = None
+        if self._is_sampled(system):
+            notes.append(NO_LISTS)
+        elif wanted != "scores":
+            items = scorer.lists(training, self.size)
+            notes += filter(None, (step.remark(items, training) for step in system.steps))
+            lists = Lists.one_each(items, len(self.study.dataset.user_ids))
+        tuned = self.fitted[system.model].model if system.model else None
+        predictions = Predictions(lists, tuple(notes), tuned)
         if wanted == "lists" or system.lists:
-            return outcome
+            return predictions
         if system.scores:
-            return self._with_uploaded_scores(outcome, system, scorer)
-        scores = scorer.reported.pairs(training, self.heldout)
-        return replace(outcome, scores=scores, decoys=self._decoys(scorer))
+            return self._with_uploaded_scores(predictions, system, scorer)
+        scores = scorer.reported.pairs(training, heldout)
+        return replace(predictions, scores=scores, negatives=self._negatives(system, scorer))
 
-    def _assemble(self, source: Source, system: System, validation: Validation) -> Scorer:
-        return assemble(source, system.steps, self.size, validation, self.training)
-
-    def _decoys(self, scorer: Scorer) -> tuple[Pairs, Floats] | None:
+    def _negatives(self, system: System, scorer: Scorer) -> tuple[Pairs, Floats] | None:
         """Implicit feedback has no irrelevant rows, so AUC gets an unseen item beside each."""
-        training, held = self.training, self.heldout
+        training, held = self.rows_for(system)
         if not training.implicit or not len(held):
             return None
         rng = np.random.default_rng([training.seed, 5, len(held)])
         drawn = rng.integers(training.n_items - training.outside, size=len(held), dtype=np.int32)
         pairs = training.unseen_pairs(held, drawn)
         pairs = pairs.take(held.by_user(training.n_users).find(pairs.user, pairs.item) < 0)
-        return pairs, scorer.reported.pairs(training, pairs)
+        return replace(pairs, given_groups=None), scorer.reported.pairs(training, pairs)
 
     def _upload(self, system: System) -> Uploaded:
         key = system.output
         assert key is not None
         if key not in self._uploads:
             output = self.study.dataset.outputs[key]
-            self._uploads[key] = tidy(output, key.kind, self.training, self.size)
+            self._uploads[key] = tidy(output, key.kind, self.plain.training, self.size)
         return self._uploads[key]
 
-    def _knows_heldout(self, upload: Uploaded) -> bool:
-        """Whether the pairs to score were picked from the held-out rows, alone or among samples."""
-        held, training = self.heldout, self.training
-        scored = np.count_nonzero(upload.rows.find(held.user, held.item) >= 0)
-        eligible = np.count_nonzero(upload.place >= 0)
-        unrated = ((training.n_items - training.seen.sizes) * (upload.rows.sizes > 0)).sum()
-        sampled = scored >= max(0.99 * len(held), 100) and eligible < unrated / 2
-        return bool(sampled or scored >= max(0.9 * eligible, 20))
+    def _is_sampled(self, system: System) -> bool:
+        return bool(system.scores) and picked_from_heldout(self._upload(system), *self.plain)
 
     def _check_steps(self, system: System, upload: Uploaded) -> None:
         for step in system.steps:
             if step.learns_from_scores and system.lists:
                 raise InputError(f"{step.kind} works on scores. Upload scores instead of lists.")
-            if not step.learns_from_scores and system.scores and self._knows_heldout(upload):
+            if not step.learns_from_scores and self._is_sampled(system):
                 raise InputError(NO_LISTS)
-            if not step.learns_from_scores and upload.width(self.training) <= self.size:
+            if not step.learns_from_scores and upload.width(self.plain.training) <= self.size:
                 raise InputError(
                     f"{step.kind} needs more candidates than the {self.size} in a list, and no "
                     "user has more. Upload longer lists (say 100 per user), or lower the list size."
                 )
 
-    def _judged(self, upload: Uploaded) -> Pairs:
+    def _judged(self, system: System) -> Pairs:
         """The held-out rows, or without any, every pair in the file."""
-        if len(self.heldout):
-            return self.heldout
-        user, item, training = upload.user, upload.rows.members, self.training
-        if training.groups.level == "rating":
-            group = np.append(training.rows.group, -1)[training.seen.find(user, item)]
+        upload, (training, heldout) = self._upload(system), self.rows_for(system)
+        if len(heldout):
+            return heldout
+        user, item, groups = upload.user, upload.rows.members, training.groups
+        pairs = Pairs(user, item, np.zeros(len(user), dtype=bool))
+        if not groups.labels:
+            return pairs
+        if groups.level == "rating":
+            codes = np.append(training.rows.group, -1)[training.seen.find(user, item)]
         else:
-            group = training.groups.codes[user if training.groups.level == "user" else item]
-        return Pairs(user, item, np.zeros(len(user), dtype=bool), group)
+            codes = groups.codes[user if groups.level == "user" else item]
+        return replace(pairs, given_groups=codes)
 
-    def _learners(self, pairs: Pairs) -> np.ndarray:
-        return hashed_uniform(pairs.user, np.array(self.training.seed)) < LEARNING_SHARE
+    def _learners(self, pairs: Pairs) -> Flags:
+        return hashed_uniform(pairs.user, np.array(self.plain.training.seed)) < LEARNING_SHARE
 
-    def _rehearse_on_some_users(self, upload: Uploaded) -> Validation:
-        def rehearse(_: Source, scorer: Scorer, training: Training) -> tuple[Pairs, Floats]:
-            judged = self._judged(upload)
+    def _validate_on_some_users(self, system: System) -> Validation:
+        def validate(_: Source, scorer: Scorer, training: Training) -> tuple[Pairs, Floats]:
+            judged = self._judged(system)
             pairs = judged.take(self._learners(judged))
             return pairs, scorer.pairs(training, pairs)
 
-        return rehearse
+        return validate
 
     def _with_uploaded_scores(
-        self, outcome: Predictions, system: System, scorer: Scorer
+        self, predictions: Predictions, system: System, scorer: Scorer
     ) -> Predictions:
-        judged, notes = self._judged(self._upload(system)), list(outcome.notes)
-        scores, decoys = scorer.reported.pairs(self.training, judged), self._decoys(scorer)
+        judged, notes = self._judged(system), list(predictions.notes)
+        scores = scorer.reported.pairs(self.rows_for(system).training, judged)
+        negatives = self._negatives(system, scorer)
         if missing := np.count_nonzero(np.isnan(scores)):
             notes.append(
                 f"{missing:,} of {len(scores):,} held-out ratings have no score. "
@@ -190,11 +196,13 @@ class FoldRunner:
             )
         if any(step.learns_from_scores for step in system.steps):
             scores[self._learners(judged)] = np.nan
-            if decoys:
-                decoys[1][self._learners(decoys[0])] = np.nan
+            if negatives:
+                negatives[1][self._learners(negatives[0])] = np.nan
             notes.append("align learnt on a third of the users. Scores are judged on the rest.")
-        pairs = None if len(self.heldout) else judged
-        return replace(outcome, scores=scores, pairs=pairs, decoys=decoys, notes=tuple(notes))
+        pairs = None if len(self.plain.heldout) else replace(judged, given_groups=None)
+        return replace(
+            predictions, scores=scores, pairs=pairs, negatives=negatives, notes=tuple(notes)
+        )
 
 
 def folds_of(system: System, study: Study) -> Sequence[int]:
@@ -217,9 +225,9 @@ def run_job(
     runner.fitted |= job.fitted
     with blaming(next(iter(job.systems))):
         new = runner.fit([s.model for s in job.systems.values() if s.model])
-    outcomes = {}
+    predictions = {}
     for name, system in job.systems.items():
         with blaming(name):
-            outcomes[name] = runner.outcome(system, job.wanted)
-        progress(0.5 + len(outcomes) / len(job.systems) / 2)
-    return FoldResult(job.fold, new, outcomes)
+            predictions[name] = runner.predict(system, job.wanted)
+        progress(0.5 + len(predictions) / len(job.systems) / 2)
+    return FoldResult(job.fold, new, predictions)

@@ -1,21 +1,21 @@
-"""A finished audit: no rows, and small enough to keep in memory. Guests get one of their own."""
+"""A finished audit: no rows, and small enough to keep in memory. It is for the data's owner."""
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from fairrec.audit.auditor import Auditor
-from fairrec.audit.findings import Finding, concentration, find, subjects
-from fairrec.audit.spec import Spec, System
+from fairrec.audit.columns import diversity_column
+from fairrec.audit.findings import Assessment, Finding, assess, subjects
+from fairrec.audit.spec import Spec
 from fairrec.audit.study import Study
 from fairrec.audit.summary import Summary
-from fairrec.base import InputError, Level
-from fairrec.data.groups import MIN_USERS, small_groups
-from fairrec.metrics.intervals import Estimate
-from fairrec.steps import Balance
-from fairrec.steps.step import Step
+from fairrec.base import Flags, Level
+from fairrec.checks import check
+from fairrec.checks.verdicts import VERDICTS, Verdict
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,26 @@ class Result:
     notes: tuple[str, ...]
     hashes: dict[str, str]
     summaries: dict[str, Summary]
-    tested: bool
-    """Whether any difference could be tested against chance."""
-    findings: list[Finding]
-    concentration: list[Finding]
+    assessment: Assessment
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.assessment.findings
+
+    def leading_findings(self, count: int) -> list[Finding]:
+        """The few to show first: the uploaded systems', and each topic before any comes again."""
+        seen: Counter[tuple[bool, str]] = Counter()
+        ranks = []
+        for place, finding in enumerate(self.findings):
+            kind = not self.spec.systems[finding.system].file, finding.topic
+            ranks.append((kind[0], seen[kind], place))
+            seen[kind] += 1
+        return [self.findings[place] for *_, place in sorted(ranks)[:count]]
+
+    @cached_property
+    def checks(self) -> pd.DataFrame:
+        """The columns of `checks.csv`."""
+        return check.to_frame(self.assessment.checks)
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
@@ -76,11 +92,6 @@ class Result:
         names = f" ({', '.join(self.groups['group'])})" if 0 < len(self.groups) <= 3 else ""
         return f"{counts}, with {self.level}s grouped by {self.attribute}{names}. {self.split}"
 
-    def to_pass_on(self) -> "Result":
-        """For the report: small groups keep their sizes, but a few people's figures stay out."""
-        small = small_groups(self.groups)
-        return replace(self, summaries={n: s.without(small) for n, s in self.summaries.items()})
-
     @property
     def main_system(self) -> str:
         """The user's own system, or else the one with the most accurate lists."""
@@ -96,134 +107,100 @@ class Result:
         )
 
     @property
-    def verdict(self) -> str | None:
-        """What to say in place of findings, if there are none."""
-        if self.findings:
-            return None
-        if self.level is None:
-            return "No attribute was chosen, so no groups were compared."
-        if (~self.groups["small"]).sum() < 2:
-            return f"Fewer than two groups have {MIN_USERS} users, so no difference can be judged."
-        if not self.spec.evaluation.resamples:
-            return "No difference was tested, since resamples is 0."
-        if not self.tested:
-            return (
-                "No difference could be tested. For groups of users, that needs the ratings, a "
-                "held-out file or scores; for groups of ratings, a logistic model or scores."
-            )
-        return "No difference between the groups is larger than chance would give."
+    def verdict_counts(self) -> dict[Verdict, int]:
+        """Two groups' checks of each other count once."""
+        counts = Counter(c.verdict for c in self.assessment.checks if not c.mirrors)
+        return {verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]}
+
+    @property
+    def conclusion(self) -> str:
+        """All verdicts in a sentence or two, which never lets no finding pass for no difference."""
+        counts = self.verdict_counts
+        if set(counts) <= {"untested"}:
+            reasons = dict.fromkeys(c.detail for c in self.assessment.checks)
+            why = f" {next(iter(reasons))}" if len(reasons) == 1 else ""
+            return f"Every check is untested, so this audit says nothing about differences.{why}"
+        found = counts.pop("finding", 0)
+        phrases = {
+            "small": "small",
+            "explained": "explained",
+            "none": "with no difference that matters",
+        }
+        others = ", ".join(f"{count} {phrases.get(v, v)}" for v, count in counts.items())
+        lead = (
+            f"{found or 'No'} finding{'s' * (found > 1)} in {found + sum(counts.values())} checks."
+        )
+        doubt = not found and counts.keys() & {"unclear", "untested"}
+        warning = " What is unclear or untested may still hide a difference." if doubt else ""
+        return (
+            lead
+            + (f" {'The others' if found else 'They are'}: {others}." if others else "")
+            + warning
+        )
 
 
-def conclude(auditor: Auditor, guest: bool = False) -> Result:
-    """Run the audit. For a guest, small groups are not there at all."""
+def conclude(auditor: Auditor) -> Result:
+    """Run the audit."""
     spec, study, dataset = auditor.spec, auditor.study, auditor.study.dataset
-    if guest and len(dataset.user_ids) < MIN_USERS:
-        raise InputError(f"This audit has fewer than {MIN_USERS} users, so only its owner sees it.")
-    judged, sizes = auditor.summaries(spec.systems, discreet=True), study.sizes
-
-    def attempt(name: str, system: System) -> Summary:
-        try:
-            return auditor.summaries({name: system}, discreet=True)[name]
-        except InputError as error:
-            if study.names_a_small_group(str(error)):  # findings are shown to guests too
-                raise InputError("A group that is too small to judge stands in the way.") from None
-            raise
-
-    groups = auditor.lens(discreet=True).groups
-    findings = find(spec.systems, judged, groups, attempt if spec.evaluation.try_remedies else None)
-    summaries = auditor.summaries(spec.systems, discreet=guest)
-    trained = any(system.model for system in spec.systems.values())
-    cold = _cold(study) if trained else None
-    result = Result(
+    summaries = auditor.summaries(spec.systems)
+    notes = dataset.notes
+    if any(summary.get("intra_list_diversity") for summary in summaries.values()):
+        notes += (f"Intra-list diversity is measured over {diversity_column(study)!r}.",)
+    return Result(
         spec=spec,
         ratings=len(dataset.user),
         users=dataset.n_users or len(dataset.user_ids),
         items=dataset.n_items,
         attribute=study.groups.name,
         level=study.groups.level if study.groups.labels else None,
-        split=" ".join(filter(None, [_split(study, trained), cold])),
-        groups=sizes,
-        ungrouped=_ungrouped(study, guest),
-        notes=dataset.notes,
+        split=describe_split(spec, study, np.ones(len(dataset.user), dtype=bool)),
+        groups=study.sizes,
+        ungrouped=_ungrouped(study),
+        notes=notes,
         hashes=dict(dataset.hashes),
-        summaries={name: _plain(summary) for name, summary in summaries.items()},
-        tested=any(summary.trials for summary in judged.values()),
-        findings=findings,
-        concentration=list(concentration(spec.systems, summaries)),
+        summaries={name: summary.without_resamples() for name, summary in summaries.items()},
+        assessment=assess(
+            spec,
+            study.groups.name,
+            summaries,
+            lambda name, system: auditor.summaries({name: system})[name],
+        ),
     )
-    return _for_guests(result) if guest else result
 
 
-def _for_guests(result: Result) -> Result:
-    """Without small groups' names, and with no total from which their size could be worked out."""
-    small, spec, notes = result.groups["small"], result.spec, result.notes
-    hidden = small_groups(result.groups)
-
-    def public(step: Step) -> Step:
-        if isinstance(step, Balance) and isinstance(step.target, dict):
-            shares = {group: x for group, x in step.target.items() if group not in hidden}
-            return step.model_copy(update={"target": shares})
-        return step
-
-    redacted = {
-        # A merged category's values may each belong to a few people.
-        "attribute": tuple(a.model_copy(update={"merge": None}) for a in spec.attribute),
-        "limits": (),
-        "systems": {
-            name: system.model_copy(update={"steps": tuple(map(public, system.steps))})
-            for name, system in spec.systems.items()
-        },
-    }
-    if any(summary.censored for summary in result.summaries.values()):
-        notes += (
-            f"Whatever rests on fewer than {MIN_USERS} users is left out for guests, "
-            "also from totals.",
-        )
-    if any(a.merge for a in spec.attribute):
-        notes += ("The spec that guests get lacks the attribute's merge table.",)
-    shown = result.groups[~small].reset_index(drop=True)
-    if (
-        result.level == "user"
-        and len(shown)
-        and 0 < result.users - shown["users"].sum() < MIN_USERS
-    ):
-        result = replace(result, users=shown["users"].sum(), ratings=shown["ratings"].sum())
-    return replace(result, spec=spec.model_copy(update=redacted), groups=shown, notes=notes)
-
-
-def _plain(summary: Summary) -> Summary:
-    """Without the resamples, which only the findings need."""
-    estimates = {key: Estimate(e.value, e.low, e.high) for key, e in summary.estimates.items()}
-    return replace(summary, estimates=estimates, trials={})
-
-
-def _split(study: Study, trained: bool) -> str:
+def describe_split(spec: Spec, study: Study, counted: Flags) -> str:
+    """How the `counted` ratings are held out."""
     dataset, settings = study.dataset, study.evaluation
+    trained = any(system.model for system in spec.systems.values())
     if dataset.heldout is not None:
-        return f"{np.count_nonzero(dataset.heldout):,} rows come from a held-out file."
-    if not trained:
-        return "There is no held-out file, so accuracy is not measured."
-    if settings.split == "time":
-        return f"The latest {np.count_nonzero(study.part == 0):,} ratings are held out."
-    return f"Each rating is held out once, in {settings.folds} random folds."
+        split = f"{np.count_nonzero(dataset.heldout & counted):,} rows come from a held-out file."
+    elif not trained:
+        split = "There is no held-out file, so accuracy is not measured."
+    elif settings.split == "time":
+        split = (
+            f"The latest {np.count_nonzero(study.is_heldout(0) & counted):,} ratings are held out."
+        )
+    else:
+        split = f"Each rating is held out once, in {settings.folds} random folds."
+    if trained and (share := _share_of_strangers(study, counted)) >= 0.05:
+        split += f" {share:.0%} of held-out ratings are by users whom the models never saw."
+    return split
 
 
-def _cold(study: Study) -> str | None:
-    """A warning, if the models are judged to any extent on users whom they never saw."""
+def _share_of_strangers(study: Study, counted: Flags) -> float:
     dataset, held = study.dataset, study.heldout(0)
     unseen = np.bincount(held.user, minlength=dataset.n_users) == np.bincount(dataset.user)
-    if (share := unseen[held.user].mean()) < 0.05:
-        return None
-    return f"{share:.0%} of held-out ratings are by users whom the models never saw."
+    judged = held.user[counted[study.is_heldout(0)]]
+    return float(unseen[judged].mean()) if len(judged) else 0
 
 
-def _ungrouped(study: Study, guest: bool) -> str | None:
+def _ungrouped(study: Study) -> str | None:
     groups, dataset = study.groups, study.dataset
     if not groups.labels or not (units := np.count_nonzero(groups.codes < 0)):
         return None
     ratings = len(dataset.user) - study.sizes["ratings"].sum()
     subject = f"{units:,} {groups.level}{'s have' if units > 1 else ' has'} no {groups.name}"
-    if groups.level == "rating" or not ratings or (guest and units < MIN_USERS):
+    if groups.level == "rating" or not ratings:
         return f"{subject}, and so no part in comparisons between groups."
     return (
         f"{subject}. Those {ratings:,} ratings train the models, but are left out of "

@@ -9,10 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fairrec.audit.auditor import Auditor
+from fairrec.audit.join import Joiner
 from fairrec.audit.predictions import Predictions, folds_of
 from fairrec.audit.spec import System
+from fairrec.audit.study import Study
 from fairrec.base import InputError, Ints
 from fairrec.data.dataset import Dataset
+from fairrec.data.training import Pairs
 
 _TEXT, _INT = pa.string(), pa.int32()
 LISTS = pa.schema({"system": _TEXT, "fold": _INT, "user": _TEXT, "rank": _INT, "item": _TEXT})
@@ -25,26 +28,25 @@ SCORES = pa.schema(
 def list_rows(auditor: Auditor, systems: Mapping[str, System]) -> Iterator[pa.Table]:
     """A table per system and fold: system, fold, user, rank (from 1), item."""
     dataset = auditor.study.dataset
-    for name, fold, outcome in _each(auditor, systems):
-        if outcome.lists is None:
+    for name, fold, made in _each(auditor, systems):
+        if (lists := made.lists) is None:
             continue
-        user, place = np.nonzero(outcome.lists >= 0)
-        users, items = (
-            _ids(dataset.user_ids, user),
-            _ids(dataset.item_ids, outcome.lists[user, place]),
-        )
+        row, place = np.nonzero(lists.items >= 0)
+        users = _ids(dataset.user_ids, lists.user[row])
+        items = _ids(dataset.item_ids, lists.items[row, place])
         yield _table(LISTS, name, fold, users, place + 1, items)
 
 
 def score_rows(auditor: Auditor, systems: Mapping[str, System]) -> Iterator[pa.Table]:
     """A table per system and fold, with a row for each judged pair."""
     study, dataset = auditor.study, auditor.study.dataset
-    for name, fold, outcome in _each(auditor, systems):
-        if outcome.scores is not None:
-            pairs = study.heldout(fold) if outcome.pairs is None else outcome.pairs
+    for name, fold, made in _each(auditor, systems):
+        if made.scores is not None:
+            pairs = study.heldout(fold) if made.pairs is None else made.pairs
             ids = _ids(dataset.user_ids, pairs.user), _ids(dataset.item_ids, pairs.item)
-            group = _ids(pd.Index(study.groups.labels, dtype=str), pairs.group)
-            relevant = pairs.relevant if outcome.pairs is None else pa.nulls(len(pairs))
+            codes = _group_codes(study, fold, pairs)
+            group = _ids(pd.Index(study.groups.labels, dtype=str), codes)
+            relevant = pairs.relevant if made.pairs is None else pa.nulls(len(pairs))
             yield _table(
                 SCORES,
                 name,
@@ -52,7 +54,7 @@ def score_rows(auditor: Auditor, systems: Mapping[str, System]) -> Iterator[pa.T
                 *ids,
                 group,
                 relevant,
-                pa.array(outcome.scores, from_pandas=True),
+                pa.array(made.scores, from_pandas=True),
             )
 
 
@@ -75,10 +77,10 @@ def to_frame(
 
 
 def first_lists(auditor: Auditor, system: System) -> Ints:
-    """A system's lists in its first fold."""
-    lists = auditor.outcomes({"": system}, "lists")[""][0].lists
+    """A system's lists in its first fold: row u is the first list of user u."""
+    lists = auditor.predictions({"": system}, "lists")[""][0].lists
     assert lists is not None
-    return lists
+    return lists.first_of_each_user()
 
 
 def listed_users(dataset: Dataset, lists: Ints, most: int) -> list[str]:
@@ -102,9 +104,14 @@ def _each(
     auditor: Auditor, systems: Mapping[str, System]
 ) -> Iterator[tuple[str, int, Predictions]]:
     for name, system in systems.items():
-        outcomes = auditor.outcomes({name: system})[name]
-        for fold, outcome in zip(folds_of(system, auditor.study), outcomes, strict=True):
-            yield name, fold, outcome
+        folds = auditor.predictions({name: system})[name]
+        for fold, made in zip(folds_of(system, auditor.study), folds, strict=True):
+            yield name, fold, made
+
+
+def _group_codes(study: Study, fold: int, pairs: Pairs) -> Ints:
+    grouping = Joiner(study).grouping((fold,))
+    return grouping.of_pairs(pairs.user, pairs.item, np.zeros(len(pairs), np.int8))
 
 
 def _ids(ids: pd.Index, index: Ints) -> pa.Array:

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from fairrec.base import InputError, Settings
+from fairrec.base import InputError, Level, Settings
 from fairrec.data.spec import AttributeSpec, DataSpec, OutputSpec
 from fairrec.metrics import METRICS
 from fairrec.models import MODELS
@@ -25,6 +25,13 @@ from fairrec.steps import STEPS
 from fairrec.steps.step import Step
 
 MAX_SYSTEMS = 24
+MAX_STEPS = 6
+DEFAULT_MODELS = {
+    "standard": "logistic_pmf",
+    "enhanced": "independent_pmf",
+    "walk": "p3alpha",
+    "popular": "popular",
+}
 S = TypeVar("S", bound=Settings)
 
 if TYPE_CHECKING:
@@ -43,6 +50,16 @@ class Evaluation(Settings):
     seed: int = Field(0, ge=0, lt=2**31, description="Decides folds, starts and resamples")
     resamples: int = Field(1000, ge=0, le=5000, description="For intervals and findings; 0: none")
     try_remedies: bool = Field(True, description="Measure a remedy for a finding that has none")
+    margin: float = Field(0.05, gt=0, lt=1, description="The least difference that makes a finding")
+    controls: tuple[str, ...] = Field((), max_length=10)
+    """Columns of users at equal values of which groups are compared, besides activity."""
+    diversity_by: str | None = None
+    """The column of items that intra-list diversity is measured over."""
+
+    @field_validator("controls", mode="before")
+    @classmethod
+    def _one_or_many(cls, columns: Any) -> Any:
+        return [columns] if isinstance(columns, str) else columns
 
     @field_validator("resamples")
     @classmethod
@@ -60,7 +77,7 @@ class System(Settings):
     scores: str | None = None
     where: dict[str, str | bool | int | float] | None = None
     """The rows of the file that belong to this system: a value for each of some columns."""
-    steps: tuple[AnyStep, ...] = Field((), max_length=6)
+    steps: tuple[AnyStep, ...] = Field((), max_length=MAX_STEPS)
 
     @model_validator(mode="before")
     @classmethod
@@ -100,18 +117,28 @@ class System(Settings):
     def then(self, step: Step) -> Self:
         return self.model_copy(update={"steps": (*self.steps, step)})
 
+    def for_attribute_of(self, level: Level) -> Self:
+        """With the model's defaults for an attribute of users, items or ratings filled in."""
+        return self.model_copy(update={"model": self.model and self.model.for_attribute_of(level)})
+
     def remedies(self, base: "System") -> bool:
         """Whether this system is `base` with something added."""
         sources = (self.model, self.model.baseline()) if self.model else (None,)
         same_source = base.model in sources and base.output == self.output
         return same_source and self != base and self.steps[: len(base.steps)] == base.steps
 
+    @property
+    def title(self) -> str:
+        """What it is made of, with no settings."""
+        return " → ".join(title for title, _ in self._parts())
+
     def describe(self) -> str:
-        source = (
-            self.model.title if self.model else f"Uploaded {'lists' if self.lists else 'scores'}"
-        )
-        parts = [(source, self.model), *((step.title, step) for step in self.steps)]
-        return " → ".join(title + _shown(settings) for title, settings in parts)
+        return " → ".join(title + _shown(settings) for title, settings in self._parts())
+
+    def _parts(self) -> list[tuple[str, Settings | None]]:
+        uploaded = f"Uploaded {'lists' if self.lists else 'scores'}"
+        source = self.model.title if self.model else uploaded
+        return [(source, self.model), *((step.title, step) for step in self.steps)]
 
 
 def _shown(settings: Settings | None) -> str:
@@ -176,7 +203,7 @@ class Spec(Settings):
         """This spec, with the default systems if it names none."""
         if self.systems:
             return self
-        models = {"standard": "logistic_pmf", "enhanced": "independent_pmf", "walk": "p3alpha"}
+        models = dict(DEFAULT_MODELS)
         if not self.attribute:
             del models["enhanced"]
         systems = {name: System.model_validate({"model": model}) for name, model in models.items()}

@@ -11,10 +11,9 @@ from fairrec.audit.spec import Evaluation
 from fairrec.base import Flags, InputError, Ints
 from fairrec.data import splits
 from fairrec.data.dataset import Dataset
-from fairrec.data.groups import Groups, find_attribute, group_sizes, make_groups, small_groups
+from fairrec.data.groups import Groups, find_attribute, group_sizes, make_groups
 from fairrec.data.spec import AttributeSpec
 from fairrec.data.training import Pairs, Training
-from fairrec.metrics.evidence import Backdrop
 from fairrec.store.keys import fingerprint
 
 OWN = -2
@@ -59,9 +58,6 @@ class Study:
         by_time = self.counted and self.evaluation.split == "time"
         return make_groups(self.dataset, self.attributes, ~self.is_heldout(0) if by_time else None)
 
-    def names_a_small_group(self, message: str) -> bool:
-        return any(repr(group) in message for group in small_groups(self.sizes))
-
     @cached_property
     def sizes(self) -> pd.DataFrame:
         return group_sizes(self.dataset, self.groups)
@@ -100,82 +96,39 @@ class Study:
             return self.groups
         return make_groups(self.dataset, self.attributes, ~self.is_heldout(fold))
 
-    def rows(self, fold: int) -> Pairs:
-        """All ratings, with the groups that they have in this fold."""
-        data = self.dataset
-        group = self.fold_groups(fold).of_rows(data) if self.counted else self._row_groups
-        return Pairs(data.user, data.item, data.relevant, group)
-
-    @cached_property
-    def _row_groups(self) -> Ints:
-        return self.groups.of_rows(self.dataset)
+    def heldout(self, fold: int) -> Pairs:
+        if fold not in self._heldout:
+            self._heldout[fold] = self._ratings.take(self.is_heldout(fold))
+        return self._heldout[fold]
 
     def fold(self, fold: int, threads: int = 1) -> Fold:
-        data, rows, held = self.dataset, self.rows(fold), self.is_heldout(fold)
-        shape = (
-            (len(data.user_ids), len(data.item_ids))
-            if fold == OWN
-            else (data.n_users, data.n_items)
-        )
+        """One fold's rows, with no groups: what a model or step sees unless it asks for them."""
+        data = self.dataset
+        known = (data.n_users, data.n_items)
+        users, items = (len(data.user_ids), len(data.item_ids)) if fold == OWN else known
         training = Training(
-            rows.take(~held),
-            *shape,
-            self.fold_groups(fold),
+            self._ratings.take(~self.is_heldout(fold)),
+            users,
+            items,
             implicit=data.feedback == "implicit",
             seed=self.evaluation.seed,
             threads=threads,
-            outside=shape[1] - data.n_items,
+            outside=items - data.n_items,
         )
         return Fold(training, self.heldout(fold))
 
-    def heldout(self, fold: int) -> Pairs:
-        if fold not in self._heldout:
-            self._heldout[fold] = self.rows(fold).take(self.is_heldout(fold))
-        return self._heldout[fold]
+    def with_groups(self, fold: int, plain: Fold) -> Fold:
+        """The same fold, for a model or step that uses groups."""
+        groups, held = self.fold_groups(fold), self.is_heldout(fold)
+        codes = groups.of_rows(self.dataset)
+        rows = replace(plain.training.rows, given_groups=codes[~held])
+        heldout = replace(plain.heldout, given_groups=codes[held])
+        return Fold(replace(plain.training, rows=rows, groups=groups), heldout)
+
+    @property
+    def _ratings(self) -> Pairs:
+        return Pairs(self.dataset.user, self.dataset.item, self.dataset.relevant)
 
     @cached_property
     def _heldout(self) -> dict[int, Pairs]:
         return {}
-
-    def backdrop(self, fold: int) -> Backdrop:
-        if fold not in self._backdrops:
-            self._backdrops[fold] = self._backdrop(fold)
-        return self._backdrops[fold]
-
-    @cached_property
-    def _backdrops(self) -> dict[int, Backdrop]:
-        return {}
-
-    def _backdrop(self, fold: int) -> Backdrop:
-        data, groups = self.dataset, self.fold_groups(fold)
-        held = self.heldout(fold)
-        users, items = len(data.user_ids), len(data.item_ids)
-        truth = held.take(held.relevant).by_user(users) if len(held) else None
-        backdrop = Backdrop(groups, data.n_items, truth, None, None, None)
-        if len(held) == len(data.user):
-            return backdrop
-
-        activity = self._activity - np.bincount(held.user, minlength=users)
-        popularity = self._popularity - np.bincount(held.item, minlength=items)
-        backdrop = replace(backdrop, popularity=popularity / np.count_nonzero(activity))
-        if groups.level == "item":
-            everything = self._history(self.rows(fold)) if self.counted else self._whole_history
-            return replace(backdrop, history=everything - self._history(held))
-        return backdrop if "activity" in self.counted else replace(backdrop, activity=activity)
-
-    @cached_property
-    def _activity(self) -> Ints:
-        return np.bincount(self.dataset.user, minlength=len(self.dataset.user_ids))
-
-    @cached_property
-    def _popularity(self) -> Ints:
-        return np.bincount(self.dataset.item, minlength=len(self.dataset.item_ids))
-
-    @cached_property
-    def _whole_history(self) -> Ints:
-        return self._history(self.rows(OWN))
-
-    def _history(self, rows: Pairs) -> Ints:
-        users, width = len(self.dataset.user_ids), len(self.groups.labels) + 1
-        cells = np.bincount(rows.user * np.int64(width) + rows.group + 1, minlength=users * width)
-        return cells.reshape(users, width)[:, 1:].astype(np.int32)

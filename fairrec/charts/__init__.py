@@ -3,9 +3,10 @@
 from fairrec.audit.explore import Sweep
 from fairrec.audit.result import Result
 from fairrec.audit.summary import Summary
-from fairrec.charts import diversity, groups, scores, topk
+from fairrec.charts import checks, diversity, groups, scores, tables, topk
 from fairrec.charts import sweep as sweep_charts
 from fairrec.charts.chart import Chart
+from fairrec.metrics import LIST_METRICS
 
 PANELS = 3
 
@@ -13,6 +14,8 @@ CHART_OF_TOPIC = {
     "scores": "score_cdfs",
     "accuracy": "ndcg_by_group",
     "popularity": "popularity_by_group",
+    "service": "served_by_group",
+    "leakage": "leakage",
     "exposure": "exposure",
     "concentration": "mil_by_size",
 }
@@ -25,25 +28,29 @@ def scored(result: Result) -> dict[str, Summary]:
 
 def sections(result: Result, sweep: Sweep | None = None) -> dict[str, list[Chart]]:
     """Every chart that the result supports, under the names of the dashboard's pages."""
-    found: dict[str, list[Chart | None]] = {"Groups": [], "Scores": [], "Models": [], "Top-k": []}
+    found: dict[str, list[Chart | None]] = {"Overview": [checks.picture(result)]}
+    found |= {"Groups": [], "Scores": [], "Models": [], "Top-k": []}
     if result.level and len(result.groups):
         found["Groups"] = [groups.sizes(result.groups, result.attribute, result.level)]
     systems = list(scored(result).items())
     for first in range(0, len(systems), PANELS):
         panels = dict(systems[first : first + PANELS])
         found["Scores"] += [scores.histograms(result, panels), scores.cdfs(result, panels)]
-    if systems:
+    if not result.curves.empty:
         group = topk.default_group(result)
         found["Top-k"] = [
             draw(result, group) for draw in (topk.share, topk.mutual_information, topk.cvs)
         ]
     if sweep:
         found["Models"] = [draw() for draw in sweep_charts.drawings(result, sweep)]
-    per_user = ("ndcg", "ndcg_equal_activity", "popularity", "mil_within")
+    charted = [metric.name for metric in LIST_METRICS if metric.charted]
+    per_user = [*charted, "served", "ndcg_equal_activity", "mil_within"]
+    per_user = tables.worth_showing(per_user, result.summaries.values())
     found["Users' own lists"] = [
         groups.exposure(result),
         groups.amplification(result),
         *(groups.quality(result, metric) for metric in per_user),
+        groups.leakage(result),
     ]
     found["Diversity"] = [
         *(diversity.by_size(result, metric) for metric in ("mil", "coverage", "gini")),

@@ -20,7 +20,6 @@ from fairrec.charts.chart import (
 from fairrec.metrics import METRICS
 from fairrec.steps import STEPS
 
-BY_SIZE = ("herfindahl", "mil", "coverage", "hamming", "gini", "entropy")
 STEP_COLOURS = ("#D55E00", "#009E73", "#CC79A7", "#56B4E9")
 
 
@@ -57,7 +56,7 @@ def lorenz(result: Result) -> Chart | None:
 def identity(result: Result) -> Chart | None:
     """Ferrari Dacrema's result: MIL is a straight-line function of Herfindahl."""
     rows = [
-        (n, s.value("herfindahl"), s.value("mil"), s.people["listed"][""])
+        (n, s.value("herfindahl"), s.value("mil"), s.people["listed"].everyone)
         for n, s in result.summaries.items()
         if "listed" in s.people
     ]

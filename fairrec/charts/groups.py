@@ -1,5 +1,7 @@
 """Group by group: sizes, and what users' own lists hold or achieve."""
 
+from typing import Any, NamedTuple
+
 import pandas as pd
 
 from fairrec import text
@@ -56,52 +58,68 @@ def _systems(result: Result, table: pd.DataFrame, metric: str) -> list[Trace]:
     return [dots(str(n), t, _rows(result.groups, t["group"]), colour(str(n))) for n, t in systems]
 
 
-def _benchmark(result: Result, table: pd.DataFrame, metric: str, name: str) -> list[Trace]:
-    """A tall grey tick in each group's row."""
-    rows = table[table["metric"] == metric].drop_duplicates("group")
-    tick = {"symbol": "line-ns", "size": 34, "line": {"color": NEUTRAL, "width": 3}}
-    marks = dots(
-        name, rows, _rows(result.groups, rows["group"]), NEUTRAL, marker=tick, legendrank=1
-    )
+class _Yardstick(NamedTuple):
+    metric: str
+    phrase: str
+    """Follows a share, as in “12% of the catalogue”."""
+    symbol: str = "line-ns"
+    size: int = 34
+
+
+def _marks(result: Result, table: pd.DataFrame, yardstick: _Yardstick) -> list[Trace]:
+    """A grey mark in each group's row."""
+    rows = table[table["metric"] == yardstick.metric].drop_duplicates("group")
+    line = {"color": NEUTRAL, "width": 3}
+    marker = {"symbol": yardstick.symbol, "size": yardstick.size, "color": NEUTRAL, "line": line}
+    style = {"marker": marker, "offsetgroup": "<yardsticks>", "legendrank": 1}
+    names = _rows(result.groups, rows["group"])
+    marks = dots(f"Share {yardstick.phrase}", rows, names, NEUTRAL, **style)
     return [marks] if len(rows) else []
 
 
 def _against(
-    result: Result, name: str, title: str, metric: str, benchmark: str, legend: str, x: str
-) -> Chart | None:
-    table = _by_group(result, metric, benchmark)
+    result: Result, metric: str, yardsticks: list[_Yardstick], x: str
+) -> tuple[str, dict[str, Any], pd.DataFrame] | None:
+    """The sentence, figure and table of a share beside what it is measured against."""
+    table = _by_group(result, metric, *(yardstick.metric for yardstick in yardsticks))
     if table.empty:
         return None
     wide = table.pivot(index=["system", "group"], columns="metric", values="value")
     sentence = "There is no catalogue to compare with."
-    if benchmark in wide:
-        worst = (wide[metric] - wide[benchmark]).round(9)
-        system, group = worst.sort_values().abs().idxmax()
-        own, due = wide.loc[(system, group), [metric, benchmark]]
+    if known := [yardstick for yardstick in yardsticks if yardstick.metric in wide]:
+        due = wide[[yardstick.metric for yardstick in known]]
+        outside = wide[metric] - wide[metric].clip(due.min(axis=1), due.max(axis=1))
+        system, group = outside.round(9).sort_values().abs().idxmax()
+        row = wide.loc[(system, group)]
+        against = " and ".join(f"{row[y.metric]:.1%} {y.phrase}" for y in known)
         sentence = (
-            f"The widest gap: “{system}” gives “{group}” {own:.1%}, against {due:.1%} {legend}."
+            f"The widest gap: “{system}” gives “{group}” {row[metric]:.1%}, against {against}."
         )
-    marks = _benchmark(result, table, benchmark, f"Share {legend}")
+        if len(known) > 1 and not outside.any():
+            sentence = (
+                "Every group's exposure lies between its share of the catalogue and of demand."
+            )
     traces = _systems(result, table, metric)
+    marks = [trace for yardstick in known for trace in _marks(result, table, yardstick)]
     traces[len(traces) // 2 : len(traces) // 2] = marks  # in the middle of each row
     figure = by_rows(traces, axis(x, tickformat=".3~%"), result.attribute, len(result.groups))
-    return Chart(name, title, sentence, figure, table)
+    return sentence, figure, table
 
 
 def exposure(result: Result) -> Chart | None:
+    yardsticks = [
+        _Yardstick("catalogue_share", "of the catalogue"),
+        _Yardstick("demand_share", "of demand", "x-thin", 13),
+    ]
     x = "Share of exposure (higher ranks count more)"
-    title = "Exposure in users' own lists"
-    return _against(
-        result, "exposure", title, "exposure_share", "catalogue_share", "of the catalogue", x
-    )
+    parts = _against(result, "exposure_share", yardsticks, x)
+    return Chart("exposure", "Exposure in users' own lists", *parts) if parts else None
 
 
 def amplification(result: Result) -> Chart | None:
-    x = "Mean share of a user's list"
-    title = "Lists beside histories"
-    return _against(
-        result, "amplification", title, "list_share", "history_share", "of their ratings", x
-    )
+    yardsticks = [_Yardstick("history_share", "of their ratings")]
+    parts = _against(result, "list_share", yardsticks, "Mean share of a user's list")
+    return Chart("amplification", "Lists beside histories", *parts) if parts else None
 
 
 def quality(result: Result, metric: str) -> Chart | None:
@@ -116,7 +134,29 @@ def quality(result: Result, metric: str) -> Chart | None:
     sentence = extremes(
         by_system.min() / by_system.max(), ".0%", "The lowest group, as a share of the highest,"
     )
+    unserved = {
+        n: s.value("no_list") for n, s in result.summaries.items() if s.value("no_list") > 0
+    }
+    if metric == "ndcg" and unserved:
+        counts = ", ".join(f"{n:,.0f} under “{name}”" for name, n in unserved.items())
+        sentence += f" Users with no list score 0: {counts}."
     figure = by_rows(
         _systems(result, table, metric), metric_axis(metric), result.attribute, len(result.groups)
     )
     return Chart(f"{metric}_by_group", f"{label}, by group", sentence, figure, table)
+
+
+def leakage(result: Result) -> Chart | None:
+    """How well each system's lists give a user's group away, beside her own ratings."""
+    table = result.metrics.query("metric in ('leakage', 'leakage_history') and group == ''")
+    lists, histories = (table[table["metric"] == m] for m in ("leakage", "leakage_history"))
+    if lists.empty:
+        return None
+    traces = [dots("From her list", lists, list(lists["system"]), GROUP_COLOURS[1])]
+    sentence = extremes(lists.set_index("system")["value"], ".3f", "From a list, the AUC")
+    if len(histories):
+        traces.append(dots("From her ratings", histories, list(histories["system"]), NEUTRAL))
+        sentence += f" From a user's own ratings it is {histories['value'].iloc[0]:.3f}."
+    x = axis("AUC of reading a user's group (0.5 is not at all)")
+    figure = by_rows(traces, x, "System", len(lists))
+    return Chart("leakage", "What lists give away", sentence, figure, table)

@@ -1,47 +1,146 @@
 """Results as tables for people: labelled, rounded, with intervals and the better direction."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairrec.audit.explore import Frontier
 from fairrec.audit.result import Result
 from fairrec.audit.summary import Summary
-from fairrec.metrics import METRICS
-from fairrec.metrics.evidence import Metric
+from fairrec.checks.comparison import relative_size
+from fairrec.checks.verdicts import VERDICTS
+from fairrec.metrics import LIST_METRICS, METRICS
+from fairrec.metrics.metric import EVERYONE, Metric
 
 NEEDS_HELDOUT = "needs held-out data"
+ABSENT = "–"
 ARROWS = {"higher": " ↑", "lower": " ↓", None: ""}
 LEGEND = "↑ higher is better, ↓ lower is better. Brackets hold 95% intervals."
+HEADLINE = [name for name, metric in METRICS.items() if metric.headline]
+DIVERSITY = [name for name, metric in METRICS.items() if metric.diversity]
+
+_IF_UNSERVED = ("ndcg_listed", "no_list", "served")
 
 
 def heading(metric: Metric) -> str:
     return metric.label + ARROWS[metric.better]
 
 
-def cell(summary: Summary, metric: Metric, group: str = "", interval: bool = True) -> str:
+def cell(summary: Summary, metric: Metric, group: str = EVERYONE, interval: bool = True) -> str:
     if (estimate := summary.get(metric.name, group)) is None:
-        return NEEDS_HELDOUT if metric.needs_heldout and not summary.heldout else "–"
+        return NEEDS_HELDOUT if metric.needs_heldout and not summary.heldout else ABSENT
     value, low, high = (
-        f"{n:,.{metric.digits}f}" for n in (estimate.value, estimate.low, estimate.high)
+        f"{n:z,.{metric.digits}f}" for n in (estimate.value, estimate.low, estimate.high)
     )
     return f"{value} ({low} to {high})" if interval and np.isfinite(estimate.low) else value
 
 
-def overview(result: Result, intervals: bool = True, metrics: Iterable[str] = ()) -> pd.DataFrame:
-    """A row per system. By default it has the headline metrics that any system defines."""
-    chosen = [METRICS[name] for name in metrics] or [m for m in METRICS.values() if m.headline]
+def worth_showing(names: Iterable[str], summaries: Iterable[Summary]) -> list[str]:
+    """Where some users have no list, their number and NDCG without them stand beside NDCG.
+
+    Where all have one, those would only repeat it.
+    """
+    unserved = any(
+        summary.value("served") < 1 or summary.value("no_list") > 0 for summary in summaries
+    )
+    shown = []
+    for name in names:
+        shown += [name, "ndcg_listed", "no_list"] if name == "ndcg" else [name]
+    return [name for name in dict.fromkeys(shown) if unserved or name not in _IF_UNSERVED]
+
+
+def of_systems(
+    summaries: Mapping[str, Summary], metrics: Iterable[str] = HEADLINE, intervals: bool = True
+) -> pd.DataFrame:
+    """A row per system, and a column for each of the metrics that any of them defines."""
+    columns = {}
+    for metric in map(METRICS.__getitem__, worth_showing(metrics, summaries.values())):
+        cells = [cell(summary, metric, interval=intervals) for summary in summaries.values()]
+        if set(cells) - ({ABSENT, NEEDS_HELDOUT} if metric.topic else {ABSENT}):
+            columns[heading(metric)] = cells
+    return pd.DataFrame({"System": list(summaries)} | columns)
+
+
+def overview(result: Result, intervals: bool = True) -> pd.DataFrame:
+    """The headline metrics of all systems."""
+    return of_systems(result.summaries, intervals=intervals)
+
+
+def overview_verdicts(result: Result) -> pd.DataFrame:
+    """For each cell of `overview` that compares groups, the gravest verdict on its topic."""
+    gravest: dict[tuple[str, str], str] = {}
+    for check in reversed(result.assessment.checks):
+        gravest[check.system, check.topic] = check.verdict
+    table = overview(result, intervals=False)
+    topics = {heading(METRICS[name]): METRICS[name].topic for name in (*HEADLINE, "no_list")}
+    return pd.DataFrame(
+        {
+            column: [
+                gravest.get((system, topics.get(column) or ""), "") for system in table["System"]
+            ]
+            for column in table
+        }
+    ).where(table != ABSENT, "")
+
+
+def checks(result: Result) -> pd.DataFrame:
+    """Every check in words."""
+    rows = [
+        (check.verdict, check.system, check.topic, check.group, f"{check.sentence} {check.detail}")
+        for check in result.assessment.checks
+        if not check.mirrors
+    ]
+    return pd.DataFrame(rows, columns=["Verdict", "System", "Topic", "Group", "In words"])
+
+
+def verdict_grid(result: Result) -> pd.DataFrame:
+    """A row per system and a column per topic, with how many groups got each verdict."""
+    found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for check in result.assessment.checks:
+        if not check.mirrors:
+            found[check.topic][check.system].append(check.verdict)
+
+    def counted(verdicts: list[str]) -> str:
+        counts = (f"{verdicts.count(v)} {v}" for v in VERDICTS if v in verdicts)
+        return verdicts[0] if len(verdicts) == 1 else ", ".join(counts)
+
     columns = {
-        heading(m): [cell(s, m, "", intervals) for s in result.summaries.values()] for m in chosen
+        t.capitalize(): [counted(found[t][s]) for s in result.summaries] for t in sorted(found)
     }
-    kept = {name: cells for name, cells in columns.items() if set(cells) != {"–"}}
-    return pd.DataFrame({"System": list(result.summaries)} | kept)
+    return pd.DataFrame({"System": list(result.summaries)} | columns)
+
+
+def untested(result: Result) -> list[str]:
+    """What could not be tested, with each reason said once."""
+    reasons: dict[tuple[str, bool], list[tuple[str, str, str]]] = defaultdict(list)
+    for check in result.assessment.checks:
+        if check.verdict == "untested":
+            reasons[check.detail, bool(check.group)].append(
+                (check.topic, check.system, check.group)
+            )
+    lines = []
+    for (reason, of_groups), cases in reasons.items():
+        topics, systems, groups = (list(dict.fromkeys(part)) for part in zip(*cases, strict=True))
+        what = ", ".join(topics).capitalize()
+        if of_groups:
+            what += f" for {_quoted(groups)}"
+        elif len(systems) < len(result.summaries):
+            what += f" under {_quoted(systems)}"
+        lines.append(f"{what}. {reason}")
+    return lines
+
+
+def _quoted(names: list[str], most: int = 6) -> str:
+    more = len(names) - most
+    return ", ".join(f"“{name}”" for name in names[:most]) + f" and {more} more" * (more > 0)
 
 
 def by_group(result: Result, metrics: Iterable[str]) -> pd.DataFrame:
     """A row per system and group."""
-    chosen = [METRICS[name] for name in metrics]
+    chosen = [METRICS[name] for name in worth_showing(metrics, result.summaries.values())]
 
     def title(metric: Metric) -> str:
         """One group's gap or ratio has no better direction: it is best near 0 or 1."""
@@ -55,41 +154,57 @@ def by_group(result: Result, metrics: Iterable[str]) -> pd.DataFrame:
         if any(summary.get(metric.name, group) for metric in chosen)
     ]
     table = pd.DataFrame(rows)
-    return table.loc[:, ~table.isin(["–", NEEDS_HELDOUT]).all()]
+    return table.loc[:, ~table.isin([ABSENT, NEEDS_HELDOUT]).all()]
 
 
-def group_metrics(result: Result) -> tuple[str, ...]:
+def group_metrics(result: Result) -> list[str]:
     """The per-group metrics that suit this kind of attribute."""
     if result.level == "user":
-        return ("users", "no_list", "ndcg", "popularity", "mil_within", "mean_score")
-    return ("ratings", "mean_score", "exposure_share", "catalogue_share", "amplification")
+        return ["users", *(m.name for m in LIST_METRICS if m.charted), "mil_within", "mean_score"]
+    shares = ["exposure_share", "catalogue_share", "demand_share"]
+    return ["ratings", "mean_score", *shares, "amplification"]
 
 
 def changes(before: pd.Series, after: pd.Series) -> list[dict[str, Any]]:
     """A card for each list metric: its value after a step, and how far it moved."""
     cards: list[dict[str, Any]] = []
     for metric in map(METRICS.__getitem__, ("ndcg", "mil", "coverage", "gini")):
-        card = {"label": heading(metric), "help": metric.about}
-        if metric.name not in after:
-            cards.append(
-                card
-                | {
-                    "value": "–",
-                    "delta_description": NEEDS_HELDOUT if metric.needs_heldout else None,
-                }
-            )
-            continue
-        old, new = before[metric.name], after[metric.name]
-        cards.append(
-            card
-            | {
+        card: dict[str, Any] = {"label": heading(metric), "help": metric.about, "value": ABSENT}
+        if metric.name in after:
+            old, new = before[metric.name], after[metric.name]
+            card |= {
                 "value": f"{new:.3f}",
                 "delta": round(new - old, 3),
                 "delta_description": f"from {old:.3f}",
+                "delta_color": "normal" if metric.better == "higher" else "inverse",
             }
-            | {"delta_color": "normal" if metric.better == "higher" else "inverse"}
-        )
+        elif metric.needs_heldout:
+            card["delta_description"] = NEEDS_HELDOUT
+        cards.append(card)
     return cards
+
+
+def beside_the_cost(result: Result, frontier: Frontier, row: int) -> list[str]:
+    """What else a reranker's setting does: to users with no list, and to the groups."""
+    before, after = frontier.summaries[None], frontier.summaries[frontier.steps[row]]
+    lines = []
+    if (unserved := after.value("no_list")) > 0:
+        lines.append(
+            f"{unserved:,.0f} users have no list and score 0. Among the others, NDCG goes from "
+            f"{before.value('ndcg_listed'):.3f} to {after.value('ndcg_listed'):.3f}."
+        )
+    by_item = result.level == "item"
+    metric = "exposure_share" if by_item else "ndcg_listed_ratio"
+    judged = result.groups.loc[~result.groups["small"], "group"]
+    moves = {g: (before.value(metric, g), after.value(metric, g)) for g in judged}
+    sizes = {g: abs(relative_size(*move)) for g, move in moves.items() if np.isfinite(move).all()}
+    if sizes and sizes[group := max(sizes, key=sizes.__getitem__)] >= result.spec.evaluation.margin:
+        (old, new), what = moves[group], "of exposure" if by_item else "of the others' NDCG"
+        lines.append(
+            f"Side effect: “{group}” goes from {old:.1%} to {new:.1%} {what}. Add the step to the "
+            "audit for a verdict."
+        )
+    return lines
 
 
 def notes(result: Result) -> list[str]:

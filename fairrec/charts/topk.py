@@ -9,11 +9,17 @@ from fairrec.data.groups import small_groups
 K = "k, the number of top-scored user–item pairs"
 
 
+def large_groups(result: Result) -> list[str]:
+    """The groups to choose from. A choice goes into the address, so no small one is among them."""
+    small = small_groups(result.groups)
+    return [group for group in result.curves["group"].unique() if group not in small]
+
+
 def default_group(result: Result) -> str:
     """The last of two groups, as in the paper; of more, the one that stands furthest out."""
     curves = result.table("top_k")
     widest = curves["cvs"].abs().groupby(curves["group"], sort=False).max()
-    large = ~widest.index.isin(small_groups(result.groups))
+    large = widest.index.isin(large_groups(result))
     widest = widest[large] if large.any() else widest
     return str(widest.index[-1] if len(widest) == 2 else widest.idxmax())
 

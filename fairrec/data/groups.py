@@ -29,12 +29,17 @@ class Groups:
 
     def of_rows(self, dataset: Dataset) -> Ints:
         """The code of each rating."""
+        if not self.labels:
+            return np.full(len(dataset.user), -1, np.int16)
         return _of_rows(dataset, self.level, self.codes)
 
     def shares(self, first: int, weights: Floats | None = None) -> Floats:
         """Each group's part of the `first` so many users or items, or of their weight."""
         totals = tally(self.codes[:first], len(self.labels), weights)
         return totals / (totals.sum() or 1)
+
+
+NO_GROUPS = Groups("", "user", (), np.empty(0, np.int16))
 
 
 def make_groups(
@@ -46,7 +51,7 @@ def make_groups(
     not held out. The labels are those of that default, whatever `train` is.
     """
     if not attributes:
-        return Groups("", "user", (), np.full(len(dataset.user_ids), -1, dtype=np.int16))
+        return NO_GROUPS
     chosen = [(find_attribute(dataset, spec.column), spec) for spec in attributes]
     title = " × ".join(dict.fromkeys(name for name, _ in chosen))
     levels = {dataset.attributes[name].level for name, _ in chosen}
@@ -72,26 +77,35 @@ def find_attribute(dataset: Dataset, column: str) -> str:
 
 
 def group_sizes(dataset: Dataset, groups: Groups) -> pd.DataFrame:
-    """The users, items and ratings of each group, and whether it is too small to judge."""
-    size = len(groups.labels)
-    user, item, codes = dataset.user, dataset.item, groups.of_rows(dataset)
-    ratings = tally(codes, size)
-    if not len(user) and dataset.outputs:
-        user = np.concatenate([output.user for output in dataset.outputs.values()])
-        item = np.concatenate([output.item for output in dataset.outputs.values()])
-        codes = groups.codes[user if groups.level == "user" else item]
+    """The users, items and ratings of each group, and whether it is too small to judge.
 
-    def members(level: Level, index: Ints, total: int) -> Ints:
+    The users of an item group are those who rated, or were recommended, one of its items. With no
+    ratings to train on, they are all who have a list: a group's exposure rests on every one.
+    """
+    size = len(groups.labels)
+    if not size:
+        return pd.DataFrame(columns=["group", "users", "items", "ratings"]).assign(small=False)
+    rated = groups.of_rows(dataset)
+    pairs = [(dataset.user, dataset.item, rated)]
+    trained = len(rated) and (dataset.heldout is None or not dataset.heldout.all())
+    if groups.level == "item" or (groups.level == "user" and not len(rated)):
+        for output in dataset.outputs.values():
+            unit = output.user if groups.level == "user" else output.item
+            pairs.append((output.user, output.item, groups.codes[unit]))
+
+    def members(level: Level, total: int) -> Ints:
         if groups.level == level:
             return tally(groups.codes, size)
         seen = np.zeros((size + 1, total), dtype=bool)
-        seen[codes, index] = True
+        for user, item, codes in pairs:
+            seen[codes, user if level == "user" else item] = True
         return seen[:size].sum(axis=1)
 
-    users = members("user", user, len(dataset.user_ids))
-    items = members("item", item, len(dataset.item_ids))
-    columns = {"users": users, "items": items, "ratings": ratings, "small": users < MIN_USERS}
-    return pd.DataFrame({"group": list(groups.labels)} | columns)
+    users, items = members("user", len(dataset.user_ids)), members("item", len(dataset.item_ids))
+    if groups.level == "item" and not trained:
+        users = np.full(size, len(dataset.user_ids))
+    columns = {"users": users, "items": items, "ratings": tally(rated, size)}
+    return pd.DataFrame({"group": list(groups.labels)} | columns | {"small": users < MIN_USERS})
 
 
 def small_groups(sizes: pd.DataFrame) -> set[str]:

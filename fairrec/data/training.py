@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from fairrec.base import Flags, Floats, Ints
-from fairrec.data.groups import Groups
+from fairrec.data.groups import NO_GROUPS, Groups
 from fairrec.sparse import Rows
 
 VALIDATION_SHARE = 0.2
@@ -16,12 +16,20 @@ VALIDATION_SHARE = 0.2
 
 @dataclass(frozen=True)
 class Pairs:
-    """User–item pairs, sorted by user. `group` is -1 where the attribute is missing."""
+    """User–item pairs, sorted by user."""
 
     user: Ints
     item: Ints
     relevant: Flags
-    group: Ints
+    given_groups: Ints | None = None
+    """Only a model or step that uses groups is given any."""
+
+    @property
+    def group(self) -> Ints:
+        """Each pair's group, or -1 where it has none."""
+        if self.given_groups is None:
+            return np.full(len(self), -1, np.int16)
+        return self.given_groups
 
     def __len__(self) -> int:
         return len(self.user)
@@ -29,13 +37,17 @@ class Pairs:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """End to end, and so no longer sorted."""
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+        columns = zip(*(part._columns() for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
 
     def take(self, keep: Flags) -> Self:
         return self.at(np.flatnonzero(keep))
 
     def at(self, rows: Ints) -> Self:
-        return type(self)(self.user[rows], self.item[rows], self.relevant[rows], self.group[rows])
+        return type(self)(*(column[rows] for column in self._columns()))
+
+    def _columns(self) -> list[np.ndarray]:
+        return [column for column in vars(self).values() if column is not None]
 
     def by_user(self, n_users: int) -> Rows:
         bounds = np.arange(n_users + 1, dtype=self.user.dtype)
@@ -56,7 +68,8 @@ class Training:
     rows: Pairs
     n_users: int
     n_items: int
-    groups: Groups
+    groups: Groups = NO_GROUPS
+    """Only a model or step that uses groups is given any."""
     implicit: bool = False
     seed: int = 0
     threads: int = 1
@@ -77,19 +90,27 @@ class Training:
         return np.bincount(self.rows.item, minlength=self.n_items)
 
     @cached_property
+    def unrated_items(self) -> Ints:
+        """Items with no training row. A model cannot know that they exist, so it lists none."""
+        return np.flatnonzero(self.popularity == 0)
+
+    @cached_property
     def ties(self) -> Ties:
         """Among equal scores the more rated item wins, and then the earlier id."""
         order = np.argsort(-self.popularity, kind="stable").astype(np.int32)
         return Ties(order, np.argsort(order).astype(np.int32))
 
-    def item_shares(self, of: Literal["catalogue", "ratings"]) -> Floats:
-        """Each item group's part of the catalogue, or of the training ratings."""
+    def item_shares(self, of: Literal["catalogue", "ratings", "demand"]) -> Floats:
+        """Each item group's part of the catalogue, the training ratings, or the relevant ones."""
         size = self.n_items - self.outside
-        return self.groups.shares(size, self.popularity[:size] if of == "ratings" else None)
+        if of == "catalogue":
+            return self.groups.shares(size)
+        items = self.rows.item if of == "ratings" else self.liked.members
+        return self.groups.shares(size, np.bincount(items, minlength=size)[:size])
 
     def unseen_pairs(self, like: Pairs, item: Ints) -> Pairs:
         """`like` with `item` for its items, as irrelevant pairs, less those rated in training."""
-        group = self.groups.codes[item] if self.groups.level == "item" else like.group
+        group = self.groups.codes[item] if self.groups.level == "item" else like.given_groups
         pairs = Pairs(like.user, item, np.zeros(len(item), dtype=bool), group)
         return pairs.take(self.seen.find(like.user, item) < 0)
 

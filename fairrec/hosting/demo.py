@@ -28,6 +28,7 @@ standard = { model = "logistic_pmf" }
 enhanced = { model = "independent_pmf" }
 aligned = { model = "logistic_pmf", steps = [{ kind = "align" }] }
 walk = { model = "p3alpha" }
+popular = { model = "popular" }
 """
 
 

@@ -8,4 +8,24 @@ def from_format_1(spec: dict[str, Any]) -> dict[str, Any]:
 
     The table is not validated yet, and may come from anyone. It is not changed in place.
     """
-    return dict(spec)
+    systems = spec.get("systems") or _default_systems(bool(spec.get("attribute")), spec.get("data"))
+    if not isinstance(systems, dict) or not systems:
+        return dict(spec)
+    return spec | {"systems": {name: _with_its_model(system) for name, system in systems.items()}}
+
+
+def _default_systems(has_attribute: bool, data: Any) -> dict[str, Any]:
+    """What 0.1.0 ran for a spec that named no system."""
+    if not isinstance(data, dict) or not data.get("ratings"):
+        return {}
+    models = {"standard": "logistic_pmf", "enhanced": "independent_pmf", "walk": "p3alpha"}
+    if not has_attribute:
+        del models["enhanced"]
+    return {name: {"model": model} for name, model in models.items()}
+
+
+def _with_its_model(system: Any) -> Any:
+    """0.1.0 had only the paper's variant of the independence-enhanced model."""
+    if isinstance(system, dict) and system.get("model") == "independent_pmf":
+        return {"parameters": "per_group"} | system
+    return system

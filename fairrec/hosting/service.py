@@ -16,6 +16,14 @@ from fairrec.audit.result import conclude
 from fairrec.audit.spec import Spec
 from fairrec.base import InputError
 from fairrec.data.dataset import Dataset
+from fairrec.disclosure import (
+    PublicFrontier,
+    PublicResult,
+    PublicSweep,
+    check_guest_change,
+    public_message,
+    publish,
+)
 from fairrec.hosting import bundle, demo, intake
 from fairrec.hosting.budget import Reserve
 from fairrec.hosting.jobs import Cancelled, Job, Queue
@@ -29,7 +37,6 @@ from fairrec.store.keys import fingerprint
 READING_PATIENCE_SECONDS = 20
 
 _OWNER_ONLY = "Only the browser that uploaded this audit can do that."
-_NOT_READY = "This audit cannot be shown yet. Its owner can see why, and fix it."
 
 
 @dataclass(frozen=True)
@@ -68,10 +75,10 @@ class Task(NamedTuple):
     kind: Literal["result", "sweep", "frontier"] = "result"
     system: str = ""
 
-    def run(self, auditor: Auditor, guest: bool) -> Any:
+    def run(self, auditor: Auditor) -> Any:
         if self.kind == "result":
-            return conclude(auditor, guest)
-        return getattr(explore, self.kind)(auditor, self.system, guest)
+            return conclude(auditor)
+        return getattr(explore, self.kind)(auditor, self.system)
 
     @property
     def variants(self) -> int:
@@ -82,7 +89,7 @@ class Answer(NamedTuple):
     """What a task came to, for the owner and for guests. Either may be a refusal."""
 
     owner: Any
-    guest: Any
+    guest: PublicResult | PublicSweep | PublicFrontier | InputError
 
 
 class Service:
@@ -118,12 +125,11 @@ class Service:
         return Visit(visitor, spec, saved)
 
     def change(self, visit: Visit, spec: Spec, tables: Mapping[str, Table] | None = None) -> Visit:
-        """A new link. A guest may change systems and evaluation, which show her nothing new of
-        anybody; with her own attributes and cuts she could single a person out."""
-        old = visit.spec
-        same_data = (spec.data, spec.attribute) == (old.data, old.attribute)
-        if visit.guest and (tables or not same_data or spec.outputs.items() - old.outputs.items()):
-            raise InputError(_OWNER_ONLY)
+        """A new link. The disclosure policy says what a guest may change."""
+        if tables:
+            _refuse_guests(visit)
+        if visit.guest:
+            check_guest_change(visit.spec, spec)
         _check_files(spec.files(), [*visit.files, *(tables or ())])
         spec = Spec.from_toml(spec.to_toml())  # never hand out a link that would not open
         if visit.saved is None:
@@ -183,13 +189,16 @@ class Service:
 
     # Slow work
 
-    def finished(self, visit: Visit, task: Task) -> Any:
-        """What the task came to for this visitor, perhaps a refusal; None if it has not run."""
+    def finished(self, visit: Visit, task: Task, public: bool = False) -> Any:
+        """What the task came to for this visitor, perhaps a refusal; None if it has not run.
+
+        A guest always gets the `public` version.
+        """
         key = (*visit.key, task)
         answer = self._answers.get(key)
         if answer is None and (answer := self.config.cache(visit.scope).get(fingerprint(key))):
             self._answers.put(key, answer)
-        return answer and (answer.guest if visit.guest else answer.owner)
+        return answer and (answer.guest if visit.guest or public else answer.owner)
 
     def ask(self, visit: Visit, task: Task) -> Any:
         """The task's value, or else its `Job`; None if this visitor has cancelled it."""
@@ -222,9 +231,8 @@ class Service:
                 study = auditor.study
                 groups = len(study.groups.labels)
                 reserve(memory.estimate(auditor.spec, study.dataset, groups, task.variants))
-                owner = task.run(auditor, guest=False)
-                alike = task.kind != "result" and not auditor.has_secrets
-                answer = Answer(owner, owner if alike else _attempt(task, auditor))
+                full = task.run(auditor)
+                answer = Answer(full, publish(full, auditor))
             job.progress("Saving", 1)
             auditor.cache.put(fingerprint(key), answer)
             self._answers.put(key, answer)
@@ -236,8 +244,8 @@ class Service:
                 logging.getLogger(__name__).exception("A job failed")
                 error = InputError("fairrec failed on this audit. The server's log has the cause.")
             job.progress("Failed", 1)
-            messages = str(error), _for_guests(str(error), auditor)
-            self._answers.put(key, Answer(*map(InputError, messages)))
+            refusal = InputError(public_message(str(error), auditor))
+            self._answers.put(key, Answer(InputError(str(error)), refusal))
         finally:
             if visit.saved:
                 self.uploads.sweep_after(visit.saved)
@@ -264,20 +272,6 @@ class Service:
         self.queue.cancel_all(lambda key: key[0] == upload)
         for recent in (self.views, self._tables, self._datasets, self._readers, self._answers):
             recent.forget((upload,))
-
-
-def _attempt(task: Task, auditor: Auditor) -> Any:
-    try:
-        return task.run(auditor, guest=True)
-    except InputError as error:
-        return InputError(_for_guests(str(error), auditor))
-
-
-def _for_guests(message: str, auditor: Auditor | None) -> str:
-    """An error from reading may quote a cell, and one from a step may name a small group."""
-    if auditor is None or "groups" not in vars(auditor.study):
-        return _NOT_READY
-    return _NOT_READY if auditor.study.names_a_small_group(message) else message
 
 
 def _check_files(names: list[str], known: list[str]) -> None:

@@ -1,32 +1,16 @@
-"""How well scores and lists find what users went on to like."""
+"""How well lists find what users went on to like."""
 
-from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from fairrec.base import Flags, Floats, Ints
-from fairrec.compute import kernel
-from fairrec.metrics.evidence import Evidence, Measure, Metric
-from fairrec.metrics.gaps import by_group, contrasts, per_user, variants
-from fairrec.metrics.intervals import Estimate, Resampler
-from fairrec.metrics.scores import Scores
+from fairrec.metrics.grouping import Grouped
+from fairrec.metrics.input import FoldContext, Lists, MetricInput, memoised
+from fairrec.metrics.intervals import Estimate
+from fairrec.metrics.metric import ByGroup, CustomMetric
+from fairrec.metrics.per_list import CheckRule, ListMetric, per_user
 from fairrec.sparse import Rows
-
-
-def _accuracy(name: str, label: str, about: str, headline: bool = True) -> Metric:
-    return Metric(name, label, "higher", about, headline, needs_heldout=True)
-
-
-_AUC = _accuracy("auc", "AUC", "The chance that a relevant pair scores above an irrelevant one.")
-METRICS = (
-    _AUC,
-    *contrasts(_AUC),
-    *variants(_accuracy("ndcg", "NDCG", "Hits in a list, worth more near the top, out of 1.")),
-    *variants(_accuracy("precision", "Precision", "The share of a list that is a hit.", False)),
-    *variants(_accuracy("recall", "Recall", "The share of relevant items that are listed.", False)),
-    Metric("users", "Users", None, "Users with a relevant held-out item.", False, True, 0),
-    Metric("no_list", "No list", "lower", "Those with no list, who score 0.", False, True, 0),
-)
 
 
 def rank_weights(size: int) -> Floats:
@@ -34,94 +18,128 @@ def rank_weights(size: int) -> Floats:
     return 1 / np.log2(np.arange(2, size + 2))
 
 
-def list_accuracy(lists: Ints, truth: Rows) -> dict[str, Floats]:
-    """Each user's NDCG, precision and recall; NaN for one with no relevant held-out item.
+def list_accuracy(lists: Ints, truth: Rows, user: Ints | None = None) -> dict[str, Floats]:
+    """Each list's NDCG, precision and recall; NaN if its user has no relevant held-out item.
 
-    Gains are binary and the ideal list is cut at the list size. With hits at ranks 1 and 3 of 3,
-    and 4 relevant items, NDCG is (1 + 0.5) / (1 + 0.63 + 0.5), precision 2/3 and recall 2/4.
+    Without `user`, row u is user u's list. Gains are binary, and the ideal list is cut at the list
+    size. With hits at ranks 1 and 3 of 3, and 4 relevant items:
+
+    >>> found = list_accuracy(np.array([[1, 9, 3]]), Rows(np.array([0, 4]), np.array([1, 2, 3, 4])))
+    >>> {name: round(float(values[0]), 3) for name, values in found.items()}
+    {'ndcg': 0.704, 'precision': 0.667, 'recall': 0.5}
     """
-    users, size = lists.shape
-    owner = np.repeat(np.arange(users, dtype=np.int32), size)
-    hits = (truth.find(owner, lists.ravel()) >= 0).reshape(users, size).astype(np.float64)
-    weights, wanted, found = rank_weights(size), truth.sizes, hits @ np.ones(size)
+    user, size = np.arange(len(lists), dtype=np.int32) if user is None else user, lists.shape[1]
+    found = truth.find(np.repeat(user, size), lists.ravel())
+    hits = (found >= 0).reshape(-1, size).astype(np.float64)
+    weights, wanted, count = rank_weights(size), truth.sizes[user], hits @ np.ones(size)
     counted = np.where(wanted > 0, 1, np.nan)
     return {
         "ndcg": counted * (hits @ weights) / weights.cumsum()[wanted.clip(1, size) - 1],
-        "precision": counted * found / size,
-        "recall": counted * found / wanted.clip(1),
+        "precision": counted * count / size,
+        "recall": counted * count / wanted.clip(1),
     }
 
 
-def fold_accuracy(evidence: Evidence) -> dict[str, Floats]:
-    """`list_accuracy` as folds × users. Empty without lists or held-out data."""
-    folds = [
-        list_accuracy(lists, backdrop.truth)
-        for lists, backdrop in zip(evidence.lists, evidence.backdrops, strict=False)
-        if backdrop.truth is not None
-    ]
-    return {name: np.array([fold[name] for fold in folds]) for name in (folds or [{}])[0]}
+@memoised
+def _all_three(lists: Lists, context: FoldContext) -> dict[str, Floats]:
+    return {} if context.truth is None else list_accuracy(lists.items, context.truth, lists.user)
 
 
-def auc(scores: Scores, resampler: Resampler) -> Estimate:
-    """The Mann–Whitney statistic; a tie counts half."""
-    relevant = scores.relevant
-    if relevant is None or relevant.all() or not relevant.any():
-        return Estimate(np.nan)
-    good = int(np.count_nonzero(relevant))
-    sums = np.zeros((resampler.units, 2, 2))
-    _contests(scores.score.astype(np.float64), relevant, scores.user, good, sums)
-    wins, rows = sums[..., 0], sums[..., 1]
-    value = float(wins[:, 1].sum() / good)
-    influence = (wins - value * rows) @ (1 / rows.sum(axis=0))
-    users = len(scores) ** 2 / np.square(rows.sum(axis=1)).sum()
-    return resampler.linear(value, influence, users).within(0, 1)
+def _accuracy(name: str, lists: Lists, context: FoldContext) -> Floats | None:
+    return _all_three(lists, context).get(name)
 
 
-@kernel()
-def _contests(score: Floats, relevant: Flags, user: Ints, good: int, sums: Floats) -> None:
-    """By user and label: her pairs' shares of contests that the relevant side wins, and count."""
-    first, good_below = 0, 0
-    per_good, per_bad, share = 1 / good, 1 / (len(score) - good), np.empty(2)
-    while first < len(score):
-        last, good_here = first + 1, int(relevant[first])
-        while last < len(score) and score[last] == score[first]:
-            good_here += relevant[last]
-            last += 1
-        good_under = good_below + good_here / 2
-        share[0], share[1] = 1 - good_under * per_good, ((first + last) / 2 - good_under) * per_bad
-        for n in range(first, last):
-            sums[user[n], int(relevant[n]), 0] += share[int(relevant[n])]
-            sums[user[n], int(relevant[n]), 1] += 1
-        first, good_below = last, good_below + good_here
+_ndcg = partial(_accuracy, "ndcg")
 
 
-def measure(evidence: Evidence) -> Iterator[Measure]:
-    contest, resampler = evidence.contest, evidence.resampler
-    if contest is not None and contest.relevant is not None:
-        yield Measure("auc", "", auc(contest, resampler))
-        if evidence.level == "user":
-            both = [
-                np.bincount(
-                    contest.group[contest.relevant == r] + 1, minlength=len(evidence.labels) + 1
-                )
-                for r in (False, True)
-            ]
-            usable = np.minimum(*both)[contest.group + 1] > 0
-            yield from by_group(
-                "auc",
-                evidence.labels,
-                np.where(usable, contest.group, -1),
-                lambda among: auc(contest.at(np.flatnonzero(among)), resampler),
-            )
+def _ndcg_listed(lists: Lists, context: FoldContext) -> Floats | None:
+    values = _ndcg(lists, context)
+    return None if values is None else np.where(lists.filled > 0, values, np.nan)
 
-    values = fold_accuracy(evidence)
-    for name, per_fold in values.items():
-        yield from per_user(name, per_fold, evidence)
-    if values:
-        judged = ~np.isnan(values["ndcg"])
-        unserved = judged & np.array([lists[:, 0] < 0 for lists in evidence.lists])
-        for name, chosen in (("users", judged), ("no_list", unserved)):
-            yield Measure(name, "", Estimate(chosen.any(axis=0).sum()))
-            for g, label in enumerate(evidence.labels if evidence.level == "user" else ()):
-                if (members := evidence.user_groups == g).any():
-                    yield Measure(name, label, Estimate((chosen & members).any(axis=0).sum()))
+
+def _relevant_items(lists: Lists, context: FoldContext) -> Floats | None:
+    return None if context.truth is None else context.truth.sizes[lists.user].astype(float)
+
+
+def _ndcg_at_random(lists: Lists, context: FoldContext) -> Floats | None:
+    """A random item is likelier to be a hit for a user with many relevant held-out items."""
+    if context.truth is None:
+        return None
+    wanted, weights = context.truth.sizes, rank_weights(lists.size)
+    unrated = context.catalogue - (context.history.activity if context.history else 0)
+    hit = wanted / np.maximum(unrated, wanted.clip(1))
+    ndcg = hit * weights.sum() / weights.cumsum()[wanted.clip(1, lists.size) - 1]
+    return np.where(wanted > 0, ndcg, np.nan)[lists.user]
+
+
+def _count(name: str, label: str, about: str, unserved: bool) -> CustomMetric:
+    """A count of the users who have a relevant held-out item."""
+
+    def chosen(output: MetricInput) -> Flags | None:
+        if (values := per_user(output, _ndcg)) is None:
+            return None
+        return ~np.isnan(values) & ~(output.served & unserved)
+
+    def of_everyone(output: MetricInput) -> Estimate | None:
+        users = chosen(output)
+        return None if users is None else Estimate(users.any(axis=0).sum())
+
+    def of_groups(grouped: Grouped) -> ByGroup:
+        if (users := chosen(grouped.output)) is None or grouped.level != "user":
+            return {}
+        return {label: Estimate(n) for label, n in grouped.headcount(users).groups.items()}
+
+    return CustomMetric(
+        name,
+        label,
+        about,
+        better="lower" if unserved else None,
+        bounds=(0, np.inf),
+        digits=0,
+        needs_heldout=True,
+        topic="service" if unserved else None,
+        of_everyone=of_everyone,
+        of_groups=of_groups,
+    )
+
+
+_list_metric = partial(ListMetric, better="higher", needs_heldout=True, charted=False)
+METRICS = [
+    _list_metric(
+        "ndcg",
+        "NDCG",
+        "Hits in a list, worth more near the top, out of 1.",
+        headline=True,
+        charted=True,
+        per_list=_ndcg,
+    ),
+    _list_metric(
+        "ndcg_listed",
+        "NDCG, if listed",
+        "NDCG among the users who have a list.",
+        per_list=_ndcg_listed,
+        headline_ratio="NDCG ratio",
+        check=CheckRule(
+            "accuracy",
+            "are {change} accurate",
+            needs="a held-out file that the system never saw",
+            figure="Among users with a list, NDCG",
+            at_random=_ndcg_at_random,
+            held_equal=_relevant_items,
+        ),
+    ),
+    _list_metric(
+        "precision",
+        "Precision",
+        "The share of a list that is a hit.",
+        per_list=partial(_accuracy, "precision"),
+    ),
+    _list_metric(
+        "recall",
+        "Recall",
+        "The share of relevant items that are listed.",
+        per_list=partial(_accuracy, "recall"),
+    ),
+    _count("users", "Users", "Users with a relevant held-out item.", unserved=False),
+    _count("no_list", "No list", "Those of them with no list, who score 0.", unserved=True),
+]

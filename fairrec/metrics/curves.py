@@ -6,15 +6,16 @@ import numpy as np
 import pandas as pd
 
 from fairrec.base import Floats, Ints, tally
-from fairrec.metrics.diversity import statistics
-from fairrec.metrics.evidence import Evidence
+from fairrec.metrics import METRICS
+from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.independence import mutual_information
-from fairrec.metrics.scores import Comparison
+from fairrec.metrics.list_set import ListSet, ListSetMetric
+from fairrec.metrics.scores import GroupedScores
 
 HISTOGRAM_BINS = 120
 
 
-def top_counts(compared: Comparison, k: Ints) -> Floats:
+def top_counts(compared: GroupedScores, k: Ints) -> Floats:
     """Groups × k: each group's pairs among the k highest. A tie at the cut is shared evenly."""
     score = compared.scores.score
     cut = len(score) - k
@@ -23,24 +24,24 @@ def top_counts(compared: Comparison, k: Ints) -> Floats:
     return compared.sizes[:, None] - through + (through - before) * (last - cut) / (last - first)
 
 
-def _widest_k(compared: Comparison) -> int:
+def _widest_k(compared: GroupedScores) -> int:
     """The k at which the first group's CVS is furthest from 0."""
     score = compared.scores.score
-    own = np.cumsum(compared.scores.group == compared.codes[0])
+    own = np.cumsum(compared.group == 0)
     lead = np.abs(own - np.arange(1, len(score) + 1) * (own[-1] / len(score)))[:-1]
     return len(score) - 1 - int(np.argmax(lead * (score[1:] != score[:-1])))
 
 
-def top_k(evidence: Evidence) -> pd.DataFrame | None:
+def top_k(grouped: Grouped) -> pd.DataFrame | None:
     """Against k pooled pairs: each group's share, MI, and CVS (the group against all others)."""
-    if (compared := evidence.compared) is None:
+    if (compared := grouped.scores) is None:
         return None
     total, sizes = len(compared.scores), compared.sizes[:, None]
     round_numbers = np.outer(10 ** np.arange(9), [1, 1.5, 2, 3, 4, 5, 7]).ravel()
     k = np.r_[round_numbers, np.linspace(1, total, 81), _widest_k(compared)].round()
     k = np.unique(k[k <= total]).astype(np.int64)
     top = top_counts(compared, k)
-    labels = np.array(evidence.labels, dtype=object)[compared.codes]
+    labels = np.array(compared.labels, dtype=object)
     columns = {
         "k": np.tile(k, len(labels)),
         "group": np.repeat(labels, len(k)),
@@ -51,9 +52,9 @@ def top_k(evidence: Evidence) -> pd.DataFrame | None:
     return pd.DataFrame(columns)
 
 
-def histogram(evidence: Evidence) -> pd.DataFrame | None:
+def histogram(grouped: Grouped) -> pd.DataFrame | None:
     """Each group's share of pairs in equal bins. The end bins take in the far outliers."""
-    if (compared := evidence.compared) is None:
+    if (compared := grouped.comparable_scores) is None:
         return None
     score = compared.scores.score
     low, high = float(score[len(score) // 500]), float(score[-1 - len(score) // 500])
@@ -62,7 +63,7 @@ def histogram(evidence: Evidence) -> pd.DataFrame | None:
     edges = np.linspace(low, high if high > low else low + 1, HISTOGRAM_BINS + 1)
     cuts = np.r_[0, np.searchsorted(score, edges[1:-1].astype(score.dtype), "right"), len(score)]
     cdf = compared.below(cuts) / compared.sizes[:, None]
-    labels = np.array(evidence.labels, dtype=object)[compared.codes]
+    labels = np.array(compared.labels, dtype=object)
     columns = {
         "group": np.repeat(labels, HISTOGRAM_BINS),
         "from": np.tile(edges[:-1], len(labels)),
@@ -73,44 +74,47 @@ def histogram(evidence: Evidence) -> pd.DataFrame | None:
     return pd.DataFrame(columns)
 
 
-def pairs(evidence: Evidence) -> pd.DataFrame | None:
+def pairs(grouped: Grouped) -> pd.DataFrame | None:
     """KS and the area between CDFs for each pair of groups, the worst pair first."""
-    if (compared := evidence.compared) is None:
+    if (compared := grouped.comparable_scores) is None:
         return None
-    labels = np.array(evidence.labels, dtype=object)[compared.codes]
+    labels = np.array(compared.labels, dtype=object)
     (widest, area), (first, second) = compared.distances, np.triu_indices(len(labels), 1)
     columns = {"group": labels[first], "other": labels[second]}
     table = pd.DataFrame(columns | {"ks": widest[first, second], "cdf_area": area[first, second]})
     return table.sort_values("ks", ascending=False, kind="stable", ignore_index=True)
 
 
-def by_size(evidence: Evidence) -> pd.DataFrame | None:
+def by_size(grouped: Grouped) -> pd.DataFrame | None:
     """The diversity of the lists' first 1, 2, … places."""
-    if not evidence.lists:
+    if not (folds := grouped.output.folds):
         return None
-    catalogue, rows = evidence.backdrops[0].catalogue, []
-    for size in np.unique(np.linspace(1, evidence.lists[0].shape[1], 10).round().astype(int)):
-        for lists in evidence.lists:
-            found = statistics(lists[:, :size], catalogue)
-            rows.append({"size": size} | {name: part.value for name, part in found.items()})
+    metrics = [metric for metric in METRICS.values() if isinstance(metric, ListSetMetric)]
+    rows = []
+    for size in np.unique(np.linspace(1, folds[0][0].size, 10).round().astype(int)):
+        for lists, context in folds:
+            tops = ListSet(lists.items[:, :size], context.catalogue)
+            found = {metric.name: metric.statistic(tops) for metric in metrics}
+            values = {name: statistic.value for name, statistic in found.items() if statistic}
+            rows.append({"size": size, "full_lists": tops.full.sum()} | values)
     return pd.DataFrame(rows).groupby("size", as_index=False).mean()
 
 
-def lorenz(evidence: Evidence) -> pd.DataFrame | None:
+def lorenz(grouped: Grouped) -> pd.DataFrame | None:
     """The share of recommendations that goes to the least recommended share of the catalogue."""
-    catalogue = evidence.backdrops[0].catalogue
-    if not evidence.lists or not catalogue:
+    output, catalogue = grouped.output, grouped.output.contexts[0].catalogue
+    if not output.lists or not catalogue:
         return None
     items = np.r_[np.arange(0, 180, 4), np.arange(180, 201)] / 200
     curves = []
-    for lists in evidence.lists:
-        running = np.r_[0, np.sort(tally(lists, catalogue)[:catalogue]).cumsum()]
+    for lists in output.lists:
+        running = np.r_[0, np.sort(tally(lists.items, catalogue)[:catalogue]).cumsum()]
         curves.append(
             np.interp(items * catalogue, np.arange(catalogue + 1), running / (running[-1] or 1))
         )
     return pd.DataFrame({"items": items, "recommendations": np.mean(curves, axis=0)})
 
 
-CURVES: dict[str, Callable[[Evidence], pd.DataFrame | None]] = {
+CURVES: dict[str, Callable[[Grouped], pd.DataFrame | None]] = {
     curve.__name__: curve for curve in (top_k, histogram, pairs, by_size, lorenz)
 }

@@ -7,36 +7,98 @@ With U full lists of length c:
     Hamming    = 2c · MIL
 """
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
-from fairrec.base import Flags, Floats, Ints, tally
-from fairrec.metrics.evidence import Evidence, Measure, Metric
+from fairrec.base import Floats, Ints
+from fairrec.metrics.grouping import Grouped
+from fairrec.metrics.input import MetricInput
 from fairrec.metrics.intervals import Estimate
-
-METRICS = (
-    Metric("mil", "MIL", "higher", "The share of a list that another user's list lacks.", True),
-    Metric("herfindahl", "Herfindahl", "higher", "MIL on another scale.", True, digits=4),
-    Metric("hamming", "Hamming", "higher", "MIL times twice the list size.", digits=2),
-    Metric("coverage", "Coverage", "higher", "The share of the catalogue in any list.", True),
-    Metric("gini", "Gini", "lower", "0 if all items are recommended equally often.", True),
-    Metric("entropy", "Entropy", "higher", "Bits needed to name a recommended item.", digits=2),
-    Metric("mil_within", "MIL within the group", "higher", "MIL among one group's users."),
-    Metric("short_lists", "Short lists", "lower", "Left out of MIL and Herfindahl.", digits=0),
-)
+from fairrec.metrics.list_set import ListSet, ListSetMetric, Statistic, averaged
+from fairrec.metrics.metric import ByGroup, CustomMetric
 
 
-class Statistic(NamedTuple):
-    """A value, and on demand how much it would fall without each user."""
+def mil(lists: ListSet) -> Statistic | None:
+    """Mean inter-list diversity: the share of a list that another one lacks.
 
-    value: float
-    influence: Callable[[], Floats]
+    >>> mil(ListSet(np.array([[1, 2], [1, 3]]))).value
+    0.5
+    """
+    if (users := int(lists.full.sum())) < 2:
+        return None
+    rec, slots = lists.counts_in_full, lists.items.shape[1] * users * (users - 1)
+    value = 1 - int(rec @ (rec - 1)) / slots
+    return Statistic(value, lists.full, lambda: -2 * lists.sum_of(rec) / slots)
+
+
+def herfindahl(lists: ListSet) -> Statistic | None:
+    if (users := int(lists.full.sum())) < 2:
+        return None
+    rec, slots = lists.counts_in_full, (users * lists.items.shape[1]) ** 2
+    value = 1 - int(rec @ rec) / slots
+    return Statistic(value, lists.full, lambda: -2 * lists.sum_of(rec) / slots)
+
+
+def hamming(lists: ListSet) -> Statistic | None:
+    if (found := mil(lists)) is None:
+        return None
+    places = 2 * lists.items.shape[1]
+    return Statistic(places * found.value, found.counted, lambda: places * found.drop())
+
+
+def entropy(lists: ListSet) -> Statistic | None:
+    def weighted(n: Ints) -> Floats:
+        return n * np.log2(np.maximum(n, 1))
+
+    if not (total := (rec := lists.counts).sum()):
+        return None
+    inner = weighted(rec).sum()
+
+    def drop() -> Floats:
+        lost = lists.sum_of(weighted(rec) - weighted(rec - 1))
+        left = np.maximum(total - lists.filled, 1)
+        return (inner - lost) / left - np.log2(left)
+
+    return Statistic(np.log2(total) - inner / total, lists.filled > 0, drop)
+
+
+def gini(lists: ListSet) -> Statistic | None:
+    catalogue = lists.catalogue
+    if not (total := (rec := lists.counts[:catalogue]).sum()):
+        return None
+    ordered = np.sort(rec)
+    spread = (2 * np.arange(1, catalogue + 1) - catalogue - 1.0) @ ordered
+
+    def drop() -> Floats:
+        lost = lists.sum_of(2 * np.searchsorted(ordered, rec) + 1 - catalogue)
+        left = np.maximum(total - lists.sum_of(np.ones(catalogue)), 1)
+        return (lost - spread) / (catalogue * left)
+
+    return Statistic(spread / (catalogue * total), lists.filled > 0, drop)
+
+
+def coverage(lists: ListSet) -> Statistic | None:
+    if not lists.catalogue or not lists.counts.any():
+        return None
+    rec = lists.counts[: lists.catalogue]
+
+    def drop() -> Floats:
+        """Leaving a user out loses the items that she alone gets, which overstates the variance.
+
+        The variance equals the coverage that as many users again would add. Good and Toulmin's
+        alternating sum over the items in 1, 2, 3… lists estimates that; here it is damped.
+        """
+        times = np.bincount(rec, minlength=5)[1:5]
+        again = times @ np.array([15, -11, 5, -1]) / 16
+        shrink = np.sqrt(np.clip(again / max(times[0], 1), 0.25, 1))
+        return shrink * lists.sum_of(rec == 1) / lists.catalogue
+
+    return Statistic(np.count_nonzero(rec) / lists.catalogue, lists.filled > 0, drop)
 
 
 def mil_of(lists: Ints) -> float:
-    return found["mil"].value if (found := _overlap(lists)) else np.nan
+    return found.value if (found := mil(ListSet(lists))) else np.nan
 
 
 def highest_mil(users: int, size: int, items: int) -> float:
@@ -46,113 +108,69 @@ def highest_mil(users: int, size: int, items: int) -> float:
     return 1 - shared / (size * users * (users - 1)) if users > 1 else 0
 
 
-def statistics(lists: Ints, catalogue: int) -> dict[str, Statistic]:
-    """Every metric that these lists define."""
-    if not (lists >= 0).any():
-        return {}
-    found = _overlap(lists) | {"entropy": _entropy(lists)}
-    if catalogue:
-        known = np.where(lists < catalogue, lists, -1)
-        found["coverage"] = _coverage(known, catalogue)
-        if (known >= 0).any():
-            found["gini"] = _gini(known, catalogue)
+def _mil_within(grouped: Grouped) -> ByGroup:
+    output, found = grouped.output, {}
+    for g, label in enumerate(grouped.labels if grouped.level == "user" else ()):
+        own = (
+            lists.of_users(codes == g)
+            for lists, codes in zip(output.lists, grouped.codes, strict=False)
+        )
+        folds = [(lists, mil(ListSet(lists.items))) for lists in own]
+        if (estimate := averaged(folds, output.resampler)) is not None:
+            found[label] = estimate
     return found
 
 
-def _per_user(per_item: np.ndarray, lists: Ints) -> Floats:
-    return np.append(per_item, 0.0)[lists] @ np.ones(lists.shape[1])
+def _short_lists(output: MetricInput) -> Estimate | None:
+    short = [x.sum_by_user((x.filled > 0) & (x.filled < x.size)) for x in output.lists]
+    return Estimate(np.any(short, axis=0).sum()) if short else None
 
 
-def _centred(drop: Floats, counted: np.ndarray) -> Floats:
-    return np.where(counted, drop - drop[counted].mean(), 0) if counted.any() else drop * 0
-
-
-def _filled(lists: Ints) -> Floats:
-    return (lists >= 0) @ np.ones(lists.shape[1])
-
-
-def _overlap(lists: Ints, among: Flags | bool = True) -> dict[str, Statistic]:
-    size = lists.shape[1]
-    full = among & (_filled(lists) == size)
-    if (users := int(full.sum())) < 2:
-        return {}
-    rec, pairs = tally(lists if full.all() else lists[full], lists.max() + 1), users * (users - 1)
-    mil = 1 - int(rec @ (rec - 1)) / (size * pairs)
-
-    def pull(slope: float) -> Callable[[], Floats]:
-        return lambda: _centred(-2 * slope * _per_user(rec, lists) / (size * pairs), full)
-
-    herfindahl = 1 - int(rec @ rec) / (users * size) ** 2
-    return {
-        "mil": Statistic(mil, pull(1)),
-        "herfindahl": Statistic(herfindahl, pull((users - 1) / (users * size))),
-        "hamming": Statistic(2 * size * mil, pull(2 * size)),
-    }
-
-
-def _entropy(lists: Ints) -> Statistic:
-    def weighted(n: Ints) -> Floats:
-        return n * np.log2(np.maximum(n, 1))
-
-    rec = tally(lists)
-    total, inner = rec.sum(), weighted(rec).sum()
-
-    def influence() -> Floats:
-        own, lost = _filled(lists), _per_user(weighted(rec) - weighted(rec - 1), lists)
-        left = np.maximum(total - own, 1)
-        return _centred((inner - lost) / left - np.log2(left), own > 0)
-
-    return Statistic(np.log2(total) - inner / total, influence)
-
-
-def _gini(lists: Ints, catalogue: int) -> Statistic:
-    rec = tally(lists, catalogue)
-    ordered = np.sort(rec)
-    spread = (2 * np.arange(1, catalogue + 1) - catalogue - 1.0) @ ordered
-
-    def influence() -> Floats:
-        own = _filled(lists)
-        lost = _per_user(2 * np.searchsorted(ordered, rec) + 1 - catalogue, lists)
-        return _centred((lost - spread) / (catalogue * np.maximum(rec.sum() - own, 1)), own > 0)
-
-    return Statistic(spread / (catalogue * rec.sum()), influence)
-
-
-def _coverage(lists: Ints, catalogue: int) -> Statistic:
-    rec = tally(lists, catalogue)
-
-    def influence() -> Floats:
-        """Leaving a user out loses the items that she alone gets, which overstates the variance.
-
-        The variance equals the coverage that as many users again would add. Good and Toulmin's
-        alternating sum over the items in 1, 2, 3… lists estimates that; here it is damped.
-        """
-        times = np.bincount(rec, minlength=5)[1:5]
-        again = times @ np.array([15, -11, 5, -1]) / 16
-        shrink = np.sqrt(np.clip(again / max(times[0], 1), 0.25, 1))
-        return shrink * _centred(_per_user(rec == 1, lists), _filled(lists) > 0) / catalogue
-
-    return Statistic(np.count_nonzero(rec) / catalogue, influence)
-
-
-def measure(evidence: Evidence) -> Iterator[Measure]:
-    if not evidence.lists:
-        return
-    folds = [statistics(lists, evidence.backdrops[0].catalogue) for lists in evidence.lists]
-    size, users = evidence.lists[0].shape[1], evidence.headcounts["listed"]
-    for name in (metric.name for metric in METRICS):
-        if found := [fold[name] for fold in folds if name in fold]:
-            top = {"hamming": 2 * size, "entropy": np.inf}.get(name, 1)
-            yield Measure(name, "", _averaged(found, users[-1], evidence).within(0, top))
-    filled = np.array([_filled(lists) for lists in evidence.lists])
-    yield Measure("short_lists", "", Estimate(((filled > 0) & (filled < size)).any(axis=0).sum()))
-
-    for g, label in enumerate(evidence.labels if evidence.level == "user" else ()):
-        own = zip(evidence.lists, evidence.user_groups == g, strict=True)
-        if found := [fold["mil"] for part in own if (fold := _overlap(*part))]:
-            yield Measure("mil_within", label, _averaged(found, users[g], evidence).within(0, 1))
-
-
-def _averaged(folds: list[Statistic], users: int, evidence: Evidence) -> Estimate:
-    influence = np.mean([fold.influence() for fold in folds], axis=0)
-    return evidence.resampler.linear(float(np.mean([f.value for f in folds])), influence, users)
+_metric = partial(ListSetMetric, better="higher", headline=True, diversity=True)
+METRICS = [
+    _metric("mil", "MIL", "The share of a list that another user's list lacks.", statistic=mil),
+    _metric("herfindahl", "Herfindahl", "MIL on another scale.", digits=4, statistic=herfindahl),
+    _metric(
+        "hamming",
+        "Hamming",
+        "MIL times twice the list size.",
+        bounds=(0, np.inf),
+        digits=2,
+        headline=False,
+        statistic=hamming,
+    ),
+    _metric("coverage", "Coverage", "The share of the catalogue in any list.", statistic=coverage),
+    _metric(
+        "gini",
+        "Gini",
+        "0 if all items are recommended equally often, and near 1 if a few get everything.",
+        better="lower",
+        statistic=gini,
+    ),
+    _metric(
+        "entropy",
+        "Entropy",
+        "Bits needed to name a recommended item.",
+        bounds=(0, np.inf),
+        digits=2,
+        headline=False,
+        statistic=entropy,
+    ),
+    CustomMetric(
+        "mil_within",
+        "MIL within the group",
+        "MIL among one group's users.",
+        better="higher",
+        of_groups=_mil_within,
+    ),
+    CustomMetric(
+        "short_lists",
+        "Short lists",
+        "Users with a short list, which MIL and Herfindahl leave out.",
+        better="lower",
+        bounds=(0, np.inf),
+        digits=0,
+        diversity=True,
+        of_everyone=_short_lists,
+    ),
+]

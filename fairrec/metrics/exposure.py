@@ -1,101 +1,161 @@
-"""What users' own lists are made of: item groups' shares, and how popular the items are."""
+"""Item groups' shares of what users are shown, beside the catalogue, demand and histories."""
 
-from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from fairrec.base import Floats, Ints
+from fairrec.base import Floats, Ints, tally
 from fairrec.data.groups import Groups
 from fairrec.metrics.accuracy import rank_weights
-from fairrec.metrics.evidence import Evidence, Measure, Metric
-from fairrec.metrics.gaps import per_user, variants
+from fairrec.metrics.grouping import Grouped
+from fairrec.metrics.input import Lists, memoised
 from fairrec.metrics.intervals import Estimate, distance, largest
-
-METRICS = (
-    Metric("exposure_share", "Exposure", None, "A group's part of all exposure in lists."),
-    Metric("catalogue_share", "Catalogue", None, "A group's part of the catalogue."),
-    Metric(
-        "exposure_gap",
-        "Exposure gap",
-        "lower",
-        "A group's share of exposure less its share of the catalogue; overall, the widest.",
-        headline=True,
-    ),
-    Metric("list_share", "In lists", None, "A group's mean share of a user's list."),
-    Metric("history_share", "In histories", None, "A group's mean share of a user's ratings."),
-    Metric("amplification", "Amplification", None, "The share in lists less that in histories."),
-    *variants(
-        Metric("popularity", "Popularity", None, "The share of users who rated a listed item.")
-    ),
-)
+from fairrec.metrics.metric import EVERYONE, ByGroup, CustomMetric
 
 
-def user_exposure(lists: Ints, groups: Groups, weights: Floats) -> Floats:
-    """Users × groups: the summed weight of the ranks that each group holds."""
-    width = len(groups.labels) + 1
-    cells = np.arange(len(lists))[:, None] * width + np.append(groups.codes, -1)[lists] + 1
-    totals = np.bincount(cells.ravel(), np.tile(weights, len(lists)), len(lists) * width)
-    return totals.reshape(-1, width)[:, 1:]
+def item_exposure(lists: Ints, items: int) -> Floats:
+    """Each item's impressions, where one at rank r is worth 1 / log2(r + 1)."""
+    return tally(lists, items, np.tile(rank_weights(lists.shape[1]), len(lists)))
 
 
 def exposure_shares(lists: Ints, groups: Groups) -> Floats:
-    """Each group's part of all exposure, where rank r is worth 1 / log2(r + 1)."""
-    totals = user_exposure(lists, groups, rank_weights(lists.shape[1])).sum(axis=0)
-    return totals / (totals.sum() or 1)
+    """Each group's part of all exposure."""
+    return groups.shares(len(groups.codes), item_exposure(lists, len(groups.codes)))
 
 
-def listed_popularity(evidence: Evidence) -> Floats | None:
-    """Folds × users: the mean popularity of a user's list; NaN if she has none."""
-    folds = []
-    for lists, backdrop in zip(evidence.lists, evidence.backdrops, strict=False):
-        if backdrop.popularity is not None:
-            filled = (lists >= 0).sum(axis=1)
-            total = np.append(backdrop.popularity, 0)[lists].sum(axis=1)
-            folds.append(total / np.where(filled > 0, filled, np.nan))
-    return np.array(folds) if folds else None
+def _by_user(lists: Lists, codes: Ints, groups: int, weights: Floats) -> Floats:
+    """Users × groups: the summed weight of the ranks that each group holds in her lists."""
+    width = groups + 1
+    cells = lists.user[:, None] * np.int64(width) + np.append(codes, -1)[lists.items] + 1
+    totals = np.bincount(cells.ravel(), np.tile(weights, len(cells)), lists.users * width)
+    return totals.reshape(-1, width)[:, 1:]
 
 
-def measure(evidence: Evidence) -> Iterator[Measure]:
-    if (popularity := listed_popularity(evidence)) is not None:
-        yield from per_user("popularity", popularity, evidence)
-    if evidence.level == "item" and evidence.lists:
-        yield from _exposure(evidence)
-        if evidence.backdrops[0].history is not None:
-            yield from _mix(evidence)
+def _applies(grouped: Grouped) -> bool:
+    return grouped.level == "item" and bool(grouped.output.lists)
 
 
-def _exposure(evidence: Evidence) -> Iterator[Measure]:
-    folds = list(zip(evidence.lists, evidence.backdrops, strict=True))
-    weights = rank_weights(evidence.lists[0].shape[1])
-    each = (user_exposure(lists, backdrop.groups, weights) for lists, backdrop in folds)
-    exposure = np.sum([fold / (fold.sum() or 1) for fold in each], axis=0)
-    if not exposure.any():
-        return
-    shares = [evidence.resampler.ratio(own, exposure.sum(axis=1)) for own in exposure.T]
-    for label, share in zip(evidence.labels, shares, strict=True):
-        yield Measure("exposure_share", label, share.within(0, 1))
-
-    due = np.mean([b.groups.shares(b.catalogue) for b in evidence.backdrops], axis=0)
-    if due.any():
-        gaps = np.array([share.value for share in shares]) - due
-        for label, share, part, gap in zip(evidence.labels, shares, due, gaps, strict=True):
-            yield Measure("catalogue_share", label, Estimate(part))
-            yield Measure("exposure_gap", label, Estimate.around(gap, share.errors, share.users))
-        errors = np.column_stack([share.errors for share in shares])
-        yield Measure("exposure_gap", "", distance(gaps, errors, largest(np.abs)))
+@memoised
+def exposure(grouped: Grouped) -> ByGroup:
+    if not _applies(grouped):
+        return {}
+    output = grouped.output
+    each = (
+        _by_user(lists, codes, len(grouped.labels), rank_weights(lists.size))
+        for lists, codes in zip(output.lists, grouped.codes, strict=True)
+    )
+    received = np.sum([fold / (fold.sum() or 1) for fold in each], axis=0)
+    if not received.any():
+        return {}
+    shares = (output.resampler.ratio(own, received.sum(axis=1)) for own in received.T)
+    return dict(zip(grouped.labels, shares, strict=True))
 
 
-def _mix(evidence: Evidence) -> Iterator[Measure]:
-    """Lists beside histories, for the users who have both."""
-    ones = np.ones(evidence.lists[0].shape[1])
-    folds = zip(evidence.lists, evidence.backdrops, strict=True)
-    listed = np.array([user_exposure(lists, b.groups, ones) for lists, b in folds], np.float32)
-    rated = np.array([backdrop.history for backdrop in evidence.backdrops])
-    in_list, in_history = listed.sum(axis=2, dtype=np.float64), rated.sum(axis=2)
-    counted = (in_list > 0) & (in_history > 0)
-    for g, label in enumerate(evidence.labels):
-        now = evidence.resampler.mean(listed[..., g] / in_list.clip(1), counted)
-        before = evidence.resampler.mean(rated[..., g] / in_history.clip(1), counted)
-        yield Measure("list_share", label, now.within(0, 1))
-        yield Measure("history_share", label, before.within(0, 1))
-        yield Measure("amplification", label, now - before)
+def yardsticks(grouped: Grouped) -> dict[str, list[Floats]]:
+    """Of "catalogue" and "demand", those that are known: each item's weight in each fold."""
+    contexts, items = grouped.output.contexts, np.arange(len(grouped.grouping.codes))
+    weights = {
+        "catalogue": [(items < context.catalogue).astype(float) for context in contexts],
+        "demand": [c.demand.astype(float) for c in contexts if c.demand is not None],
+    }
+    labelled = grouped.grouping.codes >= 0
+    return {name: folds for name, folds in weights.items() if any(w @ labelled for w in folds)}
+
+
+@memoised
+def due_shares(grouped: Grouped, yardstick: str) -> ByGroup:
+    """Each group's share of the catalogue, or of demand."""
+    if not exposure(grouped) or not (folds := yardsticks(grouped).get(yardstick)):
+        return {}
+    count, pairs = len(grouped.labels), zip(grouped.codes, folds, strict=True)
+    totals = np.sum([tally(codes, count, weights) for codes, weights in pairs], axis=0)
+    return dict(zip(grouped.labels, map(Estimate, totals / totals.sum()), strict=True))
+
+
+def _exposure_gaps(grouped: Grouped) -> ByGroup:
+    shares, due = exposure(grouped), due_shares(grouped, "catalogue")
+    if not due:
+        return {}
+    gaps = {
+        label: Estimate.around(share.value - due[label].value, share.errors, share.users)
+        for label, share in shares.items()
+    }
+    values = np.array([gap.value for gap in gaps.values()])
+    errors = np.column_stack([gap.errors for gap in gaps.values()])
+    return gaps | {EVERYONE: distance(values, errors, largest(np.abs))}
+
+
+@memoised
+def _lists_and_histories(grouped: Grouped) -> dict[str, tuple[Estimate, Estimate]]:
+    """Each group's mean share of a user's lists and of her ratings, for users who have both."""
+    output, count = grouped.output, len(grouped.labels)
+    histories = [context.history for context in output.contexts if context.history]
+    if not _applies(grouped) or not histories:
+        return {}
+    folds = list(zip(output.lists, histories, grouped.codes, strict=True))
+    listed = np.array([_by_user(x, codes, count, np.ones(x.size)) for x, _, codes in folds], "f4")
+    rated = np.array([history.totals(codes, count) for _, history, codes in folds])
+    in_list, in_history = (part.sum(axis=2, dtype=np.float64) for part in (listed, rated))
+    mean = partial(output.resampler.mean, counted=(in_list > 0) & (in_history > 0))
+    return {
+        label: (mean(listed[..., g] / in_list.clip(1)), mean(rated[..., g] / in_history.clip(1)))
+        for g, label in enumerate(grouped.labels)
+    }
+
+
+def _list_shares(grouped: Grouped) -> ByGroup:
+    return {label: listed for label, (listed, _) in _lists_and_histories(grouped).items()}
+
+
+def _history_shares(grouped: Grouped) -> ByGroup:
+    return {label: rated for label, (_, rated) in _lists_and_histories(grouped).items()}
+
+
+def _amplification(grouped: Grouped) -> ByGroup:
+    shares = _lists_and_histories(grouped)
+    return {label: listed - rated for label, (listed, rated) in shares.items()}
+
+
+METRICS = [
+    CustomMetric(
+        "exposure_share", "Exposure", "A group's part of all exposure in lists.", of_groups=exposure
+    ),
+    CustomMetric(
+        "catalogue_share",
+        "Catalogue",
+        "A group's part of the catalogue.",
+        of_groups=lambda grouped: due_shares(grouped, "catalogue"),
+    ),
+    CustomMetric(
+        "demand_share",
+        "Demand",
+        "A group's part of the relevant held-out ratings, or else of the relevant training ones.",
+        of_groups=lambda grouped: due_shares(grouped, "demand"),
+    ),
+    CustomMetric(
+        "exposure_gap",
+        "Exposure gap",
+        "A group's share of exposure less its share of the catalogue; overall, the widest.",
+        better="lower",
+        bounds=(-1, 1),
+        headline=True,
+        topic="exposure",
+        of_groups=_exposure_gaps,
+    ),
+    CustomMetric(
+        "list_share", "In lists", "A group's mean share of a user's list.", of_groups=_list_shares
+    ),
+    CustomMetric(
+        "history_share",
+        "In histories",
+        "A group's mean share of a user's ratings.",
+        of_groups=_history_shares,
+    ),
+    CustomMetric(
+        "amplification",
+        "Amplification",
+        "The share in lists less that in histories.",
+        bounds=(-1, 1),
+        of_groups=_amplification,
+    ),
+]

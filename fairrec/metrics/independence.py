@@ -1,33 +1,43 @@
 """How far groups' scores are from sharing one distribution."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from fairrec.base import Floats, Ints
-from fairrec.metrics.evidence import Evidence, Measure, Metric
-from fairrec.metrics.gaps import contrasts, extremes
+from fairrec.metrics.contrasts import NO_MEANS, GroupMeans, gap
+from fairrec.metrics.grouping import Grouped
+from fairrec.metrics.input import memoised
 from fairrec.metrics.intervals import Estimate, Resampler, distance, largest, widest_range
-from fairrec.metrics.scores import Comparison
+from fairrec.metrics.metric import EVERYONE, ByGroup, CustomMetric
+from fairrec.metrics.scores import GroupedScores
 
 BINS = 64
 """Resampling sees the CDFs at this many quantiles of the pooled scores."""
 
 TOP = 0.125
+"""MI asks who is in this top share of the scores."""
 
-_MEAN = Metric("mean_score", "Mean score", None, "The mean score of a group's judged pairs.")
-_distance = partial(Metric, better="lower", between_groups=True)
-METRICS = (
-    _distance("ks", "KS", about="The widest gap between two groups' score CDFs.", headline=True),
-    _distance("cdf_area", "CDF area", about="The largest area between two groups' score CDFs."),
-    _distance("mi", "MI", about="Nats shared by group and being in the top eighth.", digits=5),
-    _MEAN,
-    contrasts(_MEAN)[0],  # scores have no natural zero, and so no ratio
-    Metric("ratings", "Ratings", None, "The number of a group's judged pairs.", digits=0),
-)
+WIDEST_PAIRS = 20
+"""Only the pairs of groups with the largest areas can move the interval of the largest."""
+
+
+class Cdfs(NamedTuple):
+    """Each group's distribution of scores, at the `BINS` quantiles of the pooled ones."""
+
+    compared: GroupedScores
+    values: Floats
+    """Groups × bins."""
+    errors: Floats
+    """Resamples × groups × bins."""
+
+    @property
+    def share(self) -> Floats:
+        """Each group's part of the pairs."""
+        return self.compared.sizes / len(self.compared.scores)
 
 
 def mutual_information(rate: Floats, share: Floats) -> Floats:
@@ -40,7 +50,7 @@ def mutual_information(rate: Floats, share: Floats) -> Floats:
     return np.maximum(entropy(rate @ share) - entropy(rate) @ share, 0)
 
 
-def bin_edges(compared: Comparison) -> Ints:
+def bin_edges(compared: GroupedScores) -> Ints:
     """Positions that cut the sorted scores into `BINS` runs. No cut splits a tie."""
     score = compared.scores.score
     cuts = np.searchsorted(score, score[np.arange(BINS) * len(score) // BINS])
@@ -53,8 +63,8 @@ def binned(unit: Ints, edges: Ints, units: int) -> Ints:
     return np.bincount(unit * np.int64(BINS) + bins, minlength=units * BINS).reshape(units, BINS)
 
 
-def resampled_cdfs(compared: Comparison, unit: Ints, resampler: Resampler) -> tuple[Floats, Floats]:
-    """Groups × bins CDFs, and their errors in each resample of the units."""
+def resampled_cdfs(compared: GroupedScores, unit: Ints, resampler: Resampler) -> Cdfs:
+    """The CDFs, with their errors from resampling the units (users or items) of the pairs."""
     below = compared.below(bin_edges(compared))
     cdfs = below[:, 1:] / below[:, -1:]
     counts = [
@@ -63,65 +73,128 @@ def resampled_cdfs(compared: Comparison, unit: Ints, resampler: Resampler) -> tu
     ]
     running = np.stack(counts, axis=1).cumsum(axis=2)
     # A resample that misses a small group says nothing of it.
-    return cdfs, np.where(running[..., -1:] > 0, running / running[..., -1:].clip(1) - cdfs, 0)
+    errors = np.where(running[..., -1:] > 0, running / running[..., -1:].clip(1) - cdfs, 0)
+    return Cdfs(compared, cdfs, errors)
 
 
-def measure(evidence: Evidence) -> Iterator[Measure]:
-    if (compared := evidence.compared) is None:
-        return
-    labels = [evidence.labels[code] for code in compared.codes]
-    yield from _means(compared, labels, evidence.resampler)
-
-    scores, share = compared.scores, compared.sizes / len(compared.scores)
-    cdfs, errors = resampled_cdfs(compared, scores.user, evidence.resampler)
-    pooled = share @ cdfs
-    widest, area = compared.distances
-    ks = distance(cdfs - pooled, errors, widest_range(-2))
-    yield Measure("ks", "", _around_exact(ks, widest.max()).within(0, 1))
-
-    # Each CDF knot stands for the scores between the middles of its two bins.
-    middles = scores.score[(2 * np.arange(BINS) + 1) * len(scores) // (2 * BINS)]
-    widths = np.append(np.diff(middles), 0)
-    pairs = sorted(combinations(range(len(labels)), 2), key=lambda pair: -area[pair])[:20]
-    first, second = np.array(pairs).T
-    areas = distance(
-        cdfs[first] - cdfs[second],
-        errors[:, first] - errors[:, second],
-        largest(lambda d: (np.abs(d) * widths).sum(axis=-1)),
-    )
-    yield Measure("cdf_area", "", _around_exact(areas, area.max()))
-
-    # MI is close to a squared distance, so its root is what scales.
-    at = round(BINS * (1 - TOP)) - 1
-    information = float(mutual_information(cdfs[:, at], share))
-    # The threshold is itself a quantile, so it would move with whatever all groups share.
-    slope = cdfs[:, at + 1] - cdfs[:, at - 1]
-    follows = np.outer(errors[..., at] @ share, slope / (slope @ share or 1))
-    root = distance(
-        (cdfs[:, at] - pooled[at])[None],
-        (errors[..., at] - follows)[:, None],
-        largest(lambda d: np.sqrt(np.square(d - (d @ share)[..., None]) @ share)),
-    )
-    unit = information / root.value**2 if information > 1e-12 else 1 / (2 * TOP * (1 - TOP))
-    yield Measure("mi", "", Estimate(information, unit * root.low**2, unit * root.high**2))
+@memoised
+def cdfs_of(grouped: Grouped) -> Cdfs | None:
+    """The CDFs of the comparable groups, with users resampled."""
+    if (compared := grouped.comparable_scores) is None:
+        return None
+    return resampled_cdfs(compared, compared.scores.user, grouped.output.resampler)
 
 
-def _around_exact(coarse: Estimate, exact: float) -> Estimate:
+def around_exact(coarse: Estimate, exact: float) -> Estimate:
     """The exact value, in the interval from the binned CDFs stretched to hold it."""
     high = coarse.high + max(exact - coarse.value, 0)
     return replace(coarse, value=float(exact), low=min(coarse.low, exact), high=high)
 
 
-def _means(compared: Comparison, labels: list[str], resampler: Resampler) -> Iterator[Measure]:
+@memoised
+def ks(grouped: Grouped) -> ByGroup:
+    """The widest gap between any two groups' CDFs."""
+    if (cdfs := cdfs_of(grouped)) is None:
+        return {}
+    coarse = distance(cdfs.values - cdfs.share @ cdfs.values, cdfs.errors, widest_range(-2))
+    widest, _ = cdfs.compared.distances
+    return {EVERYONE: around_exact(coarse, widest.max())}
+
+
+def _cdf_area(grouped: Grouped) -> ByGroup:
+    if (cdfs := cdfs_of(grouped)) is None:
+        return {}
+    score, (_, area) = cdfs.compared.scores.score, cdfs.compared.distances
+    # Each CDF knot stands for the scores between the middles of its two bins.
+    widths = np.append(np.diff(score[(2 * np.arange(BINS) + 1) * len(score) // (2 * BINS)]), 0)
+    pairs = sorted(combinations(range(len(area)), 2), key=lambda pair: -area[pair])
+    first, second = np.array(pairs[:WIDEST_PAIRS]).T
+    coarse = distance(
+        cdfs.values[first] - cdfs.values[second],
+        cdfs.errors[:, first] - cdfs.errors[:, second],
+        largest(lambda d: (np.abs(d) * widths).sum(axis=-1)),
+    )
+    return {EVERYONE: around_exact(coarse, area.max())}
+
+
+def _mi(grouped: Grouped) -> ByGroup:
+    if (cdfs := cdfs_of(grouped)) is None:
+        return {}
+    at, share = round(BINS * (1 - TOP)) - 1, cdfs.share
+    below, errors = cdfs.values[:, at], cdfs.errors[..., at]
+    information = float(mutual_information(below, share))
+    # The threshold is itself a quantile, so it would move with whatever all groups share.
+    slope = cdfs.values[:, at + 1] - cdfs.values[:, at - 1]
+    follows = np.outer(errors @ share, slope / (slope @ share or 1))
+    # MI is close to a squared distance, so its root is what scales.
+    root = distance(
+        (below - share @ below)[None],
+        (errors - follows)[:, None],
+        largest(lambda d: np.sqrt(np.square(d - (d @ share)[..., None]) @ share)),
+    )
+    unit = information / root.value**2 if information > 1e-12 else 1 / (2 * TOP * (1 - TOP))
+    return {EVERYONE: Estimate(information, unit * root.low**2, unit * root.high**2)}
+
+
+@memoised
+def mean_scores(grouped: Grouped) -> GroupMeans:
+    if (compared := grouped.scores) is None:
+        return NO_MEANS
+    scores, resampler = compared.scores, grouped.output.resampler
+
     def sums(user: Ints, score: Floats) -> Floats:
         return np.array([np.bincount(user, w, resampler.units) for w in (score, None)])
 
-    scores = compared.scores
-    each = [sums(scores.user.take(p), scores.score.take(p)) for p in compared.places]
-    everyone = np.sum(each, axis=0)
-    means = [resampler.ratio(*own) for own in each]
-    for label, own, mean in zip(labels, each, means, strict=True):
-        yield Measure("mean_score", label, mean)
-        yield Measure("ratings", label, Estimate(own[1].sum()))
-        yield Measure("mean_score_gap", label, mean - resampler.ratio(*(everyone - own)))
-    yield next(extremes("mean_score", means))
+    each = {
+        label: sums(scores.user.take(places), scores.score.take(places))
+        for label, places in zip(compared.labels, compared.places, strict=True)
+    }
+    everyone = np.sum(list(each.values()), axis=0)
+    return GroupMeans(
+        {label: resampler.ratio(*own) for label, own in each.items()},
+        {label: resampler.ratio(*(everyone - own)) for label, own in each.items()},
+        grouped.scored.comparable,
+    )
+
+
+def _pair_counts(grouped: Grouped) -> ByGroup:
+    if (compared := grouped.scores) is None:
+        return {}
+    return dict(zip(compared.labels, map(Estimate, compared.sizes), strict=True))
+
+
+_distance = partial(CustomMetric, better="lower", bounds=(0, np.inf))
+_MEAN = CustomMetric(
+    "mean_score",
+    "Mean score",
+    "The mean score of a group's judged pairs.",
+    bounds=(-np.inf, np.inf),
+    of_groups=lambda grouped: mean_scores(grouped).own,
+)
+METRICS = [
+    _distance(
+        "ks",
+        "KS",
+        "The widest gap between two groups in the share of scores that pass a threshold.",
+        bounds=(0, 1),
+        headline=True,
+        topic="scores",
+        of_groups=ks,
+    ),
+    _distance(
+        "cdf_area", "CDF area", "The largest area between two groups' CDFs.", of_groups=_cdf_area
+    ),
+    _distance(
+        "mi", "MI", "Nats shared by group and being in the top eighth.", digits=5, of_groups=_mi
+    ),
+    _MEAN,
+    gap(_MEAN, mean_scores),  # scores have no natural zero, and so no ratio
+    CustomMetric(
+        "ratings",
+        "Ratings",
+        "The number of a group's judged pairs.",
+        bounds=(0, np.inf),
+        digits=0,
+        of_groups=_pair_counts,
+    ),
+]

@@ -6,11 +6,11 @@ so the difference between any two estimates has an interval too.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
-from statistics import NormalDist
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import stdtrit
 
 from fairrec.base import Flags, Floats, Ints
 from fairrec.compute import vectorised
@@ -29,7 +29,9 @@ class Estimate:
     high: float = np.nan
     errors: Floats = field(default_factory=lambda: np.empty(0), repr=False)
     users: float = np.nan
-    """The effective number of users behind it."""
+    """The effective number of users behind it, which is lower if a few carry most weight."""
+    people: float = np.nan
+    """Their plain number."""
 
     @classmethod
     def around(cls, value: float, errors: Floats, users: float) -> Self:
@@ -37,7 +39,7 @@ class Estimate:
         finite = errors[np.isfinite(errors)]
         if len(finite) < 2 or not users >= 2:
             return cls(float(value), errors=errors, users=users)
-        half = _t_quantile(round(users) - 1) * finite.std()
+        half = stdtrit(round(users) - 1, (1 + LEVEL) / 2) * finite.std()
         return cls(float(value), float(value - half), float(value + half), errors, users)
 
     def __sub__(self, other: Self) -> Self:
@@ -58,21 +60,8 @@ class Estimate:
         if len(self.errors) != len(other.errors):
             return type(self)(value)
         errors = own * self.errors + others * other.errors
-        return self.around(value, errors, min(self.users, other.users))
-
-
-@lru_cache(maxsize=1024)
-def _t_quantile(freedom: int) -> float:
-    """Student's quantile: exact for 1 and 2 degrees, then its series (within 1%, soon 0.01%)."""
-    if freedom <= 2:
-        return (12.706, 4.303)[freedom - 1]
-    z = NormalDist().inv_cdf((1 + LEVEL) / 2)
-    terms = (
-        (z**3 + z) / 4,
-        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
-        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
-    )
-    return z + sum(term / freedom ** (n + 1) for n, term in enumerate(terms))
+        estimate = self.around(value, errors, min(self.users, other.users))
+        return replace(estimate, people=min(self.people, other.people))
 
 
 @dataclass(frozen=True)
@@ -109,7 +98,8 @@ class Resampler:
         scale = np.abs(pull).max() or 1  # scores may be of any size, and the sums are float32
         pulled, weighed = self.totals(np.column_stack([pull / scale, weight])).T
         with np.errstate(invalid="ignore", divide="ignore"):
-            return Estimate.around(value, scale * pulled / weighed, 1 / np.square(weight).sum())
+            estimate = Estimate.around(value, scale * pulled / weighed, 1 / np.square(weight).sum())
+        return replace(estimate, people=int(np.count_nonzero(below)))
 
     def mean(self, values: Floats, counted: Flags, extra: Floats | None = None) -> Estimate:
         """The mean over each fold's counted users, averaged over folds. Rows are folds."""
@@ -122,7 +112,8 @@ class Resampler:
         Recomputing it on a resample would count a repeated user as two people with the same list,
         which biases MIL, coverage, Gini and entropy. Resampling influences does not.
         """
-        return Estimate.around(value, self.totals(influence[:, None])[:, 0], users)
+        estimate = Estimate.around(value, self.totals(influence[:, None])[:, 0], users)
+        return replace(estimate, people=users)
 
 
 @vectorised()

@@ -1,12 +1,14 @@
 """A system's scores, sorted once for all the metrics that walk along them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from fairrec.base import Flags, Floats, Ints
+from fairrec.base import Flags, Floats, Ints, tally
 from fairrec.compute import kernel
+from fairrec.sparse import bucket
 
 
 @dataclass(frozen=True)
@@ -15,17 +17,17 @@ class Scores:
 
     user: Ints
     item: Ints
-    group: Ints
+    fold: Ints
     relevant: Flags | None
     score: Floats
 
     @classmethod
     def of(
-        cls, user: Ints, item: Ints, group: Ints, relevant: Flags | None, score: Floats
+        cls, user: Ints, item: Ints, fold: Ints, relevant: Flags | None, score: Floats
     ) -> "Scores":
         """From pairs in any order. Those with no score are left out."""
         order = np.argsort(score)[: np.count_nonzero(~np.isnan(score))]
-        return cls(user, item, group, relevant, score).at(order)
+        return cls(user, item, fold, relevant, score).at(order)
 
     def __len__(self) -> int:
         return len(self.score)
@@ -36,12 +38,32 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class GroupedScores:
+    """The scores of two or more groups."""
+
     scores: Scores
-    codes: Ints
-    """The groups that have scores."""
+    labels: list[str]
+    group: Ints
+    """For each pair, an index into `labels`."""
     places: list[Ints]
-    """For each of those, where its pairs stand in `scores`."""
+    """For each group, where its pairs stand in `scores`."""
+
+    @classmethod
+    def of(
+        cls, scores: Scores | None, group: Ints, labels: Sequence[str], among: Sequence[str]
+    ) -> "GroupedScores | None":
+        """Of the groups in `among` that have scores; None if fewer than two have."""
+        kept = (tally(group, len(labels)) > 0) & np.array([x in among for x in labels], dtype=bool)
+        if scores is None or kept.sum() < 2:
+            return None
+        if not kept.all():
+            group = np.append(np.where(kept, kept.cumsum() - 1, -1), -1).astype(np.int16)[group]
+        if (group < 0).any():
+            rows = np.flatnonzero(group >= 0)
+            scores, group = scores.at(rows), group[rows]
+        places = bucket(group, int(kept.sum()))
+        present = [label for label, is_kept in zip(labels, kept, strict=True) if is_kept]
+        return cls(scores, present, group, np.split(places.members, places.start[1:-1]))
 
     @property
     def sizes(self) -> Ints:
@@ -54,10 +76,9 @@ class Comparison:
     @cached_property
     def distances(self) -> tuple[Floats, Floats]:
         """Groups × groups: the widest gap between two CDFs (KS), and the area between them."""
-        count = len(self.codes)
-        group = np.searchsorted(self.codes, np.arange(self.codes[-1] + 1))[self.scores.group]
+        count = len(self.labels)
         widest, area = np.zeros((count, count)), np.zeros((count, count))
-        _walk_cdfs(self.scores.score.astype(np.float64), group, self.sizes, widest, area)
+        _walk_cdfs(self.scores.score.astype(np.float64), self.group, self.sizes, widest, area)
         return np.maximum(widest, widest.T), area + area.T
 
 

@@ -1,16 +1,16 @@
 """Logistic PMF, and Kamishima and Akaho's independence-enhanced variant."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
-from fairrec.base import Floats, InputError, Ints
+from fairrec.base import Floats, InputError, Ints, Level
 from fairrec.data.training import Pairs, Training
 from fairrec.models.scorer import CatalogueScorer, Fitted, Model, dots
-from fairrec.models.solver import Parameters, Solver
+from fairrec.models.solver import Parameters, Penalised, Solver
 from fairrec.models.terms import TERMS
 from fairrec.models.tuning import climb
 from fairrec.progress import Progress, no_progress
@@ -39,7 +39,7 @@ class LogisticScorer(CatalogueScorer):
 
     def logits(self, user: Ints, item: Ints, group: Ints) -> Floats:
         sets, n_users, width = self.users.shape
-        chosen = group.astype(np.int32) % sets
+        chosen = group.astype(np.int32) % sets if sets > 1 else np.int32(0)
         users, items = self.users.reshape(-1, width), self.items.reshape(-1, width)
         return dots(users, items, chosen * n_users + user, chosen * self.items.shape[1] + item)
 
@@ -118,7 +118,7 @@ class LogisticPMF(Model):
         return self.model_copy(update={"regularization": float(f"{chosen:.3g}")})
 
     def memory(self, training_rows: int, users: int, items: int, groups: int) -> int:
-        sets = groups + 1 if self.uses_groups else 1
+        sets = groups + 1 if dict(self).get("parameters") == "per_group" else 1
         return 40 * training_rows + 32 * sets * (users + items) * (self.factors + 2)
 
     def _lambda(self, training: Training) -> float:
@@ -142,7 +142,11 @@ class LogisticPMF(Model):
 
 
 class IndependentPMF(LogisticPMF):
-    """One parameter set per group, and a penalty on the difference between groups' scores."""
+    """Logistic PMF with a penalty on the difference between groups' scores.
+
+    The paper gives each group a parameter set of its own. For groups of users, each then gets
+    items of its own, so a list gives its user's group away. One shared set does not.
+    """
 
     title: ClassVar[str] = "Independence-enhanced PMF"
     uses_groups: ClassVar[bool] = True
@@ -152,6 +156,16 @@ class IndependentPMF(LogisticPMF):
     term: Literal["mean", "normal"] = Field(
         "mean", description="Match the groups' mean scores, or their means and variances"
     )
+    parameters: Literal["auto", "per_group", "shared"] = Field(
+        "auto",
+        description="A parameter set per group, as in the paper, or one for all. "
+        "Auto: shared for an attribute of users, and otherwise per group",
+    )
+
+    def for_attribute_of(self, level: Level) -> Self:
+        if self.parameters != "auto":
+            return self
+        return self.model_copy(update={"parameters": "shared" if level == "user" else "per_group"})
 
     def fit(self, training: Training, progress: Progress = no_progress) -> LogisticScorer:
         return next(self.fit_path(training, [self.eta], progress))
@@ -163,27 +177,28 @@ class IndependentPMF(LogisticPMF):
         progress: Progress = no_progress,
     ) -> Iterator[LogisticScorer]:
         """A fit for each η. They share all sweeps but the last few, and equal separate fits."""
-        compared = len(training.groups.labels)
-        if compared < 2:
-            raise InputError("independent_pmf needs groups to compare. Add an [[attribute]].")
-        rows = self._labelled(training)
-        # Rows with no group get a set of their own, last, that is compared with none.
-        sets = compared + bool((training.groups.codes < 0).any())
-        rows = replace(rows, group=rows.group % sets)
-        solver = Solver(
-            rows,
-            _shape(training),
-            sets=sets,
-            compared=compared,
-            positives_only=training.implicit,
-            threads=training.threads,
-        )
-        share = np.bincount(rows.group, minlength=sets) / len(rows)
+        penalised, rows = self._penalised(training), self._labelled(training)
+        solver = Solver(rows, _shape(training), penalised, training.threads)
+        share = np.bincount(rows.group % solver.sets, minlength=solver.sets) / len(rows)
         ridge = solver.ridge(self._lambda(training), self.factors)
         start = solver.fit(self.factors, ridge, self.sweeps, training.seed, progress)
         for eta in etas:
             fitted = solver.enhance(start, ridge, eta, TERMS[self.term], max(4, self.sweeps // 4))
             yield LogisticScorer.of(fitted, share)
+
+    def _penalised(self, training: Training) -> Penalised:
+        groups = training.groups
+        if len(groups.labels) < 2:
+            raise InputError("independent_pmf needs groups to compare. Add an [[attribute]].")
+        penalised = Penalised(len(groups.labels), bool((groups.codes < 0).any()), training.implicit)
+        if self.for_attribute_of(groups.level).parameters == "per_group":
+            return penalised
+        if groups.level == "rating":
+            raise InputError(
+                "Shared parameters need an attribute of users or of items, and this one belongs to "
+                'single ratings. Set parameters to "per_group".'
+            )
+        return penalised._replace(shared_by=(int(groups.level == "item"), groups.codes))
 
     def shared_fit_key(self) -> Self:
         return self.model_copy(update={"eta": 0.0})
@@ -197,7 +212,7 @@ class IndependentPMF(LogisticPMF):
             yield Fitted(tuned.model_copy(update={"eta": eta}), scorer)
 
     def baseline(self) -> LogisticPMF:
-        return LogisticPMF(**self.model_dump(exclude={"model", "eta", "term"}))
+        return LogisticPMF(**self.model_dump(exclude={"model", "eta", "term", "parameters"}))
 
 
 def _shape(training: Training) -> tuple[int, int]:

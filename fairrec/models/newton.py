@@ -42,6 +42,7 @@ def newton_systems(
     ridge: float,
     counted_from: int,
     prices: Floats,
+    price_of: Ints | None,
     steps: Floats,
     response: Floats,
     dims: tuple[int, ...],
@@ -53,6 +54,7 @@ def newton_systems(
     `prices` on Σ score and Σ score², and `steps[m, e]` is how that step answers a unit rise in the
     price of Σ score^m. `response[m - 1]` gains that sum itself in column 0, and its change along
     each of the steps in the columns after it.
+    A row pays `prices[price_of[its entity on the other side]]`, or with no `price_of`, `prices[0]`.
     Only rows whose label is at least `counted_from` enter those sums.
 
     `dims` is any tuple with one entry per column: its length is known when numba compiles, which
@@ -62,6 +64,7 @@ def newton_systems(
     x = np.zeros((d, TILE), f32)
     z, y, live = np.zeros(TILE, f32), np.zeros(TILE, f32), np.zeros(TILE, f32)
     weight, scaled, pull = np.zeros(TILE, f32), np.zeros(TILE, f32), np.zeros((3, TILE), f32)
+    paid = np.zeros((2, TILE), f32)
     hessian, right, solved = np.zeros((d, d), f32), np.zeros((3, d), f32), np.zeros((3, d), f32)
 
     for e in entities:
@@ -92,8 +95,14 @@ def newton_systems(
                 pull[0, j] = (s - y[j]) * live[j]
             if sides > 1:
                 total = squares = f32(0)
-                linear, quadratic = f32(prices[0]), f32(2 * prices[1])
+                linear, quadratic = f32(prices[0, 0]), f32(2 * prices[0, 1])
+                if price_of is not None:  # numba compiles each case on its own
+                    for j in range(u64(size)):
+                        group = price_of[members[u64(first) + j] >> 1]
+                        paid[0, j], paid[1, j] = prices[group, 0], 2 * prices[group, 1]
                 for j in range(padded):
+                    if price_of is not None:
+                        linear, quadratic = paid[0, j], paid[1, j]
                     s = z[j] * live[j] * f32(y[j] >= f32(counted_from))
                     slope, price = s * (f32(1) - s), linear + quadratic * s
                     pull[0, j] += price * slope

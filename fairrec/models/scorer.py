@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from fairrec.base import Floats, Ints, Settings
+from fairrec.base import Floats, Ints, Level, Settings
 from fairrec.compute import kernel, spread
 from fairrec.data.training import Pairs, Training
 from fairrec.models.candidates import Candidates, Keep
@@ -66,12 +66,16 @@ class Model(Settings, ABC):
     @abstractmethod
     def fit(self, training: Training, progress: Progress = no_progress) -> Scorer: ...
 
+    def for_attribute_of(self, level: Level) -> "Model":
+        """These settings with each default filled in that depends on the audit's attribute."""
+        return self
+
     def tuned(self, training: Training) -> "Model":
         """These settings with each "auto" chosen on a validation part of the training rows."""
         return self
 
     def shared_fit_key(self) -> "Model":
-        """Models with equal kin share work, and are handed to `fit_all` together."""
+        """Models with equal keys share work, and are handed to `fit_all` together."""
         return self
 
     @classmethod
@@ -98,7 +102,7 @@ class Fitted(NamedTuple):
 
 
 class CatalogueScorer(Scorer):
-    """A scorer with an opinion on every item."""
+    """A scorer with an opinion on every item that has a training row."""
 
     @abstractmethod
     def block(self, training: Training, users: slice) -> Floats:
@@ -110,7 +114,8 @@ class CatalogueScorer(Scorer):
 
     def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
         raw = self.block(training, users)
-        _hide(raw, training.seen.start[users.start : users.stop + 1], training.seen.members)
+        start = training.seen.start[users.start : users.stop + 1]
+        _hide(raw, start, training.seen.members, training.unrated_items)
         everything = np.arange(training.n_items, dtype=np.int32)[None]
         kept = Candidates(everything, raw).keep(keep, training)
         return kept.with_scores(self.link(kept.scores))
@@ -147,7 +152,9 @@ def _dots(left: Floats, right: Floats, left_rows: Ints, right_rows: Ints, out: F
 
 
 @kernel()
-def _hide(scores: Floats, start: Ints, members: Ints) -> None:
+def _hide(scores: Floats, start: Ints, members: Ints, from_everyone: Ints) -> None:
     for row in range(len(scores)):
+        for item in from_everyone:
+            scores[row, np.uint64(item)] = -np.inf
         for at in range(start[row], start[row + 1]):
             scores[row, members[at]] = -np.inf

@@ -20,6 +20,8 @@ from fairrec.models.candidates import Keep
 from fairrec.models.scorer import Scorer
 from fairrec.steps.step import Context, GroupMap, Step, hashed_uniform
 
+Shares = dict[str, Annotated[float, Field(ge=0, le=1)]]
+
 AIM = 0.0002
 TOLERANCE = 0.005
 ROUNDS = 400
@@ -49,8 +51,10 @@ class Balance(Step):
     uses_groups: ClassVar[bool] = True
 
     kind: Literal["balance"] = "balance"
-    target: Literal["catalogue", "ratings"] | dict[str, Annotated[float, Field(ge=0, le=1)]] = (
-        Field("catalogue", description="Match each group's share of the catalogue, or of ratings")
+    target: Literal["catalogue", "demand", "ratings"] | Shares = Field(
+        "catalogue",
+        description="Match each group's share of the catalogue, of demand (the relevant "
+        "training ratings), or of all training ratings",
     )
 
     def check(self, groups: Groups) -> None:

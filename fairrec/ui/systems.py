@@ -5,6 +5,7 @@ from typing import Any
 import streamlit as st
 
 from fairrec import text
+from fairrec.audit.remedies import Remedy
 from fairrec.audit.spec import Evaluation, System, parse
 from fairrec.base import InputError
 from fairrec.models import MODELS
@@ -21,6 +22,13 @@ def add(name: str, system: System) -> None:
     systems = current()
     names = (name[:76], *(f"{name[:76]} {n}" for n in range(2, len(systems) + 2)))
     session.edit(systems=systems | {next(n for n in names if n not in systems): system})
+
+
+def add_remedy(remedy: Remedy) -> None:
+    """A guest's copy of a system may lack some settings, so start from the link's own."""
+    base = current()[remedy.base]
+    steps = (*base.steps, *remedy.system.steps[len(base.steps) :])
+    add(remedy.name, base.model_copy(update={"model": remedy.system.model, "steps": steps}))
 
 
 def listing() -> None:

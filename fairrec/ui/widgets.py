@@ -18,6 +18,7 @@ from fairrec.ui import session
 
 T = TypeVar("T")
 
+_BADGES = {"finding": "red", "small": "orange", "explained": "blue", "none": "green"}
 _PLOTLY = {"displaylogo": False, "modeBarButtons": [["toImage", "resetScale2d"]]}
 
 
@@ -71,8 +72,8 @@ def table(frame: pd.DataFrame, **more: Any) -> None:
     st.dataframe(frame, hide_index=True, **more)
 
 
-def estimates(frame: pd.DataFrame) -> None:
-    """A short table whose cells have their intervals on a second line."""
+def estimates(frame: pd.DataFrame, verdicts: pd.DataFrame | None = None) -> None:
+    """A short table whose cells have their intervals, and perhaps a verdict, below them."""
 
     def stacked(cell: str) -> str:
         value, bracket, interval = cell.partition(" (")
@@ -80,6 +81,8 @@ def estimates(frame: pd.DataFrame) -> None:
         return text.markdown(value) + below
 
     cells = frame.map(stacked).assign(System=frame["System"].map(text.markdown))
+    if verdicts is not None:
+        cells += verdicts.map(lambda v: v and f"  \n:{_BADGES.get(v, 'gray')}-badge[{v}]")
     st.table(cells, hide_index=True, border="horizontal")
 
 
@@ -104,7 +107,7 @@ def ungrouped(result: Result) -> None:
     if result.ungrouped:
         st.caption(text.markdown(result.ungrouped))
     if small := result.groups["small"].sum():
-        role = "They are in the tables, but not in KS, overall gaps or findings."
+        role = "They are in the tables, but not in KS or overall gaps, and are untested."
         if len(result.groups) - small < 2:
             role = "With no two larger groups to compare, KS and gaps include them: mostly noise."
         st.caption(

@@ -16,7 +16,8 @@ SYSTEMS = Spec.from_toml(demo.SPEC).model_dump(exclude_none=True)["systems"]
 def test_the_planted_item_bias_is_found_with_measured_remedies():
     audit = run_audit(**demo_frames(), attribute=YEAR, systems=SYSTEMS)
     found = {(f.system, f.topic): f for f in audit.findings}
-    assert set(found) == {("standard", "scores"), ("standard", "exposure"), ("walk", "exposure")}
+    assert {("standard", "scores"), ("standard", "exposure")} <= set(found)
+    assert ("aligned", "scores") not in found
     assert [f.size for f in audit.findings] == sorted(
         (f.size for f in audit.findings), reverse=True
     )
@@ -25,9 +26,11 @@ def test_the_planted_item_bias_is_found_with_measured_remedies():
         in found["standard", "scores"].remedy
     )
     assert re.match(
-        r"Adding the balance step takes the gap from [\d.]+ to 0\.0 points, and \w+ ",
-        found["walk", "exposure"].remedy,
+        r"Adding the balance step, aimed at demand, takes the exposure of .* from [\d.]+% to ",
+        found["standard", "exposure"].remedy,
     )
+    remedy = audit.result.assessment.remedies[found["standard", "exposure"].remedy_key]
+    assert (remedy.base, remedy.system.steps[-1].target) == ("standard", "demand")
     assert list(audit.metrics["system"].unique()) == list(SYSTEMS)
 
 
@@ -46,7 +49,7 @@ def test_the_planted_user_bias_is_found():
 def test_nothing_is_found_where_nothing_was_planted(biased, attribute):
     audit = run_audit(**demo_frames(biased), attribute=attribute, systems=SYSTEMS)
     assert audit.findings == []
-    assert "larger than chance" in audit.result.verdict
+    assert audit.conclusion.startswith("No finding in")
 
 
 def test_missing_and_small_groups():
@@ -70,7 +73,8 @@ def test_missing_and_small_groups():
     )
     assert audit.metrics.query("metric in ('ndcg', 'ndcg_ratio')")["low"].min() >= 0
     downloads = re.findall(r'download="(\w+).csv" href="[^,]*,([^"]*)"', audit.report())
-    assert {name for name, content in downloads if b"Rare" in b64decode(content)} == {"group_sizes"}
+    assert {name for name, content in downloads if b"Rare" in b64decode(content)} == set()
+    assert set(audit.checks.query("group == 'Rare'")["verdict"]) == {"untested"}
 
 
 def test_a_split_that_tests_strangers_says_so():

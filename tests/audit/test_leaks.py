@@ -82,8 +82,9 @@ def test_folds_share_no_row_and_their_labels_reach_nothing(split):
     (study, before), (same, _) = runner(), runner()
     held, data = study.is_heldout(0), study.dataset
     assert held.mean() == pytest.approx(0.2, abs=0.001)
-    assert (before.training.seen.find(before.heldout.user, before.heldout.item) < 0).all()
-    assert len(before.training.rows) + len(before.heldout) == len(held)
+    training, heldout = before.plain
+    assert (training.seen.find(heldout.user, heldout.item) < 0).all()
+    assert len(training.rows) + len(heldout) == len(held)
     if split == "time":
         assert data.time[held].min() > data.time[~held].max()
     else:
@@ -92,6 +93,35 @@ def test_folds_share_no_row_and_their_labels_reach_nothing(split):
     same.dataset.relevant[held] ^= True
     after = FoldRunner(same, 0)
     for system in spec.systems.values():
-        old, new = before.outcome(system, "both"), after.outcome(system, "both")
-        np.testing.assert_array_equal(old.lists, new.lists)
+        old, new = before.predict(system, "both"), after.predict(system, "both")
+        np.testing.assert_array_equal(old.lists.items, new.lists.items)
         np.testing.assert_array_equal(old.scores, new.scores)
+
+
+@pytest.mark.parametrize("steps", [[], STEPS[1:2], STEPS[2:3]], ids=["plain", "β", "diversify"])
+@pytest.mark.parametrize("model", MODELS)
+def test_an_item_that_is_only_held_out_is_never_listed(model, steps):
+    """Its being in the catalogue would give the held-out rows away."""
+    frames = small_frames()
+    held = frames["ratings"][frames["ratings"]["item"] % 4 == 0]
+    frames["ratings"] = frames["ratings"].drop(held.index)
+    audit = run_audit(
+        **frames,
+        heldout=held,
+        min_match=0,
+        attribute=YEAR,
+        systems={"x": {"model": model, "steps": steps}},
+        evaluation={"resamples": 0, "list_size": 30},
+    )
+    assert len(audit.lists()) > 4000 and (audit.lists()["item"].astype(int) % 4 > 0).all()
+    assert audit.metrics.query("metric == 'ndcg'")["value"].tolist() == [0]
+
+
+def test_predictions_know_no_grouping(monkeypatch):
+    frames, systems = small_frames(), {"x": {"model": "logistic_pmf"}, "y": {"model": "p3alpha"}}
+    settings = {"systems": systems, "feedback": "implicit", "evaluation": {"try_remedies": False}}
+    first = run_audit(**frames, attribute=YEAR, cache=True, **settings)
+    monkeypatch.delattr(FoldRunner, "predict")
+    for attribute in ("gender", "activity", ["region", YEAR]):
+        again = run_audit(**frames, attribute=attribute, cache=True, **settings)
+        pd.testing.assert_frame_equal(again.lists(), first.lists())

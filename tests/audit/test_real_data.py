@@ -21,7 +21,7 @@ def audit(folder, **settings):
 def test_kamishima_and_akaho(real_data, attribute, before, auc, after):
     systems = {
         "standard": {"model": "logistic_pmf"} | PAPER,
-        "enhanced": {"model": "independent_pmf", "eta": 10} | PAPER,
+        "enhanced": {"model": "independent_pmf", "eta": 10, "parameters": "per_group"} | PAPER,
     }
     done = audit(real_data / "ml-1m", attribute=attribute, systems=systems)
     assert value(done, "standard", "auc") >= 0.812

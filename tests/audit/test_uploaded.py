@@ -153,17 +153,51 @@ def test_list_metrics_refuses_ids_of_two_types():
         list_metrics(lists, pd.DataFrame({"user": [1], "item": ["1"]}), [1])
 
 
-@pytest.mark.parametrize("samples", [0, 10])
-def test_scores_picked_from_the_heldout_rows_make_no_lists(split, samples):
-    rng, pairs = np.random.default_rng(0), split["heldout"][["user", "item"]]
+def sampled(split, samples, pick=lambda held: held, users=slice(None)):
+    """Random scores for some held-out pairs, and for so many other items per user."""
+    rng, held = np.random.default_rng(0), pick(split["heldout"])
     others = pd.DataFrame({"user": split["users"]["user"].repeat(samples)})
-    scores = pd.concat([pairs, others.assign(item=rng.integers(1, 91, len(others)))])
-    done = run_audit(
-        **split, systems={"x": {"scores": scores.assign(score=rng.random(len(scores)))}}
+    scores = pd.concat(
+        [held[["user", "item"]], others.assign(item=rng.integers(1, 91, len(others)))]
     )
-    assert value(done, "x", "auc") == pytest.approx(0.5, abs=0.05)
+    scores = scores.drop_duplicates()
+    scores = scores[scores["user"].isin(split["users"]["user"][users])]
+    return {"x": {"scores": scores.assign(score=rng.random(len(scores)))}}
+
+
+def liked(held):
+    return held[held["rating"] >= 4]
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"samples": 0},
+        {"samples": 10},
+        {"samples": 60},
+        {"samples": 10, "users": slice(3, None)},
+        {"samples": 10, "users": slice(None, None, 2)},
+        {"samples": 10, "users": slice(3)},
+        {"samples": 10, "pick": liked},
+        {"samples": 10, "pick": lambda held: held[held["item"] % 20 > 0]},
+        {"samples": 5, "pick": lambda held: liked(held).groupby("user").head(1)},
+    ],
+    ids=["alone", "10", "60", "2% unscored", "half", "few", "liked", "some items", "one each"],
+)
+def test_scores_picked_from_the_heldout_rows_make_no_lists(split, how):
+    done = run_audit(**split, systems=sampled(split, **how))
     assert not {"ndcg", "coverage"} & set(done.metrics["metric"]) and done.lists().empty
     assert "picked from the held-out rows" in " ".join(done.notes)
+    if how == {"samples": 10}:
+        assert value(done, "x", "auc") == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("depth", [3, 10, 25, 45, 60])
+def test_a_recommenders_own_best_candidates_are_not_taken_for_samples(split, depth):
+    settings = {"list_size": depth, "resamples": 0}
+    best = run_audit(**split, systems={"x": {"model": "p3alpha"}}, evaluation=settings).lists()
+    scores = best[["user", "item"]].assign(score=-best["rank"])
+    assert value(run_audit(**split, systems={"x": {"scores": scores}}), "x", "ndcg") > 0.1
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1, 1e9), (1e-50, 0), (1e60, 0)])

@@ -6,7 +6,7 @@ from implicit.cpu.als import AlternatingLeastSquares
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-CHARTS = {"Models": 4, "Scores": 1, "Top-k": 3, "Diversity": 3, "Rerank": 2, "Overview": 0}
+CHARTS = {"Models": 4, "Scores": 1, "Top-k": 3, "Diversity": 3, "Rerank": 2, "Overview": 1}
 
 
 def every_page(tab):

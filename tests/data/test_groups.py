@@ -74,7 +74,7 @@ def test_sizes(read, dataset):
         ["1992 or later", 9, 1, 9, True],
     ]
     listed = read(lists="user,item\na,1\na,4\nb,1\n", items=ITEMS)
-    assert group_sizes(listed, groups(listed, year))["users"].tolist() == [2, 1]
+    assert group_sizes(listed, groups(listed, year))["users"].tolist() == [2, 2]  # all lists count
 
 
 def test_no_attribute(dataset):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from fairrec.audit.spec import Spec
 from fairrec.hosting import bundle, migrate
 from fairrec.hosting.service import Service
 from fairrec.store.config import Config
@@ -78,3 +79,25 @@ def test_new_links_and_bundles_are_format_2_and_old_links_stay_as_they_were(home
     assert {path: path.read_bytes() for path in before} == before
     assert json.loads(next(home.rglob(f"{new.saved.link}.json")).read_text())["format"] == 2
     assert json.loads(zipfile.ZipFile(BytesIO(service.pack(old))).read("audit.json"))["format"] == 2
+
+
+def test_a_format_1_audit_keeps_the_models_that_it_had(home):
+    """Even for an attribute of users, and even if it relied on the default systems."""
+    shutil.copytree(V1 / "uploads", home / "uploads")
+    [path] = home.glob("uploads/*/links/*.json")
+    link = json.loads(path.read_text())
+    start = (
+        '[data]\nratings = "ratings.csv"\nusers = "users.csv"\n[[attribute]]\ncolumn = "gender"\n'
+    )
+    for systems, names in [
+        ("", ["standard", "enhanced", "walk"]),
+        ('[systems.enhanced]\nmodel = "independent_pmf"\n', ["enhanced"]),
+    ]:
+        path.write_text(json.dumps(link | {"spec": start + systems}))
+        service = Service(Config(home=home))
+        visit = service.open({"audit": f"{path.parents[1].name}.{path.stem}"}, "owner")
+        assert list(visit.spec.systems) == names
+        assert visit.spec.systems["enhanced"].model.parameters == "per_group"
+
+    new = service.change(visit, Spec.from_toml(start))
+    assert finish(service, new).spec.systems["enhanced"].model.parameters == "shared"

@@ -64,10 +64,9 @@ def test_a_guest_gets_no_trace_of_a_small_group(service, owner, guest):
     assert RARE not in report.render(result)
     assert (result.users, result.ratings) == tuple(result.groups[["users", "ratings"]].sum())
     walk = result.summaries["walk"]
-    parts = [
-        walk.value("popularity", g) * n for g, n in result.groups[["group", "users"]].to_numpy()
-    ]
-    assert walk.value("popularity") * result.users == pytest.approx(sum(parts))
+    sizes = result.groups[["group", "users"]].to_numpy()
+    mean = sum(walk.value("popularity", group) * users for group, users in sizes) / result.users
+    assert walk.value("popularity") == pytest.approx(mean, abs=0.001)
 
 
 def test_a_guest_gets_no_figure_that_few_users_stand_behind(service):
@@ -87,11 +86,11 @@ def test_a_guest_gets_no_figure_that_few_users_stand_behind(service):
     mine, theirs = (
         finish(service, v).summaries["mine"] for v in (owner, service.open(owner.address, "guest"))
     )
-    assert mine.people["listed"] == {"Men": 2, "Women": 20, "": 22} and mine.get(
+    assert mine.people["listed"] == ({"Men": 2, "Women": 20}, 0, 22) and mine.get(
         "popularity", "Men"
     )
     assert not theirs.get("popularity", "Men")
-    assert theirs.value("popularity") == pytest.approx(mine.value("popularity", "Women"))
+    assert theirs.value("popularity") == round(mine.value("popularity", "Women"), 3)
 
 
 def test_a_link_that_would_not_open_is_never_made(service, owner):
@@ -122,6 +121,15 @@ def test_a_guest_reaches_no_rows_and_cannot_regroup(service, guest):
     for attempt in refused:
         with pytest.raises(InputError, match="Only the browser that uploaded"):
             attempt()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"seed": 1}, {"folds": 4}, {"split": "time"}, {"heldout_share": 0.201}, {"controls": ["age"]}],
+)
+def test_a_guest_cannot_change_who_is_counted(service, guest, change):
+    with pytest.raises(InputError, match="decides who is counted"):
+        service.change(guest, guest.spec.replace(evaluation=change))
 
 
 def test_an_error_that_quotes_cells_is_for_the_owner_alone(service, owner):
@@ -173,7 +181,7 @@ def test_a_removed_file_is_gone_from_disk_memory_results_and_the_bundle(service,
 
 
 def test_deletion_leaves_only_a_marker(service, owner, guest, home):
-    derived = service.change(guest, guest.spec.replace(evaluation={"seed": 1}))
+    derived = service.change(guest, guest.spec.replace(evaluation={"list_size": 5}))
     finish(service, owner)
     running = service.ask(derived, Task())
     service.delete(owner)

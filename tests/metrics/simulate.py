@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fairrec.data.groups import Groups
-from fairrec.metrics import measure
-from fairrec.metrics.evidence import Backdrop, Evidence
+from fairrec.metrics import measure, measure_groups
+from fairrec.metrics.grouping import Grouped, Grouping
+from fairrec.metrics.input import FoldContext, History, Lists, MetricInput
 from fairrec.metrics.intervals import Resampler
 from fairrec.metrics.scores import Scores
 from fairrec.sparse import Rows
@@ -24,6 +24,7 @@ class World:
         self.popularity = fame / fame.max()
         self.tastes = np.cumsum([fame * rng.lognormal(0, 0.7, ITEMS) for _ in range(5)], axis=1)
         self.tastes /= self.tastes[:, -1:]
+        self.labels = Rows(np.arange(ITEMS + 1), rng.integers(4, size=ITEMS, dtype=np.int32))
 
     def picks(self, rng, taste, count):
         """`count` distinct items for each user."""
@@ -36,44 +37,54 @@ class World:
         np.put_along_axis(repeat, order[:, 1:], again, 1)
         return np.take_along_axis(drawn, np.argsort(repeat, axis=1, kind="stable")[:, :count], 1)
 
-    def evidence(self, users, seed, resamples=400):
+    def audit(self, users, seed, resamples=400):
         rng = np.random.default_rng([1, seed])
         own = rng.integers(self.groups, size=users).astype(np.int16)
         taste, rows = rng.integers(5, size=users), rng.integers(3, 40, users)
         user = np.repeat(np.arange(users, dtype=np.int32), rows)
         item = rng.integers(ITEMS, size=len(user), dtype=np.int32)
+        item = item[np.lexsort((item, user))]
         by_rating = (own[user] + self.item_group[item]) % self.groups
         codes = {"user": own, "item": self.item_group, "rating": by_rating}[self.level]
         group = {"user": own[user], "item": self.item_group[item], "rating": by_rating}[self.level]
         score = rng.normal(0, 0.6, users)[user] + self.quality[item] + rng.normal(0, 0.6, len(user))
         score += self.bias * (group == 0)
         relevant = score + rng.logistic(size=len(user)) > 0
-        scores = Scores.of(user, item, group, relevant, score)
+        scores = Scores.of(user, item, np.zeros_like(user), relevant, score)
 
         lists = self.picks(rng, taste, SIZE)
         misread = (own == 0) & (rng.random(users) < self.bias) & (self.level == "user")
         liked = np.sort(self.picks(rng, (taste + misread) % 5, LIKED), axis=1)
         truth = Rows(np.arange(users + 1) * LIKED, liked.ravel())
-        groups = Groups("g", self.level, tuple(f"g{g}" for g in range(self.groups)), codes)
         activity = rows + rng.poisson(20 * self.bias * (own == 0))
-        backdrop = Backdrop(groups, ITEMS, truth, self.popularity, activity, None)
-        return Evidence([lists], [backdrop], scores, scores, Resampler(users, resamples, seed))
+        rated = Rows(
+            np.r_[0, activity.cumsum()], rng.integers(ITEMS, size=activity.sum(), dtype="i4")
+        )
+        history = History(rated, np.ones(activity.sum(), bool), activity, self.popularity)
+        context = FoldContext(ITEMS, truth, history, item_labels=self.labels)
+        resampler = Resampler(users, resamples, seed)
+        output = MetricInput([Lists.one_each(lists, users)], [context], scores, scores, resampler)
+        pairs = Rows(np.r_[0, rows.cumsum()], item) if self.level == "rating" else None
+        labels = tuple(f"g{g}" for g in range(self.groups))
+        return Grouped(output, Grouping("g", self.level, labels, codes, ratings=pairs))
 
 
-def estimates(evidence):
-    return {(m.metric, m.group): m.estimate for m in measure(evidence)}
+def estimates(grouped):
+    measures = [*measure(grouped.output), *measure_groups(grouped, slow=False)]
+    return {(m.metric, m.group): m.estimate for m in measures}
 
 
 def coverage(world, users, runs):
     """How often each interval holds the true value.
 
-    The truth is the value in a huge sample. Metrics of a whole set of lists depend on the number
-    of users, so their truth is the mean over the runs.
+    The truth is the value in a huge sample. Novelty and the metrics of a whole set of lists depend
+    on the number of users, so their truth is the mean over the runs.
     """
-    found = [estimates(world.evidence(users, seed)) for seed in range(runs)]
-    truth = {k: e.value for k, e in estimates(world.evidence(150_000, 10**6, 0)).items()}
-    for metric in ("coverage", "gini", "entropy", "herfindahl"):
-        truth[metric, ""] = np.mean([run[metric, ""].value for run in found])
+    found = [estimates(world.audit(users, seed)) for seed in range(runs)]
+    truth = {k: e.value for k, e in estimates(world.audit(150_000, 10**6, 0)).items()}
+    for key in truth:
+        if key[0] in ("coverage", "gini", "entropy", "herfindahl") or key[0].startswith("novelty"):
+            truth[key] = np.mean([run[key].value for run in found])
     if not world.bias and world.level == "user":  # all distances are then exactly 0
         alike = {"ks": 0, "mi": 0, "cdf_area": 0, "gap": 0, "ratio": 1}
         for metric, group in truth:
@@ -83,5 +94,5 @@ def coverage(world, users, runs):
     return {
         key: np.mean([run[key].low <= value <= run[key].high for run in found if key in run])
         for key, value in truth.items()
-        if np.isfinite(found[0][key].low)
+        if found[0][key].low < found[0][key].high
     }

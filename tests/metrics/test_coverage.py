@@ -1,20 +1,23 @@
-"""Intervals hold the truth 93–97% of the time, over 3,000 simulated audits."""
+"""Intervals hold the truth about 95% of the time, over 3,000 simulated audits."""
 
 import pandas as pd
 
 from tests.metrics.simulate import World, coverage
 
+WORLDS = {
+    "two groups of users": (World("user", 2, 0.4), 400),
+    "four groups of users, alike": (World("user", 4, 0), 500),
+    "two groups of items": (World("item", 2, 0.4), 400),
+}
+
 
 def test_intervals_cover():
-    worlds = [
-        (World("user", 2, 0.4), 400),
-        (World("user", 4, 0), 500),
-        (World("item", 2, 0.4), 400),
-    ]
-    rates = pd.concat([pd.Series(coverage(world, users, 1000)) for world, users in worlds])
-    by_metric = rates.groupby(level=0).mean()
-    print(by_metric.round(3).to_string())
-    assert {"auc", "ndcg_gap", "ks", "mi", "coverage", "mil", "gini", "exposure_share"} <= set(
-        by_metric.index
-    )
+    """A cell is one metric, of one group, in one population."""
+    cells = pd.concat({name: pd.Series(coverage(*world, 1000)) for name, world in WORLDS.items()})
+    by_metric = cells.groupby(level=1).mean()
+    print(f"{len(by_metric)} metrics: {by_metric.min():.3f} to {by_metric.max():.3f}")
+    print(f"{len(cells)} cells. The worst:", cells.nsmallest(5), cells.nlargest(1), sep="\n")
+    expected = {"auc", "ndcg_gap", "ks", "mi", "coverage", "gini", "exposure_share", "novelty"}
+    assert expected <= set(by_metric.index)
     assert by_metric[~by_metric.between(0.93, 0.97)].to_dict() == {}
+    assert cells[cells < 0.92].to_dict() == {}

@@ -11,18 +11,23 @@ from scipy.spatial.distance import pdist
 from sklearn.metrics import mutual_info_score, ndcg_score, roc_auc_score
 
 from fairrec import run_audit
-from fairrec.data.groups import Groups
 from fairrec.metrics import METRICS
 from fairrec.metrics.curves import top_k
-from fairrec.metrics.diversity import statistics
-from fairrec.metrics.evidence import Backdrop, Evidence
-from fairrec.metrics.gaps import per_user
-from fairrec.metrics.intervals import Resampler, _t_quantile
+from fairrec.metrics.diversity import herfindahl, mil
+from fairrec.metrics.grouping import Grouped, Grouping
+from fairrec.metrics.input import FoldContext, History, Lists, MetricInput
+from fairrec.metrics.intervals import Resampler
+from fairrec.metrics.list_set import ListSet
+from fairrec.metrics.per_list import ListMetric
 from fairrec.metrics.scores import Scores
+from fairrec.sparse import Rows
 from tests.metrics.simulate import estimates
 from tests.support import YEAR, small_frames, value
 
 SYSTEMS = {"pmf": {"model": "logistic_pmf"}, "tied": {"model": "popular"}}
+GENRES = (
+    small_frames()["items"].astype({"item": str}).set_index("item")["genres"].str.get_dummies() > 0
+)
 quick = settings(max_examples=60, deadline=None, derandomize=True)
 
 
@@ -95,6 +100,14 @@ def test_list_metrics(audit, system):
             ("gini", ""): np.abs(counts[:, None] - counts).mean() / (2 * counts.mean()),
             ("entropy", ""): stats.entropy(counts, base=2),
         }
+        raters = held[held["fold"] != fold]
+        share = raters.groupby("item").size().reindex(items).fillna(1) / raters["user"].nunique()
+        found["novelty", ""] = (
+            -np.log2(lists["item"].map(share)).groupby(lists["user"]).mean().mean()
+        )
+        found["intra_list_diversity", ""] = np.mean(
+            [pdist(GENRES.loc[own], "jaccard").mean() for _, own in lists.groupby("user")["item"]]
+        )
         if audit.result.level == "item":
             exposure = (1 / np.log2(lists["rank"] + 1)).groupby(lists["item"].map(group)).sum()
             found |= {("exposure_share", g): x / exposure.sum() for g, x in exposure.items()}
@@ -108,6 +121,11 @@ def test_list_metrics(audit, system):
                 found["mil_within", name] = pdist(own, "cityblock").mean() / 20
                 found["ndcg", name] = ndcg_score(users, judged.loc[users.index], k=10)
         folds.append(found)
+    if audit.result.level == "item":
+        demand = held[held["relevant"]]["group"].value_counts(normalize=True)
+        assert {g: value(audit, system, "demand_share", g) for g in demand.index} == pytest.approx(
+            demand.to_dict()
+        )
     for key in folds[0]:
         assert value(audit, system, *key) == pytest.approx(
             np.mean([fold[key] for fold in folds])
@@ -116,9 +134,9 @@ def test_list_metrics(audit, system):
 
 def scored(score, group):
     index = np.arange(len(score), dtype=np.int32)
-    scores = Scores.of(index, index, group, None, score)
-    backdrop = Backdrop(Groups("g", "rating", ("a", "b"), group), 0, None, None, None, None)
-    return Evidence([], [backdrop], scores, scores, Resampler(len(score), 0))
+    scores = Scores.of(index, index, index * 0, None, score)
+    output = MetricInput([], [FoldContext(0)], scores, scores, Resampler(len(score), 0))
+    return Grouped(output, Grouping("g", "item", ("a", "b"), group))
 
 
 @quick
@@ -142,10 +160,8 @@ def test_mil_and_herfindahl_are_one_quantity_on_the_full_lists(users, size, seed
     rng = np.random.default_rng(seed)
     lists = np.array([rng.permutation(12)[:size] for _ in range(users + 1)])
     lists[-1, -1] = -1
-    found = {name: statistic.value for name, statistic in statistics(lists, 12).items()}
-    assert found["mil"] == pytest.approx(
-        users / (users - 1) * (1 - size * (1 - found["herfindahl"]))
-    )
+    expected = users / (users - 1) * (1 - size * (1 - herfindahl(ListSet(lists)).value))
+    assert mil(ListSet(lists)).value == pytest.approx(expected)
 
 
 def test_equal_activity_removes_only_what_activity_explains():
@@ -153,13 +169,56 @@ def test_equal_activity_removes_only_what_activity_explains():
     group = np.arange(4000, dtype=np.int16) % 2
     activity = np.exp(rng.normal(3 + group, 1)).astype(int)
     values = 0.1 * np.log1p(activity) + 0.02 * group + rng.normal(0, 0.01, 4000)
-    backdrop = Backdrop(Groups("g", "user", ("a", "b"), group), 0, None, None, activity, None)
-    evidence = Evidence([], [backdrop], None, None, Resampler(4000))
-    found = {(m.metric, m.group): m.estimate.value for m in per_user("x", values[None], evidence)}
-    assert found["x_gap", "b"] == pytest.approx(0.115, abs=0.01)
-    assert found["x_equal_activity_gap", "b"] == pytest.approx(0.02, abs=0.001)
+    history = History(None, None, activity, None)
+    lists = Lists.one_each(np.zeros((4000, 1), int), 4000)
+    output = MetricInput([lists], [FoldContext(0, history=history)], None, None, Resampler(4000))
+    grouped = Grouped(output, Grouping("g", "user", ("a", "b"), group))
+    metric = ListMetric("x", "X", "", per_list=lambda lists, context: values)
+    found = {variant.name: variant.by_group(grouped)["b"].value for variant in metric.variants}
+    assert found["x_gap"] == pytest.approx(0.115, abs=0.01)
+    assert found["x_equal_activity_gap"] == pytest.approx(0.02, abs=0.001)
 
 
-@pytest.mark.parametrize("freedom", [1, 2, 3, 5, 9, 30, 5000])
-def test_t_quantiles(freedom):
-    assert _t_quantile(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=0.01)
+def test_an_interval_respects_its_own_metrics_bounds(audit):
+    rows = audit.metrics.dropna()
+    lowest, highest = np.array([METRICS[name].bounds for name in rows["metric"]]).T
+    plain = ~rows["metric"].str.contains("equal_activity")  # an adjusted value can lie outside
+    assert ((rows["low"] >= lowest) & (rows["high"] <= highest))[plain].all()
+    novelty = rows.query("metric == 'novelty'")
+    assert (novelty["low"] < novelty["value"]).all() and (novelty["value"] < novelty["high"]).all()
+    assert novelty["low"].max() > 1
+
+
+def test_each_groups_ks_is_against_all_the_others(audit):
+    rows = audit.scores().query("system == 'pmf'")
+    for check in audit.checks.query("system == 'pmf' and topic == 'scores'").itertuples():
+        own = rows["group"] == check.group
+        expected = stats.ks_2samp(rows.loc[own, "score"], rows.loc[~own, "score"]).statistic
+        assert check.value == pytest.approx(expected) and check.low <= check.value <= check.high
+
+
+def logged(copies):
+    """Six users with a list each; the first asks `copies` times, and the last never."""
+    user = np.r_[[0] * copies, 1, 2, 3, 4]
+    items = np.array([[0, 1]] * copies + [[2, 3], [2, 0], [3, 2], [3, 1]])
+    truth = Rows(np.arange(7), np.array([0, 3, 1, 3, 0, 0], np.int32))
+    lists, context = Lists.of(user, items, users=6), FoldContext(4, truth)
+    return MetricInput([lists], [context], None, None, Resampler(6))
+
+
+def test_several_lists_of_one_user_all_count_for_exposure_and_she_counts_once():
+    sellers = Grouping("seller", "item", ("p", "q"), np.array([0, 0, 1, 1], np.int16))
+    halves = Grouping("half", "user", ("a", "b"), np.array([0, 0, 0, 1, 1, 1], np.int16))
+    once, often = (
+        estimates(Grouped(output, sellers)) | estimates(Grouped(output, halves))
+        for output in (logged(1), logged(50))
+    )
+    second = 1 / np.log2(3)
+    assert often["exposure_share", "p"].value == pytest.approx(
+        (50 * (1 + second) + 2 * second) / (54 * (1 + second))
+    )
+    assert often["exposure_share", "p"].users < 2  # fifty requests are still one witness
+    assert often["ndcg", ""].value == pytest.approx((2 + second) / 6)
+    for key in [("ndcg", ""), ("ndcg", "a"), ("ndcg_listed", "b"), ("served", "b")]:
+        assert (often[key].value, often[key].low) == pytest.approx((once[key].value, once[key].low))
+    assert (often["no_list", ""].value, often["served", "b"].value) == (1, pytest.approx(2 / 3))

@@ -16,14 +16,14 @@ from tests.support import training
 def objective(theta, data, sets, factors, regularization, eta=0, term="mean"):
     rows, users, items = data.rows, data.n_users, data.n_items
     mu, rest = theta[:sets], theta[sets:].reshape(sets, users + items, factors + 1)
-    s = rows.group % sets
+    s, groups = rows.group % sets, len(data.groups.labels)
     p, q = rest[s, rows.user], rest[s, users + rows.item]
     logit = mu[s] + p[:, 0] + q[:, 0] + (p[:, 1:] * q[:, 1:]).sum(axis=1)
     loss = np.logaddexp(0, np.where(rows.relevant, -logit, logit)).mean()
     loss += regularization / (1 + (factors + 1) * (users + items)) * np.square(rest).sum() / 2
     if not eta:
         return loss
-    parts = [expit(logit[s == g]) for g in range(sets)]
+    parts = [expit(logit[rows.group == g]) for g in range(groups)]
     if term == "mean":
         return loss + eta * np.mean([(a.mean() - b.mean()) ** 2 for a, b in combinations(parts, 2)])
     within = sum(len(part) / len(logit) * np.log(part.var()) for part in parts)
@@ -45,20 +45,25 @@ def parameters(scorer, data):
     [
         (1, "item", None),
         (2, "item", {"eta": 10}),
-        (2, "user", {"eta": 100}),
+        (2, "user", {"eta": 100, "parameters": "per_group"}),
+        (2, "user", {"eta": 100, "parameters": "shared"}),
+        (3, "item", {"eta": 10, "parameters": "shared"}),
+        (3, "user", {"eta": 5, "term": "normal", "parameters": "shared"}),
         (3, "rating", {"eta": 1}),
         (2, "item", {"eta": 5, "term": "normal"}),
-        (3, "user", {"eta": 5, "term": "normal"}),
+        (3, "user", {"eta": 5, "term": "normal", "parameters": "per_group"}),
     ],
 )
 def test_the_fit_is_the_objectives_optimum(groups, level, settings):
     data = training(14, 12, 0.7, groups, level)
     common = {"factors": 2, "regularization": 0.6, "sweeps": 400}
     model = IndependentPMF(**common, **settings) if settings else LogisticPMF(**common)
-    theta = parameters(model.fit(data), data)
+    scorer = model.fit(data)
+    theta, sets = parameters(scorer, data), len(scorer.users)
+    penalty = {key: value for key, value in (settings or {}).items() if key != "parameters"}
 
     def loss(theta):
-        return objective(theta, data, groups, 2, 0.6, **(settings or {}))
+        return objective(theta, data, sets, 2, 0.6, **penalty)
 
     polished = minimize(loss, theta, method="L-BFGS-B", options={"maxiter": 40})
     assert loss(theta) == pytest.approx(polished.fun, abs=2e-5)
@@ -89,8 +94,9 @@ def test_a_path_of_etas_equals_separate_fits_on_any_number_of_threads():
 @pytest.mark.parametrize("term", ["mean", "normal"])
 @pytest.mark.parametrize("regularization", [1e-6, 1, 1e4])
 @pytest.mark.parametrize("eta", [0, 100, 1e6])
-def test_extreme_settings_stay_finite(term, regularization, eta):
-    data = training(40, 30, 0.2, 7)
+@pytest.mark.parametrize("level", ["user", "item"])
+def test_extreme_settings_stay_finite(term, regularization, eta, level):
+    data = training(40, 30, 0.2, 7, level)
     scores = (
         IndependentPMF(regularization=regularization, eta=eta, term=term)
         .fit(data)

@@ -18,6 +18,11 @@ from fairrec.steps.step import Context, assemble, validate_by_refitting
 from tests.support import dense, seen_matrix, stepped, training
 
 
+def ineligible(data):
+    """What a user has rated, and what nobody has."""
+    return seen_matrix(data) | ~seen_matrix(data).any(axis=0)
+
+
 def skewed(users, items, seed=0):
     rng = np.random.default_rng(seed)
     return rng.random((users, items)) + rng.random(items) * 1.5
@@ -29,7 +34,7 @@ def test_popularity_equals_the_formula_and_never_rewards_it(shift):
     data = replace(data, rows=data.rows.take(data.rows.item != 3))  # an item with no rating
     divisor = np.maximum(seen_matrix(data).sum(axis=0), 1) ** 0.7
     expected = np.where(
-        seen_matrix(data), -np.inf, np.where(scores > 0, scores / divisor, scores * divisor)
+        ineligible(data), -np.inf, np.where(scores > 0, scores / divisor, scores * divisor)
     )
     lists = stepped(dense(scores), [Popularity(beta=0.7)], data, 4).lists(data, 4)
     np.testing.assert_array_equal(lists, np.argsort(-expected, axis=1)[:, :4])
@@ -75,6 +80,14 @@ def test_balance_splits_users_whose_scores_are_all_alike(groups):
     )
 
 
+def test_balance_aims_at_demand():
+    data = training(800, 60, 0.1)
+    liked = np.bincount(data.rows.group[data.rows.relevant])
+    lists = stepped(dense(skewed(800, 60)), [Balance(target="demand")], data, 5).lists(data, 5)
+    assert abs(liked[0] / liked.sum() - data.item_shares("ratings")[0]) > 0.03
+    assert exposure_shares(lists, data.groups) == pytest.approx(liked / liked.sum(), abs=0.005)
+
+
 def test_balance_says_how_close_it_can_come():
     data = training(200, 30, 0.05)
     data = replace(data, groups=replace(data.groups, codes=(np.arange(30) > 0).astype(np.int16)))
@@ -99,7 +112,7 @@ def test_senseless_balance_is_refused(step, level, message):
 def test_diversify_comes_close_to_the_exact_optimum(strength, seed):
     users, items, size = 60, 20, 3
     data, scores = training(users, items, 0.1, seed=seed), skewed(users, items, seed)
-    unseen = np.where(seen_matrix(data), np.nan, scores)
+    unseen = np.where(ineligible(data), np.nan, scores)
     gain = unseen - np.nanmin(unseen, axis=1, keepdims=True)
     gain = np.nan_to_num(
         gain / -np.sort(-gain, axis=1)[:, :size].mean(axis=1, keepdims=True), nan=-1e3

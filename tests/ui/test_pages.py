@@ -68,13 +68,14 @@ def labelled(widgets, label):
 @pytest.mark.parametrize(
     ("page", "charts", "content"),
     [
-        ("overview", 0, "gives items in “1991 or later”"),
+        ("overview", 1, "gives items in “1991 or later”"),
         ("data", 1, "The number of items runs from"),
         ("models", 4, "Spearman's ρ"),
         ("scores", 1, "for “aligned”"),
         ("top_k", 3, "Its share of the top"),
         ("diversity", 3, "In full lists, Herfindahl"),
         ("rerank", 2, "One user's list"),
+        ("remedies", 0, "Against “standard”"),
         ("share", 0, "works on any fairrec server"),
     ],
 )

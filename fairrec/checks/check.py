@@ -1,0 +1,96 @@
+"""A comparison with its verdict, in numbers and in words."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fairrec.checks.comparison import Comparison, Interval, TopicTest
+from fairrec.checks.sentences import Subject, describe, describe_untested
+from fairrec.checks.verdicts import VERDICTS, Judge, Verdict
+
+_TEXT = ["system", "attribute", "group", "topic", "verdict"]
+_NUMBERS = ["value", "reference", "low", "high", "size", "size_low", "size_high"]
+
+
+@dataclass(frozen=True)
+class Check:
+    system: str
+    attribute: str
+    group: str
+    """Empty if a whole topic is untested."""
+    topic: str
+    verdict: Verdict
+    sentence: str
+    detail: str
+    """The figures behind the sentence; for an untested one, what it would take."""
+    value: Interval = Interval(np.nan)  # noqa: RUF009 (it is immutable)
+    reference: float = np.nan
+    size: Interval = Interval(np.nan)  # noqa: RUF009
+    """From −1 to 1: a KS, or one less the smaller value over the larger. Negative: it gets less."""
+    other: str | None = None
+    """With two groups, the other one."""
+    mirrors: bool = False
+    """Whether it only repeats the check of the other of two groups."""
+
+
+def checks_of(system: str, attribute: str, tests: Iterable[TopicTest], judge: Judge) -> list[Check]:
+    """One system's checks, by verdict and then by size."""
+    subject = Subject(system, attribute)
+    return ranked(check for test in tests for check in _of_topic(subject, test, judge))
+
+
+def ranked(checks: Iterable[Check]) -> list[Check]:
+    def rank(check: Check) -> tuple[int, float, bool]:
+        size = np.nan_to_num(abs(check.size.value))
+        return VERDICTS.index(check.verdict), -size, check.mirrors
+
+    return sorted(checks, key=rank)
+
+
+def _of_topic(subject: Subject, test: TopicTest, judge: Judge) -> Iterator[Check]:
+    rulings = {comparison.group: judge.rule(comparison) for comparison in test.comparisons}
+
+    def precedence(comparison: Comparison) -> tuple[bool, float, float]:
+        """Of two groups, speak of the one that is further off, and else of the one with less."""
+        size, context = comparison.size.value, comparison.context
+        is_finding = rulings[comparison.group].verdict == "finding"
+        return not is_finding, -round(abs(size), 6), context.get("mean", np.sign(size))
+
+    leading = min(test.comparisons, key=precedence, default=None)
+    for comparison in test.comparisons:
+        ruling = rulings[comparison.group]
+        yield Check(
+            subject.system,
+            subject.attribute,
+            comparison.group,
+            test.topic,
+            ruling.verdict,
+            *describe(subject, test.topic, comparison, ruling, judge.margin),
+            comparison.value,
+            comparison.reference,
+            comparison.size,
+            comparison.other,
+            mirrors=comparison.other is not None and comparison is not leading,
+        )
+    for group, reason in test.untested.items():
+        sentence = describe_untested(subject, test.topic, group)
+        yield Check(
+            subject.system, subject.attribute, group, test.topic, "untested", sentence, reason
+        )
+
+
+def to_frame(checks: Iterable[Check]) -> pd.DataFrame:
+    """The columns of `checks.csv`."""
+    rows = [
+        (
+            *(getattr(check, name) for name in _TEXT),
+            *(check.value.value, check.reference, check.value.low, check.value.high),
+            *check.size,
+            f"{check.sentence} {check.detail}",
+        )
+        for check in checks
+    ]
+    types = dict.fromkeys(_TEXT, str) | dict.fromkeys(_NUMBERS, float) | {"sentence": str}
+    return pd.DataFrame(rows, columns=list(types)).astype(types)

@@ -1,0 +1,119 @@
+"""What a test measures, before any margin or budget turns it into a verdict."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from fairrec.base import Floats
+from fairrec.data.groups import MIN_USERS
+from fairrec.metrics.intervals import Estimate
+from fairrec.metrics.metric import EVERYONE
+
+TOO_FEW = f"It needs at least {MIN_USERS} users in the group: merge it with another, or add users."
+TOO_FEW_GROUPS = f"It needs two groups with at least {MIN_USERS} users each."
+NEEDS_LISTS = "It needs lists: upload each user's top items, or scores for all items."
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float = np.nan
+    high: float = np.nan
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> Self:
+        return cls(float(estimate.value), float(estimate.low), float(estimate.high))
+
+    def times(self, factor: float) -> Self:
+        low, high = sorted([self.low * factor, self.high * factor])
+        return type(self)(self.value * factor, low, high)
+
+    @property
+    def reach(self) -> float:
+        """How far from 0 it goes."""
+        return max(abs(self.low), abs(self.high))
+
+    @property
+    def excludes_zero(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+
+def relative_size(value: float, reference: float) -> float:
+    """One less the smaller over the larger, and negative if `value` is the smaller.
+
+    >>> relative_size(0.3, 0.4), relative_size(0.4, 0.1)
+    (-0.25, 0.75)
+    """
+    larger = max(value, reference)
+    return round(float((value - reference) / larger), 12) if larger else 0.0
+
+
+def size_of_ratio(ratio: Estimate) -> Interval:
+    ends = (ratio.value, ratio.low, ratio.high)
+    return Interval(
+        *(relative_size(max(end, 0), 1) if np.isfinite(end) else np.nan for end in ends)
+    )
+
+
+class Adjustment(NamedTuple):
+    """What is left of a difference once something that may explain it is allowed for."""
+
+    kind: Literal["controls", "random", "yardsticks"]
+    left: Interval
+    """As a size; positive in the direction of the difference."""
+    statistic: float
+    """How far `left` is beyond chance: a z, or for yardsticks on the scale of the audit's tests."""
+    accounted: float
+    """The share of the difference that it accounts for."""
+    held: tuple[str, ...] = ()
+    """For controls: what was held equal."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One group against a reference, on one topic."""
+
+    group: str
+    metric: str
+    value: Interval
+    reference: float
+    size: Interval
+    """From −1 to 1: a KS, or a `relative_size`."""
+    statistic: float
+    """How far beyond chance it is, on the scale that all of an audit's tests share."""
+    users: tuple[int, int]
+    """Behind the group's value, and behind the reference."""
+    other: str | None = None
+    """With two groups, the other one. Its comparison mirrors this one."""
+    adjustments: Sequence[Adjustment] = ()
+    context: Mapping[str, float] = field(default_factory=dict)
+    """Further figures that its sentence quotes."""
+    unadjusted: float | None = None
+    """The size before any adjustment, if `size` is what remains after one."""
+    luck: float = 0.0
+    """The size that a random set of items can reach, beyond the interval from resampling users."""
+
+
+@dataclass(frozen=True)
+class TopicTest:
+    """One system's comparisons on one topic."""
+
+    topic: str
+    comparisons: Sequence[Comparison]
+    by_chance: Floats
+    """For each permutation, the largest statistic of any of the comparisons."""
+    untested: Mapping[str, str]
+    """What it would take, by group. Under `EVERYONE` if the whole topic is untested."""
+
+    @classmethod
+    def impossible(cls, topic: str, reason: str) -> Self:
+        return cls(topic, (), np.empty(0), {EVERYONE: reason})
+
+
+def too_small(labels: Iterable[str], tested: Sequence[str]) -> dict[str, str]:
+    return {label: TOO_FEW for label in labels if label not in tested}
+
+
+def other_of(label: str, tested: Sequence[str]) -> str | None:
+    return next(other for other in tested if other != label) if len(tested) == 2 else None

@@ -1,0 +1,65 @@
+"""Do lists give a user's group away more than her own ratings do?"""
+
+import numpy as np
+
+from fairrec.checks.comparison import (
+    NEEDS_LISTS,
+    TOO_FEW_GROUPS,
+    Comparison,
+    Interval,
+    TopicTest,
+    other_of,
+    size_of_ratio,
+    too_small,
+)
+from fairrec.checks.permutation import Scale
+from fairrec.metrics.grouping import Grouped
+from fairrec.metrics.intervals import Estimate
+from fairrec.metrics.leakage import history_leakage, leakage
+
+TOPIC = "leakage"
+
+CROSS_VALIDATION = np.sqrt(2)
+"""Each pair of users meets twice in a cross-validated AUC: either trains the classifier that judges
+the other. That about doubles the variance which resampling a fixed classifier's scores shows."""
+
+
+def test(grouped: Grouped) -> TopicTest:
+    if not grouped.output.lists:
+        return TopicTest.impossible(TOPIC, NEEDS_LISTS)
+    if grouped.output.contexts[0].history is None:
+        return TopicTest.impossible(TOPIC, "It needs the ratings that the system was trained on.")
+    lists, histories = leakage(grouped), history_leakage(grouped)
+    if len(tested := [label for label in lists if label in histories]) < 2:
+        return TopicTest.impossible(TOPIC, TOO_FEW_GROUPS)
+
+    references = [_at_least_chance(histories[label]) for label in tested]
+    ratios = [lists[label] / history for label, history in zip(tested, references, strict=True)]
+    errors = CROSS_VALIDATION * np.column_stack([ratio.errors for ratio in ratios])
+    z = np.vstack([[ratio.value - 1 for ratio in ratios], errors]) / errors.std(axis=0).clip(1e-6)
+    common = Scale.of_largest(z.max(axis=1))(z)
+    people = grouped.headcount(grouped.output.served[:1]).groups
+    everyone = sum(people[label] for label in tested)
+    comparisons = []
+    for g, label in enumerate(tested):
+        ratio = Estimate.around(ratios[g].value, errors[:, g], ratios[g].users)
+        # Revealing less than the history does is no difference that matters.
+        size = Interval(*np.maximum(size_of_ratio(ratio), 0).tolist())
+        comparisons.append(
+            Comparison(
+                label,
+                "leakage",
+                Interval.of(lists[label].within(0, 1)),
+                references[g].value,
+                size,
+                common[0, g] if size.excludes_zero else -np.inf,
+                (people[label], everyone - people[label]),
+                other_of(label, tested),
+            )
+        )
+    return TopicTest(TOPIC, comparisons, common[1:].max(axis=1), too_small(grouped.labels, tested))
+
+
+def _at_least_chance(history: Estimate) -> Estimate:
+    """An AUC below 0.5 is noise, and says that nothing can be read."""
+    return Estimate.around(max(history.value, 0.5), history.errors, history.users)

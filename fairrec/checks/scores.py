@@ -1,0 +1,131 @@
+"""Each group's distribution of scores against the other groups'."""
+
+import numpy as np
+
+from fairrec.base import Floats, Ints
+from fairrec.checks.comparison import (
+    TOO_FEW_GROUPS,
+    Adjustment,
+    Comparison,
+    Interval,
+    TopicTest,
+    other_of,
+    too_small,
+)
+from fairrec.checks.permutation import gaps_to_rest, permuted_totals, recoded, statistics
+from fairrec.checks.regression import Regression, activity_control
+from fairrec.metrics.grouping import Grouped
+from fairrec.metrics.independence import (
+    Cdfs,
+    around_exact,
+    bin_edges,
+    binned,
+    cdfs_of,
+    ks,
+    mean_scores,
+    resampled_cdfs,
+)
+from fairrec.metrics.intervals import LEVEL, Resampler, distance, largest
+from fairrec.metrics.metric import EVERYONE
+from fairrec.metrics.scores import GroupedScores
+
+TOPIC = "scores"
+
+
+def test(grouped: Grouped, calibrated: bool) -> TopicTest:
+    if grouped.output.scores is None:
+        return TopicTest.impossible(TOPIC, "It needs scores: upload the system's own.")
+    if not calibrated:
+        return TopicTest.impossible(
+            TOPIC,
+            "It needs scores that mean the same for every user, such as a logistic model's. "
+            "This model's only order one user's items, so its KS says little.",
+        )
+    if len(grouped.scored.large) < 2 or (cdfs := cdfs_of(grouped)) is None:
+        return TopicTest.impossible(TOPIC, TOO_FEW_GROUPS)
+
+    tested, people = cdfs.compared.labels, grouped.scored.groups
+    units = None if grouped.level == "rating" else _Units(grouped, cdfs.compared)
+    distances = units.permuted() if units else _two_way(cdfs, grouped.output.resampler)
+    observed, by_chance = statistics(distances)
+    luck = np.quantile(distances[1:], LEVEL, axis=0) * (grouped.level != "user")
+    means, comparisons = mean_scores(grouped), []
+    for g, label in enumerate(tested):
+        size, other = _against_rest(grouped, cdfs, g), other_of(label, tested)
+        rest = means.own[other] if other else means.rest[label]
+        comparisons.append(
+            Comparison(
+                label,
+                "ks",
+                size,
+                0.0,
+                size,
+                observed[g] if size.excludes_zero else -np.inf,
+                (people[label], _users_in_rest(grouped, cdfs.compared, g)),
+                other,
+                units.adjustments(g, size) if units and size.excludes_zero else (),
+                context={"mean": means.own[label].value, "others' mean": rest.value},
+                luck=float(luck[g]),
+            )
+        )
+    return TopicTest(TOPIC, comparisons, by_chance, too_small(grouped.labels, tested))
+
+
+def _users_in_rest(grouped: Grouped, compared: GroupedScores, g: int) -> int:
+    others = [label for label in compared.labels if label != compared.labels[g]]
+    return min(sum(grouped.scored.groups[label] for label in others), grouped.scored.everyone)
+
+
+def _against_rest(grouped: Grouped, cdfs: Cdfs, g: int) -> Interval:
+    """KS between one group and all the others together."""
+    if len(cdfs.share) == 2:
+        return Interval.of(ks(grouped)[EVERYONE].within(0, 1))
+    weights = -cdfs.share / (1 - cdfs.share[g])
+    weights[g] = 1
+    coarse = distance(weights @ cdfs.values, weights @ cdfs.errors, largest(np.abs))
+    score = cdfs.compared.scores.score
+    own, exact = score.take(cdfs.compared.places[g]), 0.0
+    for side in ("left", "right"):
+        in_all, in_own = (np.searchsorted(scores, own, side) for scores in (score, own))
+        gaps = in_own / len(own) - (in_all - in_own) / (len(score) - len(own))
+        exact = max(exact, np.abs(gaps).max())
+    return Interval.of(around_exact(coarse, exact).within(0, 1))
+
+
+class _Units:
+    """The users or items that carry the labels, with each one's scores in bins."""
+
+    def __init__(self, grouped: Grouped, compared: GroupedScores) -> None:
+        self.grouped, self.groups = grouped, len(compared.labels)
+        unit = compared.scores.user if grouped.level == "user" else compared.scores.item
+        self.bins = binned(unit, bin_edges(compared), len(grouped.grouping.codes))
+        self.pairs = self.bins.sum(axis=1)
+        codes = recoded(grouped.grouping.codes, grouped.labels, compared.labels)
+        self.codes: Ints = np.where(self.pairs > 0, codes, -1)
+        totals = permuted_totals(self.codes, self.groups, self.bins, grouped.output.resampler)
+        self.gaps = gaps_to_rest(totals.cumsum(axis=2))
+
+    def permuted(self) -> Floats:
+        return np.abs(self.gaps).max(axis=2)
+
+    def adjustments(self, g: int, size: Interval) -> list[Adjustment]:
+        """At the threshold where the group is furthest from the others."""
+        controls = [*activity_control(self.grouped), *self.grouped.grouping.controls]
+        if self.grouped.level != "user" or not controls:
+            return []
+        widest = np.abs(self.gaps[0, g]).argmax()
+        below = self.bins[:, : widest + 1].sum(axis=1) / self.pairs.clip(1)
+        regression = Regression(below, self.pairs * (self.codes >= 0), controls)
+        return [regression.adjust("controls", self.codes == g, size.value)]
+
+
+def _two_way(cdfs: Cdfs, by_user: Resampler) -> Floats:
+    """A rating's label may follow its user, its item or both, so there is no unit to permute.
+
+    Chance is then the error from resampling users plus that from resampling items.
+    """
+    item = cdfs.compared.scores.item
+    by_item = Resampler(int(item.max()) + 1, by_user.count, by_user.seed + 1)
+    errors = cdfs.errors + resampled_cdfs(cdfs.compared, item, by_item).errors
+    stacked = np.concatenate([cdfs.values[None], errors])
+    return np.abs(stacked - (cdfs.share @ stacked)[:, None]).max(axis=2) / (1 - cdfs.share)

@@ -1,0 +1,209 @@
+"""How a verdict is put into words. A sentence must not mislead someone who reads nothing else."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from fairrec.checks.comparison import Adjustment, Comparison, Interval
+from fairrec.checks.verdicts import Ruling
+from fairrec.metrics import METRICS
+from fairrec.metrics.per_list import ListMetric
+
+_SAYS_NOTHING_ALONE = re.compile(r"(?i)[\d.+-]+( to \d+| or less| or more)?|true|false|yes|no|none")
+_YARDSTICKS = {"catalogue": "the catalogue", "demand": "demand"}
+
+
+class Subject(NamedTuple):
+    system: str
+    attribute: str
+
+    def quote(self, group: str | None) -> str:
+        """A group's name; after its attribute's, if it would say nothing alone."""
+        if group is None:
+            return "everyone else"
+        bare = _SAYS_NOTHING_ALONE.fullmatch(group)
+        return f"“{self.attribute}: {group}”" if bare else f"“{group}”"
+
+
+class Words(NamedTuple):
+    sentence: str
+    detail: str
+
+
+def percent_format(share: float) -> str:
+    """A format with enough decimals that a small share does not read as 0%.
+
+    >>> [f"{share:{percent_format(share)}}" for share in (0.18, 0.034, 0.0004)]
+    ['18%', '3.4%', '0.04%']
+    """
+    return ".0%" if abs(share) >= 0.095 or not share else ".1%" if abs(share) >= 0.005 else ".2%"
+
+
+def percent(share: float) -> str:
+    return f"{share:{percent_format(share)}}"
+
+
+def span(interval: Interval, form: str = ".3f") -> str:
+    """The interval, in brackets."""
+    if np.isnan(interval.low):
+        return "(too few users for an interval)"
+    form = form if form.startswith("+") else f"z{form}"  # no “-0%”
+    return f"({interval.low:{form}} to {interval.high:{form}})"
+
+
+class Change(NamedTuple):
+    amount: str
+    way: str
+    interval: str
+
+
+def change(size: Interval) -> Change:
+    """A size as so much less, or more, than the reference.
+
+    >>> change(Interval(0.5, 0.2, 0.6))
+    Change(amount='100%', way='more', interval='(25% to 150%)')
+    """
+    if size.value >= 1:
+        return Change("far", "more", "(the others have 0)")
+    ratio = Interval(*(end / max(1 - end, 1e-9) if end > 0 else end for end in size))
+    amount = ratio.times(-1) if size.value < 0 else ratio
+    form = percent_format(amount.value)
+    interval = f"(at least {amount.low:z{form}})" if size.high >= 1 else span(amount, form)
+    return Change(f"{amount.value:{form}}", "less" if size.value < 0 else "more", interval)
+
+
+def describe(
+    subject: Subject, topic: str, comparison: Comparison, ruling: Ruling, margin: float
+) -> Words:
+    statement, detail = _STATEMENTS.get(topic, _per_list)(subject, comparison)
+    adjustment, margin_text = ruling.adjustment, f"the margin of {_amount(topic, margin, 'g')}"
+    about = f"{topic} for {subject.quote(comparison.group)} under “{subject.system}”"
+    if ruling.verdict == "finding":
+        return Words(statement, f"{detail} {_withstood(topic, adjustment)}".strip())
+    if ruling.verdict == "explained":
+        assert adjustment is not None
+        return Words(f"{statement.removesuffix('.')}, but {_explanation(adjustment)}.", detail)
+    if ruling.verdict == "small":
+        when = (
+            f"{_condition(adjustment)} " if adjustment and adjustment.kind != "yardsticks" else ""
+        )
+        return Words(f"{statement} That is beyond chance, but {when}below {margin_text}.", detail)
+    if ruling.verdict == "none" and len(comparison.context) > 1 and topic == "exposure":
+        return Words(f"{statement} That is between the two, or within {margin_text}.", detail)
+    if ruling.verdict == "none":
+        return Words(f"Any difference in {about} is below {margin_text}.", detail)
+    missed = min(max(comparison.size.reach, abs(comparison.size.value) + comparison.luck), 1)
+    missed = missed if np.isfinite(missed) else 1
+    if adjustment and adjustment.kind != "yardsticks":
+        detail += f" It is beyond chance as it stands, but not {_condition(adjustment)}."
+    return Words(
+        f"There is too little data to judge {about}: a difference of up to "
+        f"{_amount(topic, missed)} could have been missed.",
+        detail,
+    )
+
+
+def describe_untested(subject: Subject, topic: str, group: str) -> str:
+    whom = f" for {subject.quote(group)}" if group else ""
+    return f"{topic.capitalize()}{whom} under “{subject.system}” could not be tested."
+
+
+def _amount(topic: str, size: float, form: str | None = None) -> str:
+    """A KS in points, and any other size in per cent."""
+    number = f"{100 * size:{form}}" if form else percent(size).removesuffix("%")
+    return f"{number} points" if topic == "scores" else f"{number}%"
+
+
+def _condition(adjustment: Adjustment) -> str:
+    if adjustment.kind == "random":
+        return "beyond what random lists would show"
+    return f"at equal {' and '.join(adjustment.held)}"
+
+
+def _explanation(adjustment: Adjustment) -> str:
+    if adjustment.kind == "random":
+        return "random lists would show that too: it is an artefact of the metric"
+    if adjustment.kind == "controls":
+        return f"that is explained: {_condition(adjustment)} it goes away"
+    if adjustment.left.value:
+        return "that is explained: it follows the nearer one, within chance or the margin"
+    return "that is explained: it lies between the two"
+
+
+def _withstood(topic: str, adjustment: Adjustment | None) -> str:
+    if adjustment is None or adjustment.kind == "yardsticks":
+        return ""
+    left = Interval(*np.minimum(adjustment.left, 1).tolist())
+    condition, form = _condition(adjustment), percent_format(left.value)
+    interval = span(left.times(100), ".1f") if topic == "scores" else span(left, form)
+    return (
+        f"{condition[0].upper()}{condition[1:]}, a difference of {_amount(topic, left.value)} "
+        f"remains {interval}."
+    )
+
+
+def _people(comparison: Comparison) -> str:
+    return "from {:,} and {:,} users".format(*comparison.users)
+
+
+def _per_list(subject: Subject, comparison: Comparison) -> Words:
+    metric = METRICS[comparison.metric]
+    assert isinstance(metric, ListMetric) and metric.check
+    amount, way, interval = change(comparison.size)
+    own, rest = (f"{x:.{metric.digits}f}" for x in (comparison.value.value, comparison.reference))
+    return Words(
+        f"Lists from “{subject.system}” for {subject.quote(comparison.group)} "
+        f"{metric.check.claim.format(change=f'{amount} {way}')} than those for "
+        f"{subject.quote(comparison.other)} {interval}.",
+        f"{metric.check.figure or metric.label} is {own} against {rest}, {_people(comparison)}.",
+    )
+
+
+def _service(subject: Subject, comparison: Comparison) -> Words:
+    return Words(
+        f"“{subject.system}” gives a list to {comparison.value.value:.1%} of users in "
+        f"{subject.quote(comparison.group)} {span(comparison.value, '.1%')}, against "
+        f"{comparison.reference:.1%} for {subject.quote(comparison.other)}.",
+        f"The share with a list is {comparison.value.value:.3f} against "
+        f"{comparison.reference:.3f}, {_people(comparison)} who are due one.",
+    )
+
+
+def _scores(subject: Subject, comparison: Comparison) -> Words:
+    ks, (own, rest) = comparison.size, comparison.context.values()
+    form = ".1f" if ks.value >= 0.005 else ".2f"
+    return Words(
+        f"“{subject.system}” scores {subject.quote(comparison.group)} and "
+        f"{subject.quote(comparison.other)} differently: at some threshold, the shares that pass "
+        f"are {100 * ks.value:{form}} points apart {span(ks.times(100), form)}.",
+        f"KS is {ks.value:.3f}. Mean scores are {own:#.3g} and {rest:#.3g}, {_people(comparison)}.",
+    )
+
+
+def _exposure(subject: Subject, comparison: Comparison) -> Words:
+    share = comparison.value
+    form = ".1%" if max(share.value, *comparison.context.values()) >= 0.01 else ".2%"
+    due = " and ".join(
+        f"{x:{form}} of {_YARDSTICKS[name]}" for name, x in comparison.context.items()
+    )
+    return Words(
+        f"“{subject.system}” gives items in {subject.quote(comparison.group)} {share.value:{form}} "
+        f"of exposure {span(share, form)}, against {due}.",
+        f"Exposure is {share.value:{form}} against {comparison.reference:{form}}"
+        f"{', the nearer yardstick' * (len(comparison.context) > 1)}, from the lists of "
+        f"{comparison.users[0]:,} users.",
+    )
+
+
+def _leakage(subject: Subject, comparison: Comparison) -> Words:
+    return Words(
+        f"Lists from “{subject.system}” give away who is in {subject.quote(comparison.group)} more "
+        "than users' own ratings do.",
+        f"The group can be read from a list with AUC {comparison.value.value:.3f} "
+        f"{span(comparison.value)}, and from a history with {comparison.reference:.3f}, "
+        f"{_people(comparison)}.",
+    )
+
+
+_STATEMENTS = {"scores": _scores, "exposure": _exposure, "leakage": _leakage, "service": _service}

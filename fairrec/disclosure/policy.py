@@ -1,0 +1,204 @@
+"""From a full result to a public one."""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, TypeVar, overload
+
+import numpy as np
+
+from fairrec.audit.auditor import Auditor
+from fairrec.audit.explore import Frontier, Sweep
+from fairrec.audit.findings import assess
+from fairrec.audit.predictions import Wanted
+from fairrec.audit.result import Result, describe_split
+from fairrec.audit.spec import Spec, System
+from fairrec.audit.summary import Summary
+from fairrec.base import InputError
+from fairrec.data.groups import MIN_USERS, small_groups
+from fairrec.disclosure.population import shown_population
+from fairrec.disclosure.requests import public_message
+from fairrec.disclosure.rounding import round_assessment, round_summary, round_table
+from fairrec.disclosure.suppress import few_in, has_few, is_few, suppress
+from fairrec.metrics import METRICS
+from fairrec.steps import Balance
+from fairrec.steps.step import Step
+
+Key = TypeVar("Key", bound=Hashable)
+
+WITHHELD = (
+    f"Whatever rests on fewer than {MIN_USERS} users is left out, also from totals and counts, and "
+    "so are the notes that count rows. The figures can differ a little from the owner's."
+)
+SHORTENED = "The spec shown here lacks what could name a small group: merges, limits and targets."
+
+
+@dataclass(frozen=True)
+class PublicResult(Result):
+    """A result that may be passed on. Only `publish` makes one."""
+
+    withheld: bool
+    """Whether anyone was left out."""
+
+
+@dataclass(frozen=True)
+class PublicSweep(Sweep):
+    """A sweep that may be passed on. Only `publish` makes one."""
+
+
+@dataclass(frozen=True)
+class PublicFrontier(Frontier):
+    """A frontier that may be passed on. Only `publish` makes one."""
+
+
+@overload
+def publish(full: Result, auditor: Auditor) -> PublicResult: ...
+@overload
+def publish(full: Sweep, auditor: Auditor) -> PublicSweep: ...
+@overload
+def publish(full: Frontier, auditor: Auditor) -> PublicFrontier: ...
+def publish(full: Result | Sweep | Frontier, auditor: Auditor) -> Any:
+    """What may be passed on of something that `auditor` made.
+
+    Totals cannot be corrected afterwards, so where anyone is suppressed, the cached predictions are
+    measured again without them.
+    """
+    policy = _Policy(auditor)
+    if isinstance(full, Result):
+        return policy.result(full)
+    if isinstance(full, Frontier):
+        return PublicFrontier(full.system, full.points, *policy.family(full.systems, "lists"))
+    systems, summaries = policy.family(full.systems, "scores")
+    has_scores = any("scored" in summary.people for summary in summaries.values())
+    movement = round_table(full.movement) * (1 if has_scores else np.nan)
+    return PublicSweep(full.system, systems, summaries, movement)
+
+
+class _Policy:
+    def __init__(self, auditor: Auditor) -> None:
+        self.auditor, self.population = auditor, shown_population(auditor.study)
+        self.small = small_groups(auditor.study.sizes)
+
+    def result(self, full: Result) -> PublicResult:
+        summaries = self.summaries(full.spec.systems, "both")
+        assessment = assess(full.spec, full.attribute, summaries, self._remedy)
+        remedies = {
+            key: replace(remedy, system=self.system(remedy.system))
+            for key, remedy in assessment.remedies.items()
+        }
+        withheld = any(map(self._must_suppress, full.summaries.values()))
+        spec, notes = self._spec(full.spec), full.notes
+        if withheld:
+            notes = (*_without_counts(notes, full.spec.files()), WITHHELD)
+        parts = {field.name: getattr(full, field.name) for field in fields(full)} | self._counts(
+            full
+        )
+        parts |= {
+            "spec": spec,
+            "notes": (*notes, *[SHORTENED] * (spec != full.spec)),
+            "groups": full.groups[~full.groups["small"]].reset_index(drop=True),
+            "ungrouped": full.ungrouped if self.population.shows_ungrouped else None,
+            "summaries": {name: round_summary(summary) for name, summary in summaries.items()},
+            "assessment": round_assessment(assessment._replace(remedies=remedies)),
+        }
+        return PublicResult(**parts, withheld=withheld)
+
+    def family(
+        self, systems: Mapping[Key, System], wanted: Wanted
+    ) -> tuple[dict[Key, System], dict[Key, Summary]]:
+        """The systems behind a slider, and their summaries."""
+        summaries = self.summaries(systems, wanted)
+        return (
+            {key: self.system(system) for key, system in systems.items()},
+            {key: round_summary(summary) for key, summary in summaries.items()},
+        )
+
+    def summaries(self, systems: Mapping[Key, System], wanted: Wanted) -> dict[Key, Summary]:
+        """With nobody suppressed in them, and not rounded yet."""
+        titled = {str(key): system for key, system in systems.items()}
+        found = self.auditor.summaries(titled, wanted)
+        again = {title: titled[title] for title, s in found.items() if self._must_suppress(s)}
+        for title, summary in self.auditor.summaries(again, wanted, suppress).items():
+            found[title] = replace(summary, notes=tuple(_without_counts(summary.notes)))
+        return {key: _without_thin_figures(found[str(key)]) for key in systems}
+
+    def system(self, system: System) -> System:
+        def public(step: Step) -> Step:
+            """The shares that are left would give the small groups' away, so none is kept."""
+            if self.small and isinstance(step, Balance) and isinstance(step.target, dict):
+                return step.model_copy(update={"target": {}})
+            return step
+
+        where = system.where and {k: v for k, v in system.where.items() if str(v) not in self.small}
+        return system.model_copy(update={"steps": tuple(map(public, system.steps)), "where": where})
+
+    def _must_suppress(self, summary: Summary) -> bool:
+        return not self.population.is_everyone or has_few(summary.people)
+
+    def _remedy(self, name: str, system: System) -> Summary:
+        try:
+            return self.summaries({name: system}, "both")[name]
+        except InputError as error:
+            raise InputError(public_message(str(error), self.auditor)) from None
+
+    def _counts(self, full: Result) -> dict[str, Any]:
+        study, (users, items, ratings, *_) = self.auditor.study, self.population
+        if is_few(len(users)):
+            return {"users": 0, "items": 0, "ratings": 0, "split": ""}
+        if self.population.is_everyone:
+            return {}
+        rated = study.dataset.item[ratings]
+        return {
+            "users": full.users if users.all() else int(users.sum()),
+            "items": len(np.unique(rated)) if len(rated) else int(items[: full.items].sum()),
+            "ratings": len(rated),
+            "split": describe_split(full.spec, study, ratings),
+        }
+
+    def _spec(self, spec: Spec) -> Spec:
+        return spec.model_copy(
+            update={
+                # A merged category's values may each belong to a few people.
+                "attribute": tuple(a.model_copy(update={"merge": None}) for a in spec.attribute),
+                "limits": tuple(x for x in spec.limits if x.group not in self.small),
+                "systems": {name: self.system(system) for name, system in spec.systems.items()},
+            }
+        )
+
+
+def _without_thin_figures(summary: Summary) -> Summary:
+    """Without what `suppress` cannot take out at the source, since only some metrics rest on it."""
+    thin = [
+        METRICS[k] for k, count in summary.people.items() if k in METRICS and few_in(count).any()
+    ]
+    names = {metric.name for base in thin for metric in (base, *base.variants)}
+    estimates = {
+        (name, group): estimate
+        for (name, group), estimate in summary.estimates.items()
+        if name not in names and not is_few(estimate.people)
+    }
+    curves = dict(summary.curves)
+    if "top_k" in curves:
+        curves["top_k"] = curves["top_k"].query("k >= @MIN_USERS")
+    if "by_size" in curves:
+        curves["by_size"] = (
+            curves["by_size"].query("full_lists >= @MIN_USERS").drop(columns="full_lists")
+        )
+    return replace(
+        summary,
+        estimates=estimates,
+        curves={name: table for name, table in curves.items() if len(table)},
+        tests=[t for t in summary.tests if not any(c.metric in names for c in t.comparisons)],
+        people={kind: count for kind, count in summary.people.items() if kind not in names},
+    )
+
+
+def _without_counts(notes: Iterable[str], files: Iterable[str] = ()) -> Iterator[str]:
+    """A leading count becomes “Some”. A note with any other number is left out."""
+    names = sorted(files, key=len, reverse=True)
+    for note in notes:
+        note = bare = re.sub(r"^\d[\d,]* (of [\d,]+ )?(?=[a-z])", "Some ", note)
+        for name in names:
+            bare = bare.replace(name, "")
+        if not re.search(r"\d", bare):
+            yield note

@@ -1,0 +1,39 @@
+"""Which users and ratings a public result counts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fairrec.audit.study import Study
+from fairrec.base import Flags
+from fairrec.disclosure.suppress import is_few
+
+
+class Population(NamedTuple):
+    users: Flags
+    items: Flags
+    ratings: Flags
+    shows_ungrouped: bool
+    is_everyone: bool
+    """Whether there is no small group, and no few without a group."""
+
+
+def shown_population(study: Study) -> Population:
+    """All but the members of small groups, and those with no group if they are few too."""
+    dataset, groups, small = study.dataset, study.groups, study.sizes["small"].to_numpy(bool)
+    users, items = (np.ones(len(ids), dtype=bool) for ids in (dataset.user_ids, dataset.item_ids))
+    if small.all():  # with no group to show, there are no parts to subtract
+        ratings = np.ones(len(dataset.user), dtype=bool)
+        return Population(users, items, ratings, False, is_everyone=not len(small))
+
+    of_ratings = groups.of_rows(dataset)
+    if groups.level == "user":
+        ungrouped = int((groups.codes < 0).sum())
+    else:
+        ungrouped = len(np.unique(dataset.user[of_ratings < 0]))
+    shown = np.append(~small, not is_few(ungrouped))
+    if groups.level == "user":
+        users = shown[groups.codes]
+    elif groups.level == "item":
+        items = shown[groups.codes]
+    return Population(users, items, shown[of_ratings], bool(shown[-1]), bool(shown.all()))

@@ -1,0 +1,71 @@
+"""Public figures keep the digits that a reader can use, and no more."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from fairrec.audit.findings import Assessment
+from fairrec.audit.summary import Summary
+from fairrec.checks.check import Check
+from fairrec.checks.comparison import Interval
+from fairrec.metrics import METRICS
+from fairrec.metrics.intervals import Estimate
+
+DIGITS = 4
+"""For curves and checks."""
+
+_ON_ANY_SCALE = {"from", "to", "mi", "cdf_area", "change"}
+"""Columns of curves that are rounded by their own range."""
+
+
+def round_summary(summary: Summary) -> Summary:
+    estimates = {key: _estimate(key[0], e) for key, e in summary.estimates.items()}
+    curves = {name: round_table(table) for name, table in summary.curves.items()}
+    return replace(summary, estimates=estimates, curves=curves, tests=())
+
+
+def round_assessment(assessment: Assessment) -> Assessment:
+    findings, concentration = (
+        [replace(finding, size=round(finding.size, DIGITS)) for finding in found]
+        for found in (assessment.findings, assessment.concentration)
+    )
+    return assessment._replace(
+        checks=[_check(check) for check in assessment.checks],
+        findings=findings,
+        concentration=concentration,
+        remedies={
+            key: replace(remedy, summary=round_summary(remedy.summary))
+            for key, remedy in assessment.remedies.items()
+        },
+    )
+
+
+def round_table(table: pd.DataFrame) -> pd.DataFrame:
+    def decimals(name: str) -> int:
+        reach = np.ptp(table[name].to_numpy()) or abs(table[name].iloc[0])
+        return _decimals_for(reach, DIGITS) if name in _ON_ANY_SCALE else DIGITS
+
+    return table.round(
+        {name: decimals(name) for name in table.select_dtypes("float") if len(table)}
+    )
+
+
+def _estimate(name: str, estimate: Estimate) -> Estimate:
+    metric, ends = METRICS[name], Interval.of(estimate)
+    digits = metric.digits
+    if np.isinf(metric.bounds[1]):  # scores may be tiny
+        digits = max(digits, _decimals_for(abs(ends.value), 2)) if digits else 0
+    value, low, high = (round(end, digits) for end in ends)
+    return Estimate(value, low, high)
+
+
+def _check(check: Check) -> Check:
+    value, size = (
+        Interval(*(round(float(x), DIGITS) for x in i)) for i in (check.value, check.size)
+    )
+    return replace(check, value=value, size=size, reference=round(float(check.reference), DIGITS))
+
+
+def _decimals_for(size: float, significant: int) -> int:
+    return significant - 1 - int(np.floor(np.log10(size))) if 0 < size < np.inf else significant

@@ -1,0 +1,140 @@
+"""Take what rests on few users out of a system's output, before it is measured."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from fairrec.audit.summary import headcounts
+from fairrec.base import Flags, Ints
+from fairrec.checks.permutation import recoded
+from fairrec.data.groups import MIN_USERS
+from fairrec.metrics.grouping import Grouped, Headcount
+from fairrec.metrics.input import FoldContext, Lists
+from fairrec.metrics.scores import Scores
+from fairrec.sparse import Rows
+
+
+def is_few(users: float) -> bool:
+    return 0 < users < MIN_USERS
+
+
+def few_in(count: Headcount) -> Flags:
+    """For each group, and last for the users in none: whether it has some, but too few."""
+    return np.array([is_few(users) for users in (*count.groups.values(), count.ungrouped)])
+
+
+def has_few(people: Mapping[str, Headcount]) -> bool:
+    return any(few_in(count).any() for count in people.values())
+
+
+def suppress(grouped: Grouped) -> Grouped:
+    """The same without small groups, and without any few scores, lists or held-out items.
+
+    Only the kind of data that is too few goes. A large group in which three users have a list
+    loses those three, and still shows that it is hardly served.
+    """
+    grouped = _without_small_groups(grouped)
+    for _ in range(len(_REMOVALS) * MIN_USERS):  # one removal can leave another kind with too few
+        people = headcounts(grouped)
+        kind = next((k for k in _REMOVALS if k in people and few_in(people[k]).any()), None)
+        if kind is None:
+            break
+        grouped = _REMOVALS[kind](grouped, few_in(people[kind]))
+    return grouped
+
+
+def _without_small_groups(grouped: Grouped) -> Grouped:
+    grouping = grouped.grouping
+    shown = tuple(label for label in grouping.labels if label not in grouping.small)
+    if shown and grouping.small:  # with no group to show, there are no parts to subtract
+        small = np.array([*(label in grouping.small for label in grouping.labels), False])
+        if grouping.level == "user":
+            grouped = _without_users(grouped, _members(grouped, small))
+        else:
+            grouped = _without_scores(grouped, small)
+
+    def recode(codes: Ints) -> Ints:
+        return recoded(codes, grouping.labels, shown)
+
+    grouping = grouped.grouping
+    by_fold = None if grouping.by_fold is None else recode(grouping.by_fold)
+    grouping = replace(
+        grouping, labels=shown, codes=recode(grouping.codes), by_fold=by_fold, small=frozenset()
+    )
+    return Grouped(grouped.output, grouping)
+
+
+def _members(grouped: Grouped, groups: Flags) -> Flags:
+    """The users who are in one of these groups in any fold. The last flag is for those in none."""
+    if grouped.level != "user" or not grouped.labels:
+        return np.full(grouped.output.resampler.units, groups[-1])
+    return groups[grouped.codes].any(axis=0) | groups[grouped.grouping.codes]
+
+
+def _without_scores(grouped: Grouped, groups: Flags) -> Grouped:
+    def kept(scores: Scores | None) -> Scores | None:
+        return (scores and scores.at(np.flatnonzero(~groups[grouped.groups_of(scores)]))) or None
+
+    output = grouped.output
+    output = replace(output, scores=kept(output.scores), auc_pairs=kept(output.auc_pairs))
+    return Grouped(output, grouped.grouping)
+
+
+def _without_lists(grouped: Grouped, groups: Flags) -> Grouped:
+    users = _members(grouped, groups) & grouped.output.served.any(axis=0)
+    return Grouped(_lists_gone(grouped, users).output, grouped.grouping)
+
+
+def _without_truth(grouped: Grouped, groups: Flags) -> Grouped:
+    return _truth_gone(grouped, _members(grouped, groups))
+
+
+def _without_truth_of_listed(grouped: Grouped, groups: Flags) -> Grouped:
+    return _truth_gone(grouped, _members(grouped, groups) & grouped.output.served.any(axis=0))
+
+
+def _without_users(grouped: Grouped, users: Flags) -> Grouped:
+    def kept(scores: Scores | None) -> Scores | None:
+        return (scores and scores.at(np.flatnonzero(~users[scores.user]))) or None
+
+    def unlabelled(codes: Ints) -> Ints:
+        return np.where(users, np.int16(-1), codes)
+
+    output, grouping = _lists_gone(grouped, users).output, grouped.grouping
+    by_fold = None if grouping.by_fold is None else unlabelled(grouping.by_fold)
+    return Grouped(
+        replace(output, scores=kept(output.scores), auc_pairs=kept(output.auc_pairs)),
+        replace(grouping, codes=unlabelled(grouping.codes), by_fold=by_fold),
+    )
+
+
+def _lists_gone(grouped: Grouped, users: Flags) -> Grouped:
+    output = grouped.output
+    lists = [
+        Lists(old.user, np.where(users[old.user, None], -1, old.items), old.users)
+        for old in output.lists
+    ]
+    left_out = users if output.left_out is None else users | output.left_out
+    lists = lists if any(fold.served.any() for fold in lists) else []
+    return Grouped(replace(output, lists=lists, left_out=left_out), grouped.grouping)
+
+
+def _truth_gone(grouped: Grouped, users: Flags) -> Grouped:
+    def kept(context: FoldContext) -> FoldContext:
+        assert context.truth is not None
+        sizes, items = context.truth.sizes, context.truth.members
+        truth = Rows(np.r_[0, (sizes * ~users).cumsum()], items[np.repeat(~users, sizes)])
+        return replace(context, truth=truth)
+
+    contexts = [kept(context) for context in grouped.output.contexts]
+    return Grouped(replace(grouped.output, contexts=contexts), grouped.grouping)
+
+
+_REMOVALS = {
+    "scored": _without_scores,
+    "listed": _without_lists,
+    "ndcg": _without_truth,
+    "ndcg_listed": _without_truth_of_listed,
+}
+"""For each kind of headcount: how to take out the data behind it, in the groups that are marked."""

@@ -1,0 +1,118 @@
+"""How well a user's group can be read from her list, beside how well from her own ratings."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fairrec.base import Floats, Ints, tally
+from fairrec.data.groups import MIN_USERS
+from fairrec.metrics.auc import auc
+from fairrec.metrics.grouping import Grouped, Grouping
+from fairrec.metrics.input import FoldContext, memoised
+from fairrec.metrics.intervals import Estimate, Resampler
+from fairrec.metrics.metric import EVERYONE, ByGroup, CustomMetric
+from fairrec.metrics.scores import Scores
+
+FOLDS = 5
+MAX_USERS = 10_000
+"""Past this, the classifier sees a sample of each group."""
+MAX_ITEMS = 5_000
+"""It sees only the most frequent items."""
+INVERSE_PENALTY = 0.1
+
+
+class _Baskets(NamedTuple):
+    """The items that users are told apart by, as user–item pairs."""
+
+    user: Ints
+    item: Ints
+
+
+@memoised
+def leakage(grouped: Grouped) -> dict[str, Estimate]:
+    """For each group, the AUC with which the first fold's lists tell it from the others."""
+    if grouped.level != "user" or not grouped.output.lists:
+        return {}
+    lists = grouped.output.lists[0]
+    row, slot = np.nonzero(lists.items >= 0)
+    baskets = _Baskets(lists.user[row], lists.items[row, slot])
+    return _readable(baskets, grouped.grouping, grouped.output.resampler)
+
+
+def history_leakage(grouped: Grouped) -> dict[str, Estimate]:
+    """The same from the first fold's training ratings."""
+    if not leakage(grouped):
+        return {}
+    return _of_history(grouped.grouping, grouped.output.contexts[0], grouped.output.resampler)
+
+
+@memoised
+def _of_history(
+    grouping: Grouping, context: FoldContext, resampler: Resampler
+) -> dict[str, Estimate]:
+    if (history := context.history) is None:
+        return {}
+    user = np.repeat(np.arange(resampler.units, dtype=np.int32), history.activity)
+    return _readable(_Baskets(user, history.ratings.members[history.trained]), grouping, resampler)
+
+
+def _readable(baskets: _Baskets, grouping: Grouping, resampler: Resampler) -> dict[str, Estimate]:
+    has_items = np.bincount(baskets.user, minlength=resampler.units) > 0
+    codes = np.where(has_items, grouping.in_folds(1)[0], -1)
+    large = np.flatnonzero(tally(codes, len(grouping.labels)) >= MIN_USERS)
+    if len(large) < 2:
+        return {}
+    rng = np.random.default_rng([resampler.seed, 6])
+    members = [rng.permutation(np.flatnonzero(codes == code)) for code in large]
+    most = MAX_USERS // len(large) if sum(map(len, members)) > MAX_USERS else None
+    users = np.concatenate([group[:most] for group in members])
+    chances = _cross_validated(baskets, users, codes[users])
+    return {
+        grouping.labels[code]: auc(
+            Scores.of(users, users, np.zeros_like(users), codes[users] == code, chance), resampler
+        )
+        for code, chance in zip(large, chances.T, strict=True)
+    }
+
+
+def _cross_validated(baskets: _Baskets, users: Ints, group: Ints) -> Floats:
+    """Users × groups: each group's probability, from a logistic regression that never saw her."""
+    # Imported here: an audit of item groups need not wait for them.
+    from scipy.sparse import csr_array
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import cross_val_predict
+
+    has = csr_array((np.ones(len(baskets.user), bool), tuple(baskets)))[users].astype(np.float32)
+    frequency = np.bincount(has.indices)
+    frequent = np.argsort(-frequency, kind="stable")[: min(MAX_ITEMS, np.count_nonzero(frequency))]
+    classifier = LogisticRegression(C=INVERSE_PENALTY, tol=1e-3, max_iter=1000)
+    return cross_val_predict(classifier, has[:, frequent], group, cv=FOLDS, method="predict_proba")
+
+
+def _summarised(found: dict[str, Estimate]) -> ByGroup:
+    """Overall, the group that is easiest to read. Two groups are equally so, and need no rows."""
+    if not found:
+        return {}
+    highest = max(found.values(), key=lambda estimate: estimate.value)
+    return {EVERYONE: highest} | (found if len(found) > 2 else {})
+
+
+METRICS = [
+    CustomMetric(
+        "leakage",
+        "Leakage",
+        "How well a user's group can be read from her list, as an AUC: 0.5 is not at all.",
+        better="lower",
+        headline=True,
+        topic="leakage",
+        slow=True,
+        of_groups=lambda grouped: _summarised(leakage(grouped)),
+    ),
+    CustomMetric(
+        "leakage_history",
+        "Leakage of histories",
+        "The same, from her own training ratings.",
+        slow=True,
+        of_groups=lambda grouped: _summarised(history_leakage(grouped)),
+    ),
+]

@@ -1,0 +1,62 @@
+"""The folder of results: it never harms an input, and its spec runs where it lies."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path, PurePath
+
+from fairrec.audit.spec import Spec
+from fairrec.base import InputError
+from fairrec.store.files import StorageError
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StorageError(f"{folder} cannot be made a folder: {error.strerror}.") from error
+
+
+def spare_inputs(
+    inputs: Collection[Path], folder: Path, contents: Mapping[str, str | None]
+) -> None:
+    """Refuse to write over an input, unless with the same text."""
+    for name, content in contents.items():
+        path = (folder / name).resolve()
+        if path in inputs and path.is_file() and path.read_bytes() != (content or "").encode():
+            raise InputError(
+                f"The results would overwrite the input {path}. Choose another folder."
+            )
+
+
+def portable_spec(spec: Spec, base: Path, folder: Path, frames: Collection[str]) -> str:
+    """The spec as TOML, with paths that lead from `folder` to where they led from `base`.
+
+    `frames` names the inputs that were DataFrames. Their rows are never written unasked.
+    """
+
+    def moved(name: str) -> str:
+        if name in frames:
+            return name
+        path = base / name  # only the folder is resolved: a file's own name can say what it holds
+        return portable_path(path.parent.resolve() / path.name, folder.resolve())
+
+    toml = spec.renamed(moved).to_toml()
+    if not frames:
+        return toml
+    return (
+        f"# To run this, save these DataFrames beside it under their names: {list(frames)}\n{toml}"
+    )
+
+
+def portable_path(target: PurePath, start: PurePath) -> str:
+    """With forward slashes, which every system reads; and whole, if it is on another drive.
+
+    >>> from pathlib import PureWindowsPath as Windows
+    >>> portable_path(Windows(r"C:\\data\\ratings.csv"), Windows(r"C:\\work\\results"))
+    '../../data/ratings.csv'
+    >>> portable_path(Windows(r"D:\\data\\ratings.csv"), Windows(r"C:\\work\\results"))
+    'D:/data/ratings.csv'
+    """
+    for steps, folder in enumerate([start, *start.parents]):
+        if target.is_relative_to(folder):
+            return "../" * steps + target.relative_to(folder).as_posix()
+    return target.as_posix()

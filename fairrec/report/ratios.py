@@ -1,0 +1,56 @@
+"""Each group's ratio to the best-served group, on the measures that suit its kind."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pandas as pd
+
+from fairrec.audit.result import Result
+from fairrec.audit.summary import Summary
+from fairrec.charts.tables import ABSENT
+from fairrec.metrics.independence import TOP
+
+
+class Ratios(NamedTuple):
+    title: str
+    table: pd.DataFrame
+    """A row per group, the worst served first, and a column per system."""
+
+
+def to_best_served(result: Result) -> list[Ratios]:
+    measures: dict[str, dict[str, pd.Series]] = {}
+    for system, summary in result.summaries.items():
+        for title, values in _measures(result, summary):
+            if values.count() > 1 and values.max() > 0:
+                measures.setdefault(title, {})[system] = values / values.max()
+    found = []
+    for title, columns in measures.items():
+        table = pd.DataFrame(columns)
+        table = table.loc[table.min(axis=1).sort_values(kind="stable").index]
+        shown = table.map(lambda ratio: ABSENT if pd.isna(ratio) else f"{ratio:.0%}")
+        found.append(Ratios(title, shown.reset_index(names="Group", allow_duplicates=True)))
+    return found
+
+
+def _measures(result: Result, summary: Summary) -> Iterator[tuple[str, pd.Series]]:
+    def of(metric: str) -> pd.Series:
+        values = {group: summary.value(metric, group) for group in result.groups["group"]}
+        return pd.Series(values, dtype=float)
+
+    def positive(values: pd.Series) -> pd.Series:
+        return values.where(values > 0)
+
+    yield "Accuracy of lists", of("ndcg_listed")
+    if of("served").min() < 1 or (of("served").count() and not of("ndcg_listed").count()):
+        yield "Share of users with a list", of("served")
+    yield "Exposure per item", of("exposure_share") / positive(of("catalogue_share"))
+    yield "Exposure for its demand", of("exposure_share") / positive(of("demand_share"))
+    if "listed" not in summary.people or result.level == "rating":
+        yield "Chance of a score in the top eighth", _selection_rates(summary)
+
+
+def _selection_rates(summary: Summary) -> pd.Series:
+    if (curve := summary.curves.get("top_k")) is None:
+        return pd.Series(dtype=float)
+    shares = curve.pivot(index="k", columns="group", values="share")
+    return shares.iloc[abs(shares.index - TOP * shares.index[-1]).argmin()] / shares.iloc[-1]

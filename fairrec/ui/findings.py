@@ -1,0 +1,51 @@
+"""Findings as cards, each with a link to its evidence and to the remedy that it names."""
+
+from collections.abc import Sequence
+
+import streamlit as st
+
+from fairrec.audit.findings import Finding
+from fairrec.metrics import LIST_METRICS
+from fairrec.text import markdown
+from fairrec.ui import session
+
+SHOWN_AT_FIRST = 3
+OWN_LISTS = {"top": "In users' own lists"}
+
+
+def cards(first: Sequence[Finding], everything: Sequence[Finding], noun: str) -> None:
+    """The `first` few, and the rest on request."""
+    for finding in first:
+        _card(finding)
+    if rest := [finding for finding in everything if finding not in first]:
+        more = st.expander(f"{len(rest)} more {noun}", key=f"more {noun}", on_change="rerun")
+        if more.open:
+            with more:
+                for finding in rest:
+                    _card(finding)
+
+
+def _card(finding: Finding) -> None:
+    with st.container(border=True, gap="xsmall"):
+        st.markdown(f"**{markdown(finding.sentence)}**")
+        st.text(f"{finding.detail} {finding.remedy}")
+        with st.container(horizontal=True):
+            page, label, view = _evidence(finding)
+            session.link(page, label, ":material/arrow_forward:", **view)
+            if finding.remedy_key:
+                session.link(
+                    "remedies", "See the remedy", ":material/healing:", remedy=finding.remedy_key
+                )
+
+
+def _evidence(finding: Finding) -> tuple[str, str, dict[str, str]]:
+    """The page that shows it, the link's text, and the view."""
+    if finding.topic == "scores":
+        return "scores", "See the scores", {"system": finding.system}
+    if finding.topic == "exposure":
+        return "top_k", "See the exposure", OWN_LISTS
+    if finding.topic == "concentration":
+        return "rerank", "See what diversity costs", {"rerank": finding.system, "step": "diversify"}
+    checked = (m.name for m in LIST_METRICS if m.check and m.check.topic == finding.topic)
+    metric = next(checked, finding.topic)
+    return "top_k", f"See {finding.topic} by group", OWN_LISTS | {"metric": metric}

@@ -1,0 +1,172 @@
+"""What a guest or a report gets must not tell on a few people, even by subtraction."""
+
+import pickle
+import re
+from base64 import b64decode
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fairrec import report, run_audit
+from fairrec.audit import explore
+from fairrec.charts import tables, topk
+from fairrec.data.groups import MIN_USERS
+from fairrec.disclosure import publish
+from fairrec.metrics import METRICS
+from tests.support import small_frames, value
+
+HIDDEN = "Secretive"
+
+
+def public(audit):
+    return publish(audit.result, audit._auditor)
+
+
+def readable(html):
+    """The report's words and downloads, without its scripts, hashes and versions."""
+    downloads = [
+        b64decode(data).decode()
+        for data in re.findall(r'base64,([^"]*)">', html[: html.index("<script>")])
+    ]
+    words = re.sub(r"<[^>]*>", " ", html[html.index("<body>") : html.index("<h3>Inputs")])
+    return " ".join([re.sub(r"Audited on .*? UTC", "", words), *downloads])
+
+
+def world(seed, hidden, ungrouped, unserved, secret=0):
+    """Uploaded lists and scores. `secret` decides all that is private to the first few users."""
+    rng, frames = np.random.default_rng(seed), small_frames()
+    users, ratings = frames["users"][["user", "gender"]], frames["ratings"]
+    users.loc[: hidden - 1, "gender"] = HIDDEN
+    users.loc[hidden : hidden + ungrouped - 1, "gender"] = None
+    private = users["user"][: hidden + ungrouped * (ungrouped < MIN_USERS)]
+    held = ratings.sample(frac=0.25, random_state=seed)
+    scores = users[["user"]].merge(frames["items"][["item"]], how="cross")
+    scores["score"] = rng.random(len(scores)) + scores["user"].isin(users["user"][::2])
+    if unserved:  # in one large group, only a few get anything
+        women = users.loc[users["gender"] == "Women", "user"]
+        scores = scores[~scores["user"].isin(women[unserved:])]
+        private = pd.concat([private, women[:unserved]])
+    own, theirs = np.random.default_rng([seed, secret]), scores["user"].isin(private)
+    scores.loc[theirs, "score"] = own.random(theirs.sum()) * (1 + secret)
+    held.loc[held["user"].isin(users["user"][:hidden]), "rating"] = 5 - 4 * secret
+    lists = scores.sort_values("score", ascending=False).groupby("user").head(12)
+    return run_audit(
+        ratings.drop(held.index),
+        users=users,
+        items=frames["items"],
+        heldout=held,
+        attribute="gender",
+        systems={"scored": {"scores": scores}, "listed": {"lists": lists}},
+        evaluation={"resamples": 100, "seed": seed},
+    )
+
+
+@settings(max_examples=12, deadline=None, derandomize=True)
+@given(st.integers(0, 99), st.integers(1, 9), st.sampled_from([0, 2, 17]), st.sampled_from([0, 3]))
+def test_subtraction_tells_nothing(seed, hidden, ungrouped, unserved):
+    audit, twin = (world(seed, hidden, ungrouped, unserved, secret) for secret in (0, 1))
+    assert not audit.metrics.equals(twin.metrics)
+
+    # Whatever is done with the figures, they do not depend on what the hidden users got.
+    assert readable(audit.report()) == readable(twin.report())
+    guests = [replace(public(done), hashes={}) for done in (audit, twin)]
+    for table in ("metrics", "checks", "curves", "groups"):
+        pd.testing.assert_frame_equal(*(getattr(guest, table) for guest in guests))
+
+    # Nor do they give away that the group exists by name, or how large it is.
+    guest, words = guests[0], readable(audit.report())
+    assert HIDDEN not in audit.report() + words and HIDDEN.encode() not in pickle.dumps(guest)
+    rest = guest.users - guest.groups["users"].sum()
+    assert rest == (ungrouped if ungrouped >= MIN_USERS else 0)
+    totals = {
+        audit.result.users,
+        audit.result.ratings,
+        len(audit.scores().query("system == 'scored'")),
+    }
+    said = " ".join([guest.headline, *tables.notes(guest), *guest.checks["sentence"]])
+    assert not totals & {
+        int(n.replace(",", "")) for n in re.findall(r"(?<![\d.])\d[\d,]*(?= )", said)
+    }
+    for summary in guest.summaries.values():
+        for count in summary.people.values():
+            assert all(n == 0 or n >= MIN_USERS for n in (*count.groups.values(), count.ungrouped))
+            assert count.everyone == sum(count.groups.values()) + count.ungrouped
+        assert (
+            summary.value("users") - sum(summary.value("users", g) for g in guest.groups["group"])
+            <= rest
+        )
+
+
+def test_one_person_beside_two_large_groups():
+    frames = small_frames()
+    frames["users"]["gender"] = [HIDDEN, *["Men", "Women"] * 74, "Men"]
+    audit = run_audit(**frames, attribute="gender")
+    audit.sweep()
+    guest, html = public(audit), audit.report()
+    assert value(audit, "walk", "users", HIDDEN) == 1 and HIDDEN not in html + readable(html)
+    assert "by 149 users" in guest.headline and "150" not in " ".join(tables.notes(guest))
+    assert HIDDEN not in topk.large_groups(audit.result)  # the choice goes into the address
+
+    lists, held = audit.lists().query("system == 'walk' and user != '1'"), audit.scores()
+    share = (
+        1
+        - held.query("system == 'walk'").groupby(["fold", "item"]).size()
+        / held.query("system == 'walk'").groupby("item").size()
+    )
+    raters = (share * frames["ratings"].astype(str).groupby("item").size()).rename("raters")
+    expected = lists.join(raters, on=["fold", "item"])["raters"].mean() / 150
+    assert guest.summaries["walk"].value("popularity") == pytest.approx(expected, abs=0.002)
+    for row in guest.metrics.query("metric in ('ndcg', 'ks', 'coverage', 'ndcg_gap')").itertuples():
+        assert row.value == round(row.value, METRICS[row.metric].digits)
+
+    frontier = publish(explore.frontier(audit._auditor, "walk"), audit._auditor)
+    assert HIDDEN.encode() not in pickle.dumps(frontier)
+    assert set(frontier.table["users"]) == {guest.summaries["walk"].value("users")}
+
+
+@pytest.mark.parametrize("level", ["item", "rating"])
+def test_ratings_in_a_group_of_few_users_leave_the_totals(level):
+    frames = small_frames()
+    ratings = frames["ratings"].assign(kind=lambda rows: np.where(rows["item"] % 2, "a", "b"))
+    secret = pd.DataFrame({"user": [1, 2], "item": 999, "rating": 5, "kind": HIDDEN})
+    if level == "rating":
+        ratings["kind"] = np.random.default_rng(0).choice(["a", "b"], len(ratings))
+    audit = run_audit(
+        pd.concat([ratings, secret]), attribute="kind", systems={"x": {"model": "logistic_pmf"}}
+    )
+    guest = public(audit)
+    assert audit.result.level == level and HIDDEN not in readable(audit.report())
+    assert guest.ratings == guest.groups["ratings"].sum() == guest.curves["k"].max() == len(ratings)
+    assert guest.curves["k"].min() >= MIN_USERS
+
+
+def test_a_large_group_that_is_hardly_served_stays_a_finding():
+    assert [
+        (f.topic, f.group) for f in public(world(0, 0, 0, 3)).findings if f.system == "listed"
+    ] == [("service", "Women")]
+
+
+def test_where_nobody_is_hidden_the_figures_are_only_rounded():
+    audit = run_audit(**small_frames(), attribute="gender")
+    guest = public(audit)
+    assert not guest.withheld and guest.headline == audit.result.headline
+    assert guest.checks["sentence"].tolist() == audit.checks["sentence"].tolist()
+    both = guest.metrics.merge(audit.metrics, on=["system", "metric", "group"])
+    assert len(both) == len(audit.metrics)
+    np.testing.assert_allclose(both["value_x"], both["value_y"], atol=0.005)
+
+
+def test_an_audit_of_a_few_users_passes_nothing_on():
+    ratings = small_frames()["ratings"].query("user <= 4")
+    audit = run_audit(ratings, systems={"x": {"model": "popular"}})
+    assert len(audit.metrics) and public(audit).metrics.empty
+    assert "too few users for anything to be passed on" in audit.report()
+
+
+def test_the_report_takes_only_a_public_result():
+    with pytest.raises(TypeError, match="publish"):
+        report.render(run_audit(**small_frames(), systems={"x": {"model": "popular"}}).result)
