@@ -1,6 +1,6 @@
 """From summaries to verdicts, and for each finding a remedy that was measured."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from fairrec.audit.summary import Summary
 from fairrec.base import InputError
 from fairrec.checks.check import Check, checks_of, ranked
 from fairrec.checks.comparison import Interval, size_of_ratio
-from fairrec.checks.sentences import change, span
+from fairrec.checks.sentences import span
 from fairrec.checks.verdicts import Judge
 from fairrec.models import IndependentPMF, Popular
 from fairrec.steps import Align, Balance
@@ -57,7 +57,7 @@ class Assessment(NamedTuple):
     remedies: dict[str, Remedy]
     """Those among the audit's systems, and those that a finding names."""
     below_popular: list[str]
-    """A sentence for each system whose lists are less accurate than the most popular items."""
+    """A sentence on the systems that are less accurate than most-popular, if there are any."""
 
 
 def subjects(systems: Mapping[str, System]) -> list[str]:
@@ -76,7 +76,7 @@ def assess(
     findings.sort(key=lambda finding: not spec.systems[finding.system].file)
     concentration = filter(None, map(assessor.concentration, subjects(spec.systems)))
     below_popular = _below_popular(spec.systems, summaries)
-    return Assessment(checks, findings, [*concentration], assessor.remedies, [*below_popular])
+    return Assessment(checks, findings, [*concentration], assessor.remedies, below_popular)
 
 
 class _Assessor:
@@ -220,21 +220,18 @@ def _title(base: System, cure: System) -> str:
     return f"Adding the {step.kind} step{aim}"
 
 
-def _below_popular(
-    systems: Mapping[str, System], summaries: Mapping[str, Summary]
-) -> Iterator[str]:
+def _below_popular(systems: Mapping[str, System], summaries: Mapping[str, Summary]) -> list[str]:
     plain = (name for name, s in systems.items() if isinstance(s.model, Popular) and not s.steps)
     if (name := next(plain, None)) is None or not (popular := summaries[name].get("ndcg_listed")):
-        return
+        return []
+    worse = []
     for name, system in systems.items():
-        own = summaries[name].get("ndcg_listed")
-        if own is None or isinstance(system.model, Popular):
-            continue
-        size = size_of_ratio(own / popular)
-        if size.value < 0 and not size.high >= 0:
-            amount, _, interval = change(size)
-            yield (
-                f"Lists from “{name}” are {amount} less accurate {interval} than simply "
-                f"recommending the most popular items: NDCG {own.value:.3f} against "
-                f"{popular.value:.3f}."
-            )
+        if (own := summaries[name].get("ndcg_listed")) and not isinstance(system.model, Popular):
+            size = size_of_ratio(own / popular)
+            if size.value < 0 and not size.high >= 0:  # with no interval, the value decides
+                worse.append(f"“{name}” ({own.value:.3f})")
+    sentence = (
+        f"Simply recommending the most popular items gives NDCG {popular.value:.3f}. Lists are less "
+        f"accurate than that under {', '.join(worse)}."
+    )
+    return [sentence] if worse else []

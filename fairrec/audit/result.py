@@ -41,14 +41,18 @@ class Result:
         return self.assessment.findings
 
     def leading_findings(self, count: int) -> list[Finding]:
-        """The few to show first: the uploaded systems', and each topic before any comes again."""
+        """The few to show first: the uploaded systems', and each topic before any comes again.
+
+        Within a topic, a system goes before its remedies, which mostly inherit its findings.
+        """
+        systems, originals = self.spec.systems, subjects(self.spec.systems)
         seen: Counter[tuple[bool, str]] = Counter()
-        ranks = []
-        for place, finding in enumerate(self.findings):
-            kind = not self.spec.systems[finding.system].file, finding.topic
-            ranks.append((kind[0], seen[kind], place))
-            seen[kind] += 1
-        return [self.findings[place] for *_, place in sorted(ranks)[:count]]
+        ranks = {}
+        for finding in sorted(self.findings, key=lambda f: f.system not in originals):
+            built_in = not systems[finding.system].file
+            ranks[finding] = built_in, seen[built_in, finding.topic], -finding.size
+            seen[built_in, finding.topic] += 1
+        return sorted(ranks, key=ranks.__getitem__)[:count]
 
     @cached_property
     def checks(self) -> pd.DataFrame:

@@ -21,8 +21,15 @@ STYLES: dict[Verdict, tuple[str, str]] = {
 }
 """A colour and, for readers who cannot tell colours apart, a symbol."""
 
+EVERY_SYSTEM = "(every system)"
+MOST_NAMES = 3
+"""With more points than this in a row, only the furthest findings are named."""
+
 Row = tuple[str, str]
 """A topic and a system."""
+
+Points = dict[Verdict, list[tuple[float, Check]]]
+"""Each check with its height."""
 
 
 def picture(result: Result, row_height: int = 22) -> Chart | None:
@@ -35,20 +42,26 @@ def picture(result: Result, row_height: int = 22) -> Chart | None:
     if not any(tested.values()):
         return None
     systems = sorted(result.summaries, key=lambda name: not result.spec.systems[name].file)
-    order = [(t, s) for t in TOPICS_OF_LEVEL[result.level] for s in systems if (t, s) in rows]
+    order: list[Row] = []
+    for topic in TOPICS_OF_LEVEL[result.level]:
+        own = [(topic, system) for system in systems if (topic, system) in rows]
+        if len(own) > 1 and all(_is_nil(rows[row]) for row in own):
+            tested[topic, EVERY_SYSTEM], own = tested[own[0]][:1], [(topic, EVERY_SYSTEM)]
+        order += own
 
-    points: dict[Verdict, list[tuple[float, Check]]] = defaultdict(list)
+    points: Points = defaultdict(list)
     for place, row in enumerate(order):
         checks = sorted(tested[row], key=lambda check: check.size.value)
         offsets = np.linspace(-0.5, 0.5, len(checks) + 2)[1:-1] * 0.9
         for offset, check in zip(offsets, checks, strict=True):
             points[check.verdict].append((place + offset, check))
-    crowd = max(map(len, tested.values()))
-    traces = [_points(v, points[v], crowd) for v in reversed(VERDICTS) if points[v]]
+    crowd = max(len(tested[row]) for row in order)
+    traces = [_luck(points["unclear"])] if any(c.luck for _, c in points["unclear"]) else []
+    traces += [_points(v, points[v], crowd) for v in reversed(VERDICTS) if points[v]]
 
     margin = result.spec.evaluation.margin
     reach = max(np.nan_to_num(check.size.reach) for checks in tested.values() for check in checks)
-    reach = min(max(reach, 2 * margin), 1) * 1.06
+    reach = min(max(reach, 2 * margin), 1) * 1.25
     x = axis("← the group gets less  ·  size of the difference  ·  more, or further apart →")
     y = {
         "tickvals": list(range(len(order))),
@@ -61,7 +74,11 @@ def picture(result: Result, row_height: int = 22) -> Chart | None:
         axis("System", showgrid=False) | y,
         height=110 + len(order) * min(row_height + 4 * (crowd - 1), 3 * row_height),
         shapes=[_margin_band(margin), *_topic_lines(order)],
-        annotations=[*_topic_names(order), *_untested_rows(order, tested)],
+        annotations=[
+            *_topic_names(order),
+            *_untested_rows(order, tested),
+            *_names(points, crowd, margin),
+        ],
     )
     figure["layout"]["legend"] |= {"traceorder": "reversed"}
     figure["layout"]["margin"]["t"] = 35
@@ -92,6 +109,52 @@ def _points(verdict: Verdict, placed: list[tuple[float, Check]], crowd: int) -> 
         "hoverinfo": "text",
         "hovertext": ["<br>".join(map(text.plotly, wrap(c.sentence, 60))) for _, c in placed],
     }
+
+
+def _is_nil(checks: list[Check]) -> bool:
+    """As when everyone has a list. One row then speaks for all systems."""
+    return all(check.verdict == "none" and not check.size.reach for check in checks)
+
+
+def _luck(placed: list[tuple[float, Check]]) -> Trace:
+    """Why a narrow interval far from the margin can still be unclear."""
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "name": "allowing for which items happen to be in the group",
+        "x": values(x for _, c in placed for x in (*_with_luck(c), np.nan)),
+        "y": values(y for place, _ in placed for y in (place, place, np.nan)),
+        "line": {"color": NEUTRAL, "width": 1, "dash": "dot"},
+        "hoverinfo": "skip",
+    }
+
+
+def _with_luck(check: Check) -> tuple[float, float]:
+    lowest = 0 if check.topic == "scores" else -1
+    return max(check.size.value - check.luck, lowest), min(check.size.value + check.luck, 1)
+
+
+def _names(points: Points, crowd: int, margin: float) -> list[Trace]:
+    """Each group's name beyond its interval, where there is room."""
+    placed = [pair for pairs in points.values() for pair in pairs]
+    if crowd > MOST_NAMES:
+        furthest = sorted(points["finding"], key=lambda pair: abs(pair[1].size.value))
+        placed = list({round(place): (place, check) for place, check in furthest}.values())
+    return [
+        {
+            "text": text.plotly(_shortened(check.group)),
+            "x": check.size.low if check.size.value < 0 else check.size.high,
+            "xanchor": "right" if check.size.value < 0 else "left",
+            "xshift": -6 if check.size.value < 0 else 6,
+            "yshift": 6
+            * (check.verdict == "unclear" and check.luck > 0),  # clear of its dotted line
+            "y": place,
+            "showarrow": False,
+            "font": {"size": 11},
+        }
+        for place, check in placed
+        if abs(check.size.value) >= margin and np.isfinite(check.size.reach)
+    ]
 
 
 def _shortened(name: str) -> str:

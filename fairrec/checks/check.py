@@ -29,6 +29,8 @@ class Check:
     reference: float = np.nan
     size: Interval = Interval(np.nan)  # noqa: RUF009
     """From −1 to 1: a KS, or one less the smaller value over the larger. Negative: it gets less."""
+    luck: float = 0.0
+    """The size that a random set of as many items can reach, which the interval does not show."""
     other: str | None = None
     """With two groups, the other one."""
     mirrors: bool = False
@@ -71,6 +73,7 @@ def _of_topic(subject: Subject, test: TopicTest, judge: Judge) -> Iterator[Check
             comparison.value,
             comparison.reference,
             comparison.size,
+            comparison.luck,
             comparison.other,
             mirrors=comparison.other is not None and comparison is not leading,
         )

@@ -82,8 +82,8 @@ class Comparison:
     """From −1 to 1: a KS, or a `relative_size`."""
     statistic: float
     """How far beyond chance it is, on the scale that all of an audit's tests share."""
-    users: tuple[int, int]
-    """Behind the group's value, and behind the reference."""
+    users: tuple[int, ...]
+    """Behind the group's value and behind the reference; one number if they are much the same."""
     other: str | None = None
     """With two groups, the other one. Its comparison mirrors this one."""
     adjustments: Sequence[Adjustment] = ()

@@ -59,7 +59,7 @@ def test(grouped: Grouped) -> TopicTest:
                 nearer,
                 size,
                 max(chance.observed[g], outside),
-                (users, users),
+                (users,),
                 other_of(label, tested),
                 [Adjustment("yardsticks", left, outside, accounted)],
                 context=due,

@@ -44,7 +44,7 @@ def test(grouped: Grouped, calibrated: bool) -> TopicTest:
     if len(grouped.scored.large) < 2 or (cdfs := cdfs_of(grouped)) is None:
         return TopicTest.impossible(TOPIC, TOO_FEW_GROUPS)
 
-    tested, people = cdfs.compared.labels, grouped.scored.groups
+    tested = cdfs.compared.labels
     units = None if grouped.level == "rating" else _Units(grouped, cdfs.compared)
     distances = units.permuted() if units else _two_way(cdfs, grouped.output.resampler)
     observed, by_chance = statistics(distances)
@@ -61,7 +61,7 @@ def test(grouped: Grouped, calibrated: bool) -> TopicTest:
                 0.0,
                 size,
                 observed[g] if size.excludes_zero else -np.inf,
-                (people[label], _users_in_rest(grouped, cdfs.compared, g)),
+                _users(grouped, tested, label),
                 other,
                 units.adjustments(g, size) if units and size.excludes_zero else (),
                 context={"mean": means.own[label].value, "others' mean": rest.value},
@@ -71,9 +71,10 @@ def test(grouped: Grouped, calibrated: bool) -> TopicTest:
     return TopicTest(TOPIC, comparisons, by_chance, too_small(grouped.labels, tested))
 
 
-def _users_in_rest(grouped: Grouped, compared: GroupedScores, g: int) -> int:
-    others = [label for label in compared.labels if label != compared.labels[g]]
-    return min(sum(grouped.scored.groups[label] for label in others), grouped.scored.everyone)
+def _users(grouped: Grouped, tested: list[str], label: str) -> tuple[int, ...]:
+    groups, _, everyone = grouped.scored
+    sides = groups[label], min(sum(groups[other] for other in tested if other != label), everyone)
+    return (everyone,) if min(sides) > 0.9 * everyone else sides
 
 
 def _against_rest(grouped: Grouped, cdfs: Cdfs, g: int) -> Interval:

@@ -95,6 +95,8 @@ def describe(
         return Words(f"Any difference in {about} is below {margin_text}.", detail)
     missed = min(max(comparison.size.reach, abs(comparison.size.value) + comparison.luck), 1)
     missed = missed if np.isfinite(missed) else 1
+    if comparison.luck and comparison.size.excludes_zero:
+        detail += " A random set of as many items can be that far off too."
     if adjustment and adjustment.kind != "yardsticks":
         detail += f" It is beyond chance as it stands, but not {_condition(adjustment)}."
     return Words(
@@ -144,7 +146,7 @@ def _withstood(topic: str, adjustment: Adjustment | None) -> str:
 
 
 def _people(comparison: Comparison) -> str:
-    return "from {:,} and {:,} users".format(*comparison.users)
+    return f"from {' and '.join(f'{count:,}' for count in comparison.users)} users"
 
 
 def _per_list(subject: Subject, comparison: Comparison) -> Words:

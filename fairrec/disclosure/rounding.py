@@ -64,7 +64,8 @@ def _check(check: Check) -> Check:
     value, size = (
         Interval(*(round(float(x), DIGITS) for x in i)) for i in (check.value, check.size)
     )
-    return replace(check, value=value, size=size, reference=round(float(check.reference), DIGITS))
+    reference, luck = round(float(check.reference), DIGITS), round(check.luck, DIGITS)
+    return replace(check, value=value, size=size, reference=reference, luck=luck)
 
 
 def _decimals_for(size: float, significant: int) -> int:

@@ -116,17 +116,18 @@ def _amplification(grouped: Grouped) -> ByGroup:
     return {label: listed - rated for label, (listed, rated) in shares.items()}
 
 
+_share = partial(CustomMetric, digits=4)  # one group among a hundred has about 0.01
 METRICS = [
-    CustomMetric(
+    _share(
         "exposure_share", "Exposure", "A group's part of all exposure in lists.", of_groups=exposure
     ),
-    CustomMetric(
+    _share(
         "catalogue_share",
         "Catalogue",
         "A group's part of the catalogue.",
         of_groups=lambda grouped: due_shares(grouped, "catalogue"),
     ),
-    CustomMetric(
+    _share(
         "demand_share",
         "Demand",
         "A group's part of the relevant held-out ratings, or else of the relevant training ones.",

@@ -19,8 +19,8 @@ class Ratios(NamedTuple):
 
 def to_best_served(result: Result) -> list[Ratios]:
     measures: dict[str, dict[str, pd.Series]] = {}
-    for system, summary in result.summaries.items():
-        for title, values in _measures(result, summary):
+    for system in result.summaries:
+        for title, values in _measures(result, system):
             if values.count() > 1 and values.max() > 0:
                 measures.setdefault(title, {})[system] = values / values.max()
     found = []
@@ -32,7 +32,10 @@ def to_best_served(result: Result) -> list[Ratios]:
     return found
 
 
-def _measures(result: Result, summary: Summary) -> Iterator[tuple[str, pd.Series]]:
+def _measures(result: Result, system: str) -> Iterator[tuple[str, pd.Series]]:
+    summary = result.summaries[system]
+    accuracy = result.checks.query("system == @system and topic == 'accuracy'").set_index("group")
+
     def of(metric: str) -> pd.Series:
         values = {group: summary.value(metric, group) for group in result.groups["group"]}
         return pd.Series(values, dtype=float)
@@ -40,7 +43,11 @@ def _measures(result: Result, summary: Summary) -> Iterator[tuple[str, pd.Series
     def positive(values: pd.Series) -> pd.Series:
         return values.where(values > 0)
 
-    yield "Accuracy of lists", of("ndcg_listed")
+    # A check keeps more digits than the table of metrics, and a ratio of small values needs them.
+    yield (
+        "Accuracy of lists",
+        of("ndcg_listed").pipe(lambda x: accuracy["value"].reindex(x.index).fillna(x)),
+    )
     if of("served").min() < 1 or (of("served").count() and not of("ndcg_listed").count()):
         yield "Share of users with a list", of("served")
     yield "Exposure per item", of("exposure_share") / positive(of("catalogue_share"))

@@ -1,5 +1,7 @@
 """Verdicts on recommenders whose truth is planted, on MovieLens."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -210,9 +212,8 @@ def test_the_default_remedy_for_gender_does_not_give_it_away(real_data):
 
 def test_the_default_audit_says_who_is_less_accurate_than_most_popular(ml):
     audit = run_audit(ml.folder, attribute="gender")
-    worse = [
-        note.split("“")[1].split("”")[0] for note in audit.notes if "most popular items" in note
-    ]
+    assert "most popular items" in audit.notes[0]
+    worse = re.findall("“(.*?)”", audit.notes[0])
     ndcg = {name: value(audit, name, "ndcg") for name in ("standard", "enhanced", "walk")}
     assert worse == [name for name in ndcg if ndcg[name] < value(audit, "popular", "ndcg")] != []
     assert audit.notes[0] in audit.report()
