@@ -60,8 +60,11 @@ class Races:
         self.folder, self.peers, self.scratch = folder, peers, scratch
         (scratch / "spec.toml").write_text(SPEC.format(folder))
         auditor = Auditor(*Auditor.read(Spec.from_toml(SPEC.format(folder)), open_paths(folder)))
-        self.training, self.heldout = training, heldout = auditor.study.fold(0, threads=2)
-        self.data = data = auditor.study.dataset
+        study = auditor.study
+        self.training, self.heldout = training, heldout = study.with_groups(
+            0, study.fold(0, threads=2)
+        )
+        self.data = data = study.dataset
 
         text = pd.read_csv(folder / "ratings.dat", sep=":", header=None, usecols=[0, 2, 4])
         user, item = (
@@ -78,7 +81,7 @@ class Races:
             user=data.user,
             item=data.item,
             stars=text[4].to_numpy()[np.lexsort((item, user))],
-            held=auditor.study.is_heldout(0),
+            held=study.is_heldout(0),
             user_factors=self.factors.users,
             item_factors=self.factors.items,
             lists=self.lists,

@@ -1,8 +1,7 @@
-"""Every model, step, metric family and reader, on other data, and through each interface."""
+"""Every model, step and reader, metrics and checks, on other data, and through each interface."""
 
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,12 +14,14 @@ import fairrec
 from benchmarks.common import FAIRREC, fastest, process, table
 from benchmarks.shapes import generate
 from fairrec.audit.auditor import Auditor
+from fairrec.audit.join import Joiner
 from fairrec.audit.predictions import FoldRunner
 from fairrec.audit.spec import Spec, System, parse
 from fairrec.base import InputError
+from fairrec.checks import compare
 from fairrec.compute import serial_blas
 from fairrec.hosting.service import Service
-from fairrec.metrics import FAMILIES
+from fairrec.metrics import measure, measure_groups
 from fairrec.models import MODELS
 from fairrec.reading.load import open_paths
 from fairrec.reading.tables import read_table
@@ -61,7 +62,8 @@ def run(data: Path, browser: Browser) -> None:
         parts = [
             *MODELS,
             *(step["kind"] for step in STEPS),
-            *(f.__name__.split(".")[-1] for f in FAMILIES),
+            "metrics",
+            "checks",
         ]
         rows = ((name, *_parts(spec)) for name, spec in specs.items())
         table("Each part on one fold and one core (s)", ("Data", *parts), rows)
@@ -87,13 +89,13 @@ def _parts(table: dict[str, Any]) -> Iterator[object]:
     ]:
         try:
             with serial_blas():
-                yield fastest(partial(runner.outcome, parse(System, settings), "both"), 1)[0]
+                yield fastest(partial(runner.predict, parse(System, settings), "both"), 1)[0]
         except InputError:
             yield "refused"
     system = parse(System, walk)
-    evidence = auditor.lens().evidence(system, auditor.outcomes({"walk": system})["walk"])
-    for family in FAMILIES:
-        yield fastest(lambda f=family: list(f.measure(replace(evidence))), 2)[0]
+    grouped = Joiner(auditor.study).join(system, auditor.predictions({"walk": system})["walk"])
+    yield fastest(lambda: [*measure(grouped.output), *measure_groups(grouped)], 1)[0]
+    yield fastest(lambda: compare(grouped), 1)[0]
 
 
 def _interfaces(

@@ -62,11 +62,13 @@ def audit(
     """Run an audit, and write its checks, metrics, curves and report."""
     from fairrec.api import run_spec
     from fairrec.checks.verdicts import VERDICTS
+    from fairrec.sparse import warm_up
     from fairrec.text import terminal
 
     if unknown := [verdict for verdict in fail_on or () if verdict not in VERDICTS]:
         advice = f"{unknown[0]!r} is not one of {', '.join(VERDICTS)}."
         raise typer.BadParameter(advice, param_hint="--fail-on")
+    warm_up()
     with _messages():
         with _progress() as progress:
             done = run_spec(spec, cache=cache, scheduler=scheduler, progress=progress)
@@ -173,7 +175,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no arrows or Greek
         sys.stdout.reconfigure(errors="replace")
     # Importing pandas and numba makes a million objects and no garbage: collecting is wasted time.
-    gc.set_threshold(200_000)
+    gc.set_threshold(200_000 if "app" in sys.argv[1:2] else 2_000_000)
     try:
         app()
     except Exception:  # Python would exit with 1, which a release gate reads as a broken limit.

@@ -1,5 +1,6 @@
 """Compressed sparse rows: the little that we need of them, without building a matrix."""
 
+from threading import Thread
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,11 @@ def bucket(keys: Ints, count: int, values: Ints | None = None) -> Rows:
     values = np.arange(len(keys), dtype=np.int32) if values is None else values
     _fill(keys.astype(np.int32, copy=False), values.astype(np.int32, copy=False), start, members)
     return Rows(start[:-1], members)
+
+
+def warm_up() -> None:
+    """Start numba in the background. Its first kernel takes as long as reading a million rows."""
+    Thread(target=bucket, args=(np.zeros(1, np.int32), 1), name="fairrec-warm-up").start()
 
 
 @kernel()

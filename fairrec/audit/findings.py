@@ -231,7 +231,7 @@ def _below_popular(systems: Mapping[str, System], summaries: Mapping[str, Summar
             if size.value < 0 and not size.high >= 0:  # with no interval, the value decides
                 worse.append(f"“{name}” ({own.value:.3f})")
     sentence = (
-        f"Simply recommending the most popular items gives NDCG {popular.value:.3f}. Lists are less "
-        f"accurate than that under {', '.join(worse)}."
+        f"Simply recommending the most popular items gives NDCG {popular.value:.3f}. Lists are "
+        f"less accurate than that under {', '.join(worse)}."
     )
     return [sentence] if worse else []

@@ -1,6 +1,6 @@
 """A finished audit: no rows, and small enough to keep in memory. It is for the data's owner."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -74,12 +74,20 @@ class Result:
 
     def table(self, curve: str) -> pd.DataFrame:
         """One of the summaries' curves for all systems that have it, led by a `system` column."""
-        parts = {name: s.curves[curve] for name, s in self.summaries.items() if curve in s.curves}
-        if not parts:
-            return pd.DataFrame(columns=["system"])
-        return pd.concat(parts, names=["system"]).reset_index(level=0).reset_index(drop=True)
+        return self._tables.get(curve, pd.DataFrame(columns=["system"]))
 
-    @property
+    @cached_property
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        parts: dict[str, dict[str, pd.DataFrame]] = defaultdict(dict)
+        for name, summary in self.summaries.items():
+            for curve, table in summary.curves.items():
+                parts[curve][name] = table
+        return {
+            curve: pd.concat(tables, names=["system"]).reset_index(level=0).reset_index(drop=True)
+            for curve, tables in parts.items()
+        }
+
+    @cached_property
     def curves(self) -> pd.DataFrame:
         """system, k, group, share, mi, cvs"""
         return self.table("top_k").reindex(columns=["system", "k", "group", "share", "mi", "cvs"])

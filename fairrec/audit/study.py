@@ -120,10 +120,16 @@ class Study:
     def with_groups(self, fold: int, plain: Fold) -> Fold:
         """The same fold, for a model or step that uses groups."""
         groups, held = self.fold_groups(fold), self.is_heldout(fold)
-        codes = groups.of_rows(self.dataset)
-        rows = replace(plain.training.rows, given_groups=codes[~held])
-        heldout = replace(plain.heldout, given_groups=codes[held])
-        return Fold(replace(plain.training, rows=rows, groups=groups), heldout)
+        if not groups.labels:  # whatever needs groups says so itself
+            return plain
+
+        def grouped(pairs: Pairs, chosen: Flags) -> Pairs:
+            unit = {"user": pairs.user, "item": pairs.item}.get(groups.level)
+            codes = groups.codes[chosen] if unit is None else groups.codes.take(unit)
+            return replace(pairs, given_groups=codes)
+
+        training = replace(plain.training, rows=grouped(plain.training.rows, ~held), groups=groups)
+        return Fold(training, grouped(plain.heldout, held))
 
     @property
     def _ratings(self) -> Pairs:

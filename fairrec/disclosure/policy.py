@@ -178,12 +178,9 @@ def _without_thin_figures(summary: Summary) -> Summary:
         if name not in names and not is_few(estimate.people)
     }
     curves = dict(summary.curves)
-    if "top_k" in curves:
-        curves["top_k"] = curves["top_k"].query("k >= @MIN_USERS")
-    if "by_size" in curves:
-        curves["by_size"] = (
-            curves["by_size"].query("full_lists >= @MIN_USERS").drop(columns="full_lists")
-        )
+    for name, count in {"top_k": "k", "by_size": "full_lists"}.items():
+        if name in curves:
+            curves[name] = curves[name][curves[name][count] >= MIN_USERS]
     return replace(
         summary,
         estimates=estimates,

@@ -7,6 +7,7 @@ import pandas as pd
 
 from fairrec.audit.findings import Assessment
 from fairrec.audit.summary import Summary
+from fairrec.base import Floats
 from fairrec.checks.check import Check
 from fairrec.checks.comparison import Interval
 from fairrec.metrics import METRICS
@@ -42,13 +43,14 @@ def round_assessment(assessment: Assessment) -> Assessment:
 
 
 def round_table(table: pd.DataFrame) -> pd.DataFrame:
-    def decimals(name: str) -> int:
-        reach = np.ptp(table[name].to_numpy()) or abs(table[name].iloc[0])
-        return _decimals_for(reach, DIGITS) if name in _ON_ANY_SCALE else DIGITS
+    def rounded(name: str, column: pd.Series) -> pd.Series | Floats:
+        if column.dtype.kind != "f" or column.empty:
+            return column
+        values = column.to_numpy()
+        reach = np.ptp(values) or abs(values[0])
+        return values.round(_decimals_for(reach, DIGITS) if name in _ON_ANY_SCALE else DIGITS)
 
-    return table.round(
-        {name: decimals(name) for name in table.select_dtypes("float") if len(table)}
-    )
+    return pd.DataFrame({name: rounded(str(name), column) for name, column in table.items()})
 
 
 def _estimate(name: str, estimate: Estimate) -> Estimate:

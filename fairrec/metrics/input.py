@@ -71,7 +71,11 @@ class Lists(Memo):
     @cached_property
     def filled(self) -> Ints:
         """The number of items in each list."""
-        return np.count_nonzero(self.items >= 0, axis=1)
+        return ((self.items >= 0) @ np.ones(self.size)).astype(np.int64)
+
+    @cached_property
+    def _is_one_each(self) -> bool:
+        return np.array_equal(self.user, np.arange(self.users))
 
     @cached_property
     def served(self) -> Flags:
@@ -97,6 +101,8 @@ class Lists(Memo):
 
     def mean_by_user(self, per_list: Floats) -> Floats:
         """Each user's mean over her lists that have a value; NaN if none has."""
+        if self._is_one_each:
+            return per_list
         known = ~np.isnan(per_list)
         count = self.sum_by_user(known)
         return self.sum_by_user(np.where(known, per_list, 0)) / np.where(count > 0, count, np.nan)

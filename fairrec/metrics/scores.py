@@ -26,7 +26,7 @@ class Scores:
         cls, user: Ints, item: Ints, fold: Ints, relevant: Flags | None, score: Floats
     ) -> "Scores":
         """From pairs in any order. Those with no score are left out."""
-        order = np.argsort(score)[: np.count_nonzero(~np.isnan(score))]
+        order = _rising(score)[: np.count_nonzero(~np.isnan(score))]
         return cls(user, item, fold, relevant, score).at(order)
 
     def __len__(self) -> int:
@@ -35,6 +35,19 @@ class Scores:
     def at(self, rows: Ints) -> "Scores":
         columns = (c if c is None else c.take(rows) for c in vars(self).values())
         return Scores(*columns)  # type: ignore[arg-type]
+
+
+def _rising(score: Floats) -> Ints:
+    """`argsort`. A float32 packs with its position into one integer, and those sort far faster."""
+    if score.dtype != np.float32 or np.isnan(score).any():
+        return np.argsort(score)
+    bits = score.view(np.int32)
+    keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64)  # negative floats run backwards
+    keys <<= 32
+    keys |= np.arange(len(score))
+    keys.sort()
+    keys &= 0xFFFFFFFF
+    return keys
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,9 @@ def to_best_served(result: Result) -> list[Ratios]:
 
 def _measures(result: Result, system: str) -> Iterator[tuple[str, pd.Series]]:
     summary = result.summaries[system]
-    accuracy = result.checks.query("system == @system and topic == 'accuracy'").set_index("group")
+    # A check keeps more digits than the table of metrics, and a ratio of small values needs them.
+    checks = (c for c in result.assessment.checks if (c.system, c.topic) == (system, "accuracy"))
+    accuracy = {check.group: check.value.value for check in checks if check.verdict != "untested"}
 
     def of(metric: str) -> pd.Series:
         values = {group: summary.value(metric, group) for group in result.groups["group"]}
@@ -43,11 +45,7 @@ def _measures(result: Result, system: str) -> Iterator[tuple[str, pd.Series]]:
     def positive(values: pd.Series) -> pd.Series:
         return values.where(values > 0)
 
-    # A check keeps more digits than the table of metrics, and a ratio of small values needs them.
-    yield (
-        "Accuracy of lists",
-        of("ndcg_listed").pipe(lambda x: accuracy["value"].reindex(x.index).fillna(x)),
-    )
+    yield "Accuracy of lists", pd.Series(of("ndcg_listed").to_dict() | accuracy, dtype=float)
     if of("served").min() < 1 or (of("served").count() and not of("ndcg_listed").count()):
         yield "Share of users with a list", of("served")
     yield "Exposure per item", of("exposure_share") / positive(of("catalogue_share"))
