@@ -6,7 +6,7 @@ import streamlit as st
 from starlette.middleware import Middleware
 
 from fairrec.hosting.web import OwnerCookie, lifespan
-from fairrec.ui import shell
+from fairrec.ui import launch, shell
 
 PAGES = {
     "overview": ("Overview", "summarize"),
@@ -30,4 +30,5 @@ def main() -> None:
     shell.run(pages, icons={name: f":material/{icon}:" for name, (_, icon) in PAGES.items()})
 
 
+launch.prepare()
 app = st.App(main, middleware=[Middleware(OwnerCookie)], lifespan=lifespan)

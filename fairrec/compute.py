@@ -5,9 +5,9 @@ numba's own `parallel=True` aborts the process when two threads enter it on some
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cache, partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numba
 from threadpoolctl import threadpool_limits
@@ -15,7 +15,20 @@ from threadpoolctl import threadpool_limits
 In = TypeVar("In")
 Out = TypeVar("Out")
 
-kernel = partial(numba.njit, nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True)
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """A decorator that compiles a function, and keeps the machine code if it can be written."""
+
+    def compiled(function: Callable[..., Any]) -> Any:
+        dispatcher = numba.njit(**_OPTIONS, **options)(function)
+        with suppress(RuntimeError):  # numba found no folder that this user may write to
+            dispatcher.enable_caching()
+        return dispatcher
+
+    return compiled
+
 
 vectorised = partial(kernel, fastmath={"reassoc", "contract", "arcp", "nsz"})
 """A kernel whose sums may be reordered. Infinities and NaN keep their meaning."""

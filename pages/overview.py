@@ -8,8 +8,9 @@ from fairrec.hosting import web
 from fairrec.hosting.service import Task
 from fairrec.metrics import METRICS
 from fairrec.text import markdown
-from fairrec.ui import findings, grouping, reading, session, widgets
+from fairrec.ui import audits, findings, grouping, reading, session, widgets
 
+audits.above_the_demo()
 visit = session.visit()
 if (result := session.wait_for(Task())) is None:
     if visit.saved is None:

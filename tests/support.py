@@ -66,6 +66,8 @@ def upload(service, visitor, frames, **tables):
 
 def finish(service, visit, task=Task()):  # noqa: B008
     """Ask for a task, and wait for its value."""
-    while isinstance(answer := service.ask(visit, task), Job):
-        assert answer.finished.wait(120)
-    return answer
+    for _ in range(600):
+        if not isinstance(answer := service.ask(visit, task), Job):
+            return answer
+        answer.finished.wait(0.3)
+    raise TimeoutError

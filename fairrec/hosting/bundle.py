@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -16,10 +17,25 @@ SUFFIX = ".fairrec"
 _RECORD = "audit.json"
 
 
+class _Record(LinkRecord):
+    name: str = ""
+
+
+class Bundle(NamedTuple):
+    spec: Spec
+    tables: dict[str, Table]
+    name: str
+
+
 def pack(uploads: Uploads, saved: Saved) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        record = LinkRecord(format=FORMAT, spec=saved.spec.to_toml(), tables=dict(saved.tables))
+        record = _Record(
+            format=FORMAT,
+            spec=saved.spec.to_toml(),
+            tables=dict(saved.tables),
+            name=saved.record.name,
+        )
         archive.writestr(_RECORD, record.model_dump_json(indent=2))
         for table in saved.tables.values():
             archive.write(uploads.table_path(saved, table), f"tables/{table}.parquet")
@@ -30,14 +46,15 @@ def is_bundle(name: str, content: bytes) -> bool:
     return name.endswith(SUFFIX) or content[30 : 30 + len(_RECORD)] == _RECORD.encode()
 
 
-def unpack(name: str, content: bytes) -> tuple[Spec, dict[str, Table]]:
-    """The spec and the tables. Nothing else in the zip is read, and nothing is extracted."""
+def unpack(name: str, content: bytes) -> Bundle:
+    """Only the record and the tables that it names are read, and nothing is extracted."""
     with open_zip(name, io.BytesIO(content)) as archive:
         try:
-            record = LinkRecord.model_validate_json(archive.read(_RECORD))
+            record = _Record.model_validate_json(archive.read(_RECORD))
             files = {file: archive.read(f"tables/{t}.parquet") for file, t in record.tables.items()}
         except (KeyError, ValidationError):
             raise InputError(
                 f"{name} is not a saved audit, or comes from a newer fairrec."
             ) from None
-    return record.read_spec(), {f: Table.read(io.BytesIO(b)) for f, b in files.items()}
+    tables = {file: Table.read(io.BytesIO(content)) for file, content in files.items()}
+    return Bundle(record.read_spec(), tables, record.name)

@@ -1,74 +1,108 @@
-"""Long work, outside any page script: a bounded queue of shared jobs that can be cancelled."""
+"""Long work, outside any page script: a bounded queue of shared jobs that can be cancelled.
+
+A job that an audit's owner asked for runs until it is done or she cancels it. Any other is
+*public*: guests' and the demo's. Public jobs get one worker and half the queue between them,
+and end when nobody watches.
+"""
 
 import os
 import sys
 import threading
-from collections import deque
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
+from time import monotonic
 from typing import Any
 
 from fairrec.base import InputError
 from fairrec.hosting.budget import MemoryBudget
+from fairrec.progress import StageProgress
 
 JOBS_PER_VISITOR = 3
 """Past this, a visitor has moved on from her oldest request, and stops waiting for it."""
 
+WATCH_SECONDS = 5
+"""A visitor watches a job for this long after she last asked for it: enough for a reload."""
+
+WAITING = "Waiting for a free worker"
+
+
+class Busy(InputError):
+    """The queue is full. It is no fault of the request."""
+
 
 class Cancelled(Exception):
-    pass
+    """Ends a job's work, from inside its progress callback."""
 
 
 @dataclass(eq=False)
 class Job:
     key: Hashable
-    work: Callable[["Job"], None]
-    """It stores its own outcome."""
-    waiting: set[str] = field(default_factory=set)
-    """The visitors who want it. It stops when the last one leaves."""
-    stage: str = "Waiting for a free worker"
+    work: Callable[["Job", StageProgress], None]
+    """It stores its own outcome, and calls the callback at least every second or so."""
+    asked: dict[str, float] = field(default_factory=dict)
+    """When each visitor who wants it last said so."""
+    owners: set[str] = field(default_factory=set)
+    """Those of them who own the audit."""
+    stage: str = WAITING
     share: float = 0
+    giving_way: bool = False
     finished: threading.Event = field(default_factory=threading.Event)
 
-    def progress(self, stage: str, share: float) -> None:
-        """The work's progress callback, which ends it once nobody waits."""
-        if not self.waiting:
-            raise Cancelled
-        self.stage, self.share = stage, min(max(share, 0), 1)
+    @property
+    def public(self) -> bool:
+        return not self.owners
+
+    @property
+    def watched(self) -> bool:
+        return any(monotonic() - last < WATCH_SECONDS for last in self.asked.values())
+
+    @property
+    def wanted(self) -> bool:
+        return not self.public or self.watched
 
 
 class Queue:
     def __init__(self, workers: int, length: int, memory: int) -> None:
         self.workers, self.length, self.memory = workers, length, MemoryBudget(memory)
         self._jobs: dict[Hashable, Job] = {}
-        self._pending: deque[Job] = deque()
-        self._running: set[Job] = set()
+        self._pending: list[Job] = []
+        self._running: list[Job] = []
         self._lock = threading.RLock()
 
-    def submit(self, key: Hashable, work: Callable[[Job], None], visitor: str) -> Job:
+    def submit(
+        self, key: Hashable, work: Callable[[Job, StageProgress], None], visitor: str, owner: bool
+    ) -> Job:
         """The job for this key, which is started only if there is none."""
         with self._lock:
-            if (job := self._jobs.get(key)) is None:
-                if len(self._pending) >= self.length:
-                    raise InputError(
-                        "The server is busy and its queue is full. Try again in a minute."
-                    )
-                job = self._jobs[key] = Job(key, work)
+            is_new = key not in self._jobs
+            job = self._jobs.setdefault(key, Job(key, work))
+            job.asked[visitor] = monotonic()
+            if owner:
+                job.owners.add(visitor)
+            if is_new:
                 self._pending.append(job)
-            job.waiting.add(visitor)
-            others = [j for j in self._jobs.values() if visitor in j.waiting and j is not job]
+            others = [j for j in self._jobs.values() if visitor in j.asked and j is not job]
             for stale in others[: max(len(others) + 1 - JOBS_PER_VISITOR, 0)]:
                 self.leave(stale.key, visitor)
-            self._start()
+            self._schedule()
+            if is_new and self._overflows(job):
+                self._drop(job)
+                raise Busy("The server is busy and its queue is full. Try again in a minute.")
             return job
+
+    def watch(self, job: Job, visitor: str) -> None:
+        """Say that she still waits. Submitting again says so too."""
+        with self._lock:
+            if visitor in job.asked:
+                job.asked[visitor] = monotonic()
 
     def leave(self, key: Hashable, visitor: str) -> None:
         with self._lock:
             if job := self._jobs.get(key):
-                job.waiting.discard(visitor)
-                if not job.waiting:
-                    self._drop(job)
+                job.asked.pop(visitor, None)
+                job.owners.discard(visitor)
+                self._schedule()
 
     def cancel_all(self, chosen: Callable[[Any], bool] = lambda key: True) -> None:
         with self._lock:
@@ -78,31 +112,61 @@ class Queue:
     def check_memory(self, needed: int) -> None:
         self.memory.check(needed)
 
+    def _overflows(self, job: Job) -> bool:
+        public = sum(other.public for other in self._pending)
+        full = len(self._pending) > self.length or (job.public and public > self.length // 2)
+        return full and job in self._pending
+
     def _drop(self, job: Job) -> None:
-        job.waiting.clear()
+        job.asked.clear()
+        job.owners.clear()
         del self._jobs[job.key]
         if job in self._pending:
             self._pending.remove(job)
             job.finished.set()
 
-    def _start(self) -> None:
-        while self._pending and len(self._running) < self.workers:
-            self._running.add(job := self._pending.popleft())
-            threading.Thread(target=self._run, args=(job,), name="fairrec-job", daemon=True).start()
+    def _schedule(self) -> None:
+        """Drop what nobody wants, and start what may start: watched jobs first, oldest first."""
+        for job in [job for job in self._jobs.values() if not job.wanted]:
+            self._drop(job)
+        for job in sorted(self._pending, key=lambda job: not job.watched):
+            if job.public and any(other.public for other in self._running):
+                continue
+            if len(self._running) < self.workers:
+                self._pending.remove(job)
+                self._running.append(job)
+                threading.Thread(target=self._run, args=[job], name="job", daemon=True).start()
+            elif job.watched and self.workers > 1 and not any(j.watched for j in self._running):
+                # Owners who have left cannot hold every worker: the last to start goes on later.
+                self._running[-1].giving_way = True
+
+    def _progress(self, job: Job, stage: str, share: float) -> None:
+        with self._lock:
+            if not job.wanted:
+                self._schedule()
+            if not job.wanted or job.giving_way:
+                raise Cancelled
+            job.stage, job.share = stage, min(max(share, 0), 1)
 
     def _run(self, job: Job) -> None:
         if sys.platform == "linux":  # where priority is per thread: pages come first
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
+        interrupted = False
         try:
-            with suppress(Cancelled):
-                job.work(job)
+            job.work(job, partial(self._progress, job))
+        except Cancelled:
+            interrupted = True
         finally:
-            self._finish(job)
+            self._finish(job, interrupted)
 
-    def _finish(self, job: Job) -> None:
+    def _finish(self, job: Job, interrupted: bool) -> None:
         with self._lock:
-            self._running.discard(job)
-            if self._jobs.get(job.key) is job:
-                del self._jobs[job.key]
-            job.finished.set()
-            self._start()
+            self._running.remove(job)
+            if interrupted and job.wanted:
+                job.giving_way, job.stage, job.share = False, WAITING, 0
+                self._pending.append(job)
+            else:
+                if self._jobs.get(job.key) is job:
+                    del self._jobs[job.key]
+                job.finished.set()
+            self._schedule()

@@ -1,18 +1,23 @@
 """What is stored about an audit, as JSON. It is written in format 2, and read in any format."""
 
 import tomllib
-from typing import Annotated, Final, Literal
+from pathlib import Path
+from typing import Annotated, Final, Literal, TypeVar
 
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from fairrec.audit.spec import Spec, parse
 from fairrec.base import InputError
 from fairrec.hosting import migrate
+from fairrec.store.files import atomically
 
 Format = Literal[1, 2]
 FORMAT: Final = 2
 ID = "[0-9a-f]{24}"
 MAX_TABLES = 200
+MAX_NAME = 80
+
+Record = TypeVar("Record", bound=BaseModel)
 
 
 def read_spec(toml: str, written_in: Format) -> Spec:
@@ -29,6 +34,8 @@ def read_spec(toml: str, written_in: Format) -> Spec:
 class UploadRecord(BaseModel):
     format: Format
     owner: str
+    """A hash of the visitor who uploaded it. `owners` knows who owns it now."""
+    name: str = ""
     secret: str
     created: AwareDatetime
     expires: AwareDatetime | None
@@ -48,3 +55,17 @@ class LinkRecord(BaseModel):
 class SavedLink(LinkRecord):
     created: AwareDatetime
     by_owner: bool
+
+
+def write(path: Path, record: BaseModel) -> None:
+    with atomically(path, durable=True) as file:
+        file.write(record.model_dump_json(indent=2).encode())
+
+
+def read(path: Path, kind: type[Record]) -> Record:
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"This saved audit cannot be read: {error.strerror}.") from None
+    except ValidationError:
+        raise InputError("This saved audit is damaged, or comes from a newer fairrec.") from None

@@ -5,10 +5,8 @@ import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
-
-import psutil
 
 from fairrec.audit import explore, memory
 from fairrec.audit.auditor import Auditor
@@ -27,6 +25,7 @@ from fairrec.disclosure import (
 from fairrec.hosting import bundle, demo, intake
 from fairrec.hosting.budget import Reserve
 from fairrec.hosting.jobs import Cancelled, Job, Queue
+from fairrec.hosting.owned import OWNER_ONLY, OwnedAudits
 from fairrec.hosting.recent import Key, Recent
 from fairrec.hosting.uploads import Saved, Uploads
 from fairrec.progress import StageProgress, no_progress
@@ -35,8 +34,6 @@ from fairrec.store.config import MB, Config
 from fairrec.store.keys import fingerprint
 
 READING_PATIENCE_SECONDS = 20
-
-_OWNER_ONLY = "Only the browser that uploaded this audit can do that."
 
 
 @dataclass(frozen=True)
@@ -50,6 +47,11 @@ class Visit:
     @cached_property
     def guest(self) -> bool:
         return self.saved is not None and not self.saved.belongs_to(self.visitor)
+
+    @property
+    def owner(self) -> bool:
+        """The demo has neither an owner nor guests."""
+        return self.saved is not None and not self.guest
 
     @cached_property
     def address(self) -> dict[str, str]:
@@ -96,8 +98,7 @@ class Service:
     def __init__(self, config: Config) -> None:
         self.config, self.uploads = config, Uploads(config)
         self.uploads.on_removal = self._forget
-        limit = config.memory_mb * MB if config.memory_mb else psutil.virtual_memory().total // 2
-        self.queue = Queue(config.workers, config.queue, limit)
+        self.queue = Queue(config.workers, config.queue, config.memory)
         self.trouble: str | None = None
         """Why the last job's results could not be cached, if they could not."""
         self.views = Recent(512)
@@ -119,10 +120,17 @@ class Service:
             demo.decode(address["demo"]) if "demo" in address else Spec.from_toml(demo.SPEC),
         )
 
-    def create(self, visitor: str, spec: Spec, tables: Mapping[str, Table]) -> Visit:
+    def create(
+        self, visitor: str, spec: Spec, tables: Mapping[str, Table], name: str = ""
+    ) -> Visit:
+        """A new audit. Without a name, it is called after its main file."""
         _check_files(spec.files(), [*tables])
-        saved = self.uploads.create(visitor, spec, tables)
+        wanted = name or next(iter([*spec.outputs.values(), *spec.files(), *tables]), "Audit")
+        saved = self.uploads.create(visitor, spec, tables, self.owned(visitor).free_name(wanted))
         return Visit(visitor, spec, saved)
+
+    def owned(self, visitor: str) -> OwnedAudits:
+        return OwnedAudits(self.uploads, visitor)
 
     def change(self, visit: Visit, spec: Spec, tables: Mapping[str, Table] | None = None) -> Visit:
         """A new link. The disclosure policy says what a guest may change."""
@@ -138,15 +146,17 @@ class Service:
             visit.visitor, spec, self.uploads.change(visit.saved, spec, tables, not visit.guest)
         )
 
+    def withdraw(self, visit: Visit) -> None:
+        """Take a link whose audit failed out of its owner's variants. It still opens."""
+        if visit.saved and visit.owner:
+            self.uploads.disown(visit.saved)
+
     def remove_file(self, visit: Visit, name: str) -> Visit:
         """A link without this file, which is deleted. Links that need it no longer open."""
         saved = _owned(visit)
         _check_files([name], visit.files)
         spec = intake.assign(visit.spec, name, "unused")
         return Visit(visit.visitor, spec, self.uploads.remove_table(saved, name, spec))
-
-    def delete(self, visit: Visit) -> None:
-        self.uploads.remove(_owned(visit).upload)
 
     def pack(self, visit: Visit) -> bytes:
         return bundle.pack(self.uploads, self.uploads.open(_owned(visit).token))
@@ -207,7 +217,7 @@ class Service:
             raise InputError(str(value))
         if value is not None or self._cancelled.get((*key, visit.visitor)):
             return value
-        return self.queue.submit(key, lambda job: self._work(visit, task, job), visit.visitor)
+        return self.queue.submit(key, partial(self._work, visit, task), visit.visitor, visit.owner)
 
     def cancel(self, visit: Visit, task: Task) -> None:
         self._cancelled.put((*visit.key, task, visit.visitor), True)
@@ -218,22 +228,20 @@ class Service:
         self._cancelled.forget((*visit.key, task, visit.visitor))
         self._answers.forget((*visit.key, task))
 
-    def _work(self, visit: Visit, task: Task, job: Job) -> None:
+    def _work(self, visit: Visit, task: Task, job: Job, progress: StageProgress) -> None:
         key, auditor = (*visit.key, task), None
         try:
-            job.progress("Reading", 0)
+            progress("Reading", 0)
             with (
-                self.queue.memory.reservation(
-                    lambda: job.progress("Waiting for memory", 0)
-                ) as reserve,
-                self._auditor(visit, job.progress, self.config.scheduler) as auditor,
+                self.queue.memory.reservation(lambda: progress("Waiting for memory", 0)) as reserve,
+                self._auditor(visit, progress, self.config.scheduler) as auditor,
             ):
                 study = auditor.study
                 groups = len(study.groups.labels)
                 reserve(memory.estimate(auditor.spec, study.dataset, groups, task.variants))
                 full = task.run(auditor)
                 answer = Answer(full, publish(full, auditor))
-            job.progress("Saving", 1)
+            progress("Saving", 1)
             auditor.cache.put(fingerprint(key), answer)
             self._answers.put(key, answer)
             self.trouble = auditor.cache.trouble
@@ -243,7 +251,7 @@ class Service:
             if not isinstance(error, InputError):
                 logging.getLogger(__name__).exception("A job failed")
                 error = InputError("fairrec failed on this audit. The server's log has the cause.")
-            job.progress("Failed", 1)
+            progress("Failed", 1)
             refusal = InputError(public_message(str(error), auditor))
             self._answers.put(key, Answer(InputError(str(error)), refusal))
         finally:
@@ -283,10 +291,10 @@ def _check_files(names: list[str], known: list[str]) -> None:
 
 def _refuse_guests(visit: Visit) -> None:
     if visit.guest:
-        raise InputError(_OWNER_ONLY)
+        raise InputError(OWNER_ONLY)
 
 
 def _owned(visit: Visit) -> Saved:
     if visit.saved is None or visit.guest:
-        raise InputError(_OWNER_ONLY)
+        raise InputError(OWNER_ONLY)
     return visit.saved

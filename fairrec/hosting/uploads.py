@@ -1,45 +1,45 @@
-"""Saved audits, format 2. Nothing here is a pickle.
+"""Saved audits on disk. Nothing here is a pickle.
 
-    uploads/UPLOAD/upload.json          format, owner (a hash), secret, created, expires
+    uploads/UPLOAD/upload.json          an `UploadRecord`
+    uploads/UPLOAD/owners/HASH          see `owners`
     uploads/UPLOAD/tables/ID.parquet    each file's cells as text
-    uploads/UPLOAD/links/LINK.json      the spec as TOML, and which table each file name means
+    uploads/UPLOAD/links/LINK.json      a `SavedLink`
     uploads/UPLOAD.gone                 "deleted" or "expired"
 
 An address holds UPLOAD.LINK. UPLOAD is random, and LINK is keyed by a random secret.
 """
 
-import hashlib
 import hmac
+import io
 import re
 import secrets
 import shutil
+import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from os.path import lexists  # unlike Path.exists, it never raises
 from pathlib import Path
-from typing import Literal, TypeVar
-
-from pydantic import BaseModel, ValidationError
+from typing import Literal
 
 from fairrec.audit.spec import Spec
 from fairrec.base import InputError
+from fairrec.hosting import owners, records
 from fairrec.hosting.records import FORMAT, ID, MAX_TABLES, SavedLink, UploadRecord
 from fairrec.reading.tables import Table
-from fairrec.store.config import Config
-from fairrec.store.files import PARTIAL, StorageError, atomically
+from fairrec.store.config import MB, Config
+from fairrec.store.files import PARTIAL, StorageError, atomically, discard, storing
 
 MAX_GUEST_LINKS = 2000
-_TOKEN = re.compile(rf"({ID})\.({ID})")
+UNKNOWN = (
+    "This link is unknown here. It may be cut short, or come from another server, or from one "
+    "that has since lost its files."
+)
 _ENDINGS = {
     "deleted": "This audit was deleted by its owner, with all that was derived from it.",
     "expired": "This audit has expired: the server keeps uploads for a limited time.",
 }
-_UNKNOWN = (
-    "This link is unknown here. It may be cut short, or come from another server, or from one "
-    "that has since lost its files."
-)
-R = TypeVar("R", bound=BaseModel)
 
 
 class DeadLink(InputError):
@@ -53,39 +53,54 @@ class Saved:
     upload: str
     link: str
     record: UploadRecord
+    owners: frozenset[str]
     spec: Spec
     tables: Mapping[str, str]
+    by_owner: bool = True
+    """Whether an owner has chosen these settings, and not only a guest."""
 
     @property
     def token(self) -> str:
         return f"{self.upload}.{self.link}"
 
+    @property
+    def name(self) -> str:
+        return self.record.name or ", ".join(self.spec.files() or self.tables) or "Audit"
+
     def belongs_to(self, visitor: str) -> bool:
-        return hmac.compare_digest(self.record.owner, _hashed(visitor))
+        return owners.hashed(visitor) in self.owners
 
 
 class Uploads:
     def __init__(self, config: Config) -> None:
         self.config, self.root = config, config.home / "uploads"
         self._cache = config.home / "cache"
+        self._quota = threading.Lock()
         self.on_removal: Callable[[str], None] = lambda upload: None
 
-    def create(self, visitor: str, spec: Spec, tables: Mapping[str, Table]) -> Saved:
+    def create(self, visitor: str, spec: Spec, tables: Mapping[str, Table], name: str) -> Saved:
         upload, now, days = _random(), datetime.now(UTC), self.config.keep_days
-        expires = now + timedelta(days=days) if days else None
         record = UploadRecord(
-            format=FORMAT, owner=_hashed(visitor), secret=_random(), created=now, expires=expires
+            format=FORMAT,
+            owner=owners.hashed(visitor),
+            name=name,
+            secret=_random(),
+            created=now,
+            expires=now + timedelta(days=days) if days else None,
         )
-        folder = self.root / upload
+        folder = self.root / f"{upload}{PARTIAL}"  # until it is whole
         try:
-            for path in (self.root, folder, folder / "tables", folder / "links"):
-                path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            saved = self.change(Saved(upload, "", record, spec, {}), spec, tables)
-            _write(folder / "upload.json", record)  # last: without it, the upload does not exist
-        except (OSError, InputError) as error:
+            with storing():
+                for path in (self.root, folder, folder / "tables", folder / "links"):
+                    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+                owners.add(folder, visitor)
+                empty = Saved(folder.name, "", record, owners.of(folder), spec, {})
+                saved = self.change(empty, spec, tables)
+                records.write(folder / "upload.json", record)
+                folder.rename(self.root / upload)
+        finally:
             shutil.rmtree(folder, ignore_errors=True)
-            raise StorageError(error) if isinstance(error, OSError) else error from None
-        return saved
+        return replace(saved, upload=upload)
 
     def change(
         self,
@@ -95,15 +110,11 @@ class Uploads:
         by_owner: bool = True,
     ) -> Saved:
         """A link for other settings, and perhaps more tables. The old link stays as it is."""
-        folder, tables = self.root / saved.upload, dict(saved.tables)
-        if len({*tables, *(new or ())}) > MAX_TABLES:
+        if len({*saved.tables, *(new or ())}) > MAX_TABLES:
             raise InputError(f"An audit holds at most {MAX_TABLES} files. Start a new one.")
-        if not by_owner and len(list(folder.glob("links/*"))) >= MAX_GUEST_LINKS:
+        if not by_owner and len(self.links(saved.upload)) >= MAX_GUEST_LINKS:
             raise InputError("This audit has too many variants already. Ask its owner for a copy.")
-        for name, table in (new or {}).items():
-            tables[name] = _random()
-            with atomically(self.table_path(saved, tables[name]), durable=True) as file:
-                table.write(file)
+        tables = {**saved.tables, **(self._add_tables(saved, new) if new else {})}
         record = SavedLink(
             format=FORMAT,
             spec=spec.to_toml(),
@@ -114,16 +125,26 @@ class Uploads:
         # The same text can mean something else in another format, so that is part of the link.
         content = record.model_dump_json(include={"format", "spec", "tables"}).encode()
         link = hmac.digest(saved.record.secret.encode(), content, "sha256").hex()[:24]
-        if by_owner or not (folder / "links" / f"{link}.json").exists():
-            _write(folder / "links" / f"{link}.json", record)
-        return Saved(saved.upload, link, saved.record, spec, tables)
+        path = self._link_path(saved.upload, link)
+        if by_owner or not path.exists():
+            records.write(path, record)
+        by_owner = self.link(saved.upload, link).by_owner
+        return replace(saved, link=link, spec=spec, tables=tables, by_owner=by_owner)
+
+    def disown(self, saved: Saved) -> None:
+        """Count this link as one that only a guest has chosen."""
+        record = self.link(saved.upload, saved.link).model_copy(update={"by_owner": False})
+        records.write(self._link_path(saved.upload, saved.link), record)
+
+    def rename(self, upload: str, name: str) -> None:
+        record = self.record(upload).model_copy(update={"format": FORMAT, "name": name})
+        records.write(self.root / upload / "upload.json", record)
+
+    # Reading
 
     def open(self, token: str) -> Saved:
-        if not (match := _TOKEN.fullmatch(token)):
-            raise DeadLink(_UNKNOWN)
-        upload, link = match.groups()
-        record = self._record(upload)
-        saved = _read(self.root / upload / "links" / f"{link}.json", SavedLink)
+        upload, link = split(token)
+        record, saved = self.record(upload), self.link(upload, link)
         spec, present = saved.read_spec(), self._tables(upload)
         tables = {name: table for name, table in saved.tables.items() if table in present}
         if removed := [name for name in spec.files() if name not in tables]:
@@ -131,37 +152,50 @@ class Uploads:
                 f"This link needs {', '.join(removed)}, which has been removed from the audit. "
                 "Its owner has a newer link."
             )
-        return Saved(upload, link, record, spec, tables)
+        owned_by = owners.of(self.root / upload)
+        return Saved(upload, link, record, owned_by, spec, tables, saved.by_owner)
 
-    def owned_by(self, visitor: str) -> list[Saved]:
-        """The visitor's uploads, newest first, each at the link that she made last."""
-        found = []
-        for path in self.root.glob("*/upload.json"):
-            with suppress(InputError):
-                if hmac.compare_digest(self._record(path.parent.name).owner, _hashed(visitor)):
-                    links = {p.stem: _read(p, SavedLink) for p in path.parent.glob("links/*.json")}
-                    last = max(links, key=lambda link: (links[link].by_owner, links[link].created))
-                    found.append(self.open(f"{path.parent.name}.{last}"))
-        return sorted(found, key=lambda saved: saved.record.created, reverse=True)
+    def folders(self) -> list[Path]:
+        """One for each upload, named by its id."""
+        return [path for path in self.root.glob("*") if re.fullmatch(ID, path.name)]
+
+    def record(self, upload: str) -> UploadRecord:
+        """An upload's record. Asking for one that has expired deletes it."""
+        if not lexists(self.root / upload):
+            raise DeadLink(self._ending(upload))
+        record = records.read(self.root / upload / "upload.json", UploadRecord)
+        if record.expires and record.expires <= datetime.now(UTC):
+            self.remove(upload, "expired")
+            raise DeadLink(_ENDINGS["expired"])
+        return record
+
+    def links(self, upload: str) -> list[str]:
+        return [path.stem for path in (self.root / upload).glob("links/*.json")]
+
+    def link(self, upload: str, link: str) -> SavedLink:
+        if not lexists(path := self._link_path(upload, link)):
+            raise DeadLink(UNKNOWN)
+        return records.read(path, SavedLink)
 
     def table_path(self, saved: Saved, table: str) -> Path:
         return self.root / saved.upload / "tables" / f"{table}.parquet"
+
+    # Removing
 
     def remove_table(self, saved: Saved, name: str, spec: Spec) -> Saved:
         """Delete one file's table, and all results. Returns a link for `spec` over the others."""
         others = {file: table for file, table in saved.tables.items() if file != name}
         new = self.change(replace(saved, tables=others), spec)
-        self.table_path(saved, saved.tables[name]).unlink(missing_ok=True)
+        with storing():
+            self.table_path(saved, saved.tables[name]).unlink(missing_ok=True)
         self._drop_results(saved.upload)
         return new
 
     def remove(self, upload: str, reason: Literal["deleted", "expired"] = "deleted") -> None:
         """Delete an upload with its links and its cache. This works on a full disk too."""
-        with suppress(FileNotFoundError):
-            (self.root / upload / "upload.json").unlink()
-        _discard(self.root / upload)
+        discard(self.root / upload)
         self._drop_results(upload)
-        with atomically(self.root / f"{upload}.gone", durable=True) as file:
+        with suppress(StorageError), atomically(self.root / f"{upload}.gone", durable=True) as file:
             file.write(reason.encode())
 
     def sweep_after(self, saved: Saved) -> None:
@@ -170,67 +204,68 @@ class Uploads:
             self._drop_results(saved.upload)
 
     def tidy(self) -> None:
-        """Remove what has expired, and what a killed write left behind."""
-        old = (datetime.now(UTC) - timedelta(hours=1)).timestamp()
-        for path in self.root.glob("*/upload.json"):
+        """Remove what has expired, and what a killed write or deletion left behind."""
+        for folder in self.folders():
             with suppress(InputError):
-                self._record(path.parent.name)
-        unfinished = [
-            p for p in (*self.root.glob("*/"), *self._cache.glob("*/")) if self._is_gone(p.name)
-        ]
-        for path in [
-            *unfinished,
-            *self.root.rglob(f"*{PARTIAL}"),
-            *self._cache.rglob(f"*{PARTIAL}"),
-        ]:
+                self.record(folder.name)
+        # With neither a record nor an owner, an upload was never finished.
+        live = {f.name for f in self.folders() if owners.of(f) or lexists(f / "upload.json")}
+        folders = [*self.folders(), *self._cache.glob("*")]
+        orphans = [f for f in folders if re.fullmatch(ID, f.name) and f.name not in live]
+        partial = [path for top in (self.root, self._cache) for path in top.rglob(f"*{PARTIAL}")]
+        old = (datetime.now(UTC) - timedelta(hours=1)).timestamp()
+        for path in (*orphans, *partial):
             with suppress(OSError):
                 if path.stat().st_mtime < old:
                     shutil.rmtree(path) if path.is_dir() else path.unlink()
 
-    def _is_gone(self, folder: str) -> bool:
-        """Whether this names an upload that no longer exists."""
-        return bool(re.fullmatch(ID, folder)) and not (self.root / folder / "upload.json").exists()
+    def _add_tables(self, saved: Saved, new: Mapping[str, Table]) -> dict[str, str]:
+        """Write the tables if they all fit the quota. Returns the id that each name got."""
+        contents = {name: io.BytesIO() for name in new}
+        for name, table in new.items():
+            table.write(contents[name])
+        ids, needed = {name: _random() for name in new}, sum(c.tell() for c in contents.values())
+        with self._quota:
+            if needed > (free := self.config.uploads_mb * MB - self._used()):
+                raise InputError(
+                    f"These files need {needed / MB:,.1f} MB on disk, and {max(free, 0) / MB:,.1f} "
+                    f"of the server's {self.config.uploads_mb:,} MB for uploads are free. Delete "
+                    "an audit or a file, or ask the operator to raise FAIRREC_UPLOADS_MB."
+                )
+            for name, content in contents.items():
+                with atomically(self.table_path(saved, ids[name]), durable=True) as file:
+                    file.write(content.getbuffer())
+        return ids
+
+    def _used(self) -> int:
+        total = 0
+        for path in self.root.glob("*/tables/*.parquet"):
+            with suppress(OSError):  # deleted meanwhile
+                total += path.stat().st_size
+        return total
+
+    def _link_path(self, upload: str, link: str) -> Path:
+        return self.root / upload / "links" / f"{link}.json"
 
     def _tables(self, upload: str) -> set[str]:
         return {path.stem for path in (self.root / upload).glob("tables/*.parquet")}
 
+    def _ending(self, upload: str) -> str:
+        with suppress(OSError, ValueError, KeyError):
+            return _ENDINGS[(self.root / f"{upload}.gone").read_text()]
+        return UNKNOWN
+
     def _drop_results(self, upload: str) -> None:
         self.on_removal(upload)
-        _discard(self._cache / upload)
-
-    def _record(self, upload: str) -> UploadRecord:
-        with suppress(FileNotFoundError):
-            raise DeadLink(_ENDINGS.get((self.root / f"{upload}.gone").read_text(), _UNKNOWN))
-        record = _read(self.root / upload / "upload.json", UploadRecord)
-        if record.expires and record.expires <= datetime.now(UTC):
-            self.remove(upload, "expired")
-            raise DeadLink(_ENDINGS["expired"])
-        return record
+        discard(self._cache / upload)
 
 
-def _discard(folder: Path) -> None:
-    doomed = folder.with_name(f"{_random()}{PARTIAL}")  # out of any running job's reach
-    with suppress(FileNotFoundError):
-        shutil.rmtree(folder.rename(doomed))
+def split(token: str) -> tuple[str, str]:
+    """The two ids of a link or a key."""
+    if not (match := re.fullmatch(rf"({ID})\.({ID})", token)):
+        raise DeadLink(UNKNOWN)
+    return match[1], match[2]
 
 
 def _random() -> str:
     return secrets.token_hex(12)
-
-
-def _hashed(visitor: str) -> str:
-    return hashlib.sha256(visitor.encode()).hexdigest()
-
-
-def _write(path: Path, record: BaseModel) -> None:
-    with atomically(path, durable=True) as file:
-        file.write(record.model_dump_json(indent=2).encode())
-
-
-def _read(path: Path, kind: type[R]) -> R:
-    try:
-        return kind.model_validate_json(path.read_bytes())
-    except FileNotFoundError:
-        raise DeadLink(_UNKNOWN) from None
-    except ValidationError:
-        raise InputError("This saved audit is damaged, or comes from a newer fairrec.") from None

@@ -5,13 +5,15 @@ import re
 import secrets
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import cache
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from fairrec.base import InputError
+from fairrec.hosting.jobs import Job
 from fairrec.hosting.service import Service, Task
 from fairrec.store.config import Config
 
@@ -36,17 +38,17 @@ def new_visitor() -> str:
 
 
 class OwnerCookie:
-    """Gives each browser a secret that scripts cannot read, and keeps links out of referrers."""
+    """Gives each browser a secret that scripts cannot read, and keeps links out of referrers
+    and downloads out of caches."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or "text/html" not in HTTPConnection(scope).headers.get(
-            "accept", ""
-        ):
+        if scope["type"] != "http":
             return await self.app(scope, receive, send)
         request = HTTPConnection(scope)
+        is_page = "text/html" in request.headers.get("accept", "")
         visitor = visitor_id(request.cookies.get(COOKIE)) or new_visitor()
         https = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
         cookie = f"{COOKIE}={visitor}; Max-Age={COOKIE_SECONDS}; Path=/; HttpOnly; SameSite=Lax"
@@ -54,8 +56,10 @@ class OwnerCookie:
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
-                headers.append("Set-Cookie", cookie + "; Secure" * https)
-                headers["Cache-Control"] = "private, no-store"
+                if is_page:
+                    headers.append("Set-Cookie", cookie + "; Secure" * https)
+                if is_page or "Cache-Control" not in headers:  # only static files have their own
+                    headers["Cache-Control"] = "private, no-store"
                 headers["Referrer-Policy"] = "no-referrer"
             await send(message)
 
@@ -66,14 +70,20 @@ class OwnerCookie:
 async def lifespan(_: object) -> AsyncIterator[None]:
     """Start on the demo before anyone asks, and clear out expired uploads every hour."""
 
-    async def chores() -> None:
-        await asyncio.to_thread(lambda: service().ask(service().open({}, "server"), Task()))
+    async def warm_up() -> None:
+        demo = await asyncio.to_thread(lambda: service().open({}, "server"))
+        with suppress(InputError):  # its page will say why
+            while isinstance(await asyncio.to_thread(service().ask, demo, Task()), Job):
+                await asyncio.sleep(1)
+
+    async def tidy() -> None:
         while True:
             await asyncio.to_thread(service().uploads.tidy)
             await asyncio.sleep(TIDY_SECONDS)
 
     sys.setswitchinterval(0.001)  # a page then waits less for a job to hand over the GIL
-    running = asyncio.create_task(chores())
+    chores = [asyncio.create_task(warm_up()), asyncio.create_task(tidy())]
     yield
-    running.cancel()
+    for chore in chores:
+        chore.cancel()
     service().queue.cancel_all()

@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from fairrec.base import InputError
 from fairrec.store.cache import DiskCache
+from fairrec.store.machine import total_memory
 
 MB = 2**20
 
@@ -20,10 +21,12 @@ class Config(BaseSettings):
 
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("fairrec"))
     cache_mb: int = Field(4096, gt=0)
+    uploads_mb: int = Field(10240, gt=0)
+    """What saved tables may take on disk. Past it an upload is refused, and none is deleted."""
     keep_days: float | None = Field(None, gt=0)
     """How long an upload is kept. By default, until its owner deletes it."""
     memory_mb: int | None = Field(None, gt=0)
-    """What the dashboard's jobs may use together. By default, half of the machine's memory."""
+    """What the dashboard's jobs may use together. By default, half of the memory that there is."""
     workers: int = Field(2, gt=0)
     queue: int = Field(16, gt=0)
     scheduler: str | None = None
@@ -36,6 +39,11 @@ class Config(BaseSettings):
         except ValidationError as error:
             first = error.errors()[0]
             raise InputError(f"FAIRREC_{str(first['loc'][0]).upper()}: {first['msg']}.") from None
+
+    @property
+    def memory(self) -> int:
+        """The bytes that jobs and uploads may use together."""
+        return self.memory_mb * MB if self.memory_mb else total_memory() // 2
 
     def cache(self, folder: str) -> DiskCache:
         return DiskCache(self.home / "cache", folder, self.cache_mb * MB)

@@ -2,8 +2,9 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,13 +16,17 @@ PARTIAL = ".partial"
 class StorageError(InputError):
     """The disk refused a write."""
 
-    def __init__(self, cause: OSError | str) -> None:
-        if isinstance(cause, OSError):
-            cause = (
-                f"fairrec could not write to its disk: {cause.strerror or cause}. Nothing that was "
-                "saved is harmed. Free some space or check the folder's permissions, and try again."
-            )
-        super().__init__(cause)
+
+@contextmanager
+def storing() -> Iterator[None]:
+    """Turns the disk's refusal into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(
+            f"fairrec could not write to its disk: {error.strerror or error}. Nothing that was "
+            "saved is harmed. Free some space or check the folder's permissions, and try again."
+        ) from error
 
 
 @contextmanager
@@ -30,13 +35,19 @@ def atomically(path: Path, durable: bool = False, private: bool = True) -> Itera
     partial = path.with_name(f"{secrets.token_hex(8)}{PARTIAL}")
     mode = 0o600 if private else 0o666
     try:
-        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise StorageError(error) from error
+        with storing():
+            with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                yield file
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def discard(folder: Path) -> None:
+    """Delete a folder, if there is one. It vanishes at once, out of any running job's reach."""
+    with storing(), suppress(FileNotFoundError):
+        shutil.rmtree(folder.rename(folder.with_name(f"{secrets.token_hex(8)}{PARTIAL}")))

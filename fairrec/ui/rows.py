@@ -8,6 +8,7 @@ import streamlit as st
 
 from fairrec import text
 from fairrec.audit import rows
+from fairrec.audit.predictions import folds_of
 from fairrec.audit.spec import System
 from fairrec.hosting import web
 from fairrec.ui import session, widgets
@@ -28,6 +29,12 @@ def one_user(name: str, systems: Mapping[str, System]) -> None:
         "users",
         name,
     )
+    if (folds := len(folds_of(next(iter(systems.values())), auditor.study))) > 1:
+        st.caption(
+            f"The figures above rest on {folds} lists for each user, one for each fold of the "
+            "ratings. This and the download show the first. “Every list” on the Share page has "
+            f"all {folds}, for each system in the audit."
+        )
     # Not kept in the address: a link must not carry a user's id to guests.
     user = st.selectbox(
         "User", listed, accept_new_options=True, help="Pick one, or type any id.", width=240
@@ -39,10 +46,12 @@ def one_user(name: str, systems: Mapping[str, System]) -> None:
 
 
 def lists_csv(label: str, systems: Mapping[str, System], name: str) -> None:
+    """The lists that `one_user` shows, for every user."""
     visit = session.visit()
 
     def produce() -> str:
-        return text.csv(rows.to_frame("lists", web.service().auditor(visit), systems))
+        lists = rows.to_frame("lists", web.service().auditor(visit), systems)
+        return text.csv(lists[lists["fold"] == lists["fold"].min()])
 
     widgets.file(label, produce, name)
 

@@ -1,7 +1,7 @@
 """The current visit. The address bar is the truth; the session only remembers it."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
@@ -11,25 +11,32 @@ from fairrec.audit.result import Result
 from fairrec.audit.spec import Spec
 from fairrec.base import InputError
 from fairrec.hosting import web
-from fairrec.hosting.jobs import Job
+from fairrec.hosting.jobs import Busy, Job
 from fairrec.hosting.service import Task, Visit
 from fairrec.reading.tables import Table
+from fairrec.ui import identity
 
 KEYS = ("audit", "demo")
+
+TRIAL_VIEWS = ("eta",)
+"""Views that stand in for a setting of a system. When the systems change, the setting counts."""
+
 PATIENCE_SECONDS = 0.25
 """Work that ends this soon shows no progress bar."""
 
 T = TypeVar("T")
 
 
+class Attempt(NamedTuple):
+    """A change of settings whose audit may yet fail."""
+
+    before: Visit
+    after: Visit
+
+
 def has_cookie() -> bool:
-    return web.visitor_id(st.context.cookies.get(web.COOKIE)) is not None
-
-
-def visitor() -> str:
-    """The browser's secret; without cookies, one that lasts as long as the tab's connection."""
-    cookie = web.visitor_id(st.context.cookies.get(web.COOKIE))
-    return cookie or st.session_state.setdefault("visitor", web.new_visitor())
+    """Whether the server will know this visitor after a reload."""
+    return bool(identity.account() or identity.browser())
 
 
 def begin() -> Visit:
@@ -37,7 +44,7 @@ def begin() -> Visit:
     named = {key: st.query_params[key] for key in KEYS if key in st.query_params}
     st.session_state.address = named or st.session_state.get("address", {})
     st.session_state.visit = None
-    _arrive(web.service().open(st.session_state.address, visitor()))
+    _arrive(web.service().open(st.session_state.address, identity.visitor()))
     return visit()
 
 
@@ -46,6 +53,9 @@ def visit() -> Visit:
 
 
 def _arrive(new: Visit) -> None:
+    if (old := st.session_state.get("visit")) and old.spec.systems != new.spec.systems:
+        for key in TRIAL_VIEWS:
+            st.query_params.pop(key, None)
     st.session_state.visit, st.session_state.address = new, new.address
     for key in KEYS:
         if key not in new.address:
@@ -67,6 +77,33 @@ def change(spec: Spec, tables: Mapping[str, Table] | None = None) -> NoReturn:
 def edit(**tables: Any) -> NoReturn:
     """Move to a link with some of the spec's top-level tables replaced."""
     change(visit().spec.replace(**tables))
+
+
+def attempt(**tables: Any) -> NoReturn:
+    """Like `edit`, but if the new audit fails where this one has not, she is brought back here."""
+    service, here = web.service(), visit()
+    new = service.change(here, here.spec.replace(**tables))
+    if new.key != here.key and not isinstance(service.finished(here, Task()), InputError):
+        st.session_state.attempt = Attempt(before=here, after=new)
+    go(new)
+
+
+def _take_back(error: InputError) -> None:
+    """If this link is an attempt, return to the one before it."""
+    tried = st.session_state.pop("attempt", None)
+    if tried and tried.after.key == visit().key:
+        st.session_state.refusal = (tried.before.key, st.session_state.page), str(error)
+        web.service().withdraw(tried.after)
+        go(tried.before)
+
+
+def _show_refusal() -> None:
+    """Say why the last change was taken back, until she moves to another link or page."""
+    where, cause = st.session_state.get("refusal", (None, ""))
+    if where == (visit().key, st.session_state.page):
+        st.error(text.markdown(f"That change was not kept. {cause}"), icon=":material/undo:")
+    else:
+        st.session_state.pop("refusal", None)
 
 
 def release_uploads() -> None:
@@ -94,11 +131,15 @@ def remembered(produce: Callable[[], T], *key: object) -> T:
 def wait_for(task: Task) -> Any:
     """The task's value. Until there is one, this shows progress or the cause, and returns None."""
     service, here = web.service(), visit()
+    if task == Task():
+        _show_refusal()
     try:
         answer = service.ask(here, task)
         if isinstance(answer, Job) and answer.finished.wait(PATIENCE_SECONDS):
             answer = service.ask(here, task)
     except InputError as error:
+        if task == Task() and not isinstance(error, Busy):
+            _take_back(error)
         st.error(text.markdown(error), icon=":material/error:")
         with st.container(horizontal=True, vertical_alignment="center"):
             st.button("Try again", key=f"again {task}", on_click=service.retry, args=(here, task))
@@ -119,6 +160,7 @@ def _progress(job: Job, here: Visit, task: Task) -> None:
     what = {"result": "The audit", "sweep": "The sweep of η", "frontier": "The rerankers"}[
         task.kind
     ]
+    web.service().queue.watch(job, here.visitor)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.progress(job.share, f"{what}: {job.stage.lower()}…")
         cancel = st.button("Cancel", key=f"cancel {task}")

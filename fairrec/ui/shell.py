@@ -1,6 +1,7 @@
 """What surrounds every page: sign-in, the link, navigation, and errors as messages."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import streamlit as st
 from streamlit.navigation.page import StreamlitPage
@@ -9,22 +10,26 @@ from fairrec import text
 from fairrec.base import InputError
 from fairrec.hosting import web
 from fairrec.hosting.service import Visit
-from fairrec.ui import session
+from fairrec.ui import audits, identity, session
 
 
 def run(pages: Mapping[str, StreamlitPage], icons: Mapping[str, str]) -> None:
     st.session_state.pages = pages
     page = st.navigation(list(pages.values()), position="hidden")
     st.set_page_config(f"{page.title} · fairrec", layout="wide", initial_sidebar_state=220)
-    if st.user.get("is_logged_in") is False:  # the key exists only where [auth] is set up
-        st.title("fairrec")
-        st.button("Sign in", on_click=st.login, type="primary")
-        return
     try:
+        if not identity.admit(page):
+            return
+        if audits.KEY in st.query_params:
+            audits.claim(st.query_params[audits.KEY])
+            return
         visit = session.begin()
     except InputError as error:
         _dead_end(error)
         return
+    st.session_state.page = next(name for name in pages if pages[name] is page)
+    if st.session_state.page != "share":
+        st.session_state.page_to_share = st.session_state.page
     _sidebar(pages, icons, visit)
     st.title(page.title, anchor=False)
     if trouble := web.service().trouble:
@@ -46,13 +51,21 @@ def _sidebar(pages: Mapping[str, StreamlitPage], icons: Mapping[str, str], visit
         elif visit.guest:
             st.caption("You are a guest of this audit, and see aggregates only.")
         else:
-            st.caption("This browser owns this audit. Others who get its link see aggregates only.")
-        if st.user.get("is_logged_in"):
+            owner = "Your account" if identity.account() else "This browser"
+            st.caption(
+                f"**{text.markdown(visit.saved.name)}**  \n"
+                f"{owner} owns this audit. Others who get its link see aggregates only."
+            )
+        if identity.account():
             st.button("Sign out", on_click=st.logout, type="tertiary")
+        for name in ("phones.css", "phones.html"):
+            st.html(Path(__file__).with_name(name), unsafe_allow_javascript=True)
 
 
 def _dead_end(error: InputError) -> None:
     st.title("This link does not open", anchor=False)
     st.error(text.markdown(error), icon=":material/link_off:")
     if st.button("Go to the demo, or upload data"):
-        session.go(web.service().open({}, session.visitor()))
+        st.query_params.clear()
+        session.go(web.service().open({}, identity.visitor()))
+    audits.listing()

@@ -1,6 +1,7 @@
 """Adding, changing and removing the audit's systems."""
 
-from typing import Any
+from itertools import count
+from typing import NoReturn
 
 import streamlit as st
 
@@ -12,16 +13,30 @@ from fairrec.models import MODELS
 from fairrec.steps import STEPS
 from fairrec.ui import forms, session, widgets
 
+MAX_NAME = 80
+
 
 def current() -> dict[str, System]:
     return session.visit().spec.with_systems().systems
 
 
-def add(name: str, system: System) -> None:
+def name_of(system: System) -> str | None:
+    """The name under which the audit has this very system, if it does."""
+    return next((name for name, other in current().items() if other == system), None)
+
+
+def add(name: str, system: System) -> NoReturn:
     """Add a system under a name that is free."""
-    systems = current()
-    names = (name[:76], *(f"{name[:76]} {n}" for n in range(2, len(systems) + 2)))
-    session.edit(systems=systems | {next(n for n in names if n not in systems): system})
+    _save(_free(name), system)
+
+
+def _free(name: str) -> str:
+    names = (f"{name[: MAX_NAME - 5]} ({n})" if n > 1 else name[:MAX_NAME] for n in count(1))
+    return next(name for name in names if name not in current())
+
+
+def _save(name: str, system: System) -> NoReturn:
+    session.attempt(systems=current() | {name: system})
 
 
 def add_remedy(remedy: Remedy) -> None:
@@ -33,38 +48,35 @@ def add_remedy(remedy: Remedy) -> None:
 
 def listing() -> None:
     systems, spec = current(), session.visit().spec
-    shown = {name: system.describe() for name, system in systems.items()}
     with st.container(border=True, gap="xxsmall"):
-        for name, description in shown.items():
-            with st.container(horizontal=True, vertical_alignment="center"):
+        for name, system in systems.items():
+            with st.container(horizontal=True, vertical_alignment="center", wrap=False):
                 st.markdown(
-                    f"**{text.markdown(name)}** :gray[{text.markdown(description)}]",
+                    f"**{text.markdown(name)}** :gray[{text.markdown(system.describe())}]",
                     width="stretch",
                 )
-                key = widgets.keyed("remove", name)
-                if st.button("Remove", key=key, type="tertiary", disabled=len(systems) == 1):
-                    limits = [limit for limit in spec.limits if limit.system != name]
-                    session.edit(
-                        systems={n: s for n, s in systems.items() if n != name}, limits=limits
-                    )
+                # It asks, or a double click would also remove the row that moves up.
+                key = widgets.keyed(f"remove {name}", list(systems))
+                with st.popover("Remove", key=key, type="tertiary", disabled=len(systems) == 1):
+                    if st.button(text.markdown(f"Remove “{name}”"), key=f"confirm {key}"):
+                        session.edit(
+                            systems={n: s for n, s in systems.items() if n != name},
+                            limits=[limit for limit in spec.limits if limit.system != name],
+                        )
 
 
 def editor() -> None:
     systems = current()
-    has_ratings = bool(session.visit().spec.data.ratings)
-    sources = [("model", name) for name in MODELS if has_ratings] + [
-        ("system", name) for name in systems
-    ]
-    kind, chosen = st.selectbox(
+    models = MODELS if session.visit().spec.data.ratings else {}
+    origin, chosen = st.selectbox(
         "Start from",
-        sources,
+        [("model", name) for name in models] + [("system", name) for name in systems],
         format_func=lambda s: MODELS[s[1]].title if s[0] == "model" else f"The system “{s[1]}”",
+        key="start from",
         width=360,
     )
-    start = systems[chosen] if kind == "system" else parse(System, {"model": chosen})
-    table: dict[str, Any] = start.model_dump(exclude_none=True)
-    if start.model:
-        table |= forms.fields(type(start.model), start.model, chosen)
+    start = systems[chosen] if origin == "system" else parse(System, {"model": chosen})
+    settings = forms.fields(type(start.model), start.model, chosen) if start.model else {}
 
     before = {step.kind: step for step in start.steps}
     kinds = st.multiselect(
@@ -72,29 +84,59 @@ def editor() -> None:
         list(STEPS),
         list(before),
         format_func=lambda step: STEPS[step].title,
-        key=widgets.keyed(f"steps {kind} {chosen}", list(before)),
+        key=widgets.keyed(f"steps {origin} {chosen}", list(before)),
         placeholder="None",
     )
-    table["steps"] = [{"kind": k} | forms.fields(STEPS[k], before.get(k), chosen) for k in kinds]
+    steps = {kind: forms.fields(STEPS[kind], before.get(kind), chosen) for kind in kinds}
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        suggestion = chosen if kind == "system" else " + ".join([chosen, *kinds])
-        name = st.text_input(
-            "Name", suggestion, 80, help="An existing name replaces that system.", width=240
-        )
+        suggestion = " + ".join([chosen, *(kind for kind in kinds if kind not in before)])
+        typed = st.text_input("Name", "", MAX_NAME, key="name", placeholder=suggestion, width=240)
         save = st.button("Save and train", type="primary")
-    if save:
-        try:
-            session.edit(systems=systems | {name.strip(): parse(System, table)})
-        except InputError as error:
-            st.error(text.markdown(error))
+    try:
+        if save:
+            table = start.model_dump(exclude_none=True) | settings
+            table["steps"] = [parse(STEPS[kind], values) for kind, values in steps.items()]
+            _save_or_ask(typed.strip() or suggestion[:MAX_NAME], parse(System, table))
+    except InputError as error:
+        st.error(text.markdown(error))
+    # Kept in the session, or the end of a progress bar would close the question.
+    if (clash := st.session_state.get("clash")) and clash[0] in systems:
+        _ask_before_replacing(*clash)
+
+
+def _save_or_ask(name: str, system: System) -> None:
+    if name not in current():
+        _save(name, system)
+    elif current()[name] == system:
+        st.success(text.markdown(f"“{name}” is in the audit, with these settings."))
+    else:
+        st.session_state.clash = name, system
+
+
+@st.dialog("That name is taken", dismissible=False)  # or a double click would dismiss it
+def _ask_before_replacing(name: str, system: System) -> None:
+    st.text(f"“{name}” is now: {current()[name].describe()}\nYours is: {system.describe()}")
+    with st.container(horizontal=True):
+        keep = st.button("Keep both", type="primary", help=text.markdown(f"As “{_free(name)}”"))
+        replace, back = st.button("Replace it"), st.button("Go back", type="tertiary")
+    if keep or replace or back:
+        st.session_state.pop("clash", None)
+    if back:
+        st.rerun()
+    try:
+        if keep or replace:
+            _save(name if replace else _free(name), system)
+    except InputError as error:
+        st.error(text.markdown(error))
 
 
 def evaluation() -> None:
+    now = session.visit().spec.evaluation
     with st.form("evaluation", border=False):
-        values = forms.fields(Evaluation, session.visit().spec.evaluation, "evaluation")
+        values = forms.fields(Evaluation, now, "evaluation")
         apply = st.form_submit_button("Apply")
     if apply:
         try:
-            session.edit(evaluation=parse(Evaluation, values))
+            session.attempt(evaluation=parse(Evaluation, dict(now) | values))
         except InputError as error:
             st.error(text.markdown(error))

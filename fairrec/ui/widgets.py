@@ -1,8 +1,10 @@
 """Charts, tables and controls that keep users' text inert."""
 
 import re
+import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from mimetypes import guess_type
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -61,6 +63,9 @@ def file(label: str, produce: Callable[[], str | bytes], name: str, **style: Any
         label,
         produce,
         name,
+        # Streamlit makes the file's address from samples of it, and from its type. A random part
+        # keeps near-equal files apart, and the address secret.
+        f"{guess_type(name)[0] or 'application/octet-stream'}; id={secrets.token_hex(16)}",
         key=f"download {name}",
         on_click="ignore",
         icon=":material/download:",
@@ -131,8 +136,9 @@ def view(
     named = {str(option): option for option in options}
     chosen = named.get(st.query_params.get(key, ""), named.get(str(default), options[0]))
     state = f"view {key}"
-    if st.session_state.get(state) != chosen:
-        st.session_state[state] = chosen
+    # Assign even an equal value: only then is it sent. The browser forgets a control that a
+    # progress bar has replaced, and would bring it back at its first option.
+    st.session_state[state] = chosen
 
     def remember() -> None:
         st.query_params[key] = str(st.session_state[state])

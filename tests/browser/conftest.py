@@ -22,6 +22,6 @@ def server(browser, tmp_path_factory):
 @pytest.fixture
 def new_tab(browser):
     tabs = []
-    yield lambda: tabs.append(Tab(browser)) or tabs[-1]
+    yield lambda **options: tabs.append(Tab(browser, **options)) or tabs[-1]
     for tab in tabs:
         tab.context.close()

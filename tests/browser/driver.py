@@ -7,10 +7,11 @@ import subprocess
 import sys
 import time
 import urllib.request
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+FAIRREC_APP = [Path(sys.executable).with_name("fairrec"), "app"]
 FLAGS = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
 
 # The app is idle, nothing is in the queue, and every chart is drawn.
@@ -44,10 +45,25 @@ def wait_until_up(url, process, seconds=60):
     raise TimeoutError(f"nothing answers at {url}")
 
 
+@contextmanager
+def running(command, port):
+    """Another program, from when it listens on this port of loopback."""
+    with subprocess.Popen(command) as process:
+        try:
+            for _ in range(1200):
+                assert process.poll() is None, f"{command[0]} has ended"
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.05)
+            yield
+        finally:
+            process.kill()
+
+
 class Server:
-    def __init__(self, home, command=None, cwd=ROOT, prefix="", **environment):
+    def __init__(self, home, command=None, cwd=ROOT, prefix="", host="127.0.0.1", **environment):
         self.home, self.port, self.cwd = Path(home), free_port(), cwd
-        self.url = f"http://127.0.0.1:{self.port}/{prefix}"
+        self.url = f"http://{host}:{self.port}/{prefix}"
         command = command or [sys.executable, "-m", "streamlit", "run", "app.py"]
         self.command = [*command, f"--server.port={self.port}", f"--server.baseUrlPath={prefix}"]
         self.environment = os.environ | {"FAIRREC_HOME": str(home)} | environment
@@ -140,6 +156,13 @@ class Tab:
         path = Path(folder) / started.value.suggested_filename
         started.value.save_as(path)
         return path
+
+    def chosen(self, label):
+        return self.page.get_by_role("combobox", name=label).first.input_value()
+
+    def link(self, nth=0):
+        """A link that the page offers for copying."""
+        return self.page.get_by_test_id("stCode").nth(nth).inner_text().strip()
 
     @property
     def text(self):

@@ -1,14 +1,19 @@
-"""Installed outside the checkout, and behind nginx."""
+"""Installed outside the checkout, locked down, with the operator's settings, and behind nginx."""
 
+import os
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 import pytest
+import trustme
+from playwright.sync_api import expect
 
-from tests.browser.driver import ROOT, Server, free_port, wait_until_up
+from fairrec.hosting.web import COOKIE
+from tests.browser.driver import FAIRREC_APP, ROOT, Server, free_port, running
 from tests.browser.test_sharing import FILES
 
 UV = str(Path(sys.executable).with_name("uv"))
@@ -48,41 +53,84 @@ def test_each_way_to_install_serves_the_whole_dashboard(source, new_tab, tmp_pat
         assert not tab.page.get_by_test_id("stAppDeployButton").count()
 
 
-def test_behind_nginx_under_a_prefix(new_tab, tmp_path):
+@contextmanager
+def nginx_with_tls(server, folder):
+    """The manual's example in front of this server. Yields its address."""
     if not (nginx := shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")):
         pytest.skip("nginx is not installed")
-    port = free_port()
-    with Server(tmp_path / "home", prefix="fairrec/") as server:
-        location = (ROOT / "docs/nginx.conf").read_text().replace("8501", str(server.port))
-        paths = "".join(
-            f"{kind}_temp_path {tmp_path};"
-            for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-        )
-        (config := tmp_path / "nginx.conf").write_text(
-            f"daemon off; master_process off; pid {tmp_path}/pid; events {{}}"
-            f"http {{ access_log off; {paths} server {{ listen 127.0.0.1:{port};\n{location} }} }}"
-        )
-        proxy, url = (
-            subprocess.Popen([nginx, "-e", "stderr", "-c", config]),
-            f"http://127.0.0.1:{port}/fairrec/",
-        )
-        try:
-            wait_until_up(url, proxy)
-            owner = new_tab().open(url).go("Data").upload(*FILES).go("Rerank")
-            assert "One user's list" in owner.open(owner.page.url).text
-            assert "Findings" in owner.go("Share").download("Report", tmp_path).read_text()
-            link = owner.page.get_by_test_id("stCode").inner_text().strip()
-            assert link.startswith(f"{url}?audit=") and "by 60 users" in new_tab().open(link).text
-        finally:
-            proxy.kill()
-            proxy.wait()
+    port, certificate = free_port(), folder / "certificate.pem"
+    trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(certificate)
+    location = (ROOT / "docs/nginx.conf").read_text().replace("8501", str(server.port))
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    (config := folder / "nginx.conf").write_text(
+        f"""daemon off; master_process off; pid {folder}/pid; events {{}}
+        http {{
+            access_log {folder}/access.log; error_log {folder}/error.log;
+            {"".join(f"{kind}_temp_path {folder};" for kind in kinds)}
+            server {{
+                listen 127.0.0.1:{port} ssl;
+                ssl_certificate {certificate}; ssl_certificate_key {certificate};
+                {location}
+            }}
+        }}"""
+    )
+    with running([nginx, "-e", "stderr", "-c", config], port):
+        yield f"https://127.0.0.1:{port}/fairrec/"
 
 
-def test_with_auth_set_up_nothing_shows_before_sign_in(new_tab, tmp_path):
+def test_behind_nginx_with_tls_under_a_prefix(new_tab, tmp_path):
+    owner, guest = (new_tab(ignore_https_errors=True) for _ in range(2))
+    with (
+        Server(tmp_path / "home", prefix="fairrec/") as server,
+        nginx_with_tls(server, tmp_path) as url,
+    ):
+        owner.open(url).go("Data").upload(*FILES).go("Rerank")
+        assert "One user's list" in owner.open(owner.page.url).text
+        assert [c["secure"] for c in owner.context.cookies() if c["name"] == COOKIE] == [True]
+        link = owner.go("Share").link()
+        assert link.startswith(f"{url}rerank?audit=") and guest.open(link).charts == 2
+
+        with owner.page.expect_download() as download:
+            owner.page.get_by_text("Every list", exact=True).click()
+        rows = owner.context.request.get(download.value.url)
+        assert rows.body().startswith(b"PAR1") and "no-store" in rows.headers["cache-control"]
+
+        server.__exit__()
+        assert guest.context.request.get(link).status == 502
+    logs = [path.read_text() for path in tmp_path.glob("*.log")]
+    assert len(logs) == 3 and link.split("audit=")[1][:24] not in "".join(logs)
+
+
+def test_as_another_user_from_a_read_only_install_with_no_home(new_tab, tmp_path):
+    site, home = tmp_path / "site", tmp_path / "home"
+    subprocess.run(
+        [UV, "pip", "install", "--quiet", "--no-deps", "--target", site, wheel(tmp_path)],
+        check=True,
+    )
+    home.mkdir()
+    subprocess.run(["chmod", "-R", "a-w", site, home], check=True)
+    # Root may write anywhere. In a user namespace of its own it is nobody, and may not.
+    nobody = ["unshare", "--user"] if os.geteuid() == 0 else []
+    command = [*nobody, sys.executable, site / "bin/fairrec", "app"]
+    with Server(home, command, site, PYTHONPATH=str(site), HOME=str(site / "none")) as server:
+        tab = new_tab().open(f"{server.url}data")
+        assert "could not write to its disk: Permission denied" in tab.upload(*FILES).text
+        assert tab.go("Diversity").charts == 3 and "Results were not kept" in tab.text
+    assert "Traceback" not in server.log.read_text()
+
+
+def test_the_operators_own_streamlit_settings_win(new_tab, tmp_path):
     (tmp_path / ".streamlit").mkdir()
-    (tmp_path / ".streamlit/secrets.toml").write_text('[auth]\ncookie_secret = "for this test"\n')
-    with Server(
-        tmp_path / "home", [Path(sys.executable).with_name("fairrec"), "app"], tmp_path
-    ) as server:
-        page = new_tab().open(server.url).text
-    assert "Sign in" in page and "Findings" not in page
+    settings = '[server]\nmaxUploadSize = 7\naddress = "127.0.0.2"\n[theme]\nprimaryColor = "red"'
+    (tmp_path / ".streamlit/config.toml").write_text(settings)
+    with Server(tmp_path / "home", FAIRREC_APP, tmp_path, host="127.0.0.2") as server:
+        tab = new_tab().open(f"{server.url}data")
+        assert "7MB per file" in tab.text
+        primary = tab.page.get_by_test_id("stBaseButton-primary").first
+        expect(primary).to_have_css("background-color", "rgb(255, 0, 0)")
+        assert not tab.page.get_by_test_id("stAppDeployButton").count()  # ours still fill the gaps
+
+
+def test_an_upload_that_could_not_fit_in_memory_is_never_sent(new_tab, tmp_path):
+    with Server(tmp_path / "home", FAIRREC_MEMORY_MB="500") as server:
+        assert "250MB per file" in new_tab().open(f"{server.url}data").text

@@ -42,7 +42,7 @@ def test_a_link_from_upload_to_deletion(server, new_tab, tmp_path):
     assert guest.click("Add to the audit").page.url != link
     assert "walk + popularity" in guest.go("Overview").text
     assert "walk + popularity" not in owner.go("Overview").text
-    assert "uploaded nothing" in guest.go("Share").text and "Every list" not in guest.text
+    assert not re.search("Your audits|Your key|Every list", guest.go("Share").text)
 
     moved = owner.go("Share").download("The whole audit", tmp_path)
     assert "was deleted by its owner" in owner.click("Delete").click("Delete for good").text

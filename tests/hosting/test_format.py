@@ -20,8 +20,8 @@ DEMO_V1 = Path(__file__).with_name("demo-link-0.1.0.txt").read_text().strip()
 
 def from_folder(service, home):
     shutil.copytree(V1 / "uploads", home / "uploads")
-    [saved] = service.uploads.owned_by("owner")
-    return service.open({"audit": saved.token}, "owner")
+    [audit] = service.owned("owner").all()
+    return service.open({"audit": audit.latest.saved.token}, "owner")
 
 
 def from_file(service, home):

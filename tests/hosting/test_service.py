@@ -49,11 +49,11 @@ def test_links_do_not_follow_from_the_data_and_a_change_alters_nobody_elses(serv
     changed = service.change(guest, guest.spec.replace(evaluation={"list_size": 5}))
     assert changed.guest and changed.address != owner.address
     assert service.open(owner.address, "owner").spec == owner.spec
-    assert [saved.token for saved in service.uploads.owned_by("owner")] == [
+    assert [audit.latest.saved.token for audit in service.owned("owner").all()] == [
         twin.saved.token,
         owner.saved.token,
     ]
-    assert service.uploads.owned_by("guest") == []
+    assert service.owned("guest").all() == []
 
 
 def test_a_guest_gets_no_trace_of_a_small_group(service, owner, guest):
@@ -101,7 +101,7 @@ def test_a_link_that_would_not_open_is_never_made(service, owner):
 
 def test_work_that_starts_after_a_deletion_leaves_nothing(service, owner, home):
     loaded = service.dataset(owner)
-    service.delete(owner)
+    service.owned("owner").delete(owner.saved.upload)
     service._dataset = lambda visit: loaded
     assert service.ask(owner, Task()).finished.wait(60)
     assert [path.suffix for path in home.rglob("*") if path.is_file()] == [".gone"]
@@ -113,7 +113,7 @@ def test_a_guest_reaches_no_rows_and_cannot_regroup(service, guest):
         lambda: service.dataset(guest),
         lambda: service.auditor(guest),
         lambda: service.pack(guest),
-        lambda: service.delete(guest),
+        lambda: service.owned("guest").delete(guest.saved.upload),
         lambda: service.remove_file(guest, "users"),
         lambda: service.change(guest, guest.spec.replace(attribute={"column": "age"})),
         lambda: service.change(guest, guest.spec.replace(systems={"x": {"scores": "ratings"}})),
@@ -184,7 +184,7 @@ def test_deletion_leaves_only_a_marker(service, owner, guest, home):
     derived = service.change(guest, guest.spec.replace(evaluation={"list_size": 5}))
     finish(service, owner)
     running = service.ask(derived, Task())
-    service.delete(owner)
+    service.owned("owner").delete(owner.saved.upload)
     running.finished.wait(60)
     assert [path.read_text() for path in home.rglob("*") if path.is_file()] == ["deleted"]
     for visit in (owner, derived):

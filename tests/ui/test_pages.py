@@ -136,7 +136,7 @@ def test_fetching_movielens_shows_the_terms_and_says_when_offline(monkeypatch):
     assert "owns this audit" in says(settle(labelled(at.button, "Accept the terms").click().run()))
 
 
-def test_a_system_is_added_and_a_senseless_one_can_be_removed(service):
+def test_a_system_that_cannot_work_is_refused_and_the_audit_stays_as_it_was(service):
     address = upload(service, "owner", small_frames(), attribute={"column": "gender"}).address
     at = visit("models", address)
     at.session_state["Add or change a system"] = True
@@ -147,9 +147,9 @@ def test_a_system_is_added_and_a_senseless_one_can_be_removed(service):
     ):
         at.session_state["Add or change a system"] = True
         settle(act().run())
-    assert "“logistic_pmf + balance”: balance shares exposure among groups of items" in says(at)
-    settle([button for button in at.button if button.label == "Remove"][-1].click().run())
-    assert not at.error and len(at.get("plotly_chart")) == 4
+    assert "not kept. System “logistic_pmf + balance”: balance shares" in says(at)
+    assert at.query_params["audit"] == address["audit"] and len(at.get("plotly_chart")) == 4
+    assert service.owned("owner").all()[0].latest.saved.token == address["audit"]
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -200,3 +200,13 @@ def test_the_owner_is_told_when_ks_rests_on_small_groups(service):
 def test_an_unknown_link_says_so():
     at = visit("overview", {"audit": "nonsense"})
     assert "This link is unknown" in says(at) and "Findings" not in says(at)
+
+
+def test_the_key_link_serves_a_host_that_passes_no_cookies(service):
+    """No cookie reaches AppTest either: each session is a new visitor, as after a reload there."""
+    uploaded = upload(service, "first session", small_frames())
+    key = service.owned("first session").key(uploaded.saved.upload)
+    assert "You are a guest" in says(visit("share", uploaded.address, "second session"))
+    at = visit("overview", {"key": key}, "third session")
+    settle(labelled(at.button, "Become an owner").click().run())
+    assert "owns this audit" in says(at) and at.query_params == uploaded.address
