@@ -23,10 +23,13 @@ def test_it_listens_on_loopback_only_and_talks_to_nobody_else(server, new_tab):
 
 def test_a_link_from_upload_to_deletion(server, new_tab, tmp_path):
     owner = new_tab().open(server.url).go("Data").upload(*FILES).go("Rerank").slide()
-    link, cards = owner.page.url, owner.page.get_by_test_id("stMetric").all_inner_texts()
+    link, cards = owner.page.url, owner.page.get_by_test_id("stMetricValue").all_inner_texts()
     assert "/rerank?" in link and "audit=" in link and "beta=" in link
 
-    assert owner.go("Share").go("Rerank").page.get_by_test_id("stMetric").all_inner_texts() == cards
+    assert (
+        owner.go("Share").go("Rerank").page.get_by_test_id("stMetricValue").all_inner_texts()
+        == cards
+    )
 
     def artifacts():
         return sorted((server.home / "cache").glob(f"{link.split('audit=')[1][:24]}/*"))
@@ -34,7 +37,9 @@ def test_a_link_from_upload_to_deletion(server, new_tab, tmp_path):
     before = artifacts()
     server.restart()
     guest = new_tab().open(link)
-    assert guest.page.get_by_test_id("stMetric").all_inner_texts() == cards and guest.charts == 2
+    assert (
+        guest.page.get_by_test_id("stMetricValue").all_inner_texts() == cards and guest.charts == 2
+    )
     assert artifacts() == before != []
     assert "One user's list" not in guest.text and "Reranked lists" not in guest.text
     assert "One user's list" in owner.open(link).text

@@ -1,6 +1,7 @@
 """An owner's audits: names, variants, keys, accounts, damage and the quota."""
 
 import os
+import re
 import shutil
 
 import numpy as np
@@ -65,7 +66,7 @@ def test_variants_are_her_own_links_told_by_how_they_differ(service, home):
     assert [s.token for s in (latest, *earlier)] == [v.saved.token for v in (third, second, first)]
     assert variants.summary(latest) == "ratings, users, items · by year (cut at 1990) · top"
     assert variants.difference(earlier[0], latest) == "by gender; list size 10"
-    assert "“walk”; without “top”" in variants.difference(earlier[1], latest)
+    assert re.search("with “standard”, .*; without “top”", variants.difference(earlier[1], latest))
 
 
 def test_the_key_makes_another_browser_an_owner_and_no_link_does(service, visit):
