@@ -160,6 +160,7 @@ def _summarise(done: "Audit", out: Path) -> None:
             for f in (*result.findings, *assessment.concentration)
         ),
         *assessment.below_popular,
+        *tables.unserved(result),
         *(remedy.sentence for remedy in assessment.remedies.values() if remedy.in_audit),
         *(f"Untested: {line}" for line in tables.untested(result)),
     ]

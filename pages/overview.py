@@ -27,6 +27,7 @@ st.markdown(markdown(result.conclusion), help=legend)
 findings.cards(result.leading_findings(findings.SHOWN_AT_FIRST), result.findings, "findings")
 if notices := [
     *result.assessment.below_popular,
+    *tables.unserved(result),
     *(f"Untested: {x}" for x in tables.untested(result)),
 ]:
     widgets.lines(notices)

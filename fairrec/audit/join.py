@@ -105,18 +105,20 @@ def _resampler(joiner: Joiner, count: int) -> Resampler:
 def _context(joiner: Joiner, fold: int) -> FoldContext:
     study, data = joiner.study, joiner.study.dataset
     held, users, items = study.heldout(fold), len(data.user_ids), len(data.item_ids)
-    truth = history = demand = None
+    truth = history = demand = due = None
     if len(held) < len(data.user):
         activity = joiner.ratings.sizes - np.bincount(held.user, minlength=users)
         raters = joiner.raters - np.bincount(held.item, minlength=items)
         popularity = raters / np.count_nonzero(activity)
         history = History(joiner.ratings, ~study.is_heldout(fold), activity, popularity)
+        due = activity > 0
     if len(held):
         truth = held.take(held.relevant).by_user(users)
+        due = truth.sizes > 0
     if len(data.user):
         wanted = data.item[data.relevant] if truth is None else truth.members
         demand = np.bincount(wanted, minlength=items)
-    return FoldContext(data.n_items, truth, history, demand, joiner.item_labels)
+    return FoldContext(data.n_items, truth, history, demand, joiner.item_labels, due)
 
 
 def _pooled(parts: list[tuple[int, Pairs, Floats]], labelled: bool) -> Scores | None:

@@ -16,6 +16,7 @@ from fairrec.audit.summary import Summary
 from fairrec.base import Flags, Level
 from fairrec.checks import check
 from fairrec.checks.verdicts import VERDICTS, Verdict
+from fairrec.data.wording import count
 
 
 @dataclass(frozen=True)
@@ -138,10 +139,9 @@ class Result:
             "explained": "explained",
             "none": "with no difference that matters",
         }
-        others = ", ".join(f"{count} {phrases.get(v, v)}" for v, count in counts.items())
-        lead = (
-            f"{found or 'No'} finding{'s' * (found > 1)} in {found + sum(counts.values())} checks."
-        )
+        others = ", ".join(f"{n} {phrases.get(v, v)}" for v, n in counts.items())
+        checks = count(found + sum(counts.values()), "check")
+        lead = f"{count(found, 'finding') if found else 'No finding'} in {checks}."
         doubt = not found and counts.keys() & {"unclear", "untested"}
         warning = " What is unclear or untested may still hide a difference." if doubt else ""
         return (

@@ -11,6 +11,7 @@ from fairrec.audit.explore import Frontier
 from fairrec.audit.result import Result
 from fairrec.audit.summary import Summary
 from fairrec.checks.comparison import relative_size
+from fairrec.checks.sentences import percent
 from fairrec.checks.verdicts import VERDICTS
 from fairrec.metrics import LIST_METRICS, METRICS
 from fairrec.metrics.metric import EVERYONE, Metric
@@ -111,6 +112,16 @@ def verdict_grid(result: Result) -> pd.DataFrame:
         t.capitalize(): [counted(found[t][s]) for s in result.summaries] for t in sorted(found)
     }
     return pd.DataFrame({"System": list(result.summaries)} | columns)
+
+
+def unserved(result: Result) -> list[str]:
+    """Users with no list, whatever their group: a check of service sees only those who have one."""
+    shares = {name: 1 - summary.value("served") for name, summary in result.summaries.items()}
+    return [
+        f"“{name}” gives no list to {percent(share)} of the users who are due one."
+        for name, share in shares.items()
+        if share > 0
+    ]
 
 
 def untested(result: Result) -> list[str]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fairrec.checks.comparison import Comparison, Interval, TopicTest
+from fairrec.checks.comparison import Interval, TopicTest
 from fairrec.checks.sentences import Subject, describe, describe_untested
-from fairrec.checks.verdicts import VERDICTS, Judge, Verdict
+from fairrec.checks.verdicts import VERDICTS, Judge, Ruling, Verdict
 
 _TEXT = ["system", "attribute", "group", "topic", "verdict"]
 _NUMBERS = ["value", "reference", "low", "high", "size", "size_low", "size_high"]
@@ -52,30 +52,29 @@ def ranked(checks: Iterable[Check]) -> list[Check]:
 
 
 def _of_topic(subject: Subject, test: TopicTest, judge: Judge) -> Iterator[Check]:
-    rulings = {comparison.group: judge.rule(comparison) for comparison in test.comparisons}
-
-    def precedence(comparison: Comparison) -> tuple[bool, float, float]:
+    def precedence(ruling: Ruling) -> tuple[bool, float, float]:
         """Of two groups, speak of the one that is further off, and else of the one with less."""
-        size, context = comparison.size.value, comparison.context
-        is_finding = rulings[comparison.group].verdict == "finding"
+        size, context = ruling.comparison.size.value, ruling.comparison.context
+        is_finding = ruling.verdict == "finding"
         return not is_finding, -round(abs(size), 6), context.get("mean", np.sign(size))
 
-    leading = min(test.comparisons, key=precedence, default=None)
-    for comparison in test.comparisons:
-        ruling = rulings[comparison.group]
+    rulings = judge.rule(test)
+    leading = min(rulings, key=precedence, default=None)
+    for ruling in rulings:
+        comparison = ruling.comparison
         yield Check(
             subject.system,
             subject.attribute,
             comparison.group,
             test.topic,
             ruling.verdict,
-            *describe(subject, test.topic, comparison, ruling, judge.margin),
+            *describe(subject, test.topic, ruling, judge.margin),
             comparison.value,
             comparison.reference,
             comparison.size,
             comparison.luck,
             comparison.other,
-            mirrors=comparison.other is not None and comparison is not leading,
+            mirrors=comparison.other is not None and ruling is not leading,
         )
     for group, reason in test.untested.items():
         sentence = describe_untested(subject, test.topic, group)

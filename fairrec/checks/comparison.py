@@ -1,19 +1,25 @@
 """What a test measures, before any margin or budget turns it into a verdict."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from fairrec.base import Floats
+from fairrec.base import Flags, Floats
 from fairrec.data.groups import MIN_USERS
+from fairrec.metrics.grouping import Grouping
 from fairrec.metrics.intervals import Estimate
 from fairrec.metrics.metric import EVERYONE
 
-TOO_FEW = f"It needs at least {MIN_USERS} users in the group: merge it with another, or add users."
+TOO_SMALL = (
+    f"It needs at least {MIN_USERS} users in the group: merge it with another, or add users."
+)
 TOO_FEW_GROUPS = f"It needs two groups with at least {MIN_USERS} users each."
 NEEDS_LISTS = "It needs lists: upload each user's top items, or scores for all items."
+
+MOST = 0.5
+"""Something explains a difference only if it accounts for at least this share of it."""
 
 
 class Interval(NamedTuple):
@@ -68,6 +74,8 @@ class Adjustment(NamedTuple):
     """The share of the difference that it accounts for."""
     held: tuple[str, ...] = ()
     """For controls: what was held equal."""
+    entangled: bool = False
+    """Whether the group follows them so closely that their effects cannot be told apart."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +101,8 @@ class Comparison:
     """The size before any adjustment, if `size` is what remains after one."""
     luck: float = 0.0
     """The size that a random set of items can reach, beyond the interval from resampling users."""
+    at_equal_controls: "Comparison | None" = None
+    """The same at equal activity and controls, which can hide a difference as well as cause one."""
 
 
 @dataclass(frozen=True)
@@ -105,14 +115,24 @@ class TopicTest:
     """For each permutation, the largest statistic of any of the comparisons."""
     untested: Mapping[str, str]
     """What it would take, by group. Under `EVERYONE` if the whole topic is untested."""
+    size_among: Callable[[int, Flags], float] | None = None
+    """The size of comparison number g, were only the marked groups its reference."""
 
     @classmethod
     def impossible(cls, topic: str, reason: str) -> Self:
         return cls(topic, (), np.empty(0), {EVERYONE: reason})
 
 
-def too_small(labels: Iterable[str], tested: Sequence[str]) -> dict[str, str]:
-    return {label: TOO_FEW for label in labels if label not in tested}
+def left_untested(grouping: Grouping, tested: Sequence[str], who: str) -> dict[str, str]:
+    """Why each other group is untested. `who` follows “users”, as in “who have a list”."""
+    thin = f"It needs at least {MIN_USERS} users in the group {who}."
+    others = (label for label in grouping.labels if label not in tested)
+    return {label: TOO_SMALL if label in grouping.small else thin for label in others}
+
+
+def too_few_groups(topic: str, who: str) -> TopicTest:
+    reason = f"It needs two groups with at least {MIN_USERS} users {who}."
+    return TopicTest.impossible(topic, reason)
 
 
 def other_of(label: str, tested: Sequence[str]) -> str | None:

@@ -4,9 +4,11 @@ Demand is shaped by past exposure, and the catalogue ignores quality, so neither
 counts is how far exposure lies outside the range between them.
 """
 
+from functools import partial
+
 import numpy as np
 
-from fairrec.base import Floats
+from fairrec.base import Flags, Floats
 from fairrec.checks.comparison import (
     NEEDS_LISTS,
     TOO_FEW_GROUPS,
@@ -14,9 +16,9 @@ from fairrec.checks.comparison import (
     Comparison,
     Interval,
     TopicTest,
+    left_untested,
     other_of,
     relative_size,
-    too_small,
 )
 from fairrec.checks.permutation import Scale, permuted_totals
 from fairrec.checks.regression import Z
@@ -36,7 +38,9 @@ def test(grouped: Grouped) -> TopicTest:
         return TopicTest.impossible(TOPIC, "It needs a catalogue: add ratings or an item file.")
     users = grouped.headcount(grouped.output.served).everyone
     tested = [label for label in grouped.labels if label not in grouped.grouping.small]
-    if len(tested) < 2 or users < MIN_USERS:
+    if users < MIN_USERS:
+        return TopicTest.impossible(TOPIC, f"It needs the lists of at least {MIN_USERS} users.")
+    if len(tested) < 2:
         return TopicTest.impossible(TOPIC, TOO_FEW_GROUPS)
 
     chance = _LogRatios(grouped, weights, [grouped.labels.index(label) for label in tested])
@@ -67,7 +71,15 @@ def test(grouped: Grouped) -> TopicTest:
                 luck=float(chance.luck[g]),
             )
         )
-    return TopicTest(TOPIC, comparisons, chance.by_chance, too_small(grouped.labels, tested))
+    table = np.array([[c.value.value, *c.context.values()] for c in comparisons])
+    untested = left_untested(grouped.grouping, tested, "")
+    return TopicTest(TOPIC, comparisons, chance.by_chance, untested, partial(_size_among, table))
+
+
+def _size_among(table: Floats, g: int, others: Flags) -> float:
+    """`table` has each group's share of exposure, and then of each yardstick."""
+    share, *due = table[g] / np.maximum(table[g] + table[others].sum(axis=0), 1e-300)
+    return relative_size(share, np.clip(share, min(due), max(due)))
 
 
 class _LogRatios:

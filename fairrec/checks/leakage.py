@@ -4,13 +4,13 @@ import numpy as np
 
 from fairrec.checks.comparison import (
     NEEDS_LISTS,
-    TOO_FEW_GROUPS,
     Comparison,
     Interval,
     TopicTest,
+    left_untested,
     other_of,
     size_of_ratio,
-    too_small,
+    too_few_groups,
 )
 from fairrec.checks.permutation import Scale
 from fairrec.metrics.grouping import Grouped
@@ -18,6 +18,7 @@ from fairrec.metrics.intervals import Estimate
 from fairrec.metrics.leakage import history_leakage, leakage
 
 TOPIC = "leakage"
+WHO = "who have a list and a rating"
 
 CROSS_VALIDATION = np.sqrt(2)
 """Each pair of users meets twice in a cross-validated AUC: either trains the classifier that judges
@@ -31,7 +32,7 @@ def test(grouped: Grouped) -> TopicTest:
         return TopicTest.impossible(TOPIC, "It needs the ratings that the system was trained on.")
     lists, histories = leakage(grouped), history_leakage(grouped)
     if len(tested := [label for label in lists if label in histories]) < 2:
-        return TopicTest.impossible(TOPIC, TOO_FEW_GROUPS)
+        return too_few_groups(TOPIC, WHO)
 
     references = [_at_least_chance(histories[label]) for label in tested]
     ratios = [lists[label] / history for label, history in zip(tested, references, strict=True)]
@@ -57,7 +58,9 @@ def test(grouped: Grouped) -> TopicTest:
                 other_of(label, tested),
             )
         )
-    return TopicTest(TOPIC, comparisons, common[1:].max(axis=1), too_small(grouped.labels, tested))
+    return TopicTest(
+        TOPIC, comparisons, common[1:].max(axis=1), left_untested(grouped.grouping, tested, WHO)
+    )
 
 
 def _at_least_chance(history: Estimate) -> Estimate:

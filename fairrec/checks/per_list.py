@@ -1,26 +1,29 @@
 """Each group of users against the others, on any list metric that asks for a check."""
 
+from dataclasses import replace
+from functools import cached_property, partial
+
 import numpy as np
 
-from fairrec.base import Flags, Floats
+from fairrec.base import Flags, Floats, Ints
 from fairrec.checks.comparison import (
     NEEDS_LISTS,
-    TOO_FEW_GROUPS,
     Adjustment,
     Comparison,
     Interval,
     TopicTest,
+    left_untested,
     other_of,
     relative_size,
     size_of_ratio,
-    too_small,
+    too_few_groups,
 )
 from fairrec.checks.permutation import gaps_to_rest, permuted_totals, recoded, statistics
-from fairrec.checks.regression import Regression, Z, activity_control
+from fairrec.checks.regression import Gap, Regression, activity_control
 from fairrec.metrics.contrasts import group_means
 from fairrec.metrics.grouping import Control, Grouped
 from fairrec.metrics.intervals import Estimate
-from fairrec.metrics.per_list import CheckRule, ListMetric, PerList, headcount, per_user
+from fairrec.metrics.per_list import ListMetric, PerList, headcount, per_user
 
 
 def test(grouped: Grouped, metric: ListMetric) -> TopicTest:
@@ -31,32 +34,41 @@ def test(grouped: Grouped, metric: ListMetric) -> TopicTest:
         reason = f"It needs {check.needs}." if output.lists else NEEDS_LISTS
         return TopicTest.impossible(check.topic, reason)
     if len(tested := people.large) < 2:
-        return TopicTest.impossible(check.topic, TOO_FEW_GROUPS)
+        return too_few_groups(check.topic, check.counts)
 
     in_folds = np.where(np.isnan(values), -1, recoded(grouped.codes, grouped.labels, tested))
     means = group_means(tested, in_folds, lambda among: output.resampler.mean(values, among), ())
-    users = _Users(grouped, check, values, tested)
-    observed, by_chance = users.permutation_test()
-    everyone = sum(people.groups[label] for label in tested)
+    users = _Users(grouped, metric, values, tested)
+    (plain, adjusted), by_chance = users.permutation_test()
+    sizes = np.array([people.groups[label] for label in tested])
     comparisons = []
     for g, label in enumerate(tested):
-        own, rest = means.own[label], means.rest[label]
+        own, rest, members = means.own[label], means.rest[label], users.codes == g
         size = _size(own, rest)
-        differs = size.excludes_zero
-        comparisons.append(
-            Comparison(
-                label,
-                metric.name,
-                Interval.of(own.within(*metric.bounds)),
-                rest.value,
-                size,
-                observed[g] if differs else -np.inf,
-                (people.groups[label], everyone - people.groups[label]),
-                other_of(label, tested),
-                users.adjustments(users.codes == g, size) if differs else (),
-            )
+        comparison = Comparison(
+            label,
+            metric.name,
+            Interval.of(own.within(*metric.bounds)),
+            rest.value,
+            size,
+            plain[g] if size.excludes_zero else -np.inf,
+            (int(sizes[g]), int(sizes.sum() - sizes[g])),
+            other_of(label, tested),
+            users.adjustments(members, size) if size.excludes_zero else (),
         )
-    return TopicTest(check.topic, comparisons, by_chance, too_small(grouped.labels, tested))
+        hidden = users.at_equal_controls(members, replace(comparison, statistic=adjusted[g]))
+        comparisons.append(replace(comparison, at_equal_controls=hidden))
+    return TopicTest(
+        check.topic,
+        comparisons,
+        by_chance,
+        left_untested(grouped.grouping, tested, check.counts),
+        partial(_size_among, np.array([means.own[label].value for label in tested]), sizes),
+    )
+
+
+def _size_among(means: Floats, users: Ints, g: int, others: Flags) -> float:
+    return relative_size(means[g], np.average(means[others], weights=users[others]))
 
 
 def _size(own: Estimate, rest: Estimate) -> Interval:
@@ -72,58 +84,64 @@ class _Users:
     """Each user's mean over the folds in which she counts, and her group among the tested ones."""
 
     def __init__(
-        self, grouped: Grouped, check: CheckRule, values: Floats, tested: list[str]
+        self, grouped: Grouped, metric: ListMetric, values: Floats, tested: list[str]
     ) -> None:
-        self.grouped, self.check, self.groups = grouped, check, len(tested)
+        assert metric.check is not None
+        self.grouped, self.groups = grouped, len(tested)
+        self.check, self.bounds = metric.check, metric.bounds
         self.counted = ~np.isnan(values)
         codes = recoded(grouped.grouping.codes, grouped.labels, tested)
         self.codes = np.where(self.counted.any(axis=0), codes, -1)
         self.weights = self.counted.sum(axis=0) * (self.codes >= 0)
         self.values = self._over_folds(values)
-        self._regressions: dict[str, Regression] = {}
+        self.activity = activity_control(grouped)
 
     def permutation_test(self) -> tuple[Floats, Floats]:
+        """Each group's statistic as it stands and at equal controls, and the largest by chance."""
+        observed = np.full((2, self.groups), -np.inf)
         if not np.ptp(self.values[self.codes >= 0]):  # as when everyone has a list
-            return np.full(self.groups, -np.inf), np.empty(0)
-        centred = self.values - np.average(self.values, weights=self.weights)
-        columns = np.column_stack([centred * self.weights, self.weights])
-        totals = permuted_totals(self.codes, self.groups, columns, self.grouped.output.resampler)
-        return statistics(np.abs(gaps_to_rest(totals)[..., 0]))
+            return observed, np.empty(0)
+        columns = [(self.values - np.average(self.values, weights=self.weights)) * self.weights]
+        if self._on_controls:
+            columns.append(self._on_controls.weighted_residuals(len(self.values)))
+        table, resampler = np.column_stack([*columns, self.weights]), self.grouped.output.resampler
+        gaps = gaps_to_rest(permuted_totals(self.codes, self.groups, table, resampler))
+        found, by_chance = statistics(np.abs(gaps).transpose(0, 2, 1).reshape(len(gaps), -1))
+        observed[: len(columns)] = found.reshape(len(columns), -1)
+        return observed, by_chance
 
     def adjustments(self, own: Flags, size: Interval) -> list[Adjustment]:
-        found, activity = [], activity_control(self.grouped)
-        controls = [*activity, *self.grouped.grouping.controls]
-        if activity and (counts := self._per_user(self.check.held_equal)) is not None:
-            controls.append(Control("activity", np.log1p(counts)))
-        if controls:
-            found.append(
-                self._regression("controls", controls).adjust("controls", own, abs(size.value))
-            )
-        if not activity and (chance := self._per_user(self.check.at_random)) is not None:
-            found.append(self._beyond_random(own, size, chance))
+        def size_of(gap: Gap) -> Interval:
+            return gap.size.times(np.sign(size.value))
+
+        found = [self._on_controls.adjust("controls", own, size_of)] if self._on_controls else []
+        if not self.activity and (chance := self._per_user(self.check.at_random)) is not None:
+            # The difference must go away among users for whom random lists would do equally well,
+            # and also once those lists' values, scaled to this system's, are taken off.
+            scale = (self.values @ self.weights) / (chance @ self.weights or 1)
+            among_equals = Regression(self.values, self.weights, [Control("chance", chance)])
+            outright = Regression(self.values, self.weights, [], offset=scale * chance)
+            both = (model.adjust("random", own, size_of) for model in (among_equals, outright))
+            found.append(max(both, key=lambda adjustment: adjustment.statistic))
         return found
 
-    def _beyond_random(self, own: Flags, size: Interval, chance: Floats) -> Adjustment:
-        """Random lists explain a difference only if they show one as large, and if it also goes
-        away among users for whom random lists would do equally well."""
-        regression = self._regression("random", [Control("chance", chance)])
-        among_equals = regression.adjust("random", own, abs(size.value))
-        sides = [side & (self.codes >= 0) for side in (own, ~own)]
-        if not all(side.any() for side in sides):
-            return among_equals
-        theirs = relative_size(*(np.average(chance[s], weights=self.weights[s]) for s in sides))
-        shown = float(np.clip(theirs * np.sign(size.value), 0, 1 - 1e-9))
-        ends = size.times(np.sign(size.value))
-        left = Interval(*((end - shown) / (1 - shown) for end in ends))
-        z = left.value / max((left.high - left.low) / (2 * Z), 1e-12)
-        outright = Adjustment("random", left, z, min(shown / ends.value, 1))
-        clearest = max(among_equals, outright, key=lambda adjustment: adjustment.statistic)
-        return clearest._replace(held=())
+    def at_equal_controls(self, own: Flags, plain: Comparison) -> Comparison | None:
+        if not (model := self._on_controls) or (gap := model.gap(own)) is None:
+            return None
+        size, (_, reference) = gap.size, np.clip(gap.sides(gap.value), *self.bounds)
+        value = Interval(
+            *np.clip([gap.sides(end)[0] for end in gap.interval], *self.bounds).tolist()
+        )
+        left, z = size.times(np.sign(size.value)), abs(gap.value) / gap.error
+        adjustment = Adjustment("controls", left, z, 0, model.held)
+        return replace(plain, value=value, reference=reference, size=size, adjustments=[adjustment])
 
-    def _regression(self, name: str, controls: list[Control]) -> Regression:
-        if name not in self._regressions:
-            self._regressions[name] = Regression(self.values, self.weights, controls)
-        return self._regressions[name]
+    @cached_property
+    def _on_controls(self) -> Regression | None:
+        controls = [*self.activity, *self.grouped.grouping.controls]
+        if self.activity and (counts := self._per_user(self.check.held_equal)) is not None:
+            controls.append(Control("activity", np.log1p(counts)))
+        return Regression(self.values, self.weights, controls) if controls else None
 
     def _per_user(self, per_list: PerList | None) -> Floats | None:
         values = per_list and per_user(self.grouped.output, per_list)

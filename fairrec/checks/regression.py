@@ -1,16 +1,43 @@
 """Compare a group of users with the others at equal values of something else."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from fairrec.base import Flags, Floats
-from fairrec.checks.comparison import Adjustment, Interval
+from fairrec.checks.comparison import MOST, Adjustment, Interval, relative_size
 from fairrec.metrics.grouping import Control, Grouped
 from fairrec.metrics.per_list import piecewise_linear
 
 Z = 1.96
+
+
+class Gap(NamedTuple):
+    """A group's mean less the others', at equal controls."""
+
+    value: float
+    error: float
+    raw: float
+    """The same as it stands."""
+    overlap: float
+    """The share of who is in the group that the controls do not predict."""
+    mean: float
+    """Of all users."""
+    share: float
+    """The group's part of them."""
+
+    def sides(self, gap: float) -> tuple[float, float]:
+        """The group's mean and the others' with this gap, if both had everyone's controls."""
+        return max(self.mean + (1 - self.share) * gap, 0), max(self.mean - self.share * gap, 0)
+
+    @property
+    def size(self) -> Interval:
+        return Interval(*(relative_size(*self.sides(end)) for end in self.interval))
+
+    @property
+    def interval(self) -> Interval:
+        return Interval(self.value, self.value - Z * self.error, self.value + Z * self.error)
 
 
 class Regression:
@@ -20,47 +47,71 @@ class Regression:
     value's residual. So the controls are decomposed once, for any number of groups.
     """
 
-    def __init__(self, values: Floats, weights: Floats, controls: Sequence[Control]) -> None:
-        """Users with no weight take no part."""
+    def __init__(
+        self,
+        values: Floats,
+        weights: Floats,
+        controls: Sequence[Control],
+        offset: Floats | None = None,
+    ) -> None:
+        """Users with no weight take no part. An `offset` is a control whose slope is fixed at 1."""
         self.rows = np.flatnonzero(weights > 0)
         self.values, self.weights = values[self.rows], weights[self.rows]
         self.held = tuple(dict.fromkeys(control.name for control in controls))
         terms = [term for control in controls for term in _terms(control.values[self.rows])]
+        self.numbers = [c.values[self.rows] for c in controls if c.values.dtype.kind == "f"]
         self.root = np.sqrt(self.weights)
         design = np.array([np.ones(len(self.rows)), *terms]) * self.root
         design /= np.maximum(np.linalg.norm(design, axis=1, keepdims=True), 1e-300)
         strength, turn = np.linalg.eigh(design @ design.T)
         kept = strength > 1e-10 * strength.max()
         self.basis = (turn[:, kept] / np.sqrt(strength[kept])).T @ design
-        self.residual = self._unexplained(self.values)
-
-    def adjust(self, kind: Literal["controls", "random"], own: Flags, size: float) -> Adjustment:
-        """What is left of `size`, the difference between the users in `own` and the others."""
-        own, weights = own[self.rows], self.weights
-        if own.all() or not own.any():
-            return Adjustment(kind, Interval(size), 0.0, 0.0, self.held)
-        raw = np.subtract(*(np.average(self.values[s], weights=weights[s]) for s in (own, ~own)))
-        indicator = self._unexplained(own.astype(float))
-        spread, whole = (
-            indicator @ indicator,
-            weights[own].sum() * weights[~own].sum() / weights.sum(),
+        self.residual = self._unexplained(
+            self.values - (0 if offset is None else offset[self.rows])
         )
-        if spread < 1e-8 * whole or not raw:  # the controls alone tell who is in the group
-            return Adjustment(kind, Interval(0.0), 0.0, 1.0, self.held)
 
+    def gap(self, own: Flags) -> Gap | None:
+        """Between the users in `own` and the others. None if no two of them are comparable."""
+        own, weights = own[self.rows], self.weights
+        if own.all() or not own.any() or any(_separates(x, own) for x in self.numbers):
+            return None
+        indicator = self._unexplained(own.astype(float))
+        spread = indicator @ indicator
+        overlap = spread * weights.sum() / (weights[own].sum() * weights[~own].sum())
+        if overlap < 1e-8:
+            return None
+        raw = np.subtract(*(np.average(self.values[s], weights=weights[s]) for s in (own, ~own)))
         gap = indicator @ self.residual / spread
         errors = self.residual - gap * indicator
         # The robust variance alone is too small for a few users who happen to agree.
         variance = max(np.square(indicator * errors).sum(), np.square(errors).mean() * spread)
-        inflation = len(own) / max(len(own) - len(self.basis) - 1, 1)
-        share, error = gap / raw, np.sqrt(variance * inflation) / spread / abs(raw)
-        left = Interval(share, share - Z * error, share + Z * error).times(size)
-        accounted = 1 - share * spread / whole
-        return Adjustment(kind, left, share / max(error, 1e-12), float(accounted), self.held)
+        variance *= len(own) / max(len(own) - len(self.basis) - 1, 1)
+        mean, share = (np.average(x, weights=weights) for x in (self.values, own))
+        return Gap(gap, max(np.sqrt(variance) / spread, 1e-12), raw, overlap, mean, share)
+
+    def adjust(
+        self, kind: Literal["controls", "random"], own: Flags, size_of: Callable[[Gap], Interval]
+    ) -> Adjustment:
+        """What is left of the difference. `size_of` measures a gap in its direction."""
+        if (gap := self.gap(own)) is None:
+            return Adjustment(kind, Interval(np.nan), 0.0, 0.0, self.held, entangled=True)
+        share = gap.value / gap.raw if gap.raw else 0.0
+        z = np.sign(gap.raw) * gap.value / gap.error
+        # The controls alone would predict most of it, and the rest is within chance.
+        entangled = bool(share * gap.overlap <= MOST and z < Z)
+        return Adjustment(kind, size_of(gap), z, 1 - share, self.held, entangled)
+
+    def weighted_residuals(self, users: int) -> Floats:
+        """What the controls leave of each user's value, times her weight."""
+        return np.bincount(self.rows, self.residual * self.root, users)
 
     def _unexplained(self, values: Floats) -> Floats:
         weighted = values * self.root
         return weighted - (self.basis @ weighted) @ self.basis
+
+
+def _separates(values: Floats, own: Flags) -> bool:
+    return bool(values[own].max() < values[~own].min() or values[~own].max() < values[own].min())
 
 
 def _terms(values: np.ndarray) -> list[Floats]:

@@ -1,19 +1,21 @@
 """Each group's distribution of scores against the other groups'."""
 
+from functools import partial
+
 import numpy as np
 
-from fairrec.base import Floats, Ints
+from fairrec.base import Flags, Floats, Ints
 from fairrec.checks.comparison import (
-    TOO_FEW_GROUPS,
     Adjustment,
     Comparison,
     Interval,
     TopicTest,
+    left_untested,
     other_of,
-    too_small,
+    too_few_groups,
 )
 from fairrec.checks.permutation import gaps_to_rest, permuted_totals, recoded, statistics
-from fairrec.checks.regression import Regression, activity_control
+from fairrec.checks.regression import Gap, Regression, activity_control
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.independence import (
     Cdfs,
@@ -30,6 +32,7 @@ from fairrec.metrics.metric import EVERYONE
 from fairrec.metrics.scores import GroupedScores
 
 TOPIC = "scores"
+WHO = "who have a score"
 
 
 def test(grouped: Grouped, calibrated: bool) -> TopicTest:
@@ -42,7 +45,7 @@ def test(grouped: Grouped, calibrated: bool) -> TopicTest:
             "This model's only order one user's items, so its KS says little.",
         )
     if len(grouped.scored.large) < 2 or (cdfs := cdfs_of(grouped)) is None:
-        return TopicTest.impossible(TOPIC, TOO_FEW_GROUPS)
+        return too_few_groups(TOPIC, WHO)
 
     tested = cdfs.compared.labels
     units = None if grouped.level == "rating" else _Units(grouped, cdfs.compared)
@@ -68,7 +71,14 @@ def test(grouped: Grouped, calibrated: bool) -> TopicTest:
                 luck=float(luck[g]),
             )
         )
-    return TopicTest(TOPIC, comparisons, by_chance, too_small(grouped.labels, tested))
+    untested = left_untested(grouped.grouping, tested, WHO)
+    return TopicTest(
+        TOPIC, comparisons, by_chance, untested, partial(_ks_among, cdfs.values, cdfs.share)
+    )
+
+
+def _ks_among(cdfs: Floats, share: Floats, g: int, others: Flags) -> float:
+    return np.abs(cdfs[g] - np.average(cdfs[others], axis=0, weights=share[others])).max()
 
 
 def _users(grouped: Grouped, tested: list[str], label: str) -> tuple[int, ...]:
@@ -117,7 +127,11 @@ class _Units:
         widest = np.abs(self.gaps[0, g]).argmax()
         below = self.bins[:, : widest + 1].sum(axis=1) / self.pairs.clip(1)
         regression = Regression(below, self.pairs * (self.codes >= 0), controls)
-        return [regression.adjust("controls", self.codes == g, size.value)]
+
+        def size_of(gap: Gap) -> Interval:
+            return gap.interval.times(size.value / gap.raw if gap.raw else 0)
+
+        return [regression.adjust("controls", self.codes == g, size_of)]
 
 
 def _two_way(cdfs: Cdfs, by_user: Resampler) -> Floats:

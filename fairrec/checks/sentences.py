@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairrec.checks.comparison import Adjustment, Comparison, Interval
+from fairrec.checks.comparison import MOST, Adjustment, Comparison, Interval
 from fairrec.checks.verdicts import Ruling
 from fairrec.metrics import METRICS
 from fairrec.metrics.per_list import ListMetric
@@ -73,17 +73,21 @@ def change(size: Interval) -> Change:
     return Change(f"{amount.value:{form}}", "less" if size.value < 0 else "more", interval)
 
 
-def describe(
-    subject: Subject, topic: str, comparison: Comparison, ruling: Ruling, margin: float
-) -> Words:
+def describe(subject: Subject, topic: str, ruling: Ruling, margin: float) -> Words:
+    comparison, adjustment = ruling.comparison, ruling.adjustment
     statement, detail = _STATEMENTS.get(topic, _per_list)(subject, comparison)
-    adjustment, margin_text = ruling.adjustment, f"the margin of {_amount(topic, margin, 'g')}"
+    margin_text = f"the margin of {_amount(topic, margin, 'g')}"
     about = f"{topic} for {subject.quote(comparison.group)} under “{subject.system}”"
+    if ruling.hidden_in and adjustment:
+        _, detail = _STATEMENTS.get(topic, _per_list)(subject, ruling.hidden_in)
+        return Words(
+            f"{_capitalised(_condition(adjustment))}, {statement[0].lower()}{statement[1:]}",
+            f"The plain figures hide that. {detail}",
+        )
     if ruling.verdict == "finding":
-        return Words(statement, f"{detail} {_withstood(topic, adjustment)}".strip())
+        return Words(statement, f"{detail} {_what_is_left(topic, ruling)}".strip())
     if ruling.verdict == "explained":
-        assert adjustment is not None
-        return Words(f"{statement.removesuffix('.')}, but {_explanation(adjustment)}.", detail)
+        return Words(f"{statement.removesuffix('.')}, but {_explanation(subject, ruling)}.", detail)
     if ruling.verdict == "small":
         when = (
             f"{_condition(adjustment)} " if adjustment and adjustment.kind != "yardsticks" else ""
@@ -98,7 +102,7 @@ def describe(
     if comparison.luck and comparison.size.excludes_zero:
         detail += " A random set of as many items can be that far off too."
     if adjustment and adjustment.kind != "yardsticks":
-        detail += f" It is beyond chance as it stands, but not {_condition(adjustment)}."
+        detail += f" As it stands that is beyond chance. {_what_is_left(topic, ruling)}"
     return Words(
         f"There is too little data to judge {about}: a difference of up to "
         f"{_amount(topic, missed)} could have been missed.",
@@ -123,26 +127,36 @@ def _condition(adjustment: Adjustment) -> str:
     return f"at equal {' and '.join(adjustment.held)}"
 
 
-def _explanation(adjustment: Adjustment) -> str:
+def _capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+def _explanation(subject: Subject, ruling: Ruling) -> str:
+    if (adjustment := ruling.adjustment) is None:
+        causes = " and ".join(map(subject.quote, ruling.echo_of[:3]))
+        more = " and others" * (len(ruling.echo_of) > 3)
+        return f"that only echoes the finding about {causes}{more}"
     if adjustment.kind == "random":
         return "random lists would show that too: it is an artefact of the metric"
-    if adjustment.kind == "controls":
-        return f"that is explained: {_condition(adjustment)} it goes away"
-    if adjustment.left.value:
+    if adjustment.kind == "yardsticks" and adjustment.left.value:
         return "that is explained: it follows the nearer one, within chance or the margin"
-    return "that is explained: it lies between the two"
+    if adjustment.kind == "yardsticks":
+        return "that is explained: it lies between the two"
+    if adjustment.accounted >= MOST:
+        return f"that is explained: {_condition(adjustment)}, most or all of it goes away"
+    held = " and ".join(adjustment.held)
+    return f"the groups differ so much in {held} that the two effects cannot be told apart"
 
 
-def _withstood(topic: str, adjustment: Adjustment | None) -> str:
-    if adjustment is None or adjustment.kind == "yardsticks":
+def _what_is_left(topic: str, ruling: Ruling) -> str:
+    if (adjustment := ruling.adjustment) is None or adjustment.kind == "yardsticks":
         return ""
-    left = Interval(*np.minimum(adjustment.left, 1).tolist())
-    condition, form = _condition(adjustment), percent_format(left.value)
-    interval = span(left.times(100), ".1f") if topic == "scores" else span(left, form)
-    return (
-        f"{condition[0].upper()}{condition[1:]}, a difference of {_amount(topic, left.value)} "
-        f"remains {interval}."
-    )
+    left = adjustment.left
+    if topic == "scores":
+        figures = f"{100 * left.value:.1f} points {span(left.times(100), '.1f')}"
+    else:
+        figures = " ".join(change(left.times(np.sign(ruling.comparison.size.value))))
+    return f"{_capitalised(_condition(adjustment))}, it is {figures}."
 
 
 def _people(comparison: Comparison) -> str:
@@ -199,11 +213,12 @@ def _exposure(subject: Subject, comparison: Comparison) -> Words:
 
 
 def _leakage(subject: Subject, comparison: Comparison) -> Words:
+    history = f"with {comparison.reference:.3f}" if comparison.reference > 0.5 else "not at all"
     return Words(
         f"Lists from “{subject.system}” give away who is in {subject.quote(comparison.group)} more "
         "than users' own ratings do.",
         f"The group can be read from a list with AUC {comparison.value.value:.3f} "
-        f"{span(comparison.value)}, and from a history with {comparison.reference:.3f}, "
+        f"{span(comparison.value)}, and from a history {history}, "
         f"{_people(comparison)}.",
     )
 

@@ -21,6 +21,7 @@ from fairrec.disclosure.requests import public_message
 from fairrec.disclosure.rounding import round_assessment, round_summary, round_table
 from fairrec.disclosure.suppress import few_in, has_few, is_few, suppress
 from fairrec.metrics import METRICS
+from fairrec.metrics.metric import EVERYONE
 from fairrec.steps import Balance
 from fairrec.steps.step import Step
 
@@ -30,7 +31,7 @@ WITHHELD = (
     f"Whatever rests on fewer than {MIN_USERS} users is left out, also from totals and counts, and "
     "so are the notes that count rows. The figures can differ a little from the owner's."
 )
-SHORTENED = "The spec shown here lacks what could name a small group: merges, limits and targets."
+SHORTENED = "The spec shown here lacks whatever could name or count a small group."
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,9 @@ class _Policy:
         parts |= {
             "spec": spec,
             "notes": (*notes, *[SHORTENED] * (spec != full.spec)),
-            "groups": full.groups[~full.groups["small"]].reset_index(drop=True),
+            "groups": full.groups[full.groups["group"].isin(self.population.groups)].reset_index(
+                drop=True
+            ),
             "ungrouped": full.ungrouped if self.population.shows_ungrouped else None,
             "summaries": {name: round_summary(summary) for name, summary in summaries.items()},
             "assessment": round_assessment(assessment._replace(remedies=remedies)),
@@ -156,11 +159,13 @@ class _Policy:
         }
 
     def _spec(self, spec: Spec) -> Spec:
+        # A merged category's values may each belong to a few people, and a cut may count them.
+        hidden = dict.fromkeys(["merge", "label", "cuts", "quantiles"] if self.small else ["merge"])
+        shown = (EVERYONE, *self.population.groups)
         return spec.model_copy(
             update={
-                # A merged category's values may each belong to a few people.
-                "attribute": tuple(a.model_copy(update={"merge": None}) for a in spec.attribute),
-                "limits": tuple(x for x in spec.limits if x.group not in self.small),
+                "attribute": tuple(a.model_copy(update=hidden) for a in spec.attribute),
+                "limits": tuple(limit for limit in spec.limits if limit.group in shown),
                 "systems": {name: self.system(system) for name, system in spec.systems.items()},
             }
         )

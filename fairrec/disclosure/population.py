@@ -6,13 +6,15 @@ import numpy as np
 
 from fairrec.audit.study import Study
 from fairrec.base import Flags
-from fairrec.disclosure.suppress import is_few
+from fairrec.data.groups import small_groups
+from fairrec.disclosure.suppress import is_few, shown_groups
 
 
 class Population(NamedTuple):
     users: Flags
     items: Flags
     ratings: Flags
+    groups: tuple[str, ...]
     shows_ungrouped: bool
     is_everyone: bool
     """Whether there is no small group, and no few without a group."""
@@ -22,9 +24,10 @@ def shown_population(study: Study) -> Population:
     """All but the members of small groups, and those with no group if they are few too."""
     dataset, groups, small = study.dataset, study.groups, study.sizes["small"].to_numpy(bool)
     users, items = (np.ones(len(ids), dtype=bool) for ids in (dataset.user_ids, dataset.item_ids))
-    if small.all():  # with no group to show, there are no parts to subtract
+    labels = shown_groups(groups.labels, small_groups(study.sizes))
+    if not labels:  # with no group to show, there are no parts to subtract
         ratings = np.ones(len(dataset.user), dtype=bool)
-        return Population(users, items, ratings, False, is_everyone=not len(small))
+        return Population(users, items, ratings, labels, False, is_everyone=not len(small))
 
     of_ratings = groups.of_rows(dataset)
     if groups.level == "user":
@@ -36,4 +39,4 @@ def shown_population(study: Study) -> Population:
         users = shown[groups.codes]
     elif groups.level == "item":
         items = shown[groups.codes]
-    return Population(users, items, shown[of_ratings], bool(shown[-1]), bool(shown.all()))
+    return Population(users, items, shown[of_ratings], labels, bool(shown[-1]), bool(shown.all()))

@@ -1,6 +1,6 @@
 """Take what rests on few users out of a system's output, before it is measured."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +19,12 @@ def is_few(users: float) -> bool:
     return 0 < users < MIN_USERS
 
 
+def shown_groups(labels: Sequence[str], small: Collection[str]) -> tuple[str, ...]:
+    """The large groups. One alone compares with nothing, and its name may imply the other's."""
+    large = tuple(label for label in labels if label not in small)
+    return large if len(large) > 1 else ()
+
+
 def few_in(count: Headcount) -> Flags:
     """For each group, and last for the users in none: whether it has some, but too few."""
     return np.array([is_few(users) for users in (*count.groups.values(), count.ungrouped)])
@@ -31,8 +37,8 @@ def has_few(people: Mapping[str, Headcount]) -> bool:
 def suppress(grouped: Grouped) -> Grouped:
     """The same without small groups, and without any few scores, lists or held-out items.
 
-    Only the kind of data that is too few goes. A large group in which three users have a list
-    loses those three, and still shows that it is hardly served.
+    Only the kind of data that is too few goes, and it goes for the whole group: to drop just the
+    few would bias the rest. A large group in which three users have a list still shows that share.
     """
     grouped = _without_small_groups(grouped)
     for _ in range(len(_REMOVALS) * MIN_USERS):  # one removal can leave another kind with too few
@@ -46,7 +52,7 @@ def suppress(grouped: Grouped) -> Grouped:
 
 def _without_small_groups(grouped: Grouped) -> Grouped:
     grouping = grouped.grouping
-    shown = tuple(label for label in grouping.labels if label not in grouping.small)
+    shown = shown_groups(grouping.labels, grouping.small)
     if shown and grouping.small:  # with no group to show, there are no parts to subtract
         small = np.array([*(label in grouping.small for label in grouping.labels), False])
         if grouping.level == "user":
@@ -82,16 +88,31 @@ def _without_scores(grouped: Grouped, groups: Flags) -> Grouped:
 
 
 def _without_lists(grouped: Grouped, groups: Flags) -> Grouped:
-    users = _members(grouped, groups) & grouped.output.served.any(axis=0)
-    return Grouped(_lists_gone(grouped, users).output, grouped.grouping)
+    """Their accuracy goes too: without their lists it would read as 0."""
+    return _without_truth(_emptied(grouped, _members(grouped, groups)), groups)
 
 
 def _without_truth(grouped: Grouped, groups: Flags) -> Grouped:
-    return _truth_gone(grouped, _members(grouped, groups))
+    users = _members(grouped, groups)
+
+    def kept(context: FoldContext) -> FoldContext:
+        if context.truth is None:
+            return context
+        sizes, items = context.truth.sizes, context.truth.members
+        truth = Rows(np.r_[0, (sizes * ~users).cumsum()], items[np.repeat(~users, sizes)])
+        return replace(context, truth=truth)
+
+    return _with_contexts(grouped, kept)
 
 
-def _without_truth_of_listed(grouped: Grouped, groups: Flags) -> Grouped:
-    return _truth_gone(grouped, _members(grouped, groups) & grouped.output.served.any(axis=0))
+def _without_due(grouped: Grouped, groups: Flags) -> Grouped:
+    others = ~_members(grouped, groups)
+    return _with_contexts(grouped, lambda c: c if c.due is None else replace(c, due=c.due & others))
+
+
+def _with_contexts(grouped: Grouped, change: Callable[[FoldContext], FoldContext]) -> Grouped:
+    contexts = [change(context) for context in grouped.output.contexts]
+    return Grouped(replace(grouped.output, contexts=contexts), grouped.grouping)
 
 
 def _without_users(grouped: Grouped, users: Flags) -> Grouped:
@@ -101,40 +122,33 @@ def _without_users(grouped: Grouped, users: Flags) -> Grouped:
     def unlabelled(codes: Ints) -> Ints:
         return np.where(users, np.int16(-1), codes)
 
-    output, grouping = _lists_gone(grouped, users).output, grouped.grouping
+    output, grouping = _emptied(grouped, users).output, grouped.grouping
     by_fold = None if grouping.by_fold is None else unlabelled(grouping.by_fold)
     return Grouped(
-        replace(output, scores=kept(output.scores), auc_pairs=kept(output.auc_pairs)),
+        replace(
+            output, scores=kept(output.scores), auc_pairs=kept(output.auc_pairs), left_out=users
+        ),
         replace(grouping, codes=unlabelled(grouping.codes), by_fold=by_fold),
     )
 
 
-def _lists_gone(grouped: Grouped, users: Flags) -> Grouped:
-    output = grouped.output
-    lists = [
-        Lists(old.user, np.where(users[old.user, None], -1, old.items), old.users)
-        for old in output.lists
-    ]
-    left_out = users if output.left_out is None else users | output.left_out
+def _emptied(grouped: Grouped, users: Flags) -> Grouped:
+    def emptied(old: Lists) -> Lists:
+        theirs = users[old.user]
+        withheld = theirs & (old.filled > 0)
+        withheld = withheld if old.withheld is None else withheld | old.withheld
+        return Lists(old.user, np.where(theirs[:, None], -1, old.items), old.users, withheld)
+
+    lists = [emptied(old) for old in grouped.output.lists]
     lists = lists if any(fold.served.any() for fold in lists) else []
-    return Grouped(replace(output, lists=lists, left_out=left_out), grouped.grouping)
-
-
-def _truth_gone(grouped: Grouped, users: Flags) -> Grouped:
-    def kept(context: FoldContext) -> FoldContext:
-        assert context.truth is not None
-        sizes, items = context.truth.sizes, context.truth.members
-        truth = Rows(np.r_[0, (sizes * ~users).cumsum()], items[np.repeat(~users, sizes)])
-        return replace(context, truth=truth)
-
-    contexts = [kept(context) for context in grouped.output.contexts]
-    return Grouped(replace(grouped.output, contexts=contexts), grouped.grouping)
+    return Grouped(replace(grouped.output, lists=lists), grouped.grouping)
 
 
 _REMOVALS = {
     "scored": _without_scores,
     "listed": _without_lists,
     "ndcg": _without_truth,
-    "ndcg_listed": _without_truth_of_listed,
+    "ndcg_listed": _without_truth,
+    "served": _without_due,
 }
 """For each kind of headcount: how to take out the data behind it, in the groups that are marked."""

@@ -87,7 +87,8 @@ def _count(name: str, label: str, about: str, unserved: bool) -> CustomMetric:
     def of_groups(grouped: Grouped) -> ByGroup:
         if (users := chosen(grouped.output)) is None or grouped.level != "user":
             return {}
-        return {label: Estimate(n) for label, n in grouped.headcount(users).groups.items()}
+        counts, judged = grouped.headcount(users).groups, _NDCG.by_group(grouped)
+        return {label: Estimate(counts[label]) for label in judged}
 
     return CustomMetric(
         name,
@@ -104,15 +105,16 @@ def _count(name: str, label: str, about: str, unserved: bool) -> CustomMetric:
 
 
 _list_metric = partial(ListMetric, better="higher", needs_heldout=True, charted=False)
+_NDCG = _list_metric(
+    "ndcg",
+    "NDCG",
+    "Hits in a list, worth more near the top, out of 1.",
+    headline=True,
+    charted=True,
+    per_list=_ndcg,
+)
 METRICS = [
-    _list_metric(
-        "ndcg",
-        "NDCG",
-        "Hits in a list, worth more near the top, out of 1.",
-        headline=True,
-        charted=True,
-        per_list=_ndcg,
-    ),
+    _NDCG,
     _list_metric(
         "ndcg_listed",
         "NDCG, if listed",
@@ -123,6 +125,7 @@ METRICS = [
             "accuracy",
             "are {change} accurate",
             needs="a held-out file that the system never saw",
+            counts="who have a list and a relevant held-out item",
             figure="Among users with a list, NDCG",
             at_random=_ndcg_at_random,
             held_equal=_relevant_items,

@@ -51,6 +51,8 @@ class Lists(Memo):
     items: Ints
     """Requests × list size: item indices, best first, with -1 for an empty slot."""
     users: int
+    withheld: Flags | None = None
+    """Rows that are empty only because their items may not be looked at."""
 
     @classmethod
     def of(cls, user: Ints, items: Ints, users: int) -> Self:
@@ -155,6 +157,8 @@ class FoldContext:
     """Each item's relevant held-out ratings, or with none held out, its relevant training ones."""
     item_labels: Rows | None = None
     """Each item's labels, sorted, under the attribute that diversity within a list is judged by."""
+    due: Flags | None = None
+    """Who should have a list: users with a relevant held-out item, or else all with a rating."""
 
 
 @dataclass(frozen=True, eq=False)

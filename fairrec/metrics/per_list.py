@@ -29,13 +29,19 @@ class CheckRule:
     claim: str
     """Ends “Lists from S for G … than those for H”. {change} becomes, say, “18% less”."""
     needs: str
-    """What would make it testable, if the input does not define the metric."""
+    """Follows “It needs”, if the input does not define the metric."""
+    counts: str = "who have a list"
+    """The users who count. It follows “It needs at least 10 users in the group”."""
     figure: str | None = None
     """What the sentence calls the value, if not by the metric's label."""
     at_random: PerList | None = None
     """What lists of random items would get, if that differs between users."""
     held_equal: PerList | None = None
     """A count that grows with activity and moves the metric. It is held equal with activity."""
+
+    def __post_init__(self) -> None:
+        if "{change}" not in self.claim:
+            raise ValueError("A claim needs a verb and {change}, as in 'are {change} accurate'.")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -8,17 +8,11 @@ from fairrec.metrics.per_list import CheckRule, ListMetric
 
 
 def served(lists: Lists, context: FoldContext) -> Floats | None:
-    """1 for a list and 0 for none, among the users who are due one.
-
-    Those are the users with a relevant held-out item, or with nothing held out, all with a rating.
-    """
-    if context.truth is not None:
-        due = context.truth.sizes > 0
-    elif context.history is not None:
-        due = context.history.activity > 0
-    else:
+    """1 for a list and 0 for none, among the users who are due one."""
+    if context.due is None:
         return None
-    return np.where(due[lists.user], lists.filled > 0, np.nan)
+    answered = lists.filled > 0 if lists.withheld is None else (lists.filled > 0) | lists.withheld
+    return np.where(context.due[lists.user], answered, np.nan)
 
 
 METRICS = [
@@ -33,6 +27,7 @@ METRICS = [
             "service",
             "are made {change} often",
             needs="ratings or a held-out file, which tell who should have a list",
+            counts="who are due a list, by having a relevant held-out item if any are held out",
         ),
     )
 ]

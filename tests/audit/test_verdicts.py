@@ -217,3 +217,52 @@ def test_the_default_audit_says_who_is_less_accurate_than_most_popular(ml):
     ndcg = {name: value(audit, name, "ndcg") for name in ("standard", "enhanced", "walk")}
     assert worse == [name for name in ndcg if ndcg[name] < value(audit, "popular", "ndcg")] != []
     assert audit.notes[0] in audit.report()
+
+
+def test_activity_can_hide_a_difference(ml):
+    """The more active group gets worse lists, and so looks no worse served than the other."""
+    effort = np.log(ml.ratings.groupby("user").size())
+    effort += np.random.default_rng(0).normal(0, 0.5, len(effort))
+    users = pd.DataFrame(
+        {"user": effort.index, "plan": np.where(effort > effort.median(), "a", "b")}
+    )
+    popular = top(trained(ml.train, ml.held, {"model": "popular"}))
+    lists = spoilt(popular, uniform(ml.train), users.loc[users["plan"] == "a", "user"][::2])
+    audit = ml.audit(lists, users=users, attribute="plan")
+    assert value(audit, "mine", "ndcg_ratio", "a") > 0.9
+    [finding] = [finding for finding in audit.findings if finding.topic == "accuracy"]
+    assert finding.sentence.startswith("At equal activity, lists from “mine” for “a” are")
+    assert "less accurate" in finding.sentence
+
+
+def test_groups_that_share_no_level_of_activity_cannot_be_told_from_it(ml):
+    counts = ml.train.groupby("user").size()
+    users = pd.DataFrame({"user": counts.index, "plan": np.where(counts < 41, "new", "old")})
+    lists = spoilt(ml.als, uniform(ml.train), counts.index[counts < 41])
+    audit = ml.audit(lists, users=users, attribute="plan")
+    assert set(verdicts(audit, "accuracy").values()) == {"explained"}
+    assert "cannot be told apart" in audit.checks.query("topic == 'accuracy'")["sentence"].iloc[0]
+
+
+def test_one_group_that_is_far_off_is_one_finding(ml):
+    users = ml.users.assign(team=[f"t{user % 3}" for user in ml.users["user"]])
+    audit = ml.audit(ml.als[ml.als["user"] % 3 > 0], users=users, attribute="team")
+    assert verdicts(audit, "service") == {"t0": "finding", "t1": "explained", "t2": "explained"}
+    untested = audit.checks.query("topic == 'accuracy' and group == 't0'")["sentence"].item()
+    assert "who have a list" in untested and "merge" not in untested
+
+    items = pd.DataFrame({"item": np.unique(ml.ratings["item"])})
+    lists = uniform(ml.train)
+    lists = pd.concat([top(uniform(ml.train[ml.train["item"] % 5 == 0], 1), 3), lists])
+    lists = top(lists.drop_duplicates(["user", "item"]))
+    audit = ml.audit(lists, items=items.assign(brand=items["item"] % 5), attribute="brand")
+    assert [finding.group for finding in audit.findings] == ["0"]
+
+
+def test_users_with_no_group_and_no_list_are_on_the_reports_first_page(ml):
+    users = ml.users.assign(gender=ml.users["gender"].where(ml.users["user"] > 300))
+    report = ml.audit(ml.als[ml.als["user"] > 300], users=users, attribute="gender").report()
+    first_page = report[report.index('id="summary"') : report.index("</section>")]
+    assert "gives no list to 32%" in first_page and "300 users have no gender" in first_page
+    explained = set(re.findall(r"<strong>(\w+)</strong>:", first_page))
+    assert set(re.findall(r"\b[A-Z]{2,}\b", first_page)) <= explained

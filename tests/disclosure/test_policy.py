@@ -95,10 +95,8 @@ def test_subtraction_tells_nothing(seed, hidden, ungrouped, unserved):
         for count in summary.people.values():
             assert all(n == 0 or n >= MIN_USERS for n in (*count.groups.values(), count.ungrouped))
             assert count.everyone == sum(count.groups.values()) + count.ungrouped
-        assert (
-            summary.value("users") - sum(summary.value("users", g) for g in guest.groups["group"])
-            <= rest
-        )
+        parts = np.nansum([summary.value("users", group) for group in guest.groups["group"]])
+        assert summary.value("users") - parts <= rest
 
 
 def test_one_person_beside_two_large_groups():
@@ -142,6 +140,25 @@ def test_ratings_in_a_group_of_few_users_leave_the_totals(level):
     assert audit.result.level == level and HIDDEN not in readable(audit.report())
     assert guest.ratings == guest.groups["ratings"].sum() == guest.curves["k"].max() == len(ratings)
     assert guest.curves["k"].min() >= MIN_USERS
+
+
+def test_one_large_group_alone_is_not_shown_since_its_name_implies_the_other():
+    frames = small_frames()
+    frames["users"]["tags"] = [f"{HIDDEN}|b"] * 3 + ["a|b"] * 147
+    limits = [{"metric": "ndcg", "group": HIDDEN.lower(), "min": 0}]
+    audit = run_audit(**frames, attribute={"column": "tags", "label": HIDDEN}, limits=limits)
+    assert HIDDEN.lower() not in readable(audit.report()).lower()
+    assert public(audit).groups.empty and public(audit).summaries["walk"].value("ndcg") > 0
+
+
+def test_suppression_makes_no_figure_worse_than_it_is():
+    """Three women have a list. Leaving out just those would read as none, and as NDCG 0."""
+    audit = world(0, 0, 0, 3)
+    theirs = public(audit).summaries["listed"]
+    assert (
+        theirs.value("served", "Women") == round(value(audit, "listed", "served", "Women"), 3) > 0
+    )
+    assert not any(theirs.get(metric, "Women") for metric in ("ndcg", "popularity", "users"))
 
 
 def test_a_large_group_that_is_hardly_served_stays_a_finding():

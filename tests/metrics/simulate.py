@@ -61,7 +61,7 @@ class World:
             np.r_[0, activity.cumsum()], rng.integers(ITEMS, size=activity.sum(), dtype="i4")
         )
         history = History(rated, np.ones(activity.sum(), bool), activity, self.popularity)
-        context = FoldContext(ITEMS, truth, history, item_labels=self.labels)
+        context = FoldContext(ITEMS, truth, history, item_labels=self.labels, due=truth.sizes > 0)
         resampler = Resampler(users, resamples, seed)
         output = MetricInput([Lists.one_each(lists, users)], [context], scores, scores, resampler)
         pairs = Rows(np.r_[0, rows.cumsum()], item) if self.level == "rating" else None

@@ -62,5 +62,5 @@ def test_an_adjusted_gap_is_the_coefficient_of_a_weighted_regression():
     design = np.c_[own, np.eye(4)[region]] * np.sqrt(weights)[:, None]
     gap = np.linalg.lstsq(design, values * np.sqrt(weights))[0][0]
     raw = np.subtract(*(np.average(values[s], weights=weights[s]) for s in (own, ~own)))
-    found = Regression(values, weights, [Control("region", region)]).adjust("controls", own, 0.3)
-    assert found.left.value == pytest.approx(0.3 * gap / raw) and gap * raw < 0
+    found = Regression(values, weights, [Control("region", region)]).gap(own)
+    assert (found.value, found.raw) == pytest.approx((gap, raw)) and gap * raw < 0

@@ -202,7 +202,7 @@ def logged(copies):
     user = np.r_[[0] * copies, 1, 2, 3, 4]
     items = np.array([[0, 1]] * copies + [[2, 3], [2, 0], [3, 2], [3, 1]])
     truth = Rows(np.arange(7), np.array([0, 3, 1, 3, 0, 0], np.int32))
-    lists, context = Lists.of(user, items, users=6), FoldContext(4, truth)
+    lists, context = Lists.of(user, items, users=6), FoldContext(4, truth, due=truth.sizes > 0)
     return MetricInput([lists], [context], None, None, Resampler(6))
 
 
