@@ -3,12 +3,12 @@ import streamlit as st
 from fairrec.audit.explore import sweepable
 from fairrec.charts import sweep as charts
 from fairrec.hosting.service import Task
-from fairrec.ui import session, systems, widgets
+from fairrec.ui import evaluation, session, systems, widgets
 
 systems.listing()
 for title, controls in {
     "Add or change a system": systems.editor,
-    "Split, list size and seed": systems.evaluation,
+    "Split, list size, margin and controls": evaluation.form,
 }.items():
     if (expander := st.expander(title, key=title, on_change="rerun")).open:
         with expander:
@@ -21,8 +21,8 @@ if not (choices := sweepable(result.spec)):
     st.stop()
 
 st.caption(
-    "η weighs independence against accuracy in training. Each group gets parameters of its own, "
-    "which costs accuracy even at small η, and more so with many groups. These are Figures 2 and 3 "
+    "η weighs independence against accuracy in training. Parameters per group, as in the paper, "
+    "cost accuracy even at small η; shared ones do not. These are Figures 2 and 3 "
     "of Kamishima and Akaho, on your data."
 )
 name = widgets.view("System", choices, "swept", width=240) if len(choices) > 1 else choices[0]

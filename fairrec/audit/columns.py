@@ -5,11 +5,37 @@ import pandas as pd
 
 from fairrec.audit.study import Study
 from fairrec.base import InputError
+from fairrec.data.dataset import Attribute, Dataset
 from fairrec.data.groups import find_attribute
 from fairrec.metrics.grouping import Control
 from fairrec.sparse import Rows
 
 MAX_CONTROL_LEVELS = 100
+
+
+def control_options(dataset: Dataset) -> list[str]:
+    """The columns that can be controls."""
+    return [
+        name
+        for name, column in dataset.attributes.items()
+        if column.level == "user"
+        and column.values is not None
+        and _levels(column) <= MAX_CONTROL_LEVELS
+    ]
+
+
+def diversity_options(dataset: Dataset) -> list[str]:
+    """The columns that intra-list diversity can be measured over."""
+    columns = dataset.attributes.items()
+    return [
+        name for name, column in columns if column.level == "item" and column.values is not None
+    ]
+
+
+def _levels(column: Attribute) -> int:
+    """How many categories it has; 0 for numbers."""
+    values = column.values
+    return values.nunique() if values is not None and values.dtype == "category" else 0
 
 
 def controls(study: Study) -> list[Control]:
@@ -27,9 +53,9 @@ def controls(study: Study) -> list[Control]:
             )
         if column.values is None:
             continue
-        if not isinstance(column.values.dtype, pd.CategoricalDtype):
-            found.append(Control(name, column.values.to_numpy(float)))
-        elif (levels := column.values.nunique()) <= MAX_CONTROL_LEVELS:
+        if not (levels := _levels(column)):
+            found.append(Control(name, column.values.to_numpy(float, na_value=np.nan)))
+        elif levels <= MAX_CONTROL_LEVELS:
             found.append(Control(name, column.values.cat.codes.to_numpy()))
         else:
             raise InputError(
@@ -49,7 +75,7 @@ def diversity_column(study: Study) -> str | None:
         suggested = (name for name in textual if columns[name].suggested)
         return min(suggested, key=lambda name: columns[name].kind != "labels", default=None)
     name = find_attribute(study.dataset, chosen)
-    if columns[name].level != "item" or columns[name].values is None:
+    if name not in diversity_options(study.dataset):
         raise InputError(f"diversity_by needs a column of the items, and {name!r} is none.")
     return name
 

@@ -22,6 +22,9 @@ STYLES: dict[Verdict, tuple[str, str]] = {
 """A colour and, for readers who cannot tell colours apart, a symbol."""
 
 EVERY_SYSTEM = "(every system)"
+ROW_HEIGHT = 22
+ROOM = 560
+"""Rows with many groups grow only as far as these pixels allow, so that findings stay in view."""
 MOST_NAMES = 3
 """With more points than this in a row, only the furthest findings are named."""
 
@@ -32,7 +35,7 @@ Points = dict[Verdict, list[tuple[float, Check]]]
 """Each check with its height."""
 
 
-def picture(result: Result, row_height: int = 22) -> Chart | None:
+def picture(result: Result) -> Chart | None:
     """A row for each topic and system, with a point for each group."""
     rows: dict[Row, list[Check]] = defaultdict(list)
     for check in result.assessment.checks:
@@ -72,7 +75,8 @@ def picture(result: Result, row_height: int = 22) -> Chart | None:
         traces,
         x | {"range": [-reach, reach], "tickformat": ".0%", "showgrid": False},
         axis("System", showgrid=False) | y,
-        height=110 + len(order) * min(row_height + 4 * (crowd - 1), 3 * row_height),
+        height=110
+        + len(order) * max(ROW_HEIGHT, min(ROW_HEIGHT + 4 * (crowd - 1), ROOM // len(order))),
         shapes=[_margin_band(margin), *_topic_lines(order)],
         annotations=[
             *_topic_names(order),

@@ -12,7 +12,7 @@ from fairrec.audit.result import Result
 from fairrec.audit.summary import Summary
 from fairrec.checks.comparison import relative_size
 from fairrec.checks.sentences import percent
-from fairrec.checks.verdicts import VERDICTS
+from fairrec.checks.verdicts import VERDICTS, Verdict
 from fairrec.metrics import LIST_METRICS, METRICS
 from fairrec.metrics.metric import EVERYONE, Metric
 
@@ -98,15 +98,16 @@ def checks(result: Result) -> pd.DataFrame:
 
 
 def verdict_grid(result: Result) -> pd.DataFrame:
-    """A row per system and a column per topic, with how many groups got each verdict."""
-    found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    """A row per system and a column per topic, with the gravest verdict and how many groups got it."""
+    found: dict[str, dict[str, list[Verdict]]] = defaultdict(lambda: defaultdict(list))
     for check in result.assessment.checks:
         if not check.mirrors:
             found[check.topic][check.system].append(check.verdict)
 
-    def counted(verdicts: list[str]) -> str:
-        counts = (f"{verdicts.count(v)} {v}" for v in VERDICTS if v in verdicts)
-        return verdicts[0] if len(verdicts) == 1 else ", ".join(counts)
+    def counted(verdicts: list[Verdict]) -> str:
+        gravest = min(verdicts, key=VERDICTS.index)
+        count = verdicts.count(gravest)
+        return gravest if count == len(verdicts) == 1 else f"{gravest}: {count} of {len(verdicts)}"
 
     columns = {
         t.capitalize(): [counted(found[t][s]) for s in result.summaries] for t in sorted(found)

@@ -19,7 +19,7 @@ from fairrec.report.ratios import to_best_served
 from fairrec.store.keys import versions
 
 FINDINGS_ON_FIRST_PAGE = 3
-GROUPS_ON_FIRST_PAGE = 6
+GROUPS_ON_FIRST_PAGE = 5
 
 ABBREVIATIONS = {
     "NDCG": "normalised discounted cumulative gain, the accuracy of a list from 0 to 1",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from fairrec.audit.findings import Finding
+from fairrec.audit.findings import Finding, subjects
 from fairrec.metrics import LIST_METRICS
 from fairrec.text import markdown
 from fairrec.ui import session
@@ -41,7 +41,9 @@ def _card(finding: Finding) -> None:
 def _evidence(finding: Finding) -> tuple[str, str, dict[str, str]]:
     """The page that shows it, the link's text, and the view."""
     if finding.topic == "scores":
-        return "scores", "See the scores", {"system": finding.system}
+        systems = session.visit().spec.with_systems().systems  # a remedy is drawn beside its base
+        bases = (n for n in subjects(systems) if systems[finding.system].remedies(systems[n]))
+        return "scores", "See the scores", {"system": next(bases, finding.system)}
     if finding.topic == "exposure":
         return "top_k", "See the exposure", OWN_LISTS
     if finding.topic == "concentration":

@@ -1,5 +1,6 @@
 """Controls made from settings' own fields, so that a new model or step needs no page edits."""
 
+from collections.abc import Collection
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -10,9 +11,15 @@ from fairrec.base import Settings
 from fairrec.ui.widgets import keyed
 
 
-def fields(kind: type[Settings], current: Settings | None, name: str) -> dict[str, Any]:
-    """A control for each described field. Returns their values, unvalidated."""
-    described = {key: field for key, field in kind.model_fields.items() if field.description}
+def fields(
+    kind: type[Settings], current: Settings | None, name: str, only: Collection[str] | None = None
+) -> dict[str, Any]:
+    """A control for each described field, or `only` some. Returns their values, unvalidated."""
+    described = {
+        key: field
+        for key, field in kind.model_fields.items()
+        if field.description and (only is None or key in only)
+    }
     start = dict(current) if type(current) is kind and current is not None else {}
     values = {}
     with st.container(horizontal=True, vertical_alignment="bottom"):

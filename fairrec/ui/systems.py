@@ -7,7 +7,7 @@ import streamlit as st
 
 from fairrec import text
 from fairrec.audit.remedies import Remedy
-from fairrec.audit.spec import Evaluation, System, parse
+from fairrec.audit.spec import System, parse
 from fairrec.base import InputError
 from fairrec.models import MODELS
 from fairrec.steps import STEPS
@@ -128,15 +128,3 @@ def _ask_before_replacing(name: str, system: System) -> None:
             _save(name if replace else _free(name), system)
     except InputError as error:
         st.error(text.markdown(error))
-
-
-def evaluation() -> None:
-    now = session.visit().spec.evaluation
-    with st.form("evaluation", border=False):
-        values = forms.fields(Evaluation, now, "evaluation")
-        apply = st.form_submit_button("Apply")
-    if apply:
-        try:
-            session.attempt(evaluation=parse(Evaluation, dict(now) | values))
-        except InputError as error:
-            st.error(text.markdown(error))

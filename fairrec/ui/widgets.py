@@ -82,6 +82,7 @@ def estimates(frame: pd.DataFrame, verdicts: pd.DataFrame | None = None) -> None
 
     def stacked(cell: str) -> str:
         value, bracket, interval = cell.partition(" (")
+        interval = interval if "-" in interval else interval.replace(" to ", "\u2060–\u2060")
         below = f"  \n:small[:gray[{text.markdown(bracket + interval)}]]" if bracket else ""
         return text.markdown(value) + below
 

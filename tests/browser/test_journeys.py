@@ -78,3 +78,25 @@ def test_lists_made_by_implicit(server, new_tab, real_data, tmp_path):
     )
     assert "Lists from “als_lists”" in reader.page.inner_text("body")
     assert reader.requests == [report.as_uri()]
+
+
+def test_a_findings_link_opens_the_remedy_that_it_names(server, new_tab):
+    tab = new_tab().open(server.url)
+    named = tab.page.get_by_role("link", name="See the remedy")
+    assert tab.text.index("Adding the balance step") < tab.text.index("“aligned” takes KS")
+    named.nth(1).click()
+    assert "Against “standard”, “aligned” costs" in tab.settle().text
+    tab.go("Overview").page.get_by_role("link", name="See the remedy").first.click()
+    assert "Against “standard”, “standard + balance”" in tab.settle().text
+    tab.click("Add to the audit").go("Overview")
+    assert "“standard + balance” takes the exposure" in tab.text
+
+
+def test_a_control_and_a_margin_are_set_on_the_models_page(server, new_tab):
+    tab = new_tab().open(server.url).go("Data").choose("Sensitive attribute", "gender")
+    tab.go("Models").click("Split, list size, margin and controls").choose(
+        "Compare at equal", "region"
+    )
+    tab.page.keyboard.press("Escape")
+    tab.type("Margin", "0.1").go("Overview")
+    assert "margin of 10%" in tab.text and "At equal activity and region, it is" in tab.text
