@@ -4,7 +4,7 @@ from fairrec.base import InputError
 from fairrec.charts import groups
 from fairrec.hosting import intake, web
 from fairrec.text import markdown
-from fairrec.ui import grouping, reading, session, upload, widgets
+from fairrec.ui import files, grouping, inbox, reading, session, upload, widgets
 
 visit = session.visit()
 upload.uploader()
@@ -20,20 +20,26 @@ if visit.guest:
     widgets.lines(result.notes)
     st.stop()
 
-st.header("Files" if visit.saved else "The demo's files", anchor=False)
+inbox.header("Files" if visit.saved else "The demo's files")
 if not visit.saved:
     st.caption(
         "Synthetic, with two planted biases: films up to 1990 are liked more, and women's picks "
         "are harder to predict. Choose year or gender to find them, or the ratings without bias."
     )
-reading.files()
+question = st.container()  # Above the files, where it is seen.
+files.cards()
 filled = dataset = None
 try:
     with st.spinner("Reading…"):
         filled, dataset = web.service().dataset(visit)
 except InputError as error:
-    st.error(markdown(error), icon=":material/error:")
-reading.meaning(filled, dataset)
+    with question:
+        reading.problem(error)
+try:
+    reading.meaning(filled, dataset)
+except InputError as error:
+    reading.problem(error)
+    dataset = None
 
 if dataset is not None:
     with st.expander(
@@ -45,16 +51,20 @@ if dataset is not None:
         not visit.spec.attribute
         and (first := intake.first_audit(visit.spec, dataset)) != visit.spec
     ):
-        session.change(first)
+        inbox.follow(first)
 
-    st.header("Groups", anchor=False)
+    inbox.header("Groups")
     controls, chart = st.columns([2, 3], gap="large")
     try:
         with controls:
             grouping.choose(dataset)
         with chart:
             grouping.sizes(dataset)
-        if st.button("Run the audit", type="primary", icon=":material/play_arrow:"):
+        if obstacle := reading.obstacle():
+            st.warning(markdown(obstacle))
+        if st.button(
+            "Run the audit", type="primary", icon=":material/play_arrow:", disabled=bool(obstacle)
+        ):
             st.switch_page(st.session_state.pages["overview"], query_params=visit.address)
     except InputError as error:
         chart.error(markdown(error), icon=":material/error:")

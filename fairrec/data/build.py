@@ -11,6 +11,7 @@ from fairrec.data import attributes, ids, names, outputs, profiles, ratings
 from fairrec.data.attributes import AttributeColumn
 from fairrec.data.dataset import Attribute, Dataset, Output
 from fairrec.data.frame import Frame
+from fairrec.data.ids import Ids
 from fairrec.data.spec import DataSpec, OutputSpec, Side
 
 SIDES: tuple[Side, Side] = ("user", "item")
@@ -106,30 +107,23 @@ def build_dataset(frames: Frames, spec: DataSpec | None = None) -> tuple[Dataset
 def _index(side: Side, frames: Frames, least: float, notes: list[str]) -> tuple[pa.Array, int]:
     """All ids of one side, and how many of them come first as the core. Reports every join."""
     rated = [frame for frame in (frames.ratings, frames.heldout) if frame is not None]
-    own = [(frame.name, frame.ids(side).used()) for frame in rated]
-    listed = [(frame.name, frame.ids(side).used()) for frame in frames.outputs.values()]
-    described = [(frame.name, frame.ids(side).used()) for frame in frames.profiles(side)]
-    core, source = ids.union(some for _, some in own), _and(own)
-    if len(own) == 2:
-        (train, trained), (test, tested) = own
-        notes.append(ids.match(tested, test, trained, train, side, least))
-    for name, some in listed if own else ():
+    systems = list(frames.outputs.values())
+    audited = own = Ids.of(rated, side)
+    if len(rated) == 2:
+        notes.append(ids.match(Ids.of(rated[1:], side), Ids.of(rated[:1], side), side, least))
+    for frame in systems if rated else ():
         # A held-out file alone has only a part of the users and items, so any overlap will do.
         enough = min(least, 1e-9) if frames.ratings is None else least
-        notes.append(ids.match(some, name, core, source, side, enough))
+        notes.append(ids.match(Ids.of([frame], side), own, side, enough))
 
-    audited = core
+    core = own.distinct
     if frames.ratings is None:
-        audited, source = ids.extended(core, (some for _, some in listed)), _and(own + listed)
+        audited = Ids.of([*rated, *systems], side)
         if side == "item":
-            core = ids.union([core, *(some for _, some in described)])
-    for name, some in described:
-        notes.append(ids.match(audited, source, some, name, side, least))
-    return ids.extended(core, (some for _, some in listed)), len(core)
-
-
-def _and(named: list[tuple[str, pa.Array]]) -> str:
-    return " and ".join(dict(named))
+            core = Ids.of([*rated, *frames.items], side).distinct
+    for frame in frames.profiles(side):
+        notes.append(ids.match(audited, Ids.of([frame], side), side, least))
+    return ids.extended(core, [Ids.of(systems, side).distinct]), len(core)
 
 
 def _output(frame: Frame, index: dict[Side, pa.Array]) -> Output:

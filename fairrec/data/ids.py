@@ -1,14 +1,19 @@
 """Turn ids into indices, and check that two files speak of the same users or items."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.base import Ints
 from fairrec.data.coded import Coded
+from fairrec.data.frame import Frame
 from fairrec.data.question import Question
+from fairrec.data.spec import Side
 from fairrec.data.wording import some
+
+_MOST = 0.8
 
 
 def union(parts: Iterable[pa.Array]) -> pa.Array:
@@ -31,18 +36,63 @@ def indices(column: Coded, ids: pa.Array) -> Ints:
     return column.spread(pc.index_in(column.distinct, ids).fill_null(-1).to_numpy(), -1)
 
 
-def match(ids: pa.Array, source: str, among: pa.Array, target: str, noun: str, least: float) -> str:
-    """A note on how many of one file's ids the other file has. Too few is an error."""
-    found = pc.is_in(ids, among)
-    matched = pc.sum(found).as_py() or 0
-    note = f"{matched:,} of the {len(ids):,} {noun}s in {source} are in {target}"
-    if matched < least * len(ids) or (least and len(ids) and not matched):
-        lacking = some(ids.filter(pc.invert(found))[:4].to_pylist(), 3)
-        present = some(among[:4].to_pylist(), 3)
-        raise Question(
-            f"Only {note}, which lacks {lacking} and has {present or 'none'}. Check the {noun} "
-            "column of both files. Ids are compared as text, so 007 is not 7.",
-            "min_match",
-            "To go on with those that match, lower min_match under [data].",
-        )
-    return f"{note}."
+class Ids(NamedTuple):
+    """The distinct ids of one side, and the frames that they are from."""
+
+    distinct: pa.Array
+    frames: Sequence[Frame]
+
+    @classmethod
+    def of(cls, frames: Sequence[Frame], side: Side) -> Self:
+        return cls(union(frame.ids(side).used() for frame in frames), frames)
+
+    @property
+    def source(self) -> str:
+        return " and ".join(dict.fromkeys(frame.name for frame in self.frames))
+
+
+def match(ids: Ids, among: Ids, side: Side, least: float) -> str:
+    """A note on how many of `ids` are `among` the others. Too few is an error."""
+    found = pc.is_in(ids.distinct, among.distinct)
+    matched, total = pc.sum(found).as_py() or 0, len(ids.distinct)
+    note = f"{matched:,} of the {total:,} {side}s in {ids.source} are in {among.source}"
+    if matched >= least * total and (matched or not least or not total):
+        return f"{note}."
+    lacking = some(ids.distinct.filter(pc.invert(found))[:4].to_pylist(), 3)
+    present = some(among.distinct[:4].to_pylist(), 3)
+    cause = f"Only {note}, which lacks {lacking} and has {present or 'none'}."
+    if _share(_bare(ids.distinct), _bare(among.distinct)) > max(least, matched / total):
+        cause += " Ids are compared as text, so 007 is not 7."
+    elif better := _better_column(ids, among, side):
+        cause += f" {better} would match. Check the user and item columns: they may be swapped."
+    else:
+        cause += f" Check the {side} column of both files."
+    raise Question(
+        cause, "min_match", "To go on with those that match, lower min_match under [data]."
+    )
+
+
+def _better_column(ids: Ids, among: Ids, side: Side) -> str | None:
+    """Another column of either's frames with which the two would match."""
+    for frame in among.frames:
+        for name in frame.other_columns:
+            if _share(ids.distinct, Coded.of(frame.rows[name]).used()) > _MOST:
+                return f"Column {name!r} of {frame.name}"
+    other = "item" if side == "user" else "user"
+    for frame in ids.frames:
+        for name in filter(None, [frame.roles.get(other), *frame.other_columns]):
+            values = Coded.of(frame.rows[name]).used()
+            # A few small numbers, such as ages, are among any ids that count from 1.
+            many = name == frame.roles.get(other) or 2 * len(values) > len(ids.distinct)
+            if many and _share(values, among.distinct) > _MOST:
+                return f"Column {name!r} of {frame.name}"
+    return None
+
+
+def _share(ids: pa.Array, among: pa.Array) -> float:
+    return pc.mean(pc.is_in(ids, among)).as_py() or 0
+
+
+def _bare(ids: pa.Array) -> pa.Array:
+    """Without case and leading zeros."""
+    return pc.utf8_ltrim(pc.utf8_lower(ids), "0")

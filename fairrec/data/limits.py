@@ -8,6 +8,8 @@ MAX_ROWS = 50_000_000
 MAX_COLUMNS = 1_000
 MAX_CELLS = 400_000_000
 MAX_MEMBERS = 200
+"""Tables in one zip or folder."""
+MAX_PARTS = 20_000
 MAX_GROUPS = 100
 
 
@@ -16,6 +18,14 @@ def check_size(name: str, size: int) -> None:
         raise InputError(
             f"{name} holds more than the limit of {MAX_BYTES:,} bytes (after decompression). "
             "Keep only the columns that the audit needs, or a sample of the users."
+        )
+
+
+def check_count(name: str, count: int, limit: int, unit: str) -> None:
+    if count > limit:
+        raise InputError(
+            f"{name} holds {count:,} {unit}, and the limit is {limit:,}. "
+            "Give only the ratings, user and item files themselves."
         )
 
 

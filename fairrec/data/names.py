@@ -37,6 +37,14 @@ TIMES = ".*time(stamp)?|ts|dt|date|day|week|month|(created|served|shown|generate
 LIST_KEYS = f"{SYSTEMS}|{REQUESTS}|{TIMES}|fold|partition"
 """Columns that tell one user's lists apart."""
 
+ITEMS = f"(rec(ommend(ed|ation))?|pred(icted|iction)?)?({_ITEM}|asin|sku|artist|doc)?{_ID}?"
+RANKS = "(rank|top|pos(ition)?|slot|k|r)"
+LISTS = (
+    f"(rec(ommended)?|predicted|ranked|top[kn\\d]*)?({_ITEM}|asin|sku|artist|doc)(s|ids|list)"
+    "|recs|recommend(ed|ations)|predictions?|(rec|top)?list|ranking|slate|top([kn]|\\d+)"
+)
+"""Columns that hold several items in a cell."""
+
 TIERS = {
     "user": [
         f"user{_ID}|uid|iduser",
@@ -60,7 +68,7 @@ TIERS = {
         "score|grade|vote|thumbs?(up)?|liked?|label|relevan(t|ce)|feedback|preference"
         "|(is)?recommended|votedup",
         COUNTS,
-        "(is)?click(ed)?|value",
+        "(is)?click(ed)?|(event)?value",
     ],
     "time": [
         "timestamp|unix.*time.*|ts|epoch",
@@ -88,14 +96,23 @@ def matching(pattern: str, names: Iterable[str]) -> list[str]:
 
 
 def named(role: str, names: list[str]) -> list[str]:
-    """The names in the best tier that has any."""
-    return next(filter(None, (matching(tier, names) for tier in TIERS[role])), [])
+    """The names in the best tier that has any; failing that, such fields of nested records."""
+    found = next(filter(None, (matching(tier, names) for tier in TIERS[role])), [])
+    fields = [leaf(name) for name in names]
+    if found or fields == names:
+        return found
+    return [name for name in names if leaf(name) in named(role, fields)]
+
+
+def leaf(name: str) -> str:
+    """The field of `recommendations.movieId`."""
+    return name.rpartition(".")[2]
 
 
 def known(names: Iterable[str]) -> list[str]:
     """The names that a header would be expected to hold."""
     tiers = [tier for role in TIERS.values() for tier in role]
-    return matching("|".join([*tiers, TRAITS, "id"]), names)
+    return matching("|".join([*tiers, TRAITS, LISTS, "id"]), names)
 
 
 def find(wanted: str, names: Iterable[str]) -> str | None:

@@ -32,6 +32,8 @@ class Reading(Settings):
     """Leave out, and count, the lines that have too few or too many cells."""
     sheet: str | None = None
 
+    layout: Literal["rows", "per_user"] | None = None
+    """A row for each user–item pair, or a row for each user with all her items."""
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     user: str | None = None

@@ -1,53 +1,107 @@
 """From dropped files to a spec: which file plays which role, and a sensible first audit."""
 
-from collections.abc import Callable, Mapping
-from pathlib import PurePosixPath
-from typing import Literal, get_args
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, Literal, NamedTuple, get_args
 
 from fairrec.audit.spec import Spec, System
 from fairrec.base import InputError
 from fairrec.data import names
 from fairrec.data.dataset import Dataset
 from fairrec.data.groups import make_groups
+from fairrec.data.question import Question, SeveralSystems
 from fairrec.data.spec import AttributeSpec, Reading
+from fairrec.hosting import originals
+from fairrec.hosting.budget import Reserve
+from fairrec.hosting.originals import Original
 from fairrec.reading.archives import is_paperwork
 from fairrec.reading.columns import Role
+from fairrec.reading.grids import NoRows
 from fairrec.reading.propose import propose, propose_outputs
-from fairrec.reading.tables import Table, read_table, unpack
+from fairrec.reading.tables import Table
 from fairrec.steps import Align
 
 Part = Role | Literal["unused"]
 PARTS: tuple[Part, ...] = (*get_args(Role), "unused")
 
-READING_BYTES = 8
-"""About how much memory reading takes, per byte of text."""
+_DATA_PARTS = ("ratings", "heldout", "users", "items")
 
 ALIGN_FROM = 1000
 """With fewer ratings there is too little for align to learn from."""
 
+_COPY = re.compile(r"(?i)( ?\(\d+\)|( -)? copy( \d+)?)(?=(\.\w+)*(/|$))")
+"""What a browser or a file manager adds to a name that is taken."""
+
+
+class Refusal(NamedTuple):
+    """Why a table could not be read, and the reading option that may help."""
+
+    cause: str
+    setting: str = ""
+
+    @classmethod
+    def of(cls, error: InputError) -> "Refusal":
+        return cls(error.cause, error.setting) if isinstance(error, Question) else cls(str(error))
+
+
+@dataclass
+class Receipt:
+    """What became of some uploaded files, besides the tables that they gave."""
+
+    originals: dict[str, Original] = field(default_factory=dict)
+    refusals: dict[str, Refusal] = field(default_factory=dict)
+    passed_over: list[str] = field(default_factory=list)
+    """Paperwork and empty sheets."""
+
+
+class NothingRead(InputError):
+    """None of the uploaded files gave a table."""
+
+    def __init__(self, receipt: Receipt) -> None:
+        causes = [refusal.cause for refusal in receipt.refusals.values()]
+        super().__init__(" ".join(causes[:3]) or f"No data is in {', '.join(receipt.passed_over)}.")
+        self.receipt = receipt
+
 
 def read_files(
-    files: Mapping[str, bytes], reading: Reading, check_memory: Callable[[int], None]
-) -> tuple[dict[str, Table], list[str]]:
-    """The tables in these files and zips, and why any of a zip's members were passed over."""
-    tables, skipped = {}, []
-    for file, content in files.items():
-        if is_paperwork(file) and len(files) > 1:
-            continue
-        members = unpack(file, content)
-        check_memory(READING_BYTES * sum(map(len, members.values())))
-        failures = []
-        for member, raw in members.items():
-            name = PurePosixPath(member).name
-            name = member if name in tables else name
-            try:
-                tables[name] = read_table(raw, name, reading)
-            except InputError as error:
-                failures.append(str(error))
-        if len(failures) == len(members):
-            raise InputError(" ".join(failures[:3]) or f"{file} holds no data.")
-        skipped += failures
-    return tables, skipped
+    files: Mapping[str, bytes], reading: Reading | None, reserve: Reserve
+) -> tuple[dict[str, Table], Receipt]:
+    """The tables in these files, zips and workbooks. One that is refused stops no other."""
+    receipt = Receipt(passed_over=[name for name in files if is_paperwork(name) and len(files) > 1])
+    data = {name: content for name, content in files.items() if name not in receipt.passed_over}
+    found: dict[str, Original] = {}
+    for file, upload in originals.group(data).items():
+        try:
+            for name, original in originals.split(file, upload, reserve).items():
+                found[free_name(name, found)] = original
+        except InputError as error:
+            receipt.refusals[file] = Refusal.of(error)
+    tables: dict[str, Table] = {}
+    for name, original in found.items():
+        held = sum(table.cells.nbytes for table in tables.values())
+        try:
+            claim = originals.claims_on(reserve, held)
+            tables[name] = original.read(name, reading or Reading(), claim)
+        except InputError as error:
+            if isinstance(error, NoRows) and original.sheet:
+                receipt.passed_over.append(name)
+            else:
+                receipt.refusals[name] = Refusal.of(error)
+            if not isinstance(error, Question):  # No reading option could help.
+                continue
+        receipt.originals[name] = original
+    if not tables:
+        raise NothingRead(receipt)
+    return tables, receipt
+
+
+def free_name(name: str, taken: Collection[str]) -> str:
+    """`name`, or if that is taken, `users (2).csv`."""
+    stem, dot, ending = _COPY.sub("", name).partition(".")
+    numbered = (f"{stem} ({number}){dot}{ending}" for number in count(2))
+    return name if name not in taken else next(n for n in numbered if n not in taken)
 
 
 def part_of(spec: Spec, name: str) -> Part:
@@ -63,46 +117,105 @@ def part_of(spec: Spec, name: str) -> Part:
 
 
 def assign(spec: Spec, name: str, part: Part) -> Spec:
-    """The spec with this file in this role, and in no other."""
-    data, systems = spec.data, {n: s for n, s in spec.systems.items() if s.file != name}
-    changes: dict[str, object] = {"reading": {n: r for n, r in data.reading.items() if n != name}}
+    """The spec with this file in this role, and in no other.
+
+    What she has set stays: the threshold, and the columns of this file and of any that it ousts.
+    """
+    data, changes = spec.data, {}
     for key in ("ratings", "heldout"):
         old = getattr(data, key)
         changes[key] = name if part == key else None if old == name else old
     for level in ("user", "item"):
         others = tuple(file for file in data.attribute_files(level) if file != name)
         changes[f"{level}s"] = others + (name,) * (part == f"{level}s") or None
-    if changes["ratings"] != data.ratings:  # what was said of the old ratings' scale is void
-        changes |= dict.fromkeys(["relevant_from", "feedback", "unrated"])
-    if not changes["ratings"] and part in ("lists", "scores"):  # the "ratings" were never that
-        systems = {title: system for title, system in systems.items() if system.file}
+    systems = {title: system for title, system in spec.systems.items() if system.file != name}
     if part in ("lists", "scores"):
-        title = name.split(".")[0][:80] or "mine"
-        systems = {title if title not in systems else name[-80:]: System(**{part: name})} | systems
-    limits = [limit for limit in spec.limits if limit.system in (None, *systems)]
-    return spec.replace(data=data.model_copy(update=changes), systems=systems, limits=limits)
+        if not changes["ratings"]:  # With nothing to train on, no built-in model can run.
+            systems = {title: system for title, system in systems.items() if system.file}
+        source: dict[str, Any] = {"lists": None, "scores": None, part: name}
+        own = {t: s.model_copy(update=source) for t, s in spec.systems.items() if s.file == name}
+        systems = (own or {free_name(_title(name), systems): System(**source)}) | systems
+    return _with_systems(spec, systems).replace(data=data.model_copy(update=changes))
+
+
+def without_reading(spec: Spec, name: str) -> Spec:
+    """The spec with nothing said of this file's columns."""
+    reading = {file: how for file, how in spec.data.reading.items() if file != name}
+    return spec.replace(data=spec.data.model_copy(update={"reading": reading}))
+
+
+def split_systems(spec: Spec, several: SeveralSystems) -> Spec:
+    """Each system of the file becomes one for each value of the column that tells them apart."""
+    systems: dict[str, System] = {}
+    for title, system in spec.systems.items():
+        if system.file != several.file or several.column in (system.where or {}):
+            systems[free_name(title, systems)] = system
+            continue
+        for value in several.values:
+            where = (system.where or {}) | {several.column: value}
+            name = f"{title} {value}" if system.steps or system.where else value
+            taken = {*systems, *spec.systems} - {title}
+            systems[free_name(name[:74], taken)] = system.model_copy(update={"where": where})
+    return _with_systems(spec, systems)
 
 
 def with_files(spec: Spec, old: Mapping[str, Table], new: Mapping[str, Table]) -> Spec:
-    """Give each new file its likely role. One with the name of an old file takes that one's."""
-    proposal = Spec(data=propose({**old, **new}))
-    if spec.data.ratings and spec.data.ratings == proposal.data.heldout:  # it came before the rest
-        spec = assign(spec, spec.data.ratings, "heldout")
-    for name, table in new.items():
-        part = part_of(proposal, name)
-        if name in old and part_of(spec, name) != "unused":
-            continue
-        if part == "unused":
-            part = propose_outputs({name: table}).get(name, part)
+    """Give each new file its likely role, unless another file has that role already."""
+    for name, part in _likely_parts(old, new).items():
         if part not in ("ratings", "heldout") or getattr(spec.data, part) is None:
             spec = assign(spec, name, part)
     return spec
 
 
-def is_another_data_set(spec: Spec, new: Mapping[str, Table]) -> bool:
-    """Whether files that were added bring their own ratings and attributes."""
-    own = propose(new)
-    return bool(own.ratings and (own.users or own.items) and part_of(spec, own.ratings) == "unused")
+def rivals(spec: Spec, old: Mapping[str, Table], new: Mapping[str, Table]) -> dict[str, str]:
+    """For each new file that may be meant to replace an old one, the name of that one.
+
+    It has the same name or that of a copy, or it would bring the same columns in the same role.
+    """
+    found: dict[str, str] = {}
+    for name, table in new.items():
+        free = [other for other in old if other not in found.values()]
+        alike = [other for other in free if _COPY.sub("", other) == _COPY.sub("", name)]
+        if not alike and (part := _likely_parts({}, {name: table})[name]) in _DATA_PARTS:
+            same_part = (other for other in free if part_of(spec, other) == part)
+            alike = [other for other in same_part if _share_columns(old[other], table, part)]
+        if alike:
+            found[name] = max(alike, key=lambda other: part_of(spec, other) != "unused")
+    return found
+
+
+def is_a_data_set(tables: Mapping[str, Table]) -> bool:
+    """Whether files bring their own ratings and attributes."""
+    own = propose(tables)
+    return bool(own.ratings and (own.users or own.items))
+
+
+def in_place_of(spec: Spec, rivals: Mapping[str, str]) -> Spec:
+    """Each new file with its rival's role, columns and systems. The rivals become unused."""
+    successors = {old: new for new, old in rivals.items()}
+    return spec.renamed(lambda file: successors.get(file, file))
+
+
+def _likely_parts(old: Mapping[str, Table], new: Mapping[str, Table]) -> dict[str, Part]:
+    proposal, outputs = Spec(data=propose({**old, **new})), propose_outputs({**old, **new})
+    return {name: outputs.get(name) or part_of(proposal, name) for name in new}
+
+
+def _share_columns(old: Table, new: Table, part: Part) -> bool:
+    """Files of pairs have all the same columns; files of attributes, one besides their id."""
+    ours, theirs = (set(map(names.plain, table.cells.column_names)) for table in (old, new))
+    return len(ours & theirs) > 1 if part in ("users", "items") else ours == theirs
+
+
+def _title(file: str) -> str:
+    """A name for the system in a file: the file's own, or that of its sheet or folder."""
+    last = [piece for piece in file.split("/") if "*" not in piece] or ["mine"]
+    return last[-1].split(".")[0][:74].strip() or "mine"
+
+
+def _with_systems(spec: Spec, systems: dict[str, System]) -> Spec:
+    limits = [limit for limit in spec.limits if limit.system in (None, *systems)]
+    return spec.replace(systems=systems, limits=limits)
 
 
 def first_audit(spec: Spec, dataset: Dataset) -> Spec:

@@ -7,101 +7,100 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from functools import partial
+from pathlib import Path
 from typing import IO
 
 from fairrec.base import InputError
 from fairrec.data import limits
 
-_NOT_DATA = re.compile(
-    r"(^|/)(__MACOSX/|\.|~\$|(read_?me|licen[cs]e|changelog|checksums?|citation)[^/]*$)"
-    r"|\.(md|pdf|html?|docx?|png|jpe?g|py|ipynb|pl|sh|toml|ya?ml|md5)$",
-    re.IGNORECASE,
-)
-
+Files = dict[str, Callable[[], bytes]]
+"""Files by their paths, each as a function that reads it."""
 
 Claim = Callable[[int], None]
 """Is told of bytes before they are unpacked into memory, and raises to refuse them."""
+
+_NOT_DATA = re.compile(
+    r"(^|/)(__MACOSX/|\.|~\$|_(SUCCESS|committed|started|temporary|(common_|spark_)?metadata))"
+    r"|(^|/)(read_?me|licen[cs]e|changelog|checksums?|citation)"
+    r"([-_ ][^/.]*)?(\.(txt|rst|cff|bib))?$"
+    r"|\.(md|pdf|html?|docx?|png|jpe?g|py|ipynb|pl|sh|toml|ya?ml|md5|crc)$",
+    re.IGNORECASE,
+)
+_GZIP_BLOCK = 1 << 22
 
 
 def unlimited(size: int) -> None:
     """A `Claim` that refuses nothing."""
 
 
-class SeveralFiles(InputError):
-    """A zip or a folder stands where one table is needed."""
-
-    def __init__(self, name: str, members: list[str]) -> None:
-        super().__init__(
-            f"{name} holds {len(members)} data files. Name one, as in {name}/{members[0]}."
-            if members
-            else f"{name} holds no data files."
-        )
-        self.members = members
+def is_paperwork(name: str) -> bool:
+    """Whether this is a README, a licence, a job's marker or the like."""
+    return bool(_NOT_DATA.search(name))
 
 
-def unpack(name: str, content: bytes) -> dict[str, bytes]:
-    """A zip's data members, by their paths inside it; for any other file, the file itself."""
-    limits.check_size(name, len(content))
-    if not content.startswith(b"PK\3\4") or is_workbook(name, content):
-        return {name: content}
-    with open_zip(name, io.BytesIO(content)) as archive:
-        members = _members(name, archive)
-        if not members:
-            raise SeveralFiles(name, [])
-        return {member: archive.read(member) for member in members}
+def is_zip(name: str, file: IO[bytes]) -> bool:
+    """Whether this is a zip of other files. A workbook is a zip too, but is not one of those."""
+    if file.read(4) != b"PK\3\4":
+        return False
+    with open_zip(name, file) as archive:
+        return {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}.isdisjoint(archive.namelist())
 
 
-def read_path(path: Path, name: str) -> bytes:
-    """The bytes of a file, or of `archive.zip/member`."""
+def is_workbook(name: str, content: bytes) -> bool:
+    if content.startswith(b"PK\3\4"):
+        return not is_zip(name, io.BytesIO(content))
+    return content.startswith(b"\xd0\xcf\x11\xe0")
+
+
+def read_file(path: Path, name: str) -> bytes:
     try:
-        if path.is_dir():
-            files = [*path.glob("*")]
-            raise SeveralFiles(name, sorted(f.name for f in files if _is_data_file(f)))
-        if path.is_file():
-            limits.check_size(name, path.stat().st_size)
-            return path.read_bytes()
-        outer = next((parent for parent in path.parents if parent.is_file()), None)
-        if outer is None:
-            raise InputError(f"There is no file {name}. Check the name and the folder.")
-        with outer.open("rb") as file, open_zip(outer.name, file) as archive:
-            member, members = path.relative_to(outer).as_posix(), _members(name, archive)
-            found = [m for m in members if m == member] or [
-                m for m in members if PurePosixPath(m).name == member
-            ]
-            if len(found) != 1:
-                raise InputError(f"There is no file {name}. The zip holds: {', '.join(members)}.")
-            return archive.read(found[0])
+        limits.check_size(name, path.stat().st_size)
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"{name} cannot be opened: {error.strerror}.") from error
 
 
-def decompress(name: str, content: bytes) -> bytes:
-    """The one file inside a zip or a gzip; for any other file, the file itself."""
-    limits.check_size(name, len(content))
-    if content.startswith(b"PK\3\4") and not is_workbook(name, content):
-        with open_zip(name, io.BytesIO(content)) as archive:
-            members = _members(name, archive)
-            if len(members) != 1:
-                raise SeveralFiles(name, members)
-            content = archive.read(members[0])
+def zip_files(name: str, archive: zipfile.ZipFile, claim: Claim) -> Files:
+    """The data files in a zip. They can be read for as long as it is open."""
+
+    def read(member: str) -> bytes:
+        claim(archive.getinfo(member).file_size)
+        with _damage(name):
+            return archive.read(member)
+
+    members = [member for member in archive.namelist() if not member.endswith("/")]
+    return {member: partial(read, member) for member in _data(name, members)}
+
+
+def folder_files(name: str, folder: Path, enter: Callable[[Path], bool]) -> Files:
+    """The data files in a folder, and in those of its folders that `enter` accepts."""
+
+    def walk(parent: Path) -> Iterator[Path]:
+        for path in parent.iterdir():
+            if path.is_file() or path.name == "_delta_log":
+                yield path
+            elif path.is_dir() and not path.is_symlink() and enter(path):
+                yield from walk(path)
+
+    try:
+        paths = [path.relative_to(folder).as_posix() for path in walk(folder)]
+    except OSError as error:
+        raise InputError(f"{name} cannot be opened: {error.strerror}.") from error
+    return {path: partial(read_file, folder / path, path) for path in _data(name, paths)}
+
+
+def inflate(name: str, content: bytes, claim: Claim) -> bytes:
+    """What is inside a gzip, claimed block by block; for any other file, the file itself."""
     if not content.startswith(b"\x1f\x8b"):
         return content
     plain = io.BytesIO()
     with _damage(name), gzip.open(io.BytesIO(content)) as file:
-        while block := file.read(1 << 24):
+        while block := file.read(_GZIP_BLOCK):
+            limits.check_size(name, plain.tell() + len(block))
+            claim(len(block))
             plain.write(block)
-            limits.check_size(name, plain.tell())
     return plain.getvalue()
-
-
-def is_workbook(name: str, content: bytes) -> bool:
-    if not content.startswith(b"PK\3\4"):
-        return content.startswith(b"\xd0\xcf\x11\xe0")
-    with open_zip(name, io.BytesIO(content)) as archive:
-        return not {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}.isdisjoint(
-            archive.namelist()
-        )
 
 
 @contextmanager
@@ -121,20 +120,12 @@ def _damage(name: str) -> Iterator[None]:
         ) from error
 
 
-def _members(name: str, archive: zipfile.ZipFile) -> list[str]:
-    members = sorted({m for m in archive.namelist() if m[-1:] != "/" and not is_paperwork(m)})
-    if len(members) > limits.MAX_MEMBERS:
+def _data(name: str, paths: list[str]) -> list[str]:
+    if any("_delta_log" in path.split("/") for path in paths):
         raise InputError(
-            f"{name} holds {len(members):,} files, and the limit is {limits.MAX_MEMBERS}. "
-            "Unpack it and give the ratings, user and item files themselves."
+            f"{name} holds a Delta table, whose files include rows that were since replaced. "
+            "Export it as plain Parquet."
         )
-    return members
-
-
-def is_paperwork(name: str) -> bool:
-    """Whether this is a README, a licence or the like."""
-    return bool(_NOT_DATA.search(name))
-
-
-def _is_data_file(path: Path) -> bool:
-    return path.is_file() and not is_paperwork(path.name)
+    paths = sorted({path for path in paths if not is_paperwork(path)})
+    limits.check_count(name, len(paths), limits.MAX_PARTS, "files")
+    return paths

@@ -12,14 +12,24 @@ import pyarrow.csv
 
 from fairrec.base import InputError
 from fairrec.data import limits, names
+from fairrec.data.question import Question
 from fairrec.data.spec import Reading
 from fairrec.data.wording import count
-from fairrec.reading import grids
+from fairrec.reading import grids, ragged
 from fairrec.reading.parsed import Parsed
 
 SEPARATORS = ("::", "\t", ";", ",", "|", " ")
 _STAND_IN = "\x1f"
 """Arrow splits on one byte, so this replaces a longer separator."""
+_BAD_SHARE = 0.1
+"""If more of the first lines than this do not fit, the cause is the layout."""
+
+
+class _Misfit(Exception):
+    """A line with too few or too many cells."""
+
+    def __init__(self, line: int, cells: int) -> None:
+        self.line, self.cells = line, cells
 
 
 def read_delimited(name: str, text: bytes, reading: Reading) -> Parsed:
@@ -28,20 +38,32 @@ def read_delimited(name: str, text: bytes, reading: Reading) -> Parsed:
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     lines = text.count(b"\n") + (not text.endswith(b"\n"))
     limits.check_shape(name, lines - 1, 1)
+    if by_blocks := ragged.blocks(name, text):
+        return by_blocks
     separator = reading.separator or _separator(_head(text, reading), reading.skip_rows or 0)
     text, delimiter = _one_byte(text, separator)
 
     rows, ends = _rows(_head(text, reading), delimiter, grids.HEAD_ROWS + (reading.skip_rows or 0))
     start, header = grids.locate(rows, reading)
     if not any(map(grids.filled, rows[start + header :])):
-        raise InputError(f"{name} has no rows of data. Check the export, and skip_rows.")
+        raise grids.NoRows(name)
+    named = header and bool(names.known(rows[start]))
+    top = start + 1 if named else reading.skip_rows or 0
+    even = all(len(row) == len(rows[start]) for row in rows[start:] if row)
+    if not (named and (even or len(rows[start]) > 2)) and ragged.is_adjacency(rows[top:], reading):
+        parsed = ragged.adjacency(name, text[_offset(text, ends[top]) :], delimiter)
+        parsed.found |= {"separator": separator, "layout": "per_user"}
+        return parsed
     columns = (
         _header(rows[start], rows[start + 1 :]) if header else grids.numbered(len(rows[start]))
     )
     limits.check_shape(name, lines - 1, len(columns))
     above = ends[start + header]
-    offset = len(b"".join(islice(io.BytesIO(text), above)))
-    cells, bad = _parse(name, pa.py_buffer(text)[offset:], delimiter, len(columns), above, reading)
+    body = pa.py_buffer(text)[_offset(text, above) :]
+    try:
+        cells, bad = _parse(name, body, delimiter, len(columns), above, reading)
+    except _Misfit as misfit:
+        raise _misfit_error(name, misfit, rows[start:], len(columns)) from None
 
     notes = [f"left out {count(bad, 'line')} with too few or too many cells"] if bad else []
     if titles := sum(grids.filled(row) > 0 for row in rows[:start]):
@@ -49,6 +71,28 @@ def read_delimited(name: str, text: bytes, reading: Reading) -> Parsed:
     found = {"separator": separator, "header": header, "skip_rows": start}
     first_line = above + 1 if above + cells.num_rows == lines else None
     return Parsed(cells.rename_columns(columns), found, notes, first_line)
+
+
+def _offset(text: bytes, lines: int) -> int:
+    return sum(map(len, islice(io.BytesIO(text), lines)))
+
+
+def _misfit_error(name: str, misfit: _Misfit, rows: list[list[str]], width: int) -> Question:
+    """Where many lines do not fit, leaving them out would lose data and not mend the cause."""
+    cells = count(misfit.cells, "cell")
+    found = f"{name}, line {misfit.line}: found {cells} where the table has {width}."
+    odd = [row for row in rows if grids.filled(row) and len(row) != width]
+    if len(odd) > max(2, _BAD_SHARE * len(rows)) or ragged.holds_lists(rows):
+        return Question(
+            f"{found} Its lines differ in length, so it is no table with this separator.",
+            "layout",
+            'Set separator; or layout = "per_user" if each line is a user and then her items.',
+        )
+    return Question(
+        f"{found} The file may be truncated, or a cell may need quotes. Correct the line.",
+        "skip_bad_rows",
+        "Or set separator, or set skip_bad_rows = true to leave such lines out.",
+    )
 
 
 def _head(text: bytes, reading: Reading) -> str:
@@ -143,11 +187,7 @@ def _parse(
                 f"{name} has a line of several megabytes, or a quote that is never closed."
             ) from error
         row = bad[-1]
-        raise InputError(
-            f"{name}, line {above + _line_of(body, row.text)}: found {row.actual_columns} cells "
-            f"where the table has {width}. The file may be truncated, or a cell may need quotes. "
-            "Correct the line, set separator, or set skip_bad_rows = true to leave such lines out."
-        ) from error
+        raise _Misfit(above + _line_of(body, row.text), row.actual_columns) from error
     if quotes.get("newlines_in_values") is False and (line := _open_quote(body, cells)):
         raise InputError(
             f"{name}, line {above + line}: a quote is never closed. The file may be truncated; "

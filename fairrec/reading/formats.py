@@ -105,7 +105,8 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """Integers, floats, timestamps or text. None for what cannot be one cell."""
     kind = column.type
     if pa.types.is_dictionary(kind):
-        return _plain(column.cast(kind.value_type))
+        decoded = [chunk.dictionary_decode() for chunk in column.chunks]
+        return _plain(pa.chunked_array(decoded, kind.value_type))
     if pa.types.is_integer(kind) or pa.types.is_timestamp(kind):
         return column
     if kind == pa.float64():

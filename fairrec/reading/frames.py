@@ -16,12 +16,15 @@ from fairrec.data.frame import Frame
 from fairrec.data.spec import Reading
 from fairrec.data.wording import count
 from fairrec.reading import values
+from fairrec.reading.cells import DATE, NO_NUMBER, coded, finite, is_numeric, parse_numbers
 from fairrec.reading.columns import COLUMNS, Role
+from fairrec.reading.padding import is_padding
 from fairrec.reading.tables import Table
 
 STRAY_SHARE = 0.05
 """Up to this share of a column of numbers, or two cells, may be stray text."""
 
+_MANY_VALUES = 5
 _LABELS = ".*(genres?|tags|categories|labels|keywords|cuisines|topics)"
 _RANGE = r"^[<>≤≥]\D{0,2}\d|\d ?\+$|\d ?(-|–|to) ?\d"
 _YEAR = r"(?:^|[-/., ])(?P<year>[12]\d{3})\b"
@@ -45,11 +48,12 @@ def role_columns(table: Table, role: Role, reading: Reading) -> Frame:
     return Frame(table.name, pd.DataFrame(columns, copy=False), roles)
 
 
-def output_frame(table: Table, role: Role, reading: Reading) -> Frame:
+def output_frame(table: Table, role: Role, reading: Reading, notes: list[str]) -> Frame:
     """Lists or scores. Their other columns only serve to tell lists apart, so they stay as is."""
     frame = role_columns(table, role, reading)
     others = _others(table, frame)
-    return _with(frame, {name: pd.arrays.ArrowExtensionArray(table.cells[name]) for name in others})
+    frame = _with(frame, {n: pd.arrays.ArrowExtensionArray(table.cells[n]) for n in others})
+    return frame.without(is_padding(frame), "nothing but padding", notes)
 
 
 def profile_frame(table: Table, role: Role, reading: Reading, notes: list[str]) -> Frame:
@@ -84,36 +88,36 @@ def attribute(
     """A column as numbers, datetimes or text. Several labels in a cell get `|` between them."""
     if pa.types.is_timestamp(cells.type):
         return cells.to_pandas().array
-    if values.is_numeric(cells) and not (np.abs(typed := values.finite(cells)) >= 1e15).any():
+    if is_numeric(cells) and not (np.abs(typed := finite(cells)) >= 1e15).any():
         return typed
-    coded = values.coded(cells)
-    text = coded.distinct
-    present = ~matches(text, values.NO_NUMBER)
-    numbers = values.parse_numbers(text, reading.decimal)
+    column = coded(cells)
+    text = column.distinct
+    numbers = parse_numbers(text, reading.decimal)
     doubtful = values.is_doubtful(text, table, reading.decimal)
-    numeric, dated = np.isfinite(numbers) & ~doubtful, matches(text, values.DATE)
-    codes = matches(text, r"^0\d|^\d{16}").any()
+    meaningful = doubtful | matches(text, _RANGE)  # `65+` is no slip, and must not go missing.
+    if matches(text, r"^0\d+$|^0\d+[.,]\d+$|^\d{16}").any():  # Codes, in which 01 is not 1.
+        numbers = np.full(len(text), np.nan)
+    years = np.where(matches(text, DATE), find_years(text, _YEAR), np.nan)
+    for what, found in (("numbers", np.where(doubtful, np.nan, numbers)), ("dates", years)):
+        fits = np.isfinite(found)
+        odd = ~fits & ~matches(text, NO_NUMBER)
+        if fits.any() and (not odd.any() or _are_strays(column, name, fits, odd)):
+            strays = f"{count(column.spread(~fits, False).sum(), 'cell')} of text among its {what}"
+            if (odd & meaningful).any():
+                notes.append(f"{table.name}: {name!r} has {strays}, so it is read as categories.")
+                break
+            if not fits.all():
+                notes.append(f"{table.name}: {name!r} has {strays}, taken as missing.")
+            spread = column.spread(found, np.nan)
+            return spread if what == "numbers" else _new_years(spread)
+    return _labelled(name, column).categorical()
 
-    def holds(fitting: Flags, what: str) -> bool:
-        odd = present & ~fitting
-        if not odd.any():
-            return bool(present.any())
-        if names.matching(names.PERSONAL, [name]) or odd.sum() >= 0.2 * present.sum():
-            return False
-        rows = tally(coded.codes, len(text))
-        few = rows[odd].sum() <= max(2, STRAY_SHARE * rows.sum())
-        cells = f"{count(rows[odd].sum(), 'cell')} that cannot be read as {what}"
-        if few and not (odd & (doubtful | matches(text, _RANGE))).any():
-            notes.append(f"{table.name}: column {name!r} has {cells}, taken as missing.")
-            return True
-        notes.append(f"{table.name}: column {name!r} is read as categories, as it has {cells}.")
-        return False
 
-    if not codes and holds(numeric, "numbers"):
-        return coded.spread(numbers, np.nan)
-    if holds(dated, "dates"):
-        return _new_years(coded.spread(np.where(dated, find_years(text, _YEAR), np.nan), np.nan))
-    return _labelled(name, coded).categorical()
+def _are_strays(column: Coded, name: str, fits: Flags, odd: Flags) -> bool:
+    """Whether the odd cells are few, among many values. An X beside codes 1 and 2 is a group."""
+    rows = tally(column.codes, len(fits))
+    few = rows[odd].sum() <= max(2, STRAY_SHARE * rows.sum())
+    return bool(few and fits.sum() >= _MANY_VALUES and not names.matching(names.PERSONAL, [name]))
 
 
 def _new_years(years: Floats) -> Column:
@@ -121,12 +125,12 @@ def _new_years(years: Floats) -> Column:
     return (years - 1970).astype("datetime64[Y]").astype("datetime64[s]")
 
 
-def _labelled(name: str, coded: Coded) -> Coded:
+def _labelled(name: str, column: Coded) -> Coded:
     """`Action, Comedy` and `['Action', 'Comedy']` as `Action|Comedy`, if the name suggests it."""
-    if not names.matching(_LABELS, [name]) or matches(coded.distinct, r"\|").any():
-        return coded
-    text = pc.replace_substring_regex(coded.distinct, r"""^\[['"]?|['"]?\]$""", "")
-    return coded.renamed(pc.replace_substring_regex(text, r"""['"]?\s*[,;]\s*['"]?""", "|"))
+    if not names.matching(_LABELS, [name]) or matches(column.distinct, r"\|").any():
+        return column
+    text = pc.replace_substring_regex(column.distinct, r"""^\[['"]?|['"]?\]$""", "")
+    return column.renamed(pc.replace_substring_regex(text, r"""['"]?\s*[,;]\s*['"]?""", "|"))
 
 
 def _others(table: Table, frame: Frame) -> list[str]:

@@ -13,9 +13,11 @@ from fairrec.data.dataset import Dataset
 from fairrec.data.frame import Frame
 from fairrec.data.spec import DataSpec, OutputSpec, Reading
 from fairrec.reading import frames
-from fairrec.reading.archives import SeveralFiles
-from fairrec.reading.columns import COLUMNS, Role, is_unnamed, settle
-from fairrec.reading.propose import propose
+from fairrec.reading.columns import COLUMNS, Role
+from fairrec.reading.doubts import settle
+from fairrec.reading.layouts import long_table
+from fairrec.reading.propose import has_role_in_name, more_of, propose
+from fairrec.reading.sources import SeveralFiles
 from fairrec.reading.tables import Table, read_table
 
 Opener = Callable[[str, Reading], Table]
@@ -50,7 +52,7 @@ def load(
     dataset, spec = build_dataset(typed, spec)
     notes = [*files.notes, *dataset.notes]
     if idle := [name for name in files.readings if name not in files.tables]:
-        notes.append(f"No file has the name of these reading settings: {', '.join(idle)}.")
+        notes.append(f"Reading settings name a file that is not used: {', '.join(idle)}.")
     hashes = {name: table.sha256 for name, table in files.tables.items()}
     dataset = replace(dataset, notes=tuple(dict.fromkeys(notes)), hashes=hashes)
     return dataset, spec.model_copy(update={"reading": files.readings})
@@ -83,15 +85,16 @@ class _Files:
     def open(self, name: str) -> Table:
         if name not in self.tables:
             table = self.opener(name, self.readings.get(name, Reading()))
-            self.tables[name] = replace(table, name=name)
+            self.tables[name] = table.renamed(name)
         return self.tables[name]
 
     def settled(self, name: str, role: Role) -> tuple[Table, Reading]:
         """The file's table, and its reading with the columns of this role filled in."""
-        table, given = self.open(name), self.readings.get(name, Reading())
+        given = self.readings.get(name, Reading())
+        table = long_table(self.open(name), role, given)
         reading = self.readings[name] = settle(table, role, given)
         self.notes += table.notes
-        if role not in ("users", "items") and is_unnamed(table) and not (given.user and given.item):
+        if role not in ("users", "items") and table.is_unnamed and not (given.user and given.item):
             chosen = ((part, getattr(reading, part)) for part in COLUMNS[role])
             roles = ", ".join(f"{part} = {column!r}" for part, column in chosen if column)
             self.notes.append(f"{name}: with no header, the columns were taken as {roles}.")
@@ -112,7 +115,7 @@ class _Files:
         for name, kind, _ in sorted(outputs, key=lambda output: output.kind == "lists"):
             if (name, kind) not in typed:
                 table, reading = self.settled(name, kind)
-                typed[name, kind] = frames.output_frame(table, kind, reading)
+                typed[name, kind] = frames.output_frame(table, kind, reading, self.notes)
         return {output: typed[output.file, output.kind] for output in outputs}
 
     def expand(self, spec: DataSpec) -> DataSpec:
@@ -128,10 +131,18 @@ class _Files:
             try:
                 self.open(name)
             except InputError as error:
+                if has_role_in_name(name):
+                    raise
                 problems.append(str(error))
         found = propose(self.tables)
         if not found.ratings:
             raise InputError(" ".join([f"{spec.ratings} holds no file of ratings.", *problems[:1]]))
+        if more := more_of(found, self.tables):
+            raise InputError(
+                f"{spec.ratings} holds {found.ratings}, and other rows of that kind in {more[0]}. "
+                "Name the file to use. If they are parts of one table, call them part-1, part-2 "
+                "and so on."
+            )
         parts = {p: getattr(spec, p) or getattr(found, p) for p in ("users", "items", "heldout")}
         spec = spec.model_copy(update=parts | {"ratings": found.ratings})
         if unread := [name for name in members if name not in self.tables]:

@@ -10,6 +10,7 @@ from fairrec.data import limits
 from fairrec.reading.parsed import Parsed
 
 GROUPLENS = "https://files.grouplens.org/datasets/movielens"
+TIMEOUT_SECONDS = 20.0
 
 EDITIONS = {
     "ml-100k": "MovieLens 100K: 100,000 ratings, with each user's age, gender and occupation",
@@ -25,6 +26,7 @@ TERMS = (
     "https://grouplens.org/datasets/movielens/"
 )
 
+_CUT_SHORT = "The download was cut short."
 _RATINGS = "user item rating timestamp"
 _GENRES = (
     "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy "
@@ -79,7 +81,6 @@ def name_columns(name: str, parsed: Parsed) -> None:
 def fetch(edition: str, base_url: str = GROUPLENS) -> bytes:
     """Download an edition's zip. Show `TERMS` first."""
     from http.client import HTTPException
-    from urllib.error import HTTPError
     from urllib.request import urlopen
 
     if edition not in EDITIONS:
@@ -88,17 +89,32 @@ def fetch(edition: str, base_url: str = GROUPLENS) -> bytes:
     advice = f"Download {url} in a browser, and upload the zip."
     content = bytearray()
     try:
-        with urlopen(url, timeout=20) as response:
+        with urlopen(url, timeout=TIMEOUT_SECONDS) as response:
             while block := response.read(1 << 20):
                 content += block
                 limits.check_size(f"{edition}.zip", len(content))
             complete = not response.length
-    except HTTPError as error:
-        raise InputError(f"The server answered with error {error.code}. {advice}") from error
     except (OSError, HTTPException) as error:
-        raise InputError(
-            f"GroupLens cannot be reached: this machine may be offline. {advice}"
-        ) from error
-    if not complete or not content.startswith(b"PK\3\4"):
-        raise InputError(f"The download was cut short, or is not a zip. {advice}")
+        raise InputError(f"{_failure(error)} {advice}") from error
+    if not complete:
+        raise InputError(f"{_CUT_SHORT} {advice}")
+    if not content.startswith(b"PK\3\4"):
+        raise InputError(f"The answer is not a zip: a network may want you to sign in. {advice}")
     return bytes(content)
+
+
+def _failure(error: BaseException) -> str:
+    from http.client import HTTPException
+    from ssl import SSLCertVerificationError
+    from urllib.error import HTTPError, URLError
+
+    if isinstance(error, HTTPError):
+        return f"The server answered with error {error.code}."
+    cause = error.reason if isinstance(error, URLError) else error
+    if isinstance(cause, SSLCertVerificationError):
+        return "The server's certificate cannot be trusted, so nothing was downloaded."
+    if isinstance(cause, TimeoutError):
+        return f"The server did not answer for {TIMEOUT_SECONDS:g} seconds."
+    if isinstance(cause, HTTPException | ConnectionResetError):
+        return _CUT_SHORT
+    return "GroupLens cannot be reached: this machine may be offline."

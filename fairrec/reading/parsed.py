@@ -51,6 +51,8 @@ class Parsed:
         if not names.matching(_INDEX, [name]):
             return False
         rest = [other.partition(":")[0] for other in self.cells.column_names[1:]]
+        if len(names.matching(r"\d+", rest)) == len(rest):  # pandas' labels for an array's columns.
+            return False
         if len(rest) < 2 or not pc.all(pc.utf8_is_digit(as_text(column))).as_py():
             return False
         has_ids = names.named("user", rest) or names.matching(".*id|item|isbn|asin|sku", rest)

@@ -2,42 +2,52 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import PurePath
-from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.base import InputError
 from fairrec.data import names
-from fairrec.data.spec import DataSpec
-from fairrec.reading.columns import Role, guess_columns, is_unnamed
+from fairrec.data.coded import as_text
+from fairrec.data.spec import DataSpec, OutputKind
+from fairrec.reading import contents
+from fairrec.reading.columns import Guesses, Role, guess_columns
+from fairrec.reading.layouts import long_table
 from fairrec.reading.tables import Table
 from fairrec.reading.values import read_ids
 
 _ROLES: dict[str, Role] = {"user": "users", "item": "items"}
-_HELDOUT = r"(?<![a-z])(test|held[-_ ]?out|hold[-_ ]?out)"
+_HELDOUT = r"(?<![a-z])(test|held[-_ ]?out|hold[-_ ]?out|qrels?)"
+_VALIDATION = r"(?<![a-z])(val(id(ation)?)?|dev)(?![a-z])"
 _RATINGS = r"rating|inter|review|train|u\.data"
 _NEITHER = r"(?<![a-z])(tags?|links?|friends?|trust|genome)(?![a-z])|\.(kg|link|net)$"
-_OUTPUT = r"(?<![a-z])(lists?|recs|recommend\w*|scores|predict\w*)(?![a-z])"
+_OUTPUT = r"(?<![a-z])(lists?|recs|recommend\w*|scores|pred(ict\w*|s)?|run|submission)(?![a-z])"
 
 
 def propose(names_and_tables: Mapping[str, Table]) -> DataSpec:
     """A spec for the files that belong together. Those that it does not name are unrelated."""
     tables = dict(sorted(names_and_tables.items()))
-    pairs = {name: table for name, table in tables.items() if _holds_pairs(table)}
-    candidates = [name for name in pairs if not _is_output(name, pairs[name])]
-    if not candidates:  # Loading then asks for the columns.
-        unclear = (name for name in tables if name not in pairs and not _side(name))
-        candidates = [name for name in unclear if not pairs or _repeats(tables[name].cells[0])]
-    ratings = max(candidates, key=lambda name: _merit(name, tables[name]), default=None)
-    tests = [name for name in candidates if name != ratings and _says(_HELDOUT, name)]
+    pairs = _pair_tables(tables)
+    outputs = _outputs(tables, pairs)
+    candidates = {name: table for name, table in pairs.items() if name not in outputs}
+    if all(_says(_HELDOUT, name) for name in candidates):  # Loading then asks for the columns.
+        unclear = {n: table for n, table in tables.items() if n not in pairs and not _side(n)}
+        candidates |= {n: t for n, t in unclear.items() if not pairs or _repeats(t.cells[0])}
+    tests = [name for name in candidates if _says(_HELDOUT, name) and not _says("train", name)]
+    trainable = (name for name in candidates if name not in tests)
+    ratings = max(trainable, key=lambda name: _merit(name, candidates[name]), default=None)
 
     chosen: dict[str, list[str]] = {"user": [], "item": []}
-    anchor = tables.get(ratings or next(iter(pairs), ""))
+    anchor = (candidates | pairs).get(ratings or next(iter(pairs), ""))
     known = {level: _ids(anchor, "ratings", level) for level in chosen} if anchor else {}
     for name, table in tables.items():
-        if name == ratings or name in pairs or _says(_NEITHER, name) or table.cells.num_columns < 2:
+        if (
+            name in (ratings, *tests, *pairs)
+            or _says(_NEITHER, name)
+            or table.cells.num_columns < 2
+        ):
             continue
         if level := _describes(name, table, known):
             chosen[level].append(name)
@@ -49,58 +59,135 @@ def propose(names_and_tables: Mapping[str, Table]) -> DataSpec:
     )
 
 
-def propose_outputs(names_and_tables: Mapping[str, Table]) -> dict[str, Literal["lists", "scores"]]:
+def propose_outputs(tables: Mapping[str, Table]) -> dict[str, OutputKind]:
     """The files that look like what a recommender produced."""
+    return _outputs(tables, _pair_tables(tables))
+
+
+def holds_pairs(name: str, table: Table) -> bool:
+    """Whether the table has users and items, in any layout, and is not just a list of either."""
+    return bool(_pair_tables({name: table}))
+
+
+def has_role_in_name(name: str) -> bool:
+    """Whether the file's name says that it holds ratings, held-out rows or attributes."""
+    said = _side(name) or _says(f"{_RATINGS}|{_HELDOUT}", name)
+    return bool(said) and not _says(_NEITHER, name)
+
+
+def more_of(spec: DataSpec, tables: Mapping[str, Table]) -> list[str]:
+    """The unused files that have the ratings' columns, and pairs that the ratings lack."""
+    ratings = tables[spec.ratings or ""]
+    alike = {
+        name: table
+        for name, table in tables.items()
+        if name not in spec.files()
+        and table.cells.column_names == ratings.cells.column_names
+        and not _says(f"{_HELDOUT}|{_VALIDATION}|{_NEITHER}|{_OUTPUT}", name)
+    }
+    ratings = long_table(ratings, "ratings")
+    guesses = guess_columns(ratings, "ratings")
+    if not (alike and guesses["user"] and guesses["item"]):
+        return []
+    known = _pairs(ratings.cells, guesses)
+    return [
+        name
+        for name, table in _pair_tables(alike).items()
+        if not pc.all(pc.is_in(_pairs(table.cells[: contents.HEAD_ROWS], guesses), known)).as_py()
+    ]
+
+
+def _pairs(cells: pa.Table, guesses: Guesses) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(*(as_text(cells[guesses[side]]) for side in _ROLES), "\0")
+
+
+def _pair_tables(tables: Mapping[str, Table]) -> dict[str, Table]:
+    """The long form of each table that holds pairs."""
+    found = {}
+    for name, table in tables.items():
+        with suppress(InputError):
+            long = (
+                table
+                if _side(name)
+                else long_table(table, "lists" if _says(_OUTPUT, name) else "ratings")
+            )
+            if _has_pairs(name, long):
+                found[name] = long
+    return found
+
+
+def _outputs(tables: Mapping[str, Table], pairs: Mapping[str, Table]) -> dict[str, OutputKind]:
+    rated = any(_is_plainly_rated(name, long) for name, long in pairs.items())
     return {
-        name: "scores" if _is_scores(name, table) else "lists"
-        for name, table in names_and_tables.items()
-        if _holds_pairs(table) and _is_output(name, table)
+        name: "scores" if _is_scores(name, tables[name]) else "lists"
+        for name, long in pairs.items()
+        if _is_output(name, tables[name], long, rated)
     }
 
 
+def _is_plainly_rated(name: str, long: Table) -> bool:
+    return bool(names.matching("ratings?", long.cells.column_names)) or _says(_RATINGS, name)
+
+
+def _is_output(name: str, table: Table, long: Table, beside_ratings: bool) -> bool:
+    """By a rank, by the file's name, by a list for each user, or by scores that are no ratings."""
+    columns, guesses = long.cells.column_names, guess_columns(long, "ratings")
+    rated = names.matching("ratings?", columns)
+    if names.matching("rank", columns) and not rated:
+        return True
+    if _says(_OUTPUT, name) and not guesses["time"]:
+        return True
+    if _says(f"{_RATINGS}|{_HELDOUT}", name) or guesses["time"] or "relevant" in columns:
+        return False
+    if long is not table:  # With no header, a line of items is more often a history.
+        return not table.is_unnamed and table.reading.layout is None
+    score = [] if rated else names.named("score", columns)
+    if not score or names.matching(names.COUNTS, score):
+        return False
+    numbers = contents.numbers(long.cells[score[0]])
+    return beside_ratings or not names.named("rating", score) or bool((numbers * 2 % 1 > 0).any())
+
+
 def _is_scores(name: str, table: Table) -> bool:
-    guesses = guess_columns(table, "lists")
+    guesses = guess_columns(long_table(table, "lists"), "lists")
     return bool(guesses["score"]) and not guesses["rank"] and not _says("list|rec|top", name)
 
 
 def _says(pattern: str, name: str) -> bool:
-    return bool(re.search(pattern, PurePath(name).name.lower()))
+    return bool(re.search(pattern, _title(name)))
+
+
+def _title(name: str) -> str:
+    """The file's own name; for a table of parts, with that of its folder."""
+    return " ".join(PurePath(name).parts[-2 if "*" in name else -1 :]).lower()
 
 
 def _side(name: str) -> str | None:
     """The level that a file's name suggests."""
-    stem = re.sub(r"\.(csv|tsv|txt|dat|jsonl?|parquet|xlsx?|gz)", "", PurePath(name).name.lower())
+    stem = re.sub(r"\.(csv|tsv|txt|dat|jsonl?|parquet|xlsx?|gz)", "", _title(name))
     words = [word.removesuffix("s") for word in re.findall("[a-z]+", stem)]
     levels = [level for level in ("user", "item") if names.named(level, words)]
-    return levels[0] if len(levels) == 1 and not _says(_RATINGS, name) else None
+    return levels[0] if len(levels) == 1 and not _says(f"{_RATINGS}|{_OUTPUT}", name) else None
 
 
-def _holds_pairs(table: Table) -> bool:
-    """Whether the table has users and items, and is not just a list of either."""
+def _has_pairs(name: str, table: Table) -> bool:
     guesses = guess_columns(table, "ratings")
     if not (guesses["user"] and guesses["item"]):
         return False
-    if names.matching("rating", table.cells.column_names) and not _side(table.name):
-        return True
-    if table.cells.num_rows > 100_000 and not _side(table.name):
+    plain = names.matching("rating|rank", table.cells.column_names) or len(table.cells) > 100_000
+    if (plain or _says(f"{_HELDOUT}|{_OUTPUT}", name)) and not _side(name):
         return True
     users, items = (_repeats(table.cells[guesses[part]]) for part in ("user", "item"))
-    return users and (items or not _side(table.name))
+    return users and (items or not _side(name))
 
 
 def _repeats(column: pa.ChunkedArray) -> bool:
-    return len(column.unique()) < len(column)
-
-
-def _is_output(name: str, table: Table) -> bool:
-    columns = table.cells.column_names
-    ranked = names.matching("rank", columns) and not names.matching("rating", columns)
-    return bool(ranked) or (_says(_OUTPUT, name) and not guess_columns(table, "ratings")["time"])
+    return not contents.is_distinct(column)
 
 
 def _merit(name: str, table: Table) -> tuple[bool, bool, bool, int]:
     rated = bool(guess_columns(table, "ratings")["rating"])
-    aside = _says(_NEITHER, name) or _says(_HELDOUT, name)
+    aside = _says(f"{_NEITHER}|{_VALIDATION}", name)
     return not aside, rated, _says(_RATINGS, name), table.cells.num_rows
 
 
@@ -114,7 +201,7 @@ def _ids(table: Table, role: Role, level: str) -> pa.Array | None:
 
 def _describes(name: str, table: Table, known: Mapping[str, pa.Array | None]) -> str | None:
     """The level that the names of the columns or the file point to, or else that the ids prove."""
-    first = [] if is_unnamed(table) else table.cells.column_names[:1]
+    first = [] if table.is_unnamed else table.cells.column_names[:1]
     keyed = [level for level in ("user", "item") if names.named(level, first)]
     ids = names.matching(".+id|user|item|asin|isbn", table.cells.column_names)
     named = keyed or [level for level in ("user", "item") if names.named(level, ids)]

@@ -15,6 +15,7 @@ import pyarrow.json
 from fairrec.base import InputError
 from fairrec.data import limits, names
 from fairrec.reading import grids
+from fairrec.reading.archives import Claim
 from fairrec.reading.formats import flatten, read_frame
 from fairrec.reading.parsed import Parsed
 
@@ -26,12 +27,13 @@ def is_json(text: bytes) -> bool:
     return bool(re.match(rb"""\s*(\[\s*)?\{\s*["'}]""", text))
 
 
-def read_json(name: str, text: bytes) -> Parsed:
+def read_json(name: str, text: bytes, claim: Claim) -> Parsed:
     """Arrow reads lines that all have one shape. Whatever else JSON allows is read one by one."""
     limits.check_shape(name, text.count(b"}\n") + text.count(b"}\r\n"), 1)
     uniform = _uniform_lines(name, text)
     if uniform is not None:
         return flatten(uniform)
+    claim(2 * len(text))  # Python's objects are several times the size of Arrow's.
     records = list(_records(name, text.decode()))
     rows = _rows_of(records[0]) if len(records) == 1 else records
     frame = pd.DataFrame(rows, dtype=object)

@@ -3,8 +3,8 @@
 import hashlib
 import json
 import re
-from contextlib import nullcontext
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Self
 
@@ -13,15 +13,14 @@ import pandas as pd
 import pyarrow as pa
 
 from fairrec.base import InputError
-from fairrec.data import limits
+from fairrec.data import limits, names
 from fairrec.data.coded import as_text
+from fairrec.data.question import Question
 from fairrec.data.spec import Reading
-from fairrec.reading import archives, formats, movielens, records, workbooks
-from fairrec.reading.archives import unpack
+from fairrec.reading import archives, formats, grids, movielens, parts, records, sources, workbooks
+from fairrec.reading.archives import Claim, Files, unlimited
 from fairrec.reading.delimited import read_delimited
 from fairrec.reading.parsed import Parsed
-
-__all__ = ["Table", "read_table", "unpack"]
 
 _KEY = b"fairrec.table.v1"
 
@@ -41,11 +40,21 @@ class Table:
     """How the text was read: encoding, separator, header, skip_rows, sheet."""
     first_line: int | None = None
 
+    @property
+    def is_unnamed(self) -> bool:
+        """Whether the file had no header, or one that only numbers its columns."""
+        columns = self.cells.column_names
+        return len(names.matching(r"(column|unnamed|c|f)?\d+", columns)) == len(columns)
+
     def where(self, row: int) -> str:
         """A row's place, for a message."""
         if self.first_line is None:
             return f"{self.name}, row {row + 1} of the data"
         return f"{self.name}, line {self.first_line + row}"
+
+    def renamed(self, name: str) -> Self:
+        notes = tuple(name + note.removeprefix(self.name) for note in self.notes)
+        return replace(self, name=name, notes=notes)
 
     def text(self) -> pa.Table:
         """The cells, all as text."""
@@ -66,7 +75,7 @@ class Table:
     def read(cls, file: Path | str | IO[bytes]) -> Self:
         label = "The saved table"
         if isinstance(file, Path | str):
-            content = archives.read_path(Path(file), Path(file).name)
+            content = archives.read_file(Path(file), Path(file).name)
         else:
             content = file.read()
         limits.check_size(label, len(content))
@@ -93,9 +102,14 @@ class Table:
 
 
 def read_table(
-    source: Path | bytes | pd.DataFrame, name: str, reading: Reading | None = None
+    source: Path | bytes | pd.DataFrame,
+    name: str,
+    reading: Reading | None = None,
+    claim: Claim = unlimited,
 ) -> Table:
     """Read a file of any accepted format, which is told from its content and not from its name.
+
+    A path may name a folder of part files, or go on inside a zip or a workbook.
 
     >>> read_table(b"Exported today\\nuser;item\\nann;007\\n", "clicks.csv").cells.to_pydict()
     {'user': ['ann'], 'item': ['007']}
@@ -103,33 +117,53 @@ def read_table(
     reading = reading or Reading()
     if isinstance(source, pd.DataFrame):
         limits.check_shape(name, *source.shape)
-        parsed = formats.read_frame(source)
-        digest = _digest(parsed.cells)
-    else:
-        content = source if isinstance(source, bytes) else archives.read_path(source, name)
-        digest = hashlib.sha256(content).hexdigest()
-        parsed = _parse(name, archives.decompress(name, content), reading)
+        parsed = _tidied(name, formats.read_frame(source))
+        return _table(name, parsed, _digest(parsed.cells), reading)
+    with sources.locate(source, name, claim) as (files, sheet):
+        reading = reading.model_copy(update={"sheet": sheet or reading.sheet})
+        return read_files(files, name, reading, claim)
+
+
+def read_files(files: Files, name: str, reading: Reading, claim: Claim = unlimited) -> Table:
+    """One table from its file, or from its part files, of which some may be empty."""
+    digest, parsed, size, rows = hashlib.sha256(), {}, 0, 0
+    for path, read in files.items():
+        label = name if len(files) == 1 else f"{name} ({path})"
+        digest.update(content := read())
+        content = archives.inflate(label, content, claim)
+        limits.check_size(name, size := size + len(content))
+        with suppress(grids.NoRows):
+            parsed[path] = part = _tidied(label, _parse(label, content, reading, claim))
+            limits.check_shape(name, rows := rows + len(part.cells), part.cells.num_columns)
+    return _table(name, parts.stack(name, parsed), digest.hexdigest(), reading)
+
+
+def _tidied(name: str, parsed: Parsed) -> Parsed:
     limits.check_shape(name, *parsed.cells.shape)
     parsed.tidy()
     if not parsed.cells.num_rows:
-        raise InputError(f"{name} has no rows of data. Check the export.")
+        raise grids.NoRows(name)
+    return parsed
+
+
+def _table(name: str, parsed: Parsed, digest: str, reading: Reading) -> Table:
     if parsed.found.get("header") is False:
         movielens.name_columns(name, parsed)
     notes = tuple(f"{name}: {note}." for note in parsed.notes)
-    found = Reading(**parsed.found, skip_bad_rows=reading.skip_bad_rows)
+    found = Reading(**reading.model_dump(include={"skip_bad_rows", "layout"}) | parsed.found)
     return Table(name, parsed.cells, notes, digest, found, parsed.first_line)
 
 
-def _parse(name: str, content: bytes, reading: Reading) -> Parsed:
+def _parse(name: str, content: bytes, reading: Reading, claim: Claim) -> Parsed:
     if content.startswith(b"PAR1"):
-        return formats.read_parquet(name, content, archives.unlimited)
+        return formats.read_parquet(name, content, claim)
     if archives.is_workbook(name, content):
-        return workbooks.read_workbook(name, content, reading)
+        return workbooks.read_workbook(name, content, reading, claim)
     text, encoding = _as_utf8(name, content, reading.encoding)
     if not re.search(rb"\S", text):
-        raise InputError(f"{name} is empty. Check the export.")
+        raise grids.NoRows(name)
     if reading.separator is None and records.is_json(text):
-        parsed = records.read_json(name, text)
+        parsed = records.read_json(name, text, claim)
     else:
         parsed = read_delimited(name, text, reading)
     parsed.found["encoding"] = encoding
@@ -151,9 +185,11 @@ def _as_utf8(name: str, content: bytes, encoding: str | None) -> tuple[bytes, st
         if b"\0" in content:
             raise UnicodeError("text holds no zero bytes")
     except (ValueError, LookupError) as error:
-        raise InputError(
+        raise Question(
             f"{name} is a binary file, or text in an encoding other than {encoding}. Save it as "
-            'UTF-8 CSV, Parquet or Excel, or set its encoding, such as encoding = "latin-1".'
+            "UTF-8 CSV, Parquet or Excel.",
+            "encoding",
+            'Or set its encoding, such as encoding = "latin-1".',
         ) from error
     return content, encoding
 

@@ -1,4 +1,4 @@
-"""What the cells of a column mean: ids, numbers or times."""
+"""Read a column as ids, numbers or times, and stop at a cell that is none."""
 
 from contextlib import suppress
 
@@ -8,48 +8,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.base import Flags, Floats
-from fairrec.data.coded import Coded, as_text, matches
+from fairrec.data.coded import Coded, matches
 from fairrec.data.frame import unix_seconds
 from fairrec.data.question import Question
 from fairrec.data.spec import Reading
+from fairrec.reading.cells import (
+    DATE,
+    DOWN,
+    NO_NUMBER,
+    UP,
+    coded,
+    finite,
+    is_numeric,
+    parse_numbers,
+    sample,
+    without,
+)
 from fairrec.reading.tables import Table
 
-MISSING = r"^(|\?|NULL|null|Null|nan|NaN|NaT|N/A|n/a|#N/A|<NA>|\\N|\(no genres listed\))$"
-NO_NUMBER = (
-    r"(?i)^([nk]\.? ?a\.?|none|nil|unknown|missing|-+|–|—|\.|#[a-z/0]+[!?]|[-+]?inf(inity)?)$"
-)
-"""Missing among numbers and dates, but values anywhere else."""
-
-UP = "true|yes|y|t|up|thumbs?[ _-]?up|liked?|positive|recommended|👍"
-DOWN = "false|no|n|f|down|thumbs?[ _-]?down|disliked?|negative|not recommended|👎"
-
-_PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _YEAR_LAST = r"^(?P<a>\d\d?)[-/. ](?P<b>\d\d?)(?:[-/.]|, )(?P<year>\d{4})(?P<clock>\b.*)$"
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-DATE = (
-    rf"(?i)^\d{{4}}[-/.]\d\d?[-/.]\d\d?([ T].*)?$|^\d\d?[-/. ]\d\d?([-/.]|, )\d{{4}}\b"
-    rf"|^(\w{{3,9}},? )?(\d\d?[- ]{_MONTH}[- ,]+|{_MONTH}\.? \d\d?,? ([\d:]+ \S+ )?)\d{{4}}\b"
-)
-
-
-def coded(column: pa.ChunkedArray) -> Coded:
-    """The column as trimmed text, less the marks for a missing value."""
-    raw = Coded.of(column)
-    return raw.renamed(_without(pc.utf8_trim_whitespace(raw.distinct), MISSING))
-
-
-def is_numeric(column: pa.ChunkedArray) -> bool:
-    """Whether the column came with the type of a number, and so needs no parsing."""
-    return pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-
-
-def sample(column: pa.ChunkedArray, size: int = 500) -> pa.Array:
-    """The distinct values in a few stretches of a column, less those that stand for no number."""
-    step = max(size, len(column) // 8)
-    stretches = (column.slice(start, size) for start in range(0, len(column), step))
-    chunks = [chunk for stretch in stretches for chunk in stretch.chunks]
-    text = pc.utf8_trim_whitespace(as_text(pa.concat_arrays(chunks).unique())).unique()
-    return _without(text, f"{MISSING}|{NO_NUMBER}").drop_null()
 
 
 def read_ids(table: Table, column: str) -> Coded:
@@ -89,18 +66,6 @@ def guess_decimal(table: Table) -> str | None:
             ):
                 return mark
     return None
-
-
-def parse_numbers(text: pa.Array, decimal: str | None) -> Floats:
-    """NaN for whatever is not a number. With no decimal mark given, `1,234` is not one."""
-    text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), "^[−–]", "-")
-    marks = {".": ",", ",": ".", None: ""}[decimal] + " '’"
-    grouped = matches(text, rf"^[-+]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+(\{decimal or '.'}\d+)?$")
-    if grouped.any():
-        text = pc.if_else(grouped, pc.replace_substring_regex(text, f"[{marks}]", ""), text)
-    if decimal == ",":
-        text = pc.replace_substring(_without(text, r"\."), ",", ".")
-    return finite(pc.if_else(matches(text, _PLAIN), text, None))
 
 
 def is_doubtful(text: pa.Array, table: Table, decimal: str | None) -> Flags:
@@ -144,7 +109,7 @@ def read_times(table: Table, column: str, reading: Reading) -> Floats:
             else times
         )
     cells = coded(table.cells[column])
-    text = _without(cells.distinct, NO_NUMBER)
+    text = without(cells.distinct, NO_NUMBER)
     if (year_last := matches(text, _YEAR_LAST)).any():
         day_first = reading.day_first
         if day_first is None:
@@ -163,12 +128,6 @@ def read_times(table: Table, column: str, reading: Reading) -> Floats:
     return cells.spread(seconds, np.nan)
 
 
-def finite(numbers: pa.Array | pa.ChunkedArray) -> Floats:
-    """The cells as floats, with NaN for null and for infinity."""
-    values = numbers.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
-
-
 def _refuse(
     cells: Coded,
     bad: Flags,
@@ -184,7 +143,3 @@ def _refuse(
         value = cells.distinct[cells.codes[row]].as_py()[:60]
         cause = f"{table.where(row)}: {value!r} in column {column!r} {problem}"
         raise Question(cause, setting, advice)
-
-
-def _without(text: pa.Array, pattern: str) -> pa.Array:
-    return pc.if_else(matches(text, pattern), None, text)

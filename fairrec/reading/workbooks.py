@@ -16,6 +16,7 @@ from fairrec.data.question import Question
 from fairrec.data.spec import Reading
 from fairrec.data.wording import count
 from fairrec.reading import archives, grids
+from fairrec.reading.archives import Claim
 from fairrec.reading.parsed import Parsed
 
 if TYPE_CHECKING:
@@ -25,14 +26,15 @@ _WITH_VALUE = rb"[^>/]*>\s*(?:<(?:\w+:)?f\b[^>]*>[^<]*(?:</(?:\w+:)?f>)?)?<(?:\w
 """What follows a cell's place in a sheet's XML, unless the cell only has a style."""
 
 
-def visible_sheets(name: str, content: bytes) -> list[str]:
+def visible_sheets(name: str, content: bytes, claim: Claim) -> list[str]:
+    _check_extent(name, content, claim)
     with _opened(name, content) as book:
         return _visible(book)
 
 
-def read_workbook(name: str, content: bytes, reading: Reading) -> Parsed:
+def read_workbook(name: str, content: bytes, reading: Reading, claim: Claim) -> Parsed:
     """The sheet that `reading` names, or else the visible one with the most rows of values."""
-    _check_extent(name, content)
+    _check_extent(name, content, claim)
     with _opened(name, content) as book:
         if reading.sheet is not None and reading.sheet not in book.sheet_names:
             sheets = ", ".join(book.sheet_names)
@@ -86,17 +88,19 @@ def _rows(name: str, book: "CalamineWorkbook", title: str) -> list[list[str]]:
     return [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
 
 
-def _check_extent(name: str, content: bytes) -> None:
+def _check_extent(name: str, content: bytes, claim: Claim) -> None:
     """A sheet is read as a full rectangle, so one stray cell far away can exhaust the memory."""
     if not content.startswith(b"PK"):
         return
     with archives.open_zip(name, io.BytesIO(content)) as archive:
+        claim(sum(member.file_size for member in archive.infolist()))
         for member in archive.namelist():
             xml = archive.read(member) if member.startswith("xl/worksheets/") else b""
             if far := set(re.findall(rb' r="([A-Z]{2,3})\d+"' + _WITH_VALUE, xml)):
                 width = max(reduce(lambda n, c: 26 * n + c - 64, letters, 0) for letters in far)
                 height = max(map(int, re.findall(rb' r="[A-Z]+(\d{1,9})"' + _WITH_VALUE, xml)))
                 limits.check_shape(name, height, width)
+                claim(4 * height * width)
 
 
 def _cell_text(value: object) -> str:

@@ -1,46 +1,61 @@
 """Choosing the attribute, with the groups' sizes drawn as she chooses."""
 
+from functools import partial
 from typing import Any
 
+import pyarrow as pa
 import streamlit as st
 
 from fairrec import text
 from fairrec.audit.spec import parse
+from fairrec.base import InputError
 from fairrec.charts import groups as group_charts
 from fairrec.data import names
+from fairrec.data.coded import fold
 from fairrec.data.dataset import Attribute, Dataset
 from fairrec.data.divide import labels_of
 from fairrec.data.groups import group_sizes, make_groups
 from fairrec.data.spec import AttributeSpec
-from fairrec.ui import session, widgets
+from fairrec.ui import inbox, session, typed, widgets
 
+MAX_ATTRIBUTES = 3
 MAX_OPTIONS = 2000
 
 
 def choose(dataset: Dataset) -> None:
     offered, specs = dataset.attributes, list(session.visit().spec.attribute)
     options = sorted(offered, key=lambda name: not offered[name].suggested)
-    current = [names.find(spec.column, offered) for spec in specs]
+    current = [names.find(spec.column, offered) or spec.column for spec in specs]
 
     def title(name: str) -> str:
-        return f"{name} (of {offered[name].level}s)"
+        if not name:
+            return "(nothing)"
+        return f"{name} (of {offered[name].level}s)" if name in offered else f"{name} (gone)"
 
-    for n in range(min(len(specs) + 1, 3)):
-        now = current[n] if n < len(specs) else None
-        label = "Intersect with" if n else "Sensitive attribute"
+    for n in range(min(len(specs) + 1, max(MAX_ATTRIBUTES, len(specs)))):
+        now = current[n] if n < len(specs) else ""
+        gone = [now] if now and now not in offered else []
         column = widgets.pick(
-            label,
-            ["", *options] if n else options,
+            "Intersect with" if n else "Sensitive attribute",
+            [""] * bool(n) + gone + options,
             now or ("" if n else None),
             f"attribute {n}",
-            format_func=lambda name: title(name) if name else "(nothing)",
+            format_func=title,
         )
-        if (column or None) != now:
+        if (column or "") != now:
             specs[n : n + 1] = [_first_division(column, offered[column])] if column else []
-            session.edit(attribute=specs)
-        if column and (new := _divide(specs[n], offered[column], f"{n} {column}")) is not None:
-            specs[n] = parse(AttributeSpec, {"column": column} | new)
-            session.edit(attribute=specs)
+            inbox.edit(attribute=specs)
+        if gone:
+            if st.button(text.markdown(f"Leave out {now}"), key=widgets.keyed("gone", n)):
+                inbox.edit(attribute=specs[:n] + specs[n + 1 :])
+        elif now and (new := _divide(specs[n], offered[now], f"{n} {now}")) is not None:
+            specs[n] = parse(AttributeSpec, {"column": now} | new)
+            inbox.edit(attribute=specs)
+    if lost := [name for name in current if name not in offered]:
+        raise InputError(
+            f"No file in use has the column {lost[0]!r}. Choose another attribute, leave this one "
+            "out, or give its file a role again."
+        )
 
 
 def _first_division(column: str, attribute: Attribute) -> AttributeSpec:
@@ -61,11 +76,19 @@ def _divide(spec: AttributeSpec, attribute: Attribute, name: str) -> dict[str, A
 
     with st.container(horizontal=True):
         hint = "Each cut closes the lower group: 1990 gives “1990 or earlier” and “1991 or later”."
-        cuts = widgets.numbers("Cut at values", spec.cuts, f"cuts {name}", help=hint, width=150)
-        quantiles = widgets.numbers(
+        cuts = typed.numbers(
+            "Cut at values",
+            spec.cuts,
+            f"cuts {name}",
+            partial(_can_cut, attribute),
+            help=hint,
+            width=150,
+        )
+        quantiles = typed.numbers(
             "or at quantiles",
             spec.quantiles,
             f"quantiles {name}",
+            lambda shares: all(0 < share < 1 for share in shares),
             placeholder="0.25, 0.75",
             width=150,
         )
@@ -83,6 +106,17 @@ def _divide(spec: AttributeSpec, attribute: Attribute, name: str) -> dict[str, A
     return _merge(spec, attribute, name) if each else None
 
 
+def _can_cut(attribute: Attribute, cuts: typed.Numbers) -> bool:
+    """Whether the cuts make sense: among the values, and whole if those are."""
+    whole = all(cut % 1 == 0 for cut in cuts)
+    if attribute.values is None:
+        return whole
+    values = attribute.values.dropna()
+    if (values % 1 == 0).all():
+        return whole and any(values.min() <= cut < values.max() for cut in cuts)
+    return all(values.min() <= cut < values.max() for cut in cuts)
+
+
 def _merge(spec: AttributeSpec, attribute: Attribute, name: str) -> dict[str, Any] | None:
     assert attribute.values is not None
     merged, key = spec.merge or {}, widgets.keyed(name, spec.merge)
@@ -92,10 +126,15 @@ def _merge(spec: AttributeSpec, attribute: Attribute, name: str) -> dict[str, An
     ]
     with st.popover("Merge categories"):
         with st.form(f"merge {key}", border=False):
-            values = st.multiselect("Values", free)
-            title = st.text_input("Name of the merged group", placeholder="Other")
+            title = st.text_input("Name of the merged group", placeholder="A + B")
+            values = st.multiselect("Values", free, format_func=_shown)
             if st.form_submit_button("Merge") and values:
-                title = title.strip() or "Other"
+                title = title.strip() or " + ".join(map(_shown, values))
+                if _folded(title) in {_folded(value) for value in free if value not in values}:
+                    raise InputError(
+                        f"There is a group {title!r} already. Add it to “Values” to merge it too, "
+                        "or give the merged group another name."
+                    )
                 return {
                     "merge": merged | {title: (*merged.get(title, ()), *values)},
                     "categories": spec.categories,
@@ -103,6 +142,14 @@ def _merge(spec: AttributeSpec, attribute: Attribute, name: str) -> dict[str, An
         if merged and st.button(text.markdown(f"Undo {', '.join(merged)}"), key=f"undo {key}"):
             return {"categories": spec.categories}
     return None
+
+
+def _shown(value: str | float) -> str:
+    return value if isinstance(value, str) else f"{value:g}"
+
+
+def _folded(value: str | float) -> str:
+    return str(fold(pa.array([_shown(value)]))[0])
 
 
 def sizes(dataset: Dataset) -> None:

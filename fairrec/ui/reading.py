@@ -1,59 +1,65 @@
-"""How the files were understood, with a control for each guess."""
+"""What the files mean together, and the questions that they leave open."""
 
 from typing import Any, get_args
 
 import streamlit as st
 
 from fairrec import text
-from fairrec.audit.spec import Spec, parse
+from fairrec.audit.spec import Spec
+from fairrec.base import InputError
 from fairrec.data.dataset import Dataset
-from fairrec.data.spec import DataSpec, Reading, Repeats
-from fairrec.hosting import intake, web
-from fairrec.reading.columns import Role, guess_columns
-from fairrec.reading.tables import Table
-from fairrec.ui import session, widgets
+from fairrec.data.question import Question, SeveralSystems
+from fairrec.data.spec import DataSpec, Repeats
+from fairrec.hosting import intake
+from fairrec.ui import inbox, session, typed, widgets
 
-TITLES = {
-    "ratings": "Ratings",
-    "heldout": "Held-out ratings",
-    "users": "User attributes",
-    "items": "Item attributes",
-    "lists": "My system's lists",
-    "scores": "My system's scores",
-    "unused": "Not used",
+_ADVICE = {
+    **{
+        part: f"Choose its “{part.capitalize()} column”."
+        for part in ("user", "item", "rating", "time", "rank", "score", "title")
+    },
+    "decimal": "Set “Decimal mark” under the file's “Options”.",
+    "number": "Or choose another column, or the “Decimal mark” under the file's “Options”.",
+    "day_first": "Set “Dates” under the file's “Options”.",
+    "encoding": "Or set “Encoding” under “Options”.",
+    "sheet": "Correct “Sheet” under “Options”.",
+    "layout": "Under “Options”, set “Separator”, or say that each line is a user and her items.",
+    "skip_bad_rows": "Or, under “Options”, set “Separator” or leave out such lines.",
+    "scale": "Type “Relevant from”; or if these are counts, set “Feedback” to implicit; or give "
+    "the values that mean “not rated” under “More”.",
+    "relevant_from": "Lower “Relevant from”, or choose another “Rating column”.",
+    "repeats": "Choose its “Time column”, or another rule for “Repeated pairs”.",
+    "min_match": "To go on with those that match, lower the least match under “More”.",
 }
-PREVIEW_ROWS, PREVIEW_COLUMNS = 5, 30
+"""For each setting that a `Question` asks for, the page's own way to give it."""
 
 
-def _edit_data(**changes: Any) -> None:
-    session.edit(data=parse(DataSpec, dict(session.visit().spec.data) | changes))
+def worded(cause: str, setting: str) -> str:
+    """A question with the names of this page's controls, as Markdown."""
+    return text.markdown(f"{cause} {_ADVICE.get(setting, '')}")
 
 
-def files() -> None:
-    """A row for each file: its role, and the column for each part of that role."""
-    visit = session.visit()
-    for name in visit.files:
-        table, part = web.service().table(visit, name), intake.part_of(visit.spec, name)
-        with st.container(horizontal=True, vertical_alignment="bottom"):
-            label = f"**{text.markdown(name)}** :gray[{table.cells.num_rows:,} rows]"
-            chosen = widgets.pick(
-                label, intake.PARTS, part, f"part {name}", format_func=TITLES.get, width=215
-            )
-            if chosen and chosen != part:
-                session.change(intake.assign(visit.spec, name, chosen))
-            if part != "unused":
-                _columns(name, table, part)
-            _preview(name, table)
-    unused()
+def problem(error: InputError) -> None:
+    """Why the files cannot be used yet. Where there are few answers, each is a button."""
+    if not isinstance(error, Question):
+        st.error(text.markdown(error), icon=":material/error:")
+        return
+    st.error(worded(error.cause, error.setting), icon=":material/help:")
+    if isinstance(error, SeveralSystems):
+        if st.button(text.markdown(f"Make a system of each {error.column}"), type="primary"):
+            inbox.change(intake.split_systems(session.visit().spec, error))
+    elif error.setting == "unrated":
+        with st.container(horizontal=True):
+            if st.button("0 means “not rated”"):
+                inbox.edit_data(unrated=(0,))
+            if st.button("0 is the lowest rating"):
+                inbox.edit_data(unrated=())
 
 
 def unused() -> None:
     visit = session.visit()
-    if (
-        visit.saved
-        and not visit.guest
-        and (names := [n for n in visit.files if n not in visit.spec.files()])
-    ):
+    names = [name for name in visit.files if name not in visit.spec.files()]
+    if visit.saved and not visit.guest and names:
         st.info(
             text.markdown(
                 f"Not used: {', '.join(names)}. To use a file, say on the Data page what it holds."
@@ -61,80 +67,28 @@ def unused() -> None:
         )
 
 
-def _edit_reading(name: str, **changes: Any) -> None:
-    data = session.visit().spec.data
-    reading = data.reading.get(name, Reading()).model_copy(update=changes)
-    # Another rating column has another scale, which is then guessed afresh.
-    void = dict.fromkeys(["relevant_from", "feedback", "unrated"] if "rating" in changes else [])
-    _edit_data(reading=data.reading | {name: reading}, **void)
-
-
-def _columns(name: str, table: Table, role: Role) -> None:
-    reading = session.visit().spec.data.reading.get(name, Reading())
-    for part, guess in session.remembered(
-        lambda: guess_columns(table, role, reading), "guess", name
-    ).items():
-        options = table.cells.column_names + ([] if part in ("user", "item") else [""])
-        chosen = widgets.pick(
-            f"{part.capitalize()} column",
-            options,
-            guess,
-            f"{name} {part}",
-            format_func=lambda column: column or "(none)",
-            placeholder="Which one?",
-            width=130,
+def obstacle() -> str | None:
+    """Why the audit should not be run yet, though its files can be read."""
+    spec = session.visit().spec
+    if undecided := sorted(inbox.current().undecided - set(spec.files())):
+        return f"Say what {undecided[0]} holds, or that it is not used."
+    if not spec.data.ratings and not spec.outputs:
+        return (
+            f"{spec.data.heldout} is taken as held-out ratings, so there is nothing to audit yet. "
+            "Upload the training ratings, or your system's lists or scores."
         )
-        if chosen is not None and chosen != guess:
-            _edit_reading(name, **{part: chosen})
-
-
-def _preview(name: str, table: Table) -> None:
-    popover = st.popover("More", key=widgets.keyed("more", name), on_change="rerun")
-    if not popover.open:
-        return
-    with popover:
-        found = table.reading.model_dump(exclude_none=True)
-        st.text(
-            "Read with " + (", ".join(f"{k} = {v!r}" for k, v in found.items()) or "its own types")
-        )
-        widgets.table(table.cells.slice(0, PREVIEW_ROWS).to_pandas().iloc[:, :PREVIEW_COLUMNS])
-        reading = session.visit().spec.data.reading.get(name, Reading())
-        choices: dict[str, tuple[str, dict[Any, str]]] = {
-            "decimal": ("Decimal mark", {None: "guess", ".": "1.5", ",": "1,5"}),
-            "day_first": ("Dates", {None: "guess", True: "day first", False: "month first"}),
-        }
-        for key, (label, titles) in choices.items():
-            current = getattr(reading, key)
-            chosen = widgets.pick(
-                label, list(titles), current, f"{name} {key}", format_func=titles.get
-            )
-            if chosen != current:
-                _edit_reading(name, **{key: chosen})
+    return None
 
 
 def meaning(filled: Spec | None, dataset: Dataset | None) -> None:
     """What the rating column means. It shows even if loading failed, since it may be the cause."""
     data = (filled or session.visit().spec).data
-    changes: dict[str, Any] = {}
-    if not (data.ratings or data.heldout):
+    if not (data.ratings or data.heldout or session.visit().spec.outputs):
         return
+    changes: dict[str, Any] = {}
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        kinds = {"explicit": "Explicit: ratings", "implicit": "Implicit: clicks, plays"}
-        changes["feedback"] = widgets.pick(
-            "Feedback", list(kinds), data.feedback, "feedback", format_func=kinds.get, width=215
-        )
-        changes["relevant_from"] = st.number_input(
-            "Relevant from",
-            value=data.relevant_from,
-            step=1.0,
-            format="%g",
-            key=widgets.keyed("relevant", data.relevant_from),
-            help="A rating of this or more counts as a good recommendation.",
-            width=130,
-        )
-        changes["repeats"] = widgets.pick(
-            "Repeated pairs", get_args(Repeats), data.repeats, "repeats", width=130
-        )
+        if data.ratings or data.heldout:
+            changes = _scale(data)
         with st.popover("More"):
             changes["min_match"] = st.slider(
                 "Stop if a join matches less than",
@@ -143,16 +97,43 @@ def meaning(filled: Spec | None, dataset: Dataset | None) -> None:
                 data.min_match,
                 key=widgets.keyed("match", data.min_match),
             )
-            unrated = widgets.numbers("Values that mean “not rated”", data.unrated, "unrated")
-    if unrated != tuple(data.unrated or ()):
-        _edit_data(unrated=unrated)
+            label = "Values that mean “not rated”"
+            unrated = typed.numbers(label, data.unrated, "unrated", _are_whole)
+    if set(unrated) != set(data.unrated or ()):
+        inbox.edit_data(unrated=unrated)
     if changed := {key: value for key, value in changes.items() if value != getattr(data, key)}:
-        _edit_data(**changed)
+        own = session.visit().spec.data
+        if any(value != getattr(own, key) for key, value in changed.items()):
+            inbox.edit_data(**changed)
     if dataset and dataset.scale and len(dataset.user):
         scale, share = dataset.scale, dataset.relevant.mean()
         st.caption(
             f"Values run from {scale.low:g} to {scale.high:g}, and {share:.1%} are relevant."
         )
+
+
+def _scale(data: DataSpec) -> dict[str, Any]:
+    kinds = {"explicit": "Explicit: ratings", "implicit": "Implicit: clicks, plays"}
+    return {
+        "feedback": widgets.pick(
+            "Feedback", list(kinds), data.feedback, "feedback", format_func=kinds.get, width=215
+        ),
+        "relevant_from": typed.number(
+            "Relevant from",
+            data.relevant_from,
+            "relevant",
+            help="A rating of this or more counts as a good recommendation.",
+            placeholder="guess",
+            width=130,
+        ),
+        "repeats": widgets.pick(
+            "Repeated pairs", get_args(Repeats), data.repeats, "repeats", width=130
+        ),
+    }
+
+
+def _are_whole(numbers: typed.Numbers) -> bool:
+    return all(number % 1 == 0 for number in numbers)
 
 
 def as_toml() -> None:
@@ -164,4 +145,4 @@ def as_toml() -> None:
         )
         apply = st.form_submit_button("Apply")
     if apply:
-        session.change(Spec.from_toml(typed))
+        inbox.change(Spec.from_toml(typed))

@@ -63,7 +63,7 @@ def test_ids_are_text(read):
         (HEAD + '1,2,"1,234"\n', "two ways. Set decimal"),
         ("user;item;plays\n1;2;1.234\n", "two ways. Set decimal"),
         ("user,item,date\n1,2,01/02/2024\n", "Set day_first"),
-        ('user,item\n1,"[1, 2]"\n', "a row of its own"),
+        ('user,item\n1,"[1, 2]"\n1,3\n', "a row of its own"),
         (rated([1, 2, 3, 4, 5, 99]), "does not fit a usual rating scale"),
         (rated([1, 2, 3, 4, 5] * 20 + [10]), "does not fit a usual rating scale"),
         (rated(["", "?"]), "holds no ratings"),

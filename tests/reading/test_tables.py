@@ -1,28 +1,24 @@
 import csv
 import gzip
 import io
-import zipfile
+import tempfile
+import uuid
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from fairrec.base import InputError
 from fairrec.data import limits
 from fairrec.data.spec import Reading
-from fairrec.reading.tables import Table, read_table, unpack
+from fairrec.reading.tables import Table, read_table
+from tests.reading.fixtures import zipped
 
 CLEAN = "user,item,rating\nzoë,007,4.5\nzoë,7,2\nu2,007,1\n"
 PAIRS = {("zoë", "007"): True, ("zoë", "7"): False, ("u2", "007"): False}
-
-
-def zipped(**members):
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return file.getvalue()
 
 
 def workbook(rows, **cells):
@@ -146,6 +142,85 @@ def test_the_byte_limit_holds_after_decompression(monkeypatch, pack):
         read_table(pack(b"1,2\n" * 1000), "f")
 
 
+def test_a_workbook_is_judged_by_its_visible_values():
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["user", "item"])
+    book.active.append(["a", "x"])
+    book.active["XFD1000000"].number_format = "0.00"
+    sparse, hidden = book.create_sheet("sparse"), book.create_sheet("hidden")
+    sparse["A90"], hidden.sheet_state = "a remark", "hidden"
+    for n in range(50):
+        hidden.append([n, n])
+    book.save(file)
+    assert read_table(file.getvalue(), "f").cells.to_pylist() == [{"user": "a", "item": "x"}]
+
+
+def test_one_workbook_supplies_several_tables(tmp_path):
+    (tmp_path / "b.xlsx").write_bytes(workbook([["user", "age"], ["a", 30]]))
+    assert read_table(tmp_path / "b.xlsx/data", "b").cells.column_names == ["user", "age"]
+    with pytest.raises(InputError, match="no sheet 'other'"):
+        read_table(tmp_path / "b.xlsx/other", "b")
+
+
+def test_a_panic_of_the_workbook_library_is_a_message(monkeypatch):
+    class PanicException(BaseException):
+        pass
+
+    def panic(file):
+        raise PanicException("index out of bounds")
+
+    monkeypatch.setattr("python_calamine.CalamineWorkbook", SimpleNamespace(from_filelike=panic))
+    with pytest.raises(InputError, match="damaged"):
+        read_table(SAVED["workbook"], "f")
+
+
+@pytest.mark.parametrize("through", [lambda frame: frame, pd.DataFrame.to_parquet])
+def test_unusual_types_become_text_and_what_is_ignored_is_named(through):
+    uid = uuid.UUID(int=7)
+    frame = pd.DataFrame(
+        {
+            "user": [uid],
+            "band": pd.cut([25], [18, 30]),
+            "month": pd.PeriodIndex(["2024-02"], freq="M"),
+            "pair": pd.array([[1, 2]], pd.ArrowDtype(pa.list_(pa.int8(), 2))),
+            "about": [{"city": "Oslo"}],
+            "deep": [[[[1]]]],
+        }
+    )
+    if through is pd.DataFrame.to_parquet:  # Parquet holds neither as pandas has it.
+        frame["band"] = frame["band"].astype("interval[int64]")
+        frame["pair"] = frame["pair"].astype(object)
+    table = read_table(through(frame), "f")
+    expected = {"band": "(18, 30]", "month": "2024-02", "pair": "1|2", "about.city": "Oslo"}
+    assert table.cells.to_pylist() == [{"user": str(uid)} | expected]
+    assert "'deep'" in table.notes[0]
+
+
+@pytest.mark.parametrize("orient", ["records", "columns"])
+@pytest.mark.parametrize("indent", [0, 2])
+def test_json_as_pandas_writes_it(read, pairs, orient, indent):
+    frame = pd.read_csv(io.StringIO(CLEAN), dtype={"item": str})
+    assert pairs(read(frame.to_json(orient=orient, indent=indent))) == PAIRS
+
+
+def test_json_past_a_limit_is_refused_before_its_end_is_parsed(monkeypatch):
+    with pytest.raises(InputError, match="1,001 columns"):
+        read_table(b"".join(b'{"k%d":1}\n' % n for n in range(5000)) + b"{broken", "f")
+    monkeypatch.setattr(limits, "MAX_ROWS", 10)
+    with pytest.raises(InputError, match="11 rows"):
+        read_table(b"[" + b'{"a":1},' * 20 + b"{broken", "f")
+
+
+def test_json_touches_no_temporary_file(monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    assert read_table(SAVED["JSON lines"].encode(), "f").cells.num_rows == 3
+
+
+def test_json_whose_types_change_late_keeps_every_digit():
+    lines = b'{"id":1}\n' * 300 + b'{"id":%d}\n{"id":"x7"}\n' % (2**64 + 1)
+    assert read_table(lines, "f").text()["id"].to_pylist()[-3:] == ["1", str(2**64 + 1), "x7"]
+
+
 def test_long_numbers_keep_every_digit():
     frame = pd.DataFrame({"user": [2**63 - 1], "item": [12345678901.0], "tags": [["a", "b"]]})
     cells = {"user": [str(2**63 - 1)], "item": ["12345678901"], "tags": ["a|b"]}
@@ -168,11 +243,6 @@ def test_paths_are_literal_and_reach_into_zips(tmp_path):
     for name in ("*.zip", "a.zip/none.csv"):
         with pytest.raises(InputError, match="There is no file"):
             read_table(tmp_path / name, name)
-
-
-def test_unpack():
-    assert unpack("a.zip", SAVED["zip"]) == {"a/r.csv": CLEAN.encode()}
-    assert unpack("a.xlsx", SAVED["workbook"]) == {"a.xlsx": SAVED["workbook"]}
 
 
 def test_a_saved_table_comes_back_whole(tmp_path):

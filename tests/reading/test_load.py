@@ -152,3 +152,38 @@ def test_notes_hold_no_ids_or_cells(read):
 
 def test_a_reading_for_no_file_is_reported(read):
     assert "ratngs" in read(RATINGS, reading={"ratngs": {"header": False}}).notes[-1]
+
+
+def test_a_few_stray_cells_are_missing_and_counted(read):
+    ratings = "user,item\n" + "".join(f"{n},{n % 3}\n" for n in range(40))
+    rows = [f"{n},{20 + n},{20 + n},{1 + n % 2},2001-01-{1 + n % 20:02}" for n in range(38)]
+    rows += ["38,k.A.,65+,X,soon", "39,thirty,30,1,2002-01-01"]
+    dataset = read(ratings, users="\n".join(["user,age,band,sex,joined", *rows]))
+    assert values(dataset, "age") == [*range(20, 58), None, None]
+    assert values(dataset, "joined")[-3:] == [2001, None, 2002]
+    assert "users: 'age' has 2 cells of text among its numbers, taken as missing." in dataset.notes
+    assert (values(dataset, "band")[-2], values(dataset, "sex")[-2]) == ("65+", "X")
+
+
+def test_a_poor_match_blames_the_columns_where_they_are_the_cause(read):
+    with pytest.raises(InputError, match=r"'item' of lists would match.*swapped") as error:
+        read(RATINGS, lists="user,item\n1,a\n2,b\n3,c\n")
+    assert "007" not in str(error.value)
+    with pytest.raises(InputError, match="'code' of users would match"):
+        read(RATINGS, users="id,code\n1,a\n2,b\n3,c\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "role"),
+    [
+        ("test.csv", RATINGS.replace("a,", "d,"), "heldout"),
+        ("als.csv", "user,item,score\na,3,0.91\na,4,0.2\nb,2,0.7\n", "scores"),
+        ("als.csv", "user,item,prediction\na,3,4\na,4,2\nb,2,3\n", "scores"),
+        ("out.csv", "user,items\na,3 4\nb,2 4\n", "lists"),
+        ("data.csv", "user,item,score\na,3,9\na,4,2\nb,2,7\n", "ratings"),
+    ],
+)
+def test_a_file_by_itself_is_not_taken_for_training_data_unless_it_is(name, text, role):
+    tables = {name: read_table(text.encode(), name)}
+    roles = {key: name for key, value in propose(tables) if value == name}
+    assert [*roles, *propose_outputs(tables).values()] == [role]

@@ -1,0 +1,62 @@
+"""The first rows of a table, as they are understood in some role."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from fairrec.base import InputError
+from fairrec.data.spec import Reading
+from fairrec.reading import frames
+from fairrec.reading.columns import Guesses, Role
+from fairrec.reading.doubts import checked_columns, settle
+from fairrec.reading.layouts import long_table
+from fairrec.reading.tables import Table
+
+ROWS, COLUMNS = 3, 30
+_TYPED_ROWS = 2000
+"""Enough rows to tell the day from the month."""
+
+
+@dataclass(frozen=True)
+class Preview:
+    rows: int
+    columns: list[str]
+    guesses: Guesses
+    head: pd.DataFrame
+    """Text. The columns with a role come first, under its name."""
+    per_user: bool = False
+    """Whether the file has a row for each user, from which these rows were unpacked."""
+
+
+def preview(table: Table, role: Role | None, reading: Reading) -> Preview:
+    """It never raises: what cannot be understood is shown as the file spelled it."""
+    long, guesses = table, {}
+    if role:
+        with suppress(InputError):
+            long = long_table(table, role, reading)
+        guesses = checked_columns(long, role, reading)[0]
+    top = replace(long, cells=long.cells[:_TYPED_ROWS])
+    head = top.text()[:ROWS].to_pandas()
+    parts = {column: part for part, column in guesses.items() if column}
+    with suppress(InputError):
+        typed = frames.role_columns(top, role, settle(long, role, reading)).rows if role else {}
+        for column in typed:
+            head[column] = _shown(parts[column], typed[column][:ROWS])
+    ordered = [*parts, *(column for column in head if column not in parts)][:COLUMNS]
+    titles = {column: _title(part, column) for column, part in parts.items()}
+    head = head[ordered].rename(columns=titles)
+    per_user = len(long.cells) != len(table.cells)
+    return Preview(len(long.cells), long.cells.column_names, guesses, head, per_user)
+
+
+def _title(part: str, column: str) -> str:
+    return column if column.casefold() == part else f"{part.capitalize()} ({column})"
+
+
+def _shown(part: str, values: pd.Series) -> pd.Series:
+    if part in ("user", "item"):
+        return values.astype("str")
+    if part == "time" and values.between(1e8, 1e10).all():
+        return pd.to_datetime(values, unit="s").dt.strftime("%Y-%m-%d %H:%M")
+    return values.map("{:.15g}".format, na_action="ignore")

@@ -1,0 +1,3 @@
+from tests.reading.fixtures import examples, pairs, read
+
+__all__ = ["examples", "pairs", "read"]
