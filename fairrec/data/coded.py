@@ -28,16 +28,20 @@ class Coded:
 
     @classmethod
     def of(cls, column: pd.Series | pa.ChunkedArray) -> Self:
-        if isinstance(column, pd.Series) and isinstance(column.dtype, pd.CategoricalDtype):
-            distinct = as_text(as_arrow(column.cat.categories).combine_chunks())
-            return cls(distinct, column.array.codes)
         cells = as_arrow(column) if isinstance(column, pd.Series) else column
-        encoded = cells.dictionary_encode().combine_chunks()
-        return cls(as_text(encoded.dictionary), encoded.indices.fill_null(-1).to_numpy())
+        encoded = cells.dictionary_encode()
+        encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
+        codes = encoded.indices.cast(pa.int32())
+        codes = codes.fill_null(-1) if codes.null_count else codes
+        return cls(as_text(encoded.dictionary), codes.to_numpy())
 
-    def categorical(self) -> pd.Categorical:
-        categories = pd.Index(self.distinct.to_pandas(), dtype="str")
-        return pd.Categorical.from_codes(self.codes, categories, validate=False)
+    def for_pandas(self) -> pd.arrays.ArrowExtensionArray:
+        """A column that stays encoded, and is not copied."""
+        missing = self.codes < 0
+        codes = pa.array(self.codes, mask=missing if missing.any() else None)
+        return pd.arrays.ArrowExtensionArray(
+            pa.DictionaryArray.from_arrays(codes, self.distinct, safe=False)
+        )
 
     def renamed(self, values: pa.Array) -> Self:
         """With a new value for each distinct one. Equal values merge, and nulls go missing."""

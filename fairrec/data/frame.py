@@ -65,7 +65,7 @@ class Frame:
             return unix_seconds(column)
         if column.dtype.kind not in "biuf":
             raise InputError(f"{self.name}: column {column.name!r} must hold numbers.")
-        return column.to_numpy(np.float64, na_value=np.nan)
+        return np.asarray(column.astype(np.float64))
 
     def without(self, drop: Flags, reason: str, notes: list[str]) -> Self:
         """Leave out some rows, and count them in a note."""

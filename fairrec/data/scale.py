@@ -29,7 +29,7 @@ class Scale:
 
     @classmethod
     def of(cls, ratings: Floats) -> Self:
-        counted = pd.Series(ratings, copy=False).value_counts(sort=False).sort_index()
+        counted = _counted(ratings)
         values, counts = counted.index.to_numpy(), counted.to_numpy()
         low, high, binned = float(values[0]), float(values[-1]), len(values) > MAX_STEPS
         if binned:
@@ -47,7 +47,7 @@ def interpret(
     spec: DataSpec, file: str, column: str, ratings: Floats, notes: list[str]
 ) -> DataSpec:
     """The spec with `unrated`, `feedback` and `relevant_from` filled in for these ratings."""
-    counted = pd.Series(ratings, copy=False).value_counts(sort=False).sort_index()
+    counted = _counted(ratings)
     unrated = spec.unrated
     if unrated is None:  # A lone -1 below a scale that starts at 1 is not a step on it.
         apart = len(counted) > 3 and counted.index[0] == -1 and counted.index[1] > 0
@@ -79,6 +79,12 @@ def interpret(
     return spec.model_copy(
         update={"feedback": feedback, "relevant_from": threshold, "unrated": kept}
     )
+
+
+def _counted(ratings: Floats) -> pd.Series:
+    """How often each value occurs, in rising order."""
+    values, counts = np.unique(ratings, return_counts=True)
+    return pd.Series(counts, values)[~np.isnan(values)]
 
 
 def _is_behaviour(column: str, counted: pd.Series) -> bool:

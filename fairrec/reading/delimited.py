@@ -6,6 +6,7 @@ import re
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -36,7 +37,8 @@ def read_delimited(name: str, text: bytes, reading: Reading) -> Parsed:
     """Parse UTF-8 text. A line that does not fit the table is an error, never a silent gap."""
     if b"\r" in text:
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    lines = text.count(b"\n") + (not text.endswith(b"\n"))
+    ends_of_lines = np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+    lines = int(ends_of_lines) + (not text.endswith(b"\n"))
     limits.check_shape(name, lines - 1, 1)
     if by_blocks := ragged.blocks(name, text):
         return by_blocks
@@ -207,7 +209,7 @@ def _open_quote(body: pa.Buffer, cells: pa.Table) -> int | None:
 
 def _quoting(body: pa.Buffer, delimiter: str) -> dict[str, Any]:
     """Doubled quotes, backslashed quotes, quotes that are only text, or quotes gone astray."""
-    if not re.search(b'"', memoryview(body)):
+    if ord('"') not in np.frombuffer(body, np.uint8):
         return {"quote_char": False}
     if _is_well_quoted(body, delimiter):
         return {"newlines_in_values": True}

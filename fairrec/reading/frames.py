@@ -1,6 +1,7 @@
 """From a table and its settled reading to the typed frame that the data model takes."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
 
 import numpy as np
@@ -35,14 +36,17 @@ Column: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
 def role_columns(table: Table, role: Role, reading: Reading) -> Frame:
     """The columns that have a role, as ids, numbers and times."""
     roles = {part: column for part in COLUMNS[role] if (column := getattr(reading, part))}
-    columns: dict[str, Column] = {}
-    for part, column in roles.items():
+    parts = [part for part in roles if part != "title"]
+
+    def typed(part: str) -> Column:
         if part in ("user", "item"):
-            columns[column] = values.read_ids(table, column).categorical()
-        elif part == "time":
-            columns[column] = values.read_times(table, column, reading)
-        elif part != "title":
-            columns[column] = values.read_numbers(table, column, reading, thumbs=part == "rating")
+            return values.read_ids(table, roles[part]).for_pandas()
+        if part == "time":
+            return values.read_times(table, roles[part], reading)
+        return values.read_numbers(table, roles[part], reading, thumbs=part == "rating")
+
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:  # Arrow releases the GIL.
+        columns = dict(zip(map(roles.get, parts), threads.map(typed, parts), strict=True))
     if role not in ("users", "items"):
         values.refuse_packed(table, roles["item"])
     return Frame(table.name, pd.DataFrame(columns, copy=False), roles)
@@ -94,23 +98,23 @@ def attribute(
     text = column.distinct
     numbers = parse_numbers(text, reading.decimal)
     doubtful = values.is_doubtful(text, table, reading.decimal)
-    meaningful = doubtful | matches(text, _RANGE)  # `65+` is no slip, and must not go missing.
     if matches(text, r"^0\d+$|^0\d+[.,]\d+$|^\d{16}").any():  # Codes, in which 01 is not 1.
         numbers = np.full(len(text), np.nan)
-    years = np.where(matches(text, DATE), find_years(text, _YEAR), np.nan)
+    dated = matches(text, DATE)
+    years = np.where(dated, find_years(text, _YEAR) if dated.any() else np.nan, np.nan)
     for what, found in (("numbers", np.where(doubtful, np.nan, numbers)), ("dates", years)):
         fits = np.isfinite(found)
         odd = ~fits & ~matches(text, NO_NUMBER)
         if fits.any() and (not odd.any() or _are_strays(column, name, fits, odd)):
             strays = f"{count(column.spread(~fits, False).sum(), 'cell')} of text among its {what}"
-            if (odd & meaningful).any():
+            if (odd & (doubtful | matches(text, _RANGE))).any():  # `65+` is no slip.
                 notes.append(f"{table.name}: {name!r} has {strays}, so it is read as categories.")
                 break
             if not fits.all():
                 notes.append(f"{table.name}: {name!r} has {strays}, taken as missing.")
             spread = column.spread(found, np.nan)
             return spread if what == "numbers" else _new_years(spread)
-    return _labelled(name, column).categorical()
+    return _labelled(name, column).for_pandas()
 
 
 def _are_strays(column: Coded, name: str, fits: Flags, odd: Flags) -> bool:

@@ -22,12 +22,12 @@ class NoRows(InputError):
 
 
 def filled(row: Row) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return sum(map(bool, map(str.strip, row)))
 
 
 def usual_width(rows: Sequence[Row]) -> tuple[int, float]:
     """The most common number of cells, and the share of the rows that have it."""
-    widths = Counter(len(row) for row in reversed(rows) if filled(row))
+    widths = Counter(len(row) for row in reversed(rows) if "".join(row).strip())
     width = max(widths, key=lambda width: (width > 1, widths[width]), default=0)
     return width, widths[width] / max(widths.total(), 1)
 

@@ -56,7 +56,7 @@ def _title(part: str, column: str) -> str:
 
 def _shown(part: str, values: pd.Series) -> pd.Series:
     if part in ("user", "item"):
-        return values.astype("str")
+        return pd.Series(values.tolist(), dtype="str")
     if part == "time" and values.between(1e8, 1e10).all():
         return pd.to_datetime(values, unit="s").dt.strftime("%Y-%m-%d %H:%M")
     return values.map("{:.15g}".format, na_action="ignore")

@@ -1,8 +1,9 @@
 """Decide which of a heap of files holds the ratings, and which describe users or items."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import PurePath
 
 import pyarrow as pa
@@ -41,7 +42,7 @@ def propose(names_and_tables: Mapping[str, Table]) -> DataSpec:
 
     chosen: dict[str, list[str]] = {"user": [], "item": []}
     anchor = (candidates | pairs).get(ratings or next(iter(pairs), ""))
-    known = {level: _ids(anchor, "ratings", level) for level in chosen} if anchor else {}
+    known = cache(lambda level: _ids(anchor, "ratings", level) if anchor else None)
     for name, table in tables.items():
         if (
             name in (ratings, *tests, *pairs)
@@ -199,7 +200,7 @@ def _ids(table: Table, role: Role, level: str) -> pa.Array | None:
         return None
 
 
-def _describes(name: str, table: Table, known: Mapping[str, pa.Array | None]) -> str | None:
+def _describes(name: str, table: Table, known: Callable[[str], pa.Array | None]) -> str | None:
     """The level that the names of the columns or the file point to, or else that the ids prove."""
     first = [] if table.is_unnamed else table.cells.column_names[:1]
     keyed = [level for level in ("user", "item") if names.named(level, first)]
@@ -210,7 +211,7 @@ def _describes(name: str, table: Table, known: Mapping[str, pa.Array | None]) ->
         return hinted  # If its ids do not match, loading says so.
     shares = {}
     for level, role in _ROLES.items():
-        wanted, held = known.get(level), _ids(table, role, level)
+        wanted, held = known(level), _ids(table, role, level)
         if wanted is None or held is None or not len(wanted):
             shares[level] = float(level == hinted)
         elif level == hinted or not pc.all(pc.utf8_is_digit(wanted)).as_py():

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -129,10 +130,11 @@ def read_files(files: Files, name: str, reading: Reading, claim: Claim = unlimit
     digest, parsed, size, rows = hashlib.sha256(), {}, 0, 0
     for path, read in files.items():
         label = name if len(files) == 1 else f"{name} ({path})"
-        digest.update(content := read())
-        content = archives.inflate(label, content, claim)
+        raw = read()
+        content = archives.inflate(label, raw, claim)
         limits.check_size(name, size := size + len(content))
-        with suppress(grids.NoRows):
+        with ThreadPoolExecutor(1) as beside, suppress(grids.NoRows):
+            beside.submit(digest.update, raw)
             parsed[path] = part = _tidied(label, _parse(label, content, reading, claim))
             limits.check_shape(name, rows := rows + len(part.cells), part.cells.num_columns)
     return _table(name, parts.stack(name, parsed), digest.hexdigest(), reading)

@@ -122,8 +122,8 @@ def _put(name: str, table: Table) -> NoReturn:
     if table.cells.column_names != service.table(before, name).cells.column_names:
         spec = intake.without_reading(spec, name)
     after = service.change(before, spec, {name: table})
-    service.remove_file(before, name)
-    session.go(service.change(after, spec))  # Once more, so that it is her latest link.
+    service.withdraw(service.remove_file(before, name))
+    session.go(after)
 
 
 def _remove(name: str) -> None:

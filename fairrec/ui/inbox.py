@@ -88,6 +88,11 @@ def current(scope: str | None = None) -> Inbox:
     return st.session_state.inbox
 
 
+def clear() -> None:
+    """Let go of all uploaded bytes, as when an audit is deleted."""
+    st.session_state.pop("inbox", None)
+
+
 def change(spec: Spec) -> NoReturn:
     """Move to a link for these settings, in a way that `undo` takes back."""
     before = session.visit()

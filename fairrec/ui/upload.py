@@ -34,7 +34,8 @@ def uploader() -> None:
     days = web.service().config.keep_days
     kept = f"for {days:g} days, or until you delete them" if days else "until you delete them"
     st.caption(
-        f"Uploads are kept on this server {kept} (Share page). Only this browser sees their rows."
+        f"Uploads are kept on this server {kept}: one file with “Remove”, or all of an audit under "
+        "“Your audits” on the Share page. Only the audit's owner sees their rows."
     )
     if not session.has_cookie():
         st.warning("No cookie reaches the server, so a reload makes you a guest of your upload.")
