@@ -98,7 +98,7 @@ def checks(result: Result) -> pd.DataFrame:
 
 
 def verdict_grid(result: Result) -> pd.DataFrame:
-    """A row per system and a column per topic, with the gravest verdict and how many groups got it."""
+    """A row per system and a column per topic: the gravest verdict, and how many groups got it."""
     found: dict[str, dict[str, list[Verdict]]] = defaultdict(lambda: defaultdict(list))
     for check in result.assessment.checks:
         if not check.mirrors:

@@ -20,10 +20,6 @@ from fairrec.metrics.leakage import history_leakage, leakage
 TOPIC = "leakage"
 WHO = "who have a list and a rating"
 
-CROSS_VALIDATION = np.sqrt(2)
-"""Each pair of users meets twice in a cross-validated AUC: either trains the classifier that judges
-the other. That about doubles the variance which resampling a fixed classifier's scores shows."""
-
 
 def test(grouped: Grouped) -> TopicTest:
     if not grouped.output.lists:
@@ -36,16 +32,15 @@ def test(grouped: Grouped) -> TopicTest:
 
     references = [_at_least_chance(histories[label]) for label in tested]
     ratios = [lists[label] / history for label, history in zip(tested, references, strict=True)]
-    errors = CROSS_VALIDATION * np.column_stack([ratio.errors for ratio in ratios])
+    errors = np.column_stack([ratio.errors for ratio in ratios])
     z = np.vstack([[ratio.value - 1 for ratio in ratios], errors]) / errors.std(axis=0).clip(1e-6)
     common = Scale.of_largest(z.max(axis=1))(z)
     people = grouped.headcount(grouped.output.served[:1]).groups
     everyone = sum(people[label] for label in tested)
     comparisons = []
     for g, label in enumerate(tested):
-        ratio = Estimate.around(ratios[g].value, errors[:, g], ratios[g].users)
         # Revealing less than the history does is no difference that matters.
-        size = Interval(*np.maximum(size_of_ratio(ratio), 0).tolist())
+        size = Interval(*np.maximum(size_of_ratio(ratios[g]), 0).tolist())
         comparisons.append(
             Comparison(
                 label,

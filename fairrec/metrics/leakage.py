@@ -20,6 +20,10 @@ MAX_ITEMS = 5_000
 """It sees only the most frequent items."""
 INVERSE_PENALTY = 0.1
 
+CROSS_VALIDATION = np.sqrt(2)
+"""Each pair of users meets twice in a cross-validated AUC: either trains the classifier that judges
+the other. That up to doubles the variance which resampling a fixed classifier's scores shows."""
+
 
 class _Baskets(NamedTuple):
     """The items that users are told apart by, as user–item pairs."""
@@ -67,12 +71,13 @@ def _readable(baskets: _Baskets, grouping: Grouping, resampler: Resampler) -> di
     most = MAX_USERS // len(large) if sum(map(len, members)) > MAX_USERS else None
     users = np.concatenate([group[:most] for group in members])
     chances = _cross_validated(baskets, users, codes[users])
-    return {
-        grouping.labels[code]: auc(
-            Scores.of(users, users, np.zeros_like(users), codes[users] == code, chance), resampler
-        )
-        for code, chance in zip(large, chances.T, strict=True)
-    }
+    found = {}
+    for code, chance in zip(large, chances.T, strict=True):
+        scores = Scores.of(users, users, np.zeros_like(users), codes[users] == code, chance)
+        fixed = auc(scores, resampler)
+        errors = CROSS_VALIDATION * fixed.errors
+        found[grouping.labels[code]] = Estimate.around(fixed.value, errors, fixed.users)
+    return found
 
 
 def _cross_validated(baskets: _Baskets, users: Ints, group: Ints) -> Floats:

@@ -3,6 +3,7 @@
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -222,3 +223,24 @@ def test_several_lists_of_one_user_all_count_for_exposure_and_she_counts_once():
     for key in [("ndcg", ""), ("ndcg", "a"), ("ndcg_listed", "b"), ("served", "b")]:
         assert (often[key].value, often[key].low) == pytest.approx((once[key].value, once[key].low))
     assert (often["no_list", ""].value, often["served", "b"].value) == (1, pytest.approx(2 / 3))
+
+
+def test_leakage_is_one_where_lists_tell_and_a_half_where_they_cannot():
+    rng, users = np.random.default_rng(0), np.arange(600)
+    blind = pd.DataFrame(
+        {"user": users.repeat(5), "item": np.argsort(rng.random((600, 40)))[:, :5].ravel()}
+    )
+    telling = blind.assign(item=blind["item"] + 40 * (blind["user"] % 3 == 0))
+    audit = run_audit(
+        pd.DataFrame({"user": users.repeat(9), "item": rng.integers(80, size=5400)}),
+        users=pd.DataFrame({"user": users, "team": [f"t{user % 3}" for user in users]}),
+        attribute="team",
+        systems={"blind": {"lists": blind}, "telling": {"lists": telling}},
+    )
+    assert value(audit, "telling", "leakage") == value(audit, "telling", "leakage", "t0") == 1
+    for metric in ("leakage", "leakage_history"):
+        estimates = [audit.result.summaries["blind"].get(metric, f"t{n}") for n in range(3)]
+        assert all(estimate.low < 0.5 < estimate.high for estimate in estimates)
+    assert {finding.system for finding in audit.findings if finding.topic == "leakage"} == {
+        "telling"
+    }
