@@ -51,7 +51,7 @@ TIERS = {
         "users?",
         f"({_USER}){_ID}|id({_USER})",
         f"({_USER})(name)?",
-        f"session{_ID}?",
+        f"session{_ID}?|qid|queryid",
     ],
     "item": [
         f"item{_ID}|iid|iditem",
@@ -60,7 +60,7 @@ TIERS = {
         f"parentasin|(artist|album){_ID}",
         f"(?!title$)({_ITEM})|recommend(ation|ed)(item{_ID}?|{_ID})?",
         f"({_ITEM})(name|title)|title",
-        "(artist|album)(name)?",
+        "(artist|album)(name)?|doc(no|id)|corpusid",
     ],
     "rating": [
         "ratings?",

@@ -129,7 +129,8 @@ def _rank(table: Table, free: list[str], known: Guesses, role: Role) -> str | No
     for name in (name for name in free if contents.is_place(table.cells[name], user)):
         trend = contents.trend(table.cells[name], user)
         if trend >= 0:
-            return name if trend or known.get("score") or len(free) > 1 else None
+            scored = any(contents.is_fractional(table.cells[other]) for other in free)
+            return name if trend or scored or known.get("score") else None
     return ""
 
 

@@ -1,5 +1,6 @@
 """What a column looks like, judged from a sample of its cells."""
 
+import re
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from fairrec.base import Floats
 from fairrec.data.coded import Coded, as_text, matches
-from fairrec.reading.cells import DATE, DOWN, UP, parse_numbers, sample
+from fairrec.reading.cells import DATE, DOWN, MISSING, UP, parse_numbers, sample
 
 Column: TypeAlias = pa.ChunkedArray
 
@@ -106,11 +107,12 @@ def depends_on(column: Column, owner: Column) -> bool:
 
 
 def is_place(column: Column, user: Column) -> bool:
-    """Whole numbers from 0 or 1 upward, most of which a user has only once."""
+    """Whole numbers from 0 or 1 upward, of which most users have the lowest."""
     found = np.sort(numbers(column))
     if len(found) < 2 or found[0] not in (0, 1) or (found % 1 != 0).any():
         return False
-    return trend(column, user) != 0 or not _steps(column, user, sort=True).eq(0).any()
+    lowest = _by_user(column, user).min()
+    return trend(column, user) != 0 or bool((lowest == found[0]).mean() > 0.5)
 
 
 def trend(column: Column, user: Column) -> int:
@@ -121,7 +123,7 @@ def trend(column: Column, user: Column) -> int:
     steps, head = _steps(column, user), _head_numbers(column)
     for sign, start in ((1, np.fmin.reduce(head)), (-1, np.fmax.reduce(head))):
         along = (sign * steps > 0).sum()
-        restarts = (sign * steps < -1) & (head[steps.index] == start)
+        restarts = (sign * steps < 0) & (head[steps.index] == start)
         if along > max(restarts.sum(), 0.9 * ((steps != 0) & ~restarts).sum(), len(steps) / 3):
             return sign
     return 0
@@ -133,8 +135,8 @@ def move_together(first: Column, second: Column, user: Column) -> bool:
     return bool((moves > 0).sum() > (moves < 0).sum())
 
 
-def are_items(columns: Sequence[Column], few_will_do: bool = False) -> bool:
-    """Whether columns side by side hold the items of a list, and not ratings, ranks or times.
+def are_ids(columns: Sequence[Column], few_will_do: bool = False) -> bool:
+    """Whether columns side by side all hold ids of one kind, and no ratings, ranks or times.
 
     Small numbers count against that, unless `few_will_do`.
     """
@@ -142,24 +144,26 @@ def are_items(columns: Sequence[Column], few_will_do: bool = False) -> bool:
         return False
     if not few_will_do and any(map(is_scale, columns)):
         return False
-    return len({share(c, r"\d") > 0.5 for c in columns}) == 1 and are_different(columns)
+    return len({share(column, r"\d") > 0.5 for column in columns}) == 1
 
 
-def are_different(columns: Sequence[Column]) -> bool:
-    """Whether most rows hold no value twice. A matrix of ratings does."""
+def is_matrix(columns: Sequence[Column]) -> bool:
+    """Whether many rows hold a value twice, or have gaps. Lists do neither."""
     heads = [as_text(column[:200]).fill_null("").to_pylist() for column in columns]
-    rows = [[cell for cell in row if cell.strip()] for row in zip(*heads, strict=True)]
-    for row in rows:  # The end of a list may be padding.
-        while len(row) > 1 and row[-1] in ("-1", "0"):
+    rows = [[cell.strip() for cell in row] for row in zip(*heads, strict=True)]
+    for row in rows:  # The end of a list may be empty, or padding.
+        while row and re.fullmatch(f"0|-1|{MISSING}", row[-1]):
             row.pop()
-    return sum(len(set(row)) == len(row) for row in rows) > 0.8 * len(rows)
+    return sum("" in row or len(set(row)) < len(row) for row in rows) >= 0.2 * len(rows)
 
 
-def _steps(column: Column, user: Column, sort: bool = False) -> pd.Series:
+def _by_user(column: Column, user: Column) -> "pd.api.typing.SeriesGroupBy":
+    return pd.Series(_head_numbers(column)).groupby(Coded.of(user[:HEAD_ROWS]).codes)
+
+
+def _steps(column: Column, user: Column) -> pd.Series:
     """The change from each of the first rows to the same user's next."""
-    head = pd.Series(_head_numbers(column))
-    owner = pd.Series(Coded.of(user[:HEAD_ROWS]).codes)
-    return (head.sort_values() if sort else head).groupby(owner).diff().dropna()
+    return _by_user(column, user).diff().dropna()
 
 
 def _head_numbers(column: Column) -> Floats:

@@ -53,7 +53,7 @@ def read_delimited(name: str, text: bytes, reading: Reading) -> Parsed:
     top = start + 1 if named else reading.skip_rows or 0
     even = all(len(row) == len(rows[start]) for row in rows[start:] if row)
     if not (named and (even or len(rows[start]) > 2)) and ragged.is_adjacency(rows[top:], reading):
-        parsed = ragged.adjacency(name, text[_offset(text, ends[top]) :], delimiter)
+        parsed = ragged.adjacency(name, text[_offset(text, ends[top]) :], delimiter, rows[top:])
         parsed.found |= {"separator": separator, "layout": "per_user"}
         return parsed
     columns = (

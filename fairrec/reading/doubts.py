@@ -32,12 +32,29 @@ def settle(table: Table, role: Role, reading: Reading) -> Reading:
     for part, column in guesses.items():
         if column is None:
             raise _question(table, role, part, getattr(reading, part), reasons.get(part, ""))
+    if (
+        role == "lists"
+        and not (reading.layout or table.reading.layout)
+        and _may_be_packed(table, guesses)
+    ):
+        raise Question(
+            f"{table.name} has one row for each user. Is a cell of column {guesses['item']!r} one "
+            "item, or a list of them?",
+            "layout",
+            f'Under [data.reading."{table.name}"], set layout = "rows" or layout = "per_user".',
+        )
     chosen = [column for column in guesses.values() if column]
     if len(set(chosen)) < len(chosen):
         raise InputError(f"{table.name}: one column was chosen for two roles. Choose one for each.")
     found = table.reading.model_dump(exclude_none=True) | guesses
     decimal = reading.decimal or values.guess_decimal(table)
     return reading.model_copy(update=found | {"decimal": decimal})
+
+
+def _may_be_packed(table: Table, guesses: Guesses) -> bool:
+    user, item = (table.cells[guesses[side]] for side in ("user", "item"))
+    spaced = contents.share(item, r"\S[\s,;|]+\S") > 0.5
+    return spaced and not guesses["rank"] and contents.is_distinct(user)
 
 
 def _of_ids(table: Table, guesses: Guesses) -> Iterator[tuple[str, str]]:
@@ -98,9 +115,10 @@ def _question(table: Table, role: Role, part: str, given: str | None, reason: st
     fault = (
         f"has no column {given!r}" if given else f"does not make clear which column is the {part}"
     )
+    is_matrix = len(columns) > 20 or len(names.matching(r"(item)?\d+", columns)) > 2
     if len(columns) == 1:
         reason = "It has only one, so its separator may be wrong."
-    elif len(columns) > 20 and role not in ("users", "items") and not reason:
+    elif is_matrix and role not in ("users", "items") and not reason:
         reason = "A matrix with a column for each item must first become one row for each pair."
     none = "" if is_needed(part, role) else ' ("" if there is none)'
     return Question(

@@ -86,7 +86,10 @@ def flatten(table: pa.Table) -> Parsed:
 
 def _leaves(name: str, column: pa.ChunkedArray) -> Iterator[tuple[str, pa.ChunkedArray]]:
     """The fields of a record as columns, and those of a list of records as parallel lists."""
-    if _is_record(column.type):
+    if pa.types.is_map(column.type):
+        entry = pa.struct({"id": column.type.key_type, "value": column.type.item_type})
+        yield from _leaves(name, column.cast(pa.list_(entry)))
+    elif _is_record(column.type):
         for field, part in zip(column.type, column.flatten(), strict=True):
             yield from _leaves(f"{name}.{field.name}", part)
     elif isinstance(column.type, _LISTS) and _is_record(column.type.value_type):

@@ -57,7 +57,8 @@ def output_frame(table: Table, role: Role, reading: Reading, notes: list[str]) -
     frame = role_columns(table, role, reading)
     others = _others(table, frame)
     frame = _with(frame, {n: pd.arrays.ArrowExtensionArray(table.cells[n]) for n in others})
-    return frame.without(is_padding(frame), "nothing but padding", notes)
+    scores = table.cells[reading.score] if reading.score else None
+    return frame.without(is_padding(frame, scores), "nothing but padding", notes)
 
 
 def profile_frame(table: Table, role: Role, reading: Reading, notes: list[str]) -> Frame:

@@ -56,8 +56,11 @@ def _start(rows: Sequence[Row]) -> int:
         titled = filled(row) > 1 and len(names.known(map(_untyped, row))) >= (1 if full else 2)
         if titled and not row[0].strip().endswith(":") and _is_header(row, rows[number + 1 :]):
             return number
-    fits = (n for n, row in enumerate(top) if len(row) == width and filled(row) >= min(2, width))
-    return next(fits, 0)
+    for number, row in enumerate(top):
+        fits = len(row) == width and filled(row) >= min(2, width)
+        if fits or sum(map(_is_number, row)) == filled(row) > 1:  # Bare numbers are no title.
+            return number
+    return 0
 
 
 def _is_header(row: Row, below: Sequence[Row]) -> bool:
@@ -66,7 +69,7 @@ def _is_header(row: Row, below: Sequence[Row]) -> bool:
         return True
     if any(map(_is_number, row)):
         return bool(names.named("user", [row[0]]) or names.named("item", [row[0]]))
-    if len(names.known(map(_untyped, row))) == len(row):
+    if (known := len(names.known(map(_untyped, row)))) == len(row) or known > 2:
         return True
     data = (_shapes(other) for other in below if other != row)
     return all(map(_shapes(row).isdisjoint, data))

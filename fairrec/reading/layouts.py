@@ -19,7 +19,10 @@ from fairrec.reading import contents, packing
 from fairrec.reading.columns import Role
 from fairrec.reading.tables import Table
 
-_PER_ITEM = "(ranks?|positions?|ratings?|scores?|timestamps?|.+scores?)"
+Series = dict[str, list[str]]
+"""The columns that hold the items, in order, and perhaps those that hold their scores."""
+
+_PER_ITEM = "(values?|ranks?|positions?|ratings?|scores?|timestamps?|.+scores?)"
 """Columns that can hold a value for each item of a list."""
 
 
@@ -71,12 +74,16 @@ def packed(table: Table, role: Role, reading: Reading) -> pa.Table | None:
     lists = {name if reading.item and names.find(reading.item, [name]) else "item": items}
     if scores is not None:
         lists["score"] = scores
-    for other in others:
+    for other in list(others):
         if names.matching(_PER_ITEM, [names.leaf(other)]):
             members = packing.split(table.name, cells[other])
-            if pc.list_value_length(members).equals(pc.list_value_length(items)):
+            lengths = pc.list_value_length(members)
+            if lengths.equals(pc.list_value_length(items)):
                 lists[other] = members
-    return _exploded(table, role, reading, [o for o in others if o not in lists], lists)
+                others.remove(other)
+            elif role == "lists" and pc.max(lengths).as_py() > 1:  # The order ranks them anyway.
+                others.remove(other)
+    return _exploded(table, role, reading, others, lists)
 
 
 def wide(table: Table, role: Role, reading: Reading) -> pa.Table | None:
@@ -84,7 +91,10 @@ def wide(table: Table, role: Role, reading: Reading) -> pa.Table | None:
     cells = table.cells
     if reading.item in cells.column_names and reading.layout is None:
         return None
-    series = _unnamed_series(table, role, reading) if table.is_unnamed else _named_series(table)
+    series = _unnamed_series(table, role) if table.is_unnamed else _named_series(table, role)
+    if reading.layout and not series and cells.num_columns > 2:
+        listed = not table.is_unnamed and _list_column(table, reading)
+        series = {} if listed else {"item": cells.column_names[1:]}
     if "item" not in series:
         return None
     lists = {name: _side_by_side([cells[c] for c in columns]) for name, columns in series.items()}
@@ -113,50 +123,60 @@ def _list_column(table: Table, reading: Reading) -> str | None:
     columns = table.cells.column_names
     if len(columns) < 2:
         return None
+    lists = [name for name in columns if names.matching(names.LISTS, [names.leaf(name)])]
+    fields = [name for name in columns if name.endswith(".id") and not names.named("user", [name])]
     found = (
         list(filter(None, [names.find(reading.item or "", columns)]))
         or names.named("item", columns)
-        or [name for name in columns if names.matching(names.LISTS, [names.leaf(name)])]
+        or names.matching(".*(rec|pred).*", lists)
+        or lists
+        or fields
         or (columns[1:2] if len(columns) == 2 or table.is_unnamed else [])
     )
     return found[0] if len(found) == 1 and not names.matching(names.TRAITS, found) else None
 
 
-def _named_series(table: Table) -> dict[str, list[str]]:
+def _named_series(table: Table, role: Role) -> Series:
     """The columns of items and of scores whose names count up from 0 or 1."""
     numbered: dict[str, dict[int, str]] = defaultdict(dict)
     for name in table.cells.column_names:
         if found := re.fullmatch(r"(\D*)(\d+)(?:st|nd|rd|th)?(\D*)", names.plain(name)):
             numbered[found[1] + found[3]][int(found[2])] = name
-    series: dict[str, list[str]] = {}
+    series: Series = {}
     for stem, columns in numbered.items():
-        if len(columns) > 1 and sorted(columns) in (
-            list(range(n, len(columns) + n)) for n in (0, 1)
-        ):
-            ordered = [columns[number] for number in sorted(columns)]
+        first, last = min(columns), max(columns)
+        if first > 1 or not 1 < len(columns) == last - first + 1:
+            continue
+        ordered = [columns[number] for number in sorted(columns)]
+        if names.named("score", [stem]):
+            series.setdefault("score", ordered)
+        elif re.fullmatch(f"{names.RANKS}?({names.ITEMS}|{names.RANKS}|i)", stem):
             cells = [table.cells[name] for name in ordered]
-            if re.fullmatch(f"{names.RANKS}?({names.ITEMS}|{names.RANKS}?)", stem):
-                if contents.are_different(cells) and not any(map(contents.is_fractional, cells)):
-                    series.setdefault("item", ordered)
-            elif names.named("score", [stem]):
-                series.setdefault("score", ordered)
+            stars = role != "lists" and all(map(contents.is_scale, cells))
+            if not (stars or any(map(contents.is_fractional, cells)) or contents.is_matrix(cells)):
+                series.setdefault("item", ordered)
     if names.named("item", table.cells.column_names):
         return {}
     return {name: c for name, c in series.items() if len(c) == len(series.get("item", ()))}
 
 
-def _unnamed_series(table: Table, role: Role, reading: Reading) -> dict[str, list[str]]:
-    """With no header: every column after the user, if she has one row and they are all alike."""
-    user, *rest = table.cells.column_names
-    columns = [table.cells[name] for name in rest if len(contents.numbers(table.cells[name]))]
-    many = len(columns) + 1 >= contents.WIDE
-    if reading.layout is None or len(columns) < 2:
-        enough = many or role == "lists"
-        if not (enough and contents.are_items(columns, few_will_do=many)):
-            return {}
-        if not many and not contents.is_distinct(table.cells[user]):
-            return {}
-    return {"item": rest}
+def _unnamed_series(table: Table, role: Role) -> Series:
+    """With no header: every column after the user if they are all alike, or every other one."""
+    cells = table.cells
+    user, *rest = cells.column_names
+    rest = [name for name in rest if len(contents.numbers(cells[name]))]
+    long = len(rest) + 1 >= contents.WIDE
+    if len(rest) < (2 if role == "lists" else 3):
+        return {}
+    if not (long and role == "lists") and not contents.is_distinct(cells[user]):
+        return {}
+    series = {"item": rest}
+    if len(rest) % 2 == 0 and all(contents.is_fractional(cells[name]) for name in rest[1::2]):
+        series = {"item": rest[::2], "score": rest[1::2]}
+    columns = [cells[name] for name in series["item"]]
+    small = role == "lists" and all(contents.is_scale(c) and contents.varies(c) for c in columns)
+    fits = contents.are_ids(columns, few_will_do=long or small) and not contents.is_matrix(columns)
+    return series if fits else {}
 
 
 def _side_by_side(columns: list[pa.ChunkedArray]) -> pa.ListArray:

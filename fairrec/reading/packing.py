@@ -10,8 +10,12 @@ from fairrec.data.coded import as_text, matches
 from fairrec.reading import contents
 from fairrec.reading.cells import MISSING, sample
 
-_BRACKETED = r"(?s)^(?:\w*\()?[\[{](.*?)[\]}](?:,[^\]]*)?\)?$"
+_BRACKETED = r"(?s)^(?:\w*\()?[\[{](.*?)[\]}](?:,[^\]]*)?\)?$|^\(([^()]*)\)$"
 _PAIR = r"""[(\[{]\s*['"]?([^,'"]+?)['"]?\s*,\s*([-+\d.eE]+|-?inf)\s*[)\]}]"""
+_RECORD = (
+    r"""(?:Row\(|\{)\s*['"]?\w+['"]?\s*[:=]\s*['"]?([^,'"]+?)['"]?\s*,\s*"""
+    r"""['"]?\w*(?i:score|rating|prediction)['"]?\s*[:=]\s*([-+\d.eE]+)\s*[)}]"""
+)
 _SCORED = r"^(?P<item>.+?)['\"]?: ?(?P<score>-?(?:\d+\.?\d*(?:[eE][-+]?\d+)?|inf))$"
 _DELIMITERS = (r"""['"]\s*,?\s*['"]""", r"\s*\|\s*", r"\s*;\s*", r"\s*,\s*", r"\s+")
 
@@ -32,9 +36,8 @@ def is_packed(name: str, column: pa.ChunkedArray, user: pa.ChunkedArray) -> bool
     if piped and (plural or names.leaf(name) != name):
         return True
     if not _are_alike(lists):
-        return (
-            plural or (piped > 0.5 and np.median(sizes) > 2 and len(set(sizes)) > 1)
-        ) and contents.is_distinct(user)
+        likely = plural or (piped > 0.5 and _start_differently(lists))
+        return bool(likely) and contents.is_distinct(user)
     thousands = sizes.max() == 2 and matches(text, r"^\d{1,3}([, ]\d{3})?$").all()
     return plural or (not thousands and contents.is_distinct(user))
 
@@ -68,10 +71,11 @@ def unpaired(lists: pa.ListArray) -> tuple[pa.ListArray, pa.ListArray | None]:
 
 def _split(text: pa.Array) -> pa.ListArray:
     text = pc.replace_substring_regex(text, r"np\.\w+\(([^)]*)\)", r"\1")
-    text = pc.replace_substring_regex(text, _BRACKETED, r"\1")
-    if matches(text, r"^\s*[(\[{]").any():
+    text = pc.replace_substring_regex(text, _BRACKETED, r"\1\2")
+    if matches(text, r"^\s*([(\[{]|Row\()").any():
+        text = pc.replace_substring_regex(text, _RECORD, r"\1:\2")
         text = pc.replace_substring_regex(text, _PAIR, r"\1:\2")
-    text = pc.utf8_trim(text, " \n|;,")
+    text = pc.utf8_rtrim(pc.utf8_trim_whitespace(text), ";,")
     text = pc.if_else(matches(text, MISSING), None, text)
     delimiter = next((d for d in _DELIMITERS if matches(text, d).any()), _DELIMITERS[1])
     lists = pc.split_pattern_regex(text, delimiter).fill_null([])
@@ -84,5 +88,10 @@ def _are_alike(lists: pa.ListArray) -> bool:
     first = np.diff(lists.value_parent_indices().to_numpy(), prepend=-1) > 0
     shapes = pc.replace_substring_regex(members, r"[\pL\d]*\d[\pL\d]*", "0")
     shared = pc.is_in(shapes.filter(first), shapes.filter(~first))
-    varied = len(members.filter(first).unique()) > 1 or len(lists) == 1
-    return bool(matches(members, r"^\S*\d\S*$").all() and pc.mean(shared).as_py() > 0.5 and varied)
+    ids = matches(members, r"^\S*\d\S*$").all() and pc.mean(shared).as_py() > 0.5
+    return bool(ids) and _start_differently(lists)
+
+
+def _start_differently(lists: pa.ListArray) -> bool:
+    """Distinct cells that all start alike, as `v1|101|0` does, are ids with a prefix."""
+    return len(lists) == 1 or len(pc.list_slice(lists, 0, 1).flatten().unique()) > 1

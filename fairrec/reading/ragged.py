@@ -21,7 +21,7 @@ _BLOCK = r"^\d+:$"
 
 def blocks(name: str, text: bytes) -> Parsed | None:
     """The Netflix Prize's: a line `ITEM:`, then a line `user,rating,date` for each rating."""
-    if not re.match(rb"\s*\d+:\n(\d+:\n)*\d+[,\n]", text):
+    if not re.match(rb"\s*(\d+:[ \t]*\n\s*)+\d+[ \t]*[,\n]", text):
         return None
     lines = _lines(text)
     heads = matches(lines, _BLOCK)
@@ -41,14 +41,15 @@ def blocks(name: str, text: bytes) -> Parsed | None:
     return Parsed(table, notes=["read as blocks of ratings, each under its item"])
 
 
-def adjacency(name: str, text: bytes, delimiter: str) -> Parsed:
+def adjacency(name: str, text: bytes, delimiter: str, rows: Sequence[grids.Row]) -> Parsed:
     """A line for each user, with her items after her id. They are packed into one cell."""
     mark = f"\\x{ord(delimiter):02x}"
     lines = pc.replace_substring_regex(_lines(text), f'[{mark}]+$|"', "")
     found = pc.extract_regex(lines, f"^(?P<user>[^{mark}]*?):?(?:{mark}(?P<items>.*))?$")
     items = pc.replace_substring(pc.struct_field(found, "items"), delimiter, "|")
     limits.check_shape(name, text.count(delimiter.encode()), 2)
-    table = pa.table({"user": pc.struct_field(found, "user"), "items": items})
+    users = np.arange(len(items)) if _are_counted(rows) else pc.struct_field(found, "user")
+    table = pa.table({"user": users, "items": items})
     return Parsed(table.cast(pa.schema(dict.fromkeys(table.column_names, pa.string()))))
 
 
@@ -65,12 +66,20 @@ def is_adjacency(rows: Sequence[grids.Row], reading: Reading) -> bool:
 def holds_lists(rows: Sequence[grids.Row]) -> bool:
     """Whether each row holds another user, and then nothing but items."""
     rows = [row for row in rows if grids.filled(row)]
-    if len({row[0] for row in rows}) < len(rows):
+    if len({row[0] for row in rows}) < len(rows) and not _are_counted(rows):
         return False
     cells = zip_longest(*(row[1 : contents.WIDE] for row in rows), fillvalue="")
     columns = [pa.chunked_array([column], pa.string()) for column in cells]
     widths = {len(row) for row in rows}
-    return contents.are_items(columns, few_will_do=len(widths) > 3 or max(widths) >= contents.WIDE)
+    if len(widths) > 2 and contents.are_ids(columns, few_will_do=len(widths) > 3):
+        return True  # A history may hold an item twice.
+    long = max(widths) >= contents.WIDE
+    return contents.are_ids(columns, few_will_do=long) and not contents.is_matrix(columns)
+
+
+def _are_counted(rows: Sequence[grids.Row]) -> bool:
+    """Whether each line starts with its number of items, as CiteULike's do, and has no id."""
+    return len(rows) > 2 and all(row[0] == str(len(row) - 1) for row in rows if row)
 
 
 def _lines(text: bytes) -> pa.Array:

@@ -24,7 +24,8 @@ _HEAD_BYTES = 1 << 16
 
 
 def is_json(text: bytes) -> bool:
-    return bool(re.match(rb"""\s*(\[\s*)?\{\s*["'}]""", text))
+    """Also below a comment, so that the error is about JSON."""
+    return bool(re.match(rb"""\s*((#|//|```).*\s+)*(\[\s*)?\{\s*["'}]""", text))
 
 
 def read_json(name: str, text: bytes, claim: Claim) -> Parsed:
@@ -74,7 +75,9 @@ def _records(name: str, text: str) -> Iterator[dict[str, Any]]:
         every_key.update(record)
         return record
 
-    decoder = json.JSONDecoder(object_hook=noted, parse_int=str, parse_float=str)
+    decoder = json.JSONDecoder(
+        object_hook=noted, parse_int=str, parse_float=str, parse_constant=str
+    )
     text = text.rstrip()
     array = re.match(r"\s*\[", text)
     at, end = (array.end(), len(text) - text.endswith("]")) if array else (0, len(text))
@@ -110,18 +113,29 @@ def _malformed(place: str) -> InputError:
 
 def _rows_of(whole: dict[str, Any]) -> list[dict[str, Any]]:
     """The rows in a file of one object: its columns, its array of rows, or each user's items."""
+    columns, data = whole.get("columns"), whole.get("data")  # pandas' orient="split"
+    if (
+        isinstance(columns, list)
+        and isinstance(data, list)
+        and all(isinstance(row, list) for row in data)
+    ):
+        return [dict(zip(map(str, columns), row, strict=False)) for row in data]
+    for value in whole.values():
+        first = value[0] if isinstance(value, list) and value else None
+        if isinstance(first, dict) and names.named("user", list(first)):
+            return [row for row in value if isinstance(row, dict)]
     if not whole or not all(isinstance(value, list | dict) for value in whole.values()):
         return [whole]
     if names.named("user", list(whole)) or len(names.known(whole)) > 1:
-        columns = {k: dict(enumerate(v)) if isinstance(v, list) else v for k, v in whole.items()}
-        return pd.DataFrame(columns, dtype=object).to_dict("records")
+        by_row = {k: dict(enumerate(v)) if isinstance(v, list) else v for k, v in whole.items()}
+        return pd.DataFrame(by_row, dtype=object).to_dict("records")
     first = next(iter(whole.values()))
     if len(whole) == 1:
         inner = isinstance(first, list) and all(isinstance(row, dict) for row in first)
         return first if inner else [whole]
-    if isinstance(first, list):
+    if all(isinstance(value, list) for value in whole.values()):
         return [{"user": user, "items": items} for user, items in whole.items()]
-    if names.known(first) or not all(isinstance(value, dict) for value in whole.values()):
+    if not all(isinstance(value, dict) for value in whole.values()) or names.known(first):
         return [whole]
     return [
         {"user": user, "item": item, "score": score}

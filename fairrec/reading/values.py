@@ -26,6 +26,8 @@ from fairrec.reading.cells import (
 )
 from fairrec.reading.tables import Table
 
+_ALL_DIGITS = "|".join([r"^\d[eE]\+0+$", *(rf"^\d\.\d{{{n},}}[eE]\+0*{n}$" for n in range(15))])
+"""An exponent that is no larger than the number of decimals, so that no digit was rounded away."""
 _YEAR_LAST = r"^(?P<a>\d\d?)[-/. ](?P<b>\d\d?)(?:[-/.]|, )(?P<year>\d{4})(?P<clock>\b.*)$"
 
 
@@ -35,12 +37,14 @@ def read_ids(table: Table, column: str) -> Coded:
         return Coded.of(table.cells[column])
     ids = coded(table.cells[column])
     text = pc.utf8_normalize(ids.distinct, "NFC")
+    if (wide := matches(text, "^[０-９]+$")).any():
+        text = pc.if_else(wide, pc.utf8_normalize(text, "NFKC"), text)
     text = pc.replace_substring_regex(text, r"^(-?\d+)[.,](00?|0{4,})$", r"\1")
     mark = "[., \u00a0\u202f]" if table.reading.separator == ";" else "[, \u00a0\u202f]"
     if matches(text, rf"^(0|[1-9]\d{{0,2}}({mark}\d{{3}})*)$").all():
         text = pc.replace_substring_regex(text, mark, "")
     if (exponent := matches(text, r"^\d([.,]\d+)?[eE]\+\d+$")).any():
-        lost = exponent & ~matches(text, r"^\d\.\d{16,}[eE]\+(0\d|1[0-4])$")
+        lost = exponent & ~matches(text, _ALL_DIGITS)
         _refuse(ids, lost, table, column, "is an id that has lost digits. Export the ids as text.")
         whole = pc.if_else(exponent, text, None).cast(pa.float64()).cast(pa.int64(), safe=False)
         text = pc.coalesce(whole.cast(pa.string()), text)

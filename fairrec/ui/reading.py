@@ -23,7 +23,7 @@ _ADVICE = {
     "day_first": "Set “Dates” under the file's “Options”.",
     "encoding": "Or set “Encoding” under “Options”.",
     "sheet": "Correct “Sheet” under “Options”.",
-    "layout": "Under “Options”, set “Separator”, or say that each line is a user and her items.",
+    "layout": "Under “Options”, set “Each line is” or “Separator”, and read it again.",
     "skip_bad_rows": "Or, under “Options”, set “Separator” or leave out such lines.",
     "scale": "Type “Relevant from”; or if these are counts, set “Feedback” to implicit; or give "
     "the values that mean “not rated” under “More”.",

@@ -87,6 +87,13 @@ LAYOUTS = {
     "NumPy's arrays": lambda x: cells(x, np.array).to_csv(index=False),
     "NumPy's scalars": lambda x: cells(x, lambda i: list(np.array(i))).to_csv(index=False),
     "tuples": lambda x: cells(x, scored).to_csv(index=False),
+    "records as text": lambda x: spark(x).to_csv(index=False),
+    "a tuple": lambda x: cells(x, tuple).to_csv(index=False),
+    "a wrapper": lambda x: json.dumps({"model": "als", "data": cells(x, list).to_dict("records")}),
+    "records with an id": lambda x: cells(
+        x, lambda items: [{"id": i, "score": s} for i, s in scored(items)], ["user", "results"]
+    ),
+    "padded with -inf": lambda x: padded(x, 25, -np.inf).assign(rank=lambda r: r.index),
     "item:score": lambda x: lines(
         f"{user}\t[{','.join(f'{i}:{s}' for i, s in scored(items))}]" for user, items in x.items()
     ),
@@ -117,7 +124,8 @@ LAYOUTS = {
 
 def lists_of(dataset):
     output = dataset.outputs[OutputSpec("lists", "lists")]
-    order = np.argsort(-output.score if output.rank is None else output.rank, kind="stable")
+    by_score = np.zeros(len(output.user)) if output.score is None else -output.score
+    order = np.argsort(by_score if output.rank is None else output.rank, kind="stable")
     items = pd.Series(dataset.item_ids[output.item[order]])
     return items.groupby(dataset.user_ids[output.user[order]]).agg(list).to_dict()
 
@@ -157,6 +165,12 @@ def test_ids_with_a_space_or_a_mark_stay_whole(read, items):
 def test_such_ids_stay_whole_inside_a_list(read, items, save):
     lists = {"a": items, "b": items[::-1]}
     assert lists_of(read(lists=save(cells(lists, list)))) == lists
+
+
+def test_a_gap_in_a_list_keeps_its_place(read):
+    rows = pd.DataFrame({"user": ["a"], "items": [[None, "x", "y"]], "scores": [[0.9, None, 0.1]]})
+    output = read(lists=rows).outputs[OutputSpec("lists", "lists")]
+    np.testing.assert_array_equal([output.rank, output.score], [[2, 3], [np.nan, 0.1]])
 
 
 def test_packed_lists_of_two_systems_do_not_blend(read):
@@ -200,7 +214,7 @@ def test_adjacency_lists_are_ratings(read, pairs, mark):
 
 
 def test_blocks_under_each_item_are_ratings(read, pairs):
-    dataset = read("7:\n101,5,2004-01-02\n102,1,2004-01-03\n8:\n9:\r\n101,4,2005-01-02\n")
+    dataset = read("7: \n101,5,2004-01-02\n102,1,2004-01-03\n8:\n9:\r\n101,4,2005-01-02\n")
     assert pairs(dataset) == {("101", "7"): True, ("102", "7"): False, ("101", "9"): True}
     assert dataset.attributes["date"].values.tolist() == [2004, 2005, 2004]
     with pytest.raises(InputError, match="under item 7, a line has 2 cells"):
@@ -213,6 +227,37 @@ def test_a_layout_is_never_answered_by_dropping_lines(read, pairs):
         read(text)
     assert "skip_bad_rows" not in str(error.value)
     assert len(pairs(read(text, {"layout": "per_user"}))) == 14
+
+
+def test_histories_may_repeat_an_item_or_start_with_their_length(read):
+    assert len(read("1 20 21 20 22\n2 22 22\n3 23 24 23\n4 25 26 27 25 29\n").user) == 10
+    assert read("3 20 21 22\n2 22 23\n3 23 24 25\n1 21\n").n_users == 4
+
+
+@pytest.mark.parametrize("rows", ["a,5,3,1\nb,4,2,1\n", "a,50,,31\nb,,24,17\n"])
+def test_a_matrix_is_not_taken_for_lists(read, rows):
+    with pytest.raises(InputError, match="A matrix"):
+        read("user,item1,item2,item3\n" + rows)
+
+
+def test_words_in_the_one_row_of_each_user_are_asked_about(read):
+    text = "user,item\na,tea jam\nb,jam oil\n"
+    with pytest.raises(InputError, match="one item, or a list"):
+        read(lists=text)
+    for layout, expected in {"rows": ["tea jam"], "per_user": ["tea", "jam"]}.items():
+        assert lists_of(read(lists=text, reading={"lists": {"layout": layout}}))["a"] == expected
+
+
+@pytest.mark.parametrize(
+    "order", [["system", "user", "rank"], ["user", "rank"], ["user", "system"]]
+)
+def test_two_systems_with_no_header_do_not_blend(read, order):
+    rows = pd.DataFrame(
+        [(u, 100 + 10 * s + r, r, "ab"[s]) for u in range(3) for s in range(2) for r in (1, 2)],
+        columns=["user", "item", "rank", "system"],
+    )
+    with pytest.raises(InputError, match=r"more than one list|which column is the rank"):
+        read(lists=rows.sort_values(order).to_csv(header=False, index=False))
 
 
 def test_a_table_with_one_bad_line_is_no_adjacency_list(read):

@@ -49,7 +49,9 @@ def test_a_doubt_is_asked_about_and_can_be_answered(read, pairs):
 
 def test_ids_are_text(read):
     long = "12345678901234567890"
-    dataset = read(f"user,item\n007,{long}1\n7.0,{long}2\n7,10\n7,9\n7,1.100000000000000000e+01\n")
+    dataset = read(
+        f"user,item\n007,{long}1\n7.0,{long}2\n7E+00,10\n７,9\n7,1.100000000000000000e+01\n"
+    )
     assert list(dataset.user_ids) == ["7", "007"]
     assert list(dataset.item_ids) == ["9", "10", "11", long + "1", long + "2"]
     assert dataset.user.dtype == dataset.item.dtype == np.int32
