@@ -87,8 +87,10 @@ def matches(text: pa.Array | pa.ChunkedArray, pattern: str) -> Flags:
 
 def fold(text: pa.Array) -> pa.Array:
     """What is left of a category without its case, width, padding and final full stop."""
-    text = pc.utf8_lower(pc.utf8_normalize(text, "NFKC"))
-    return pc.replace_substring_regex(single_spaced(text), r"(\pL)\.$", r"\1")
+    text = single_spaced(pc.utf8_lower(pc.utf8_normalize(text, "NFKC")))
+    last_letter = pc.utf8_is_alpha(pc.utf8_slice_codeunits(text, -2, -1))
+    stopped = pc.and_(pc.ends_with(text, "."), last_letter)
+    return pc.if_else(stopped, pc.utf8_slice_codeunits(text, 0, -1), text)
 
 
 def single_spaced(text: pa.Array) -> pa.Array:

@@ -98,7 +98,10 @@ def inflate(name: str, content: bytes, claim: Claim) -> bytes:
     with _damage(name), gzip.open(io.BytesIO(content)) as file:
         while block := file.read(_GZIP_BLOCK):
             limits.check_size(name, plain.tell() + len(block))
-            claim(len(block))
+            try:
+                claim(len(block))
+            except InputError as error:
+                raise InputError(f"{name} is too large, even partly unpacked. {error}") from None
             plain.write(block)
     return plain.getvalue()
 

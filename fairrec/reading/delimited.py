@@ -113,7 +113,8 @@ def _separator(head: str, skip: int) -> str:
         evenness = min(share, 0.5 if separator == " " else 0.9) if width > 1 else 0
         return evenness, header and bool(names.known(rows[start]))
 
-    return max((separator for separator in SEPARATORS if separator in head), key=fit, default=",")
+    found = [separator for separator in SEPARATORS if separator in head] or [","]
+    return max(found, key=fit) if len(found) > 1 else found[0]
 
 
 def _one_byte(text: bytes, separator: str) -> tuple[bytes, str]:

@@ -17,6 +17,7 @@ from fairrec.data.coded import as_text, matches
 from fairrec.data.spec import Reading
 from fairrec.reading import contents, packing
 from fairrec.reading.columns import Role
+from fairrec.reading.grids import NoRows
 from fairrec.reading.tables import Table
 
 Series = dict[str, list[str]]
@@ -29,8 +30,10 @@ _PER_ITEM = "(values?|ranks?|positions?|ratings?|scores?|timestamps?|.+scores?)"
 def long_table(table: Table, role: Role, reading: Reading | None = None) -> Table:
     """The table with a row for each user–item pair.
 
-    >>> from fairrec.reading.tables import read_table
-    >>> long_table(read_table(b"user,top_1,top_2\\nann,a7,b3\\n", "f"), "lists").cells.to_pydict()
+        >>> from fairrec.reading.grids import NoRows
+    from fairrec.reading.tables import read_table
+        >>> table = read_table(b"user,top_1,top_2\\nann,a7,b3\\n", "f")
+    >>> long_table(table, "lists").cells.to_pydict()
     {'user': ['ann', 'ann'], 'item': ['a7', 'b3'], 'rank': [1, 2]}
     """
     reading = reading or Reading()
@@ -39,6 +42,8 @@ def long_table(table: Table, role: Role, reading: Reading | None = None) -> Tabl
         return table
     for layout, note in _LAYOUTS.items():
         if (cells := layout(table, role, reading)) is not None:
+            if not cells.num_rows:
+                raise NoRows(table.name)
             notes = (*table.notes, f"{table.name}: read as {note}.")
             return replace(table, cells=cells, notes=notes, first_line=None)
     return table

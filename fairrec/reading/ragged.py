@@ -55,7 +55,7 @@ def adjacency(name: str, text: bytes, delimiter: str, rows: Sequence[grids.Row])
 
 def is_adjacency(rows: Sequence[grids.Row], reading: Reading) -> bool:
     """Whether the first rows are lists of several lengths."""
-    rows = [row for row in rows if grids.filled(row)]
+    rows = [row for row in rows if "".join(row).strip()]
     widths = Counter(len(row) for row in rows[:-1])  # The last line may be cut off.
     if reading.layout == "per_user":
         return max(widths, default=0) > 2

@@ -123,6 +123,7 @@ def _put(name: str, table: Table) -> NoReturn:
         spec = intake.without_reading(spec, name)
     after = service.change(before, spec, {name: table})
     service.withdraw(service.remove_file(before, name))
+    session.release_uploads()
     session.go(after)
 
 

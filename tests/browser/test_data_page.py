@@ -79,7 +79,10 @@ def test_the_first_rows_show_a_swap_and_a_click_mends_it(tab, saved):
 def test_a_removed_file_leaves_the_disk_and_the_whole_audit(tab, saved, server, tmp_path):
     tab.upload(RATINGS, saved("salaries.csv", "name,salary\nx,100\ny,200\n"))
     press(tab, "Options", card(tab, "salaries.csv")).choose("Header row", "no")
-    assert "3 rows" in press(tab, "Read again").text
+    assert "salaries.csv 3 rows" in press(tab, "Read again").text
+    press(tab.open(tab.page.url), "Options", card(tab, "salaries.csv"))  # The bytes are gone.
+    tab.page.locator("input[type=file]").last.set_input_files(tmp_path / "salaries.csv")
+    assert "salaries.csv 2 rows" in press(tab.settle(), "Read again").text
     tab.page.keyboard.press("Escape")
     press(press(tab, "Remove", card(tab, "salaries.csv")), "Remove for good")
     assert "salaries" not in tab.text and can_run(tab)

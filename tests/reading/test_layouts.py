@@ -182,6 +182,7 @@ def test_packed_lists_of_two_systems_do_not_blend(read):
     ("text", "message"),
     [
         ("user,items\na,[1 2 ... 9]\n", "cut short"),
+        ("user,items\na,[]\n", "no rows"),
         ("user,items\na,\"[{'id': 'x', 'why': 'new'}]\"\n", "records written as text"),
     ],
 )
