@@ -84,7 +84,8 @@ def _misfit_error(name: str, misfit: _Misfit, rows: list[list[str]], width: int)
     cells = count(misfit.cells, "cell")
     found = f"{name}, line {misfit.line}: found {cells} where the table has {width}."
     odd = [row for row in rows if grids.filled(row) and len(row) != width]
-    if len(odd) > max(2, _BAD_SHARE * len(rows)) or ragged.holds_lists(rows):
+    many = len(odd) > max(2, _BAD_SHARE * len(rows))
+    if many or (not names.known(rows[0]) and ragged.holds_lists(rows)):
         return Question(
             f"{found} Its lines differ in length, so it is no table with this separator.",
             "layout",

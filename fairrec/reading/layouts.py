@@ -30,9 +30,8 @@ _PER_ITEM = "(values?|ranks?|positions?|ratings?|scores?|timestamps?|.+scores?)"
 def long_table(table: Table, role: Role, reading: Reading | None = None) -> Table:
     """The table with a row for each user–item pair.
 
-        >>> from fairrec.reading.grids import NoRows
-    from fairrec.reading.tables import read_table
-        >>> table = read_table(b"user,top_1,top_2\\nann,a7,b3\\n", "f")
+    >>> from fairrec.reading.tables import read_table
+    >>> table = read_table(b"user,top_1,top_2\\nann,a7,b3\\n", "f")
     >>> long_table(table, "lists").cells.to_pydict()
     {'user': ['ann', 'ann'], 'item': ['a7', 'b3'], 'rank': [1, 2]}
     """

@@ -36,12 +36,12 @@ def read_ids(table: Table, column: str) -> Coded:
     if pa.types.is_integer(table.cells[column].type):
         return Coded.of(table.cells[column])
     ids = coded(table.cells[column])
-    text = pc.utf8_normalize(ids.distinct, "NFC")
+    text = without(pc.utf8_normalize(ids.distinct, "NFC"), "^[-–—]+$")
     if (wide := matches(text, "^[０-９]+$")).any():
         text = pc.if_else(wide, pc.utf8_normalize(text, "NFKC"), text)
     text = pc.replace_substring_regex(text, r"^(-?\d+)[.,](00?|0{4,})$", r"\1")
     mark = "[., \u00a0\u202f]" if table.reading.separator == ";" else "[, \u00a0\u202f]"
-    if matches(text, rf"^(0|[1-9]\d{{0,2}}({mark}\d{{3}})*)$").all():
+    if matches(text.drop_null(), rf"^(0|[1-9]\d{{0,2}}({mark}\d{{3}})*)$").all():
         text = pc.replace_substring_regex(text, mark, "")
     if (exponent := matches(text, r"^\d([.,]\d+)?[eE]\+\d+$")).any():
         lost = exponent & ~matches(text, _ALL_DIGITS)

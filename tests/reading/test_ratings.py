@@ -131,10 +131,10 @@ def test_the_scale_and_its_overrides(read):
 
 
 def test_rows_that_are_left_out_are_counted(read):
-    dataset = read(rated([-1, -1, 1, 5, 9, "", "NA", "NULL"]) + ",1,5\n")
+    dataset = read(rated([-1, -1, 1, 5, 9, "", "NA", "NULL"]) + ",1,5\n-,-,-\n")
     notes = " ".join(dataset.notes)
     assert list(dataset.item_ids) == ["2", "3", "4"]
-    for part in ("1 row with no user", "3 rows with no rating", "2 rows with -1"):
+    for part in ("2 rows with no user", "3 rows with no rating", "2 rows with -1"):
         assert part in notes
 
 
