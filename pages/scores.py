@@ -32,7 +32,8 @@ if swept := next((name for name in sweepable(result.spec) if name in panels), No
         sweep = session.wait_for(Task("sweep", swept))
         if sweep is not None:
             own = dict(systems[swept].model or ())["eta"]
-            eta = widgets.slider("η, the weight of independence", list(sweep.summaries), "eta", own)
+            etas = sorted({own, *sweep.summaries})
+            eta = widgets.slider("η, the weight of independence", etas, "eta", own)
             if eta != own:
                 panels = dict(
                     (f"η = {eta:g}", sweep.summaries[eta]) if n == swept else (n, s)

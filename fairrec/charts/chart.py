@@ -76,8 +76,10 @@ def line(
     name: str, x: Iterable[Any], y: Iterable[Any], colour: str, dash: str = "solid", **more: Any
 ) -> Trace:
     style = {"color": colour, "dash": dash, "width": 2}
-    trace = {"type": "scatter", "mode": "lines", "name": text.plotly(name), "line": style}
-    return trace | {"x": values(x), "y": values(y)} | more
+    points = {"x": values(x), "y": values(y)}
+    mode = "lines" if len(points["x"]) > 1 else "markers"  # a line through one point is invisible
+    trace = {"type": "scatter", "mode": mode, "name": text.plotly(name), "line": style}
+    return trace | points | more
 
 
 def reference(name: str, x: Iterable[Any], y: Iterable[Any], **more: Any) -> Trace:

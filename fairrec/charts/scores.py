@@ -28,7 +28,10 @@ def histograms(result: Result, panels: Mapping[str, Summary]) -> Chart:
     def gap(summary: Summary) -> str:
         return f"{summary.value('mean_score_gap'):.2g}"
 
-    sentence = f"Groups' mean scores lie {_each(panels, gap, ' apart')}."
+    sentence = (
+        f"Groups' mean scores lie {_each(panels, gap, ' apart')}. KS, the most by which two "
+        f"groups differ in the share that passes a threshold, is {_ks(result, panels)}."
+    )
     y = axis("Share of the group's ratings", tickformat=".0%")
     return _panels("score_histograms", "Scores by group", sentence, panels, draw, y)
 
@@ -39,14 +42,18 @@ def cdfs(result: Result, panels: Mapping[str, Summary]) -> Chart:
     def draw(group: str, bins: pd.DataFrame) -> Trace:
         return palette.line(group, bins["to"], bins["cdf"])
 
-    def worst(summary: Summary) -> str:
-        pair = summary.curves["pairs"].iloc[0]
-        named = f" (“{pair['group']}” against “{pair['other']}”)" * (len(palette.names) > 2)
-        return f"{pair['ks']:.3f}{named}"
-
-    sentence = f"KS, the widest gap between two curves, is {_each(panels, worst)}. Lower is better."
+    sentence = f"KS, the widest gap between two curves, is {_ks(result, panels)}. Lower is better."
     y = axis("Share at or below the score", tickformat=".0%")
     return _panels("score_cdfs", "Cumulative scores", sentence, panels, draw, y)
+
+
+def _ks(result: Result, panels: Mapping[str, Summary]) -> str:
+    def worst(summary: Summary) -> str:
+        pair = summary.curves["pairs"].iloc[0]
+        named = f" (“{pair['group']}” against “{pair['other']}”)" * (len(result.groups) > 2)
+        return f"{pair['ks']:.3f}{named}"
+
+    return _each(panels, worst)
 
 
 def _each(panels: Mapping[str, Summary], say: Callable[[Summary], str], unit: str = "") -> str:

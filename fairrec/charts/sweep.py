@@ -21,6 +21,10 @@ ETA = axis("η (more independence to the right)", type="log", dtick=1)
 MARKED = "lines+markers"
 
 
+def _own_eta(result: Result, sweep: Sweep) -> float:
+    return dict(result.spec.systems[sweep.system].model or ())["eta"]
+
+
 def against_eta(result: Result, sweep: Sweep, metric: str) -> Chart | None:
     table, label = sweep.table[["eta", metric]], METRICS[metric].label
     if table[metric].isna().any():
@@ -29,6 +33,10 @@ def against_eta(result: Result, sweep: Sweep, metric: str) -> Chart | None:
     traces = [of_systems(result).line(sweep.system, table["eta"], table[metric], mode=MARKED)]
     sentence = f"{label} goes from {start:.3f} at η = {first:g} to {end:.3f} at η = {last:g}."
     systems = result.spec.systems
+    if not _own_eta(result, sweep):  # a logarithmic axis has no place for it
+        level = result.summaries[sweep.system].value(metric)
+        traces.append(reference(f"{sweep.system}, at its η = 0", [first, last], [level] * 2))
+        sentence += f" At its own η = 0 it is {level:.3f}."
     for name, system in systems.items():
         plain = (
             not system.steps and not system.uses_groups and systems[sweep.system].remedies(system)
@@ -68,8 +76,9 @@ def movement(result: Result, sweep: Sweep) -> Chart:
         line("Mean absolute change", table["eta"], table["change"], colour, mode=MARKED),
         reference("1 − Spearman's ρ", table["eta"], 1 - table["spearman"], mode=MARKED),
     ]
-    own = dict(result.spec.systems[sweep.system].model or ())["eta"]
-    row = table.loc[(table["eta"] - own).abs().idxmin()]
+    later = table.iloc[1:]
+    own = later[later["eta"] == _own_eta(result, sweep)]
+    row = (own if len(own) else later).iloc[-1]
     sentence = (
         f"From η = {table['eta'].iloc[0]:g} to {row['eta']:g}, a score changes by "
         f"{row['change']:.3f} on average, and Spearman's ρ between the two orders is "
