@@ -15,18 +15,19 @@ from fairrec.store.config import Config
 from tests.support import finish
 
 V1 = Path(__file__).parent / "format-1"
+V2 = Path(__file__).parent / "format-2"
 DEMO_V1 = Path(__file__).with_name("demo-link-0.1.0.txt").read_text().strip()
 
 
-def from_folder(service, home):
-    shutil.copytree(V1 / "uploads", home / "uploads")
+def from_folder(service, home, stored=V1):
+    shutil.copytree(stored / "uploads", home / "uploads")
     [audit] = service.owned("owner").all()
     return service.open({"audit": audit.latest.saved.token}, "owner")
 
 
-def from_file(service, home):
+def from_file(service, home, stored=V1):
     return service.create(
-        "owner", *bundle.unpack("audit.fairrec", (V1 / "audit.fairrec").read_bytes())
+        "owner", *bundle.unpack("audit.fairrec", (stored / "audit.fairrec").read_bytes())
     )
 
 
@@ -101,3 +102,31 @@ def test_a_format_1_audit_keeps_the_models_that_it_had(home):
 
     new = service.change(visit, Spec.from_toml(start))
     assert finish(service, new).spec.systems["enhanced"].model.parameters == "shared"
+
+
+@pytest.mark.parametrize("open_it", [from_folder, from_file])
+def test_format_2_opens_whole(open_it, home):
+    service = Service(Config(home=home))
+    visit = open_it(service, home, V2)
+    assert (visit.saved.name, len(visit.files)) == ("Spring launch", 6)
+    assert visit.spec.evaluation.margin == 0.1 and visit.spec.limits[0].max == 0.5
+    stored = [visit.spec.systems[n].model.parameters for n in ("enhanced", "shared", "default")]
+    assert stored == ["per_group", "shared", "auto"]
+    result = finish(service, visit)
+    assert (result.ratings, result.users, result.items) == (1200, 60, 48)
+    assert result.summaries["lists"].value("ndcg") == pytest.approx(0.572298, abs=1e-6)
+
+
+def test_format_2_keeps_its_owners_key_variants_and_demo_links(home):
+    service = Service(Config(home=home))
+    visit = from_folder(service, home, V2)
+    who = ("owner", "https://id.example 42", "browser")
+    assert [service.open(visit.address, visitor).owner for visitor in who] == [True, True, False]
+    newcomer = service.owned("newcomer")
+    assert newcomer.claim((V2 / "key.txt").read_text().strip()).name == "Spring launch"
+    assert len(list(newcomer.variants(visit.saved.upload))) == 2
+    demo = service.open({"demo": (V2 / "demo-link.txt").read_text().strip()}, "anyone").spec
+    assert (demo.attribute[0].column, demo.systems["enhanced"].model.parameters) == (
+        "gender",
+        "auto",
+    )
