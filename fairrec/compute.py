@@ -3,6 +3,7 @@
 numba's own `parallel=True` aborts the process when two threads enter it on some platforms.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
@@ -11,6 +12,8 @@ from typing import Any, TypeVar
 
 import numba
 from threadpoolctl import threadpool_limits
+
+from fairrec.progress import checked
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -36,14 +39,20 @@ vectorised = partial(kernel, fastmath={"reassoc", "contract", "arcp", "nsz"})
 
 def spread(work: Callable[[In], Out], inputs: Sequence[In], threads: int) -> list[Out]:
     """`work` on each input, in order. Results never depend on `threads`."""
+    work = checked(work)
     if threads <= 1 or len(inputs) <= 1:
         return [work(each) for each in inputs]
-    return list(_pool(threads).map(work, inputs))
+    return list(_pools.of_size(threads).map(work, inputs))
 
 
-@cache
-def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, thread_name_prefix="fairrec")
+class _Pools(threading.local):
+    """Each thread has its own, so that no audit waits behind another's inputs."""
+
+    def __init__(self) -> None:
+        self.of_size = cache(partial(ThreadPoolExecutor, thread_name_prefix="fairrec"))
+
+
+_pools = _Pools()
 
 
 def serial_blas() -> AbstractContextManager[object]:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,8 @@ from fairrec.audit.summary import Summary
 from fairrec.base import Floats, InputError
 from fairrec.metrics.metric import EVERYONE
 from fairrec.models import IndependentPMF
-from fairrec.steps import STEPS
+from fairrec.steps import STEPS, Diversify, Popularity
+from fairrec.steps.popularity import RUNGS
 from fairrec.steps.step import Step
 
 ETAS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
@@ -91,6 +92,16 @@ def sweepable(spec: Spec) -> list[str]:
     return [
         name for name, system in spec.systems.items() if isinstance(system.model, IndependentPMF)
     ]
+
+
+def workload(spec: Spec, kind: Literal["sweep", "frontier"], name: str) -> Spec:
+    """An audit that is about as much work as this system's sweep or frontier, for estimates."""
+    system = spec.systems[name]
+    reranked = [system.then(step) for step in (Popularity(), Diversify(strength=1))] * RUNGS
+    variants = [system] * len(ETAS) if kind == "sweep" else reranked
+    systems = {str(n): variant for n, variant in enumerate(variants)}
+    settings = spec.evaluation.model_copy(update={"resamples": 0, "try_remedies": False})
+    return spec.model_copy(update={"systems": systems, "evaluation": settings})
 
 
 def sweep(auditor: Auditor, name: str | None = None) -> Sweep:

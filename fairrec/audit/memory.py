@@ -1,11 +1,19 @@
-"""How much memory a job will need, estimated before it starts."""
+"""How much memory an audit will need, estimated before it starts."""
 
 import joblib
 
-from fairrec.audit.spec import Spec
+from fairrec.audit.spec import Spec, System
 from fairrec.data.dataset import Dataset
+from fairrec.data.groups import Groups
+from fairrec.metrics.independence import BINS
+from fairrec.models.logistic import NEGATIVES_PER_ROW
+from fairrec.steps import Diversify
+from fairrec.steps.diversify import DEPTH
 
 ROWS_AT_ONCE = 10_000_000
+
+BYTES_AT_LEAST = 10 * 2**20
+"""Blocks of scores, and other things that do not grow with the data."""
 
 BYTES_PER_ROW = 45
 """The data, its folds, and their held-out rows."""
@@ -13,32 +21,53 @@ BYTES_PER_ROW = 45
 BYTES_PER_SCORE = 70
 """Sorting and measuring one system's held-out scores."""
 
+BYTES_PER_RESAMPLED_BIN = 44
+"""Each group's CDF in each resample and permutation, with the copies that an interval takes."""
+
+BYTES_PER_CANDIDATE = 16
+
 
 def side_by_side(dataset: Dataset) -> int:
     """How many jobs run at once. Large data gets few, each with several threads, to save memory."""
     return min(joblib.cpu_count(), max(2, ROWS_AT_ONCE // max(len(dataset.user), 1)))
 
 
-def estimate(spec: Spec, dataset: Dataset, groups: int, variants: int = 0) -> int:
-    """Peak bytes, to within a factor of about two. `variants` counts a slider's extra systems."""
-    settings, systems = spec.evaluation, spec.systems.values()
+def estimate(spec: Spec, dataset: Dataset, groups: Groups) -> int:
+    """Peak bytes, to within a factor of two."""
+    settings, systems, count = spec.evaluation, spec.systems.values(), len(groups.labels)
     users, items = len(dataset.user_ids), len(dataset.item_ids)
     rows = len(dataset.user) + sum(len(output.user) for output in dataset.outputs.values())
-    trained = len(dataset.user) * (5 if dataset.feedback == "implicit" else 1)
-    slots = users * settings.list_size
 
-    fitting = max(
-        (s.model.memory(trained, users, items, groups) for s in systems if s.model), default=0
+    def predicting(system: System) -> int:
+        fit = (
+            system.model.memory(training_rows(dataset), users, items, count) if system.model else 0
+        )
+        return fit + BYTES_PER_CANDIDATE * users * candidates(system, spec, items, groups)
+
+    per_list = 24 * count + 6 * settings.list_size
+    measuring = BYTES_PER_SCORE * rows + settings.folds * users * per_list
+    if any(not system.lists for system in systems):
+        measuring += BYTES_PER_RESAMPLED_BIN * settings.resamples * count * BINS
+    kept = len(systems) * 4 * (rows + settings.folds * users * settings.list_size)
+    weights = settings.resamples * (users + items * (groups.level == "rating"))
+    trained = sum(settings.folds if system.model else 1 for system in systems)
+    busiest = max(
+        min(side_by_side(dataset), trained) * max(map(predicting, systems)),
+        min(side_by_side(dataset), len(systems)) * measuring,
     )
-    reranking = 16 * slots * max(40, groups) if variants or any(s.steps for s in systems) else 0
-    measuring = BYTES_PER_SCORE * rows + 24 * settings.folds * users * max(
-        groups, settings.list_size
-    )
-    kept = (len(systems) + variants) * 4 * (rows + settings.folds * slots)
-    resampling = settings.resamples * (users + max(users, items))
-    return (
-        BYTES_PER_ROW * rows
-        + kept
-        + resampling
-        + side_by_side(dataset) * max(fitting + reranking, measuring)
+    return BYTES_AT_LEAST + BYTES_PER_ROW * rows + kept + weights + busiest
+
+
+def training_rows(dataset: Dataset) -> int:
+    """With the negatives that are sampled for implicit feedback."""
+    return len(dataset.user) * (1 + NEGATIVES_PER_ROW * (dataset.feedback == "implicit"))
+
+
+def candidates(system: System, spec: Spec, items: int, groups: Groups) -> int:
+    """How many items for each user this system's steps, or a remedy for it, hold at once."""
+    diversifies = any(isinstance(step, Diversify) for step in system.steps)
+    by_group = groups.level == "item" and (system.steps or spec.evaluation.try_remedies)
+    size = spec.evaluation.list_size
+    return max(
+        min(DEPTH * size, items) * diversifies, size * (1 + len(groups.labels) * bool(by_group))
     )

@@ -12,9 +12,17 @@ from fairrec.audit.predictions import FoldJob, FoldResult, run_job
 from fairrec.audit.study import Study
 from fairrec.base import InputError
 from fairrec.compute import serial_blas
-from fairrec.progress import Progress
+from fairrec.progress import Progress, checked, checkpoint
 
 CONNECT_SECONDS = 5
+
+
+class _Parallel(joblib.Parallel):
+    """Passes a checkpoint while it waits, since a job on a cluster cannot reach one of ours."""
+
+    def _wait_retrieval(self) -> bool:
+        checkpoint()
+        return super()._wait_retrieval()
 
 
 class Scheduler:
@@ -40,7 +48,7 @@ class Scheduler:
             shares[index] = max(shares[index], share)
             progress(sum(shares) / len(jobs))
 
-        task: Callable[..., Any] = joblib.delayed(run_job)
+        task: Callable[..., Any] = joblib.delayed(run_job if self.address else checked(run_job))
         if self.address:
             settings = {"backend": self._connect(), "n_jobs": -1, "pre_dispatch": "all"}
             tasks = [task(self.study, job) for job in jobs]
@@ -49,7 +57,7 @@ class Scheduler:
             settings = {"backend": "threading", "n_jobs": at_once}
             spare = joblib.cpu_count() // at_once
             tasks = [task(self.study, job, spare, partial(report, n)) for n, job in enumerate(jobs)]
-        parallel = joblib.Parallel(**settings, batch_size=1, return_as="generator_unordered")
+        parallel = _Parallel(**settings, batch_size=1, return_as="generator_unordered")
         with serial_blas():
             for count, done in enumerate(parallel(tasks)):
                 if self.address:

@@ -25,6 +25,7 @@ from fairrec.steps import STEPS
 from fairrec.steps.step import Step
 
 MAX_SYSTEMS = 24
+MAX_DEPTH, MAX_DIGITS = 16, 18
 MAX_STEPS = 6
 DEFAULT_MODELS = {
     "standard": "logistic_pmf",
@@ -236,10 +237,28 @@ class Spec(Settings):
 
     @classmethod
     def from_toml(cls, text: str) -> Self:
-        try:
-            return parse(cls, tomllib.loads(text))
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"The spec is not valid TOML: {error}.") from None
+        return parse(cls, read_toml(text))
+
+
+def read_toml(text: str) -> dict[str, Any]:
+    try:
+        _check_extent(table := tomllib.loads(text))
+    except ValueError as error:
+        raise InputError(f"The spec is not valid TOML: {error}.") from None
+    except RecursionError:
+        raise InputError("The spec's lists or tables are nested too deeply.") from None
+    return table
+
+
+def _check_extent(value: object, depth: int = 0) -> None:
+    """tomllib takes any depth, and whole numbers that overflow 64 bits. Later code does not."""
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    if isinstance(value, int) and abs(value) >= 10**MAX_DIGITS:
+        raise ValueError(f"a whole number has more than {MAX_DIGITS} digits")
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            _check_extent(inner, depth + 1)
 
 
 def parse(kind: type[S], table: Any) -> S:

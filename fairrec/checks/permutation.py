@@ -14,6 +14,7 @@ import numpy as np
 from fairrec.base import Floats, Ints
 from fairrec.compute import vectorised
 from fairrec.metrics.intervals import LEVEL, Resampler
+from fairrec.progress import checkpoint
 
 MAX_ROTATIONS = 50
 MIN_SHIFT = 200
@@ -41,6 +42,7 @@ def permuted_totals(codes: Ints, groups: int, columns: np.ndarray, resampler: Re
     rng = np.random.default_rng([resampler.seed, 4])
     rotations = int(np.clip(len(labels) // MIN_SHIFT, 1, MAX_ROTATIONS))
     for first in range(1, len(totals), rotations):
+        checkpoint()
         shuffled = np.tile(labels[rng.permutation(len(labels))], 2)
         _add_rotations(shuffled, len(labels) // rotations, rows, totals[first : first + rotations])
     return totals.astype(np.float64)

@@ -14,6 +14,7 @@ from scipy.special import stdtrit
 
 from fairrec.base import Flags, Floats, Ints
 from fairrec.compute import vectorised
+from fairrec.progress import checkpoint
 
 LEVEL = 0.95
 _POISSON = np.repeat(np.arange(6, dtype=np.uint8), [94, 95, 47, 15, 4, 1])
@@ -83,6 +84,7 @@ class Resampler:
 
     def totals(self, columns: np.ndarray) -> Floats:
         """Each resample's weighted sum of each column: count × columns. Rows are the users."""
+        checkpoint()
         totals = np.zeros((columns.shape[1], self.count), np.float32)
         if self.count:
             _add_weighted(self.weights, np.ascontiguousarray(columns, dtype=np.float32), totals)
@@ -176,6 +178,7 @@ def distance(observed: Floats, errors: Floats, kind: Distance) -> Estimate:
         return Estimate(value, 0.0, noise)
 
     def slack(theta: float) -> float:
+        checkpoint()
         truth = kind.shrink(observed, theta) if theta < value else observed * theta / value
         return _upper(np.abs(size(errors + truth) - theta)) - abs(value - theta)
 

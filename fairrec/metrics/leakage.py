@@ -1,6 +1,6 @@
 """How well a user's group can be read from her list, beside how well from her own ratings."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from fairrec.metrics.input import FoldContext, memoised
 from fairrec.metrics.intervals import Estimate, Resampler
 from fairrec.metrics.metric import EVERYONE, ByGroup, CustomMetric
 from fairrec.metrics.scores import Scores
+from fairrec.progress import checkpoint
 
 FOLDS = 5
 MAX_USERS = 10_000
@@ -87,10 +88,15 @@ def _cross_validated(baskets: _Baskets, users: Ints, group: Ints) -> Floats:
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import cross_val_predict
 
+    class Classifier(LogisticRegression):
+        def fit(self, items: csr_array, labels: Ints) -> Self:
+            checkpoint()
+            return super().fit(items, labels)
+
     has = csr_array((np.ones(len(baskets.user), bool), tuple(baskets)))[users].astype(np.float32)
     frequency = np.bincount(has.indices)
     frequent = np.argsort(-frequency, kind="stable")[: min(MAX_ITEMS, np.count_nonzero(frequency))]
-    classifier = LogisticRegression(C=INVERSE_PENALTY, tol=1e-3, max_iter=1000)
+    classifier = Classifier(C=INVERSE_PENALTY, tol=1e-3, max_iter=1000)
     return cross_val_predict(classifier, has[:, frequent], group, cv=FOLDS, method="predict_proba")
 
 

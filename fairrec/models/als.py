@@ -5,13 +5,14 @@ from typing import Annotated, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field
 
+from fairrec.base import InputError
 from fairrec.compute import serial_blas
 from fairrec.data.training import Training
 from fairrec.metrics.accuracy import list_accuracy
 from fairrec.models.candidates import Keep
 from fairrec.models.scorer import Factors, Model, blocks
-from fairrec.models.tuning import climb
-from fairrec.progress import Progress, no_progress
+from fairrec.models.tuning import USUAL_TRIALS, climb
+from fairrec.progress import Progress, checkpoint, no_progress
 
 TUNING_ITERATIONS = 4
 TUNING_USERS = 10_000
@@ -32,8 +33,16 @@ class ALS(Model):
 
     def fit(self, training: Training, progress: Progress = no_progress) -> Factors:
         # Imported here: they cost a third of a second that most audits need not pay.
-        from implicit.cpu.als import AlternatingLeastSquares
         from scipy.sparse import csr_matrix
+
+        try:
+            from implicit.cpu.als import AlternatingLeastSquares
+            from implicit.recommender_base import ModelFitError
+        except ImportError:
+            raise InputError(
+                "ALS needs the implicit package, which comes with fairrec up to Python 3.14. "
+                "Install it, or choose another model."
+            ) from None
 
         liked = training.liked
         ones = np.ones(len(liked.members), np.float32)
@@ -41,11 +50,22 @@ class ALS(Model):
             (ones, liked.members, liked.start), (training.n_users, training.n_items)
         )
         settings = self.tuned(training).model_dump(exclude={"model"})
+
+        def after_iteration(done: int, *_: object) -> None:
+            checkpoint()
+            progress((done + 1) / self.iterations)
+
         with serial_blas():
             als = AlternatingLeastSquares(
                 **settings, num_threads=training.threads, random_state=training.seed
             )
-            als.fit(matrix, False, lambda done, *_: progress((done + 1) / self.iterations))
+            try:
+                als.fit(matrix, False, after_iteration)
+            except ModelFitError:
+                raise InputError(
+                    f"Training diverged with regularization {settings['regularization']:g}. "
+                    "Try one between 0.1 and 1000, or leave it to be chosen."
+                ) from None
         return Factors(als.user_factors, als.item_factors)
 
     def tuned(self, training: Training) -> Self:
@@ -62,6 +82,7 @@ class ALS(Model):
             )
             scorer, lists = trial.fit(smaller), np.full((training.n_users, 10), -1, np.int32)
             for users in sample:
+                checkpoint()
                 lists[users] = scorer.candidates(smaller, users, Keep(10)).items
             return float(np.nansum(list_accuracy(lists, truth)["ndcg"]))
 
@@ -69,3 +90,8 @@ class ALS(Model):
 
     def memory(self, training_rows: int, users: int, items: int, groups: int) -> int:
         return 40 * training_rows + 16 * (users + items) * self.factors
+
+    def nanoseconds(self, training_rows: int, users: int, items: int) -> float:
+        tuning = USUAL_TRIALS * TUNING_ITERATIONS * (self.regularization == "auto")
+        each = self.factors * (training_rows + (users + items) * self.factors / 10)
+        return (self.iterations + tuning) * each

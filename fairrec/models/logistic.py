@@ -12,7 +12,7 @@ from fairrec.data.training import Pairs, Training
 from fairrec.models.scorer import CatalogueScorer, Fitted, Model, dots
 from fairrec.models.solver import Parameters, Penalised, Solver
 from fairrec.models.terms import TERMS
-from fairrec.models.tuning import climb
+from fairrec.models.tuning import USUAL_TRIALS, climb
 from fairrec.progress import Progress, no_progress
 
 NEGATIVES_PER_ROW = 4
@@ -120,6 +120,11 @@ class LogisticPMF(Model):
     def memory(self, training_rows: int, users: int, items: int, groups: int) -> int:
         sets = groups + 1 if dict(self).get("parameters") == "per_group" else 1
         return 40 * training_rows + 32 * sets * (users + items) * (self.factors + 2)
+
+    def nanoseconds(self, training_rows: int, users: int, items: int) -> float:
+        sweeps = self.sweeps + USUAL_TRIALS * TUNING_SWEEPS * (self.regularization == "auto")
+        width = self.factors + 1
+        return sweeps * (training_rows * (5 + width**2 / 8) + (users + items) * width**3 / 8)
 
     def _lambda(self, training: Training) -> float:
         return float(self.tuned(training).regularization)

@@ -94,6 +94,10 @@ class Model(Settings, ABC):
         """About how many bytes one fit needs, beyond the data."""
         return 16 * training_rows
 
+    def nanoseconds(self, training_rows: int, users: int, items: int) -> float:
+        """About how long one fit takes on one core, with its tuning."""
+        return 50 * training_rows
+
 
 class Fitted(NamedTuple):
     model: Model

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 
 MAX_STEPS = 5
+USUAL_TRIALS = 4
 
 
 def climb(quality: Callable[[float], float], start: float, factor: float) -> float:

@@ -11,7 +11,7 @@ from fairrec.compute import kernel, spread
 from fairrec.data.training import Pairs, Training
 from fairrec.models.candidates import Candidates
 from fairrec.models.scorer import CatalogueScorer, Model, blocks
-from fairrec.progress import Progress, no_progress
+from fairrec.progress import Progress, checkpoint, no_progress
 from fairrec.sparse import Rows, bucket
 
 u64 = np.uint64
@@ -38,6 +38,7 @@ class Similarity(CatalogueScorer):
         scores = np.empty(len(pairs), np.float32)
         start = pairs.by_user(training.n_users).start
         for users in blocks(training.n_users, training.n_items):
+            checkpoint()
             run = slice(start[users.start], start[users.stop])
             block = self.block(training, users)
             scores[run] = block[pairs.user[run] - users.start, pairs.item[run]]
@@ -71,7 +72,11 @@ class P3alpha(Model):
         return _matrix(source, target, weight, n_items)
 
     def memory(self, training_rows: int, users: int, items: int, groups: int) -> int:
-        return 36 * training_rows + 48 * items * min(self.neighbours, items)
+        return 36 * training_rows + 20 * items * min(self.neighbours, items)
+
+    def nanoseconds(self, training_rows: int, users: int, items: int) -> float:
+        kept = min(self.neighbours, items)
+        return training_rows * (training_rows / max(users, 1) + kept) / 2 + 50 * items * kept
 
     def _discount(self, popularity: Ints) -> Floats:
         return np.ones(len(popularity))

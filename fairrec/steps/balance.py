@@ -18,6 +18,7 @@ from fairrec.metrics.accuracy import rank_weights
 from fairrec.metrics.exposure import exposure_shares
 from fairrec.models.candidates import Keep
 from fairrec.models.scorer import Scorer
+from fairrec.progress import checkpoint
 from fairrec.steps.step import Context, GroupMap, Step, hashed_uniform
 
 Shares = dict[str, Annotated[float, Field(ge=0, le=1)]]
@@ -132,6 +133,7 @@ def _search(
 
     def dual(scaled: Floats) -> tuple[float, Floats]:
         nonlocal best
+        checkpoint()
         # Centred, the prices are neutral toward items with no group, whose price stays 0.
         prices = np.append(scaled - target @ scaled, 0) * scale
         exposure = np.zeros(len(prices))

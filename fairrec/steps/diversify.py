@@ -16,6 +16,7 @@ from fairrec.data.training import Pairs, Training
 from fairrec.metrics.diversity import highest_mil, mil_of
 from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.scorer import Scorer
+from fairrec.progress import checkpoint
 from fairrec.steps.step import Context, Step
 
 DEPTH = 30
@@ -93,6 +94,7 @@ class _Market:
         """Let users re-pick at this strength, and return the MIL."""
         self.strength = strength
         for _ in range(MAX_PASSES):
+            checkpoint()
             changed = _repick(self.items, self.gain, self.picks, self.counts, self._unit())
             if changed <= SETTLED * self.picks.size:
                 break

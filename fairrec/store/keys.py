@@ -2,8 +2,9 @@
 
 import hashlib
 import sys
+from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,10 @@ def fingerprint(*parts: object) -> str:
 @cache
 def versions() -> dict[str, str]:
     own = {"fairrec": __version__, "python": sys.version.split()[0]}
-    return own | {name: version(name) for name in LIBRARIES}
+    for name in LIBRARIES:
+        with suppress(PackageNotFoundError):  # implicit is optional
+            own[name] = version(name)
+    return own
 
 
 @cache

@@ -11,8 +11,10 @@ from distributed import Client
 from fairrec import Audit, InputError, demo_frames, run_audit
 from fairrec.audit.spec import Spec
 from fairrec.hosting import demo
+from fairrec.hosting.jobs import Cancelled
 from fairrec.hosting.service import Service, Task
 from fairrec.models.solver import Solver
+from fairrec.progress import cancellable
 from fairrec.reading.tables import read_table
 from fairrec.store.config import Config
 from tests.browser.driver import free_port
@@ -87,3 +89,15 @@ def test_an_unreachable_scheduler_is_named():
     address = f"tcp://127.0.0.1:{free_port()}"
     with pytest.raises(InputError, match=f"No Dask scheduler with a worker answers at {address}"):
         run_audit(**demo_frames(), scheduler=address)
+
+
+def test_cancelling_does_not_wait_for_the_clusters_jobs(cluster):
+    address, _, client = cluster
+
+    def once_they_run():
+        if any(client.processing().values()):
+            raise Cancelled
+
+    for_minutes = {"x": {"model": "logistic_pmf", "factors": 64, "sweeps": 2000}}
+    with pytest.raises(Cancelled), cancellable(once_they_run):
+        run_audit(**demo_frames(), systems=for_minutes, scheduler=address)
