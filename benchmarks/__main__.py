@@ -8,7 +8,7 @@ from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
 
-from benchmarks import growth, load, pages, races, survey
+from benchmarks import estimates, growth, load, pages, races, survey
 from benchmarks.common import ROOT
 from tests.browser.driver import FLAGS, chromium
 
@@ -28,6 +28,7 @@ sections = {
     "races": lambda: races.run(options.data, options.peers),
     "pages": lambda: in_browser(lambda browser: pages.run(options.data, browser)),
     "load": lambda: load.run(options.data),
+    "estimates": lambda: estimates.run(survey.SHAPES),
     "install": lambda: in_browser(pages.first_chart),
     "survey": lambda: in_browser(lambda browser: survey.run(options.data, browser)),
 }

@@ -1,4 +1,4 @@
-"""Twenty visitors browse MovieLens 1M audits on loopback, with and without two others training.
+"""Twenty visitors browse MovieLens 1M audits on loopback, while others train or ask too much.
 
 Visitors speak Streamlit's own protocol, since twenty browsers would measure the browsers.
 Each phase ends after `SECONDS`, and no visitor asks for more than `MAX_PAGES` pages.
@@ -13,20 +13,28 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from streamlit.proto.Alert_pb2 import Alert
 from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 from websockets.asyncio.client import ClientConnection, connect
 
 from benchmarks.common import table
 from fairrec.audit.spec import Spec, parse
+from fairrec.data.demo import demo_frames
 from fairrec.hosting import demo, web
-from fairrec.hosting.service import Service, Visit
+from fairrec.hosting.service import Service
+from fairrec.hosting.visit import Visit
 from fairrec.reading.tables import read_table
 from fairrec.store.config import Config
 from tests.browser.driver import Server
 
-VISITORS, SECONDS, MAX_PAGES = 20, 30, 200
+VISITORS, SECONDS, HEAVY_SECONDS, MAX_PAGES = 20, 30, 10, 200
+AUDITS = 100
 PAGES = ("", "data", "models", "scores", "top_k", "diversity", "rerank", "share")
+
+
+class PageError(AssertionError):
+    """A page shows an error."""
 
 
 def _connect(server: Server, visitor: str) -> connect:
@@ -49,7 +57,8 @@ async def _page(socket: ClientConnection, visit: Visit, page: str) -> str | None
         content += raw
         element = message.delta.new_element
         kind = element.WhichOneof("type")
-        assert kind != "exception" and not (kind == "alert" and element.alert.format == 1), element
+        if kind == "exception" or (kind == "alert" and element.alert.format == Alert.ERROR):
+            raise PageError(element)
         waiting |= kind == "progress"
         if message.WhichOneof("type") == "script_finished" and message.script_finished == 0:
             return None if waiting else content.decode(errors="ignore")
@@ -92,6 +101,33 @@ async def _train(server: Server, service: Service, visit: Visit, until: float) -
     return seed
 
 
+async def _strain(server: Server, service: Service, until: float) -> None:
+    """One visitor's worst: demo links that would take hours, and then the heaviest that pass.
+
+    She keeps two of those open at a time, and leaves each for a new one after `HEAVY_SECONDS`.
+    """
+    start = service.open({}, web.new_visitor())
+
+    def heavy(sweeps: int, seed: int) -> Visit:
+        system = {"model": "logistic_pmf", "factors": 64, "sweeps": sweeps}
+        spec = start.spec.replace(systems={"heavy": system}, evaluation={"seed": seed})
+        return service.change(start, spec)
+
+    for seed in range(2):
+        try:
+            await _finish(server, heavy(2000, seed), ("",), until)
+        except PageError as error:
+            assert "may ask for" in str(error)
+        else:
+            raise AssertionError("hours of work were not refused")
+    for seed in range(2, MAX_PAGES, 2):
+        if (now := time.monotonic()) < until:
+            leave = min(now + HEAVY_SECONDS, until)
+            await asyncio.gather(
+                *(_finish(server, heavy(200, seed + n), ("",), leave) for n in (0, 1))
+            )
+
+
 async def _phases(server: Server, folder: Path) -> list[tuple[object, ...]]:
     service, watched, peak = (
         Service(Config(home=server.home)),
@@ -116,20 +152,40 @@ async def _phases(server: Server, folder: Path) -> list[tuple[object, ...]]:
     audits = [upload({"column": "year", "cuts": [1990]}), upload({"column": "gender"})]
     for visit in audits:
         await _finish(server, visit, PAGES, time.monotonic() + 120)
-    for trainers in ([], [upload({"column": "year"}), upload({"column": "age"})]):
+    for training, strained in [(False, False), (True, False), (True, True)]:
+        trainers = [upload({"column": column}) for column in ("year", "age") if training]
         until = time.monotonic() + SECONDS
+        strain = asyncio.gather(*([_strain(server, service, until)] if strained else []))
         browsing = asyncio.gather(
             *(_browse(server, audits[n % 2], n, until) for n in range(VISITORS))
         )
         started = await asyncio.gather(
             *(_train(server, service, visit, until) for visit in trainers)
         )
+        await strain
         times = 1000 * np.concatenate(await browsing)
-        title = f"{VISITORS} browse" + f", two train {sum(started)} audits" * bool(trainers)
+        title = f"{VISITORS} browse" + f", two train {sum(started)} audits" * training
+        title += ", one asks for heavy work" * strained
         rows.append(
             (title, len(times), *np.percentile(times, [50, 95]).round().astype(int), peak[0] >> 20)
         )
     watcher.cancel()
+    return rows
+
+
+async def _many_audits(server: Server) -> list[tuple[int, int]]:
+    """The server's megabytes as one synthetic audit after another is uploaded and browsed."""
+    service, process, rows = (
+        Service(Config(home=server.home)),
+        psutil.Process(server.process.pid),
+        [],
+    )
+    for seed in range(1, AUDITS + 1):
+        tables = {name: read_table(frame, name) for name, frame in demo_frames(True, seed).items()}
+        visit = service.create(web.new_visitor(), Spec.from_toml(demo.SPEC), tables)
+        await _finish(server, visit, ("", "data", "top_k", "diversity"), time.monotonic() + 120)
+        if seed % 20 == 0:
+            rows.append((seed, process.memory_info().rss >> 20))
     return rows
 
 
@@ -141,3 +197,5 @@ def run(data: Path) -> None:
 
     header = ("Load", "Pages", "Median (ms)", "95th percentile (ms)", "Peak memory so far (MB)")
     table("Many visitors", header, rows())
+    with tempfile.TemporaryDirectory() as scratch, Server(Path(scratch) / "home") as server:
+        table("Many audits", ("Audits", "Memory (MB)"), asyncio.run(_many_audits(server)))

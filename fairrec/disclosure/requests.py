@@ -26,9 +26,7 @@ def check_guest_change(old: Spec, new: Spec) -> None:
     """Refuse any change but to built-in systems, steps, and settings that count the same people."""
     added = set(new.outputs) - set(old.outputs)
     if (new.data, new.attribute) != (old.data, old.attribute) or added:
-        raise InputError(
-            "Only the browser that uploaded this audit can change its files and groups."
-        )
+        raise InputError("Only the audit's owner can change its files and groups.")
     free = guest_settings(old)
     if fixed := [
         k for k, value in new.evaluation if k not in free and value != getattr(old.evaluation, k)

@@ -2,16 +2,22 @@
 
 import io
 import zipfile
+from contextlib import suppress
 from typing import NamedTuple
 
+import pyarrow as pa
 from pydantic import ValidationError
 
 from fairrec.audit.spec import Spec
 from fairrec.base import InputError
+from fairrec.hosting.budget import MemoryBudget, Reserve
+from fairrec.hosting.originals import claims_on
 from fairrec.hosting.records import FORMAT, LinkRecord
 from fairrec.hosting.uploads import Saved, Uploads
 from fairrec.reading.archives import open_zip
+from fairrec.reading.formats import open_parquet
 from fairrec.reading.tables import Table
+from fairrec.store.config import Config
 
 SUFFIX = ".fairrec"
 _RECORD = "audit.json"
@@ -46,15 +52,27 @@ def is_bundle(name: str, content: bytes) -> bool:
     return name.endswith(SUFFIX) or content[30 : 30 + len(_RECORD)] == _RECORD.encode()
 
 
-def unpack(name: str, content: bytes) -> Bundle:
-    """Only the record and the tables that it names are read, and nothing is extracted."""
+def unpack(name: str, content: bytes, reserve: Reserve | None = None) -> Bundle:
+    """Only the record and the tables that it names are read, and nothing is extracted.
+
+    Without `reserve`, a bundle is still refused if it could never fit the server's memory.
+    """
+    claim = claims_on(reserve or MemoryBudget(Config.from_environment().memory).check)
     with open_zip(name, io.BytesIO(content)) as archive:
+
+        def read(member: str) -> bytes:
+            claim(archive.getinfo(member).file_size)
+            return archive.read(member)
+
         try:
-            record = _Record.model_validate_json(archive.read(_RECORD))
-            files = {file: archive.read(f"tables/{t}.parquet") for file, t in record.tables.items()}
+            record = _Record.model_validate_json(read(_RECORD))
+            files = {file: read(f"tables/{t}.parquet") for file, t in record.tables.items()}
         except (KeyError, ValidationError):
             raise InputError(
                 f"{name} is not a saved audit, or comes from a newer fairrec."
             ) from None
-    tables = {file: Table.read(io.BytesIO(content)) for file, content in files.items()}
+    for file, packed in files.items():
+        with suppress(pa.ArrowException, OSError):  # Table.read says that it is damaged
+            open_parquet(file, packed, claim)
+    tables = {file: Table.read(io.BytesIO(packed)) for file, packed in files.items()}
     return Bundle(record.read_spec(), tables, record.name)

@@ -24,6 +24,9 @@ JOBS_PER_VISITOR = 3
 WATCH_SECONDS = 5
 """A visitor watches a job for this long after she last asked for it: enough for a reload."""
 
+TURN_SECONDS = 60
+"""A public job that has run for this long lets a waiting one go first, and goes on afterwards."""
+
 WAITING = "Waiting for a free worker"
 
 
@@ -46,7 +49,9 @@ class Job:
     """Those of them who own the audit."""
     stage: str = WAITING
     share: float = 0
+    started: float = 0
     giving_way: bool = False
+    """It is to stop and queue again. What it has cached by then is kept."""
     finished: threading.Event = field(default_factory=threading.Event)
 
     @property
@@ -96,6 +101,7 @@ class Queue:
         with self._lock:
             if visitor in job.asked:
                 job.asked[visitor] = monotonic()
+            self._schedule()
 
     def leave(self, key: Hashable, visitor: str) -> None:
         with self._lock:
@@ -108,9 +114,6 @@ class Queue:
         with self._lock:
             for job in [job for key, job in self._jobs.items() if chosen(key)]:
                 self._drop(job)
-
-    def check_memory(self, needed: int) -> None:
-        self.memory.check(needed)
 
     def _overflows(self, job: Job) -> bool:
         public = sum(other.public for other in self._pending)
@@ -130,9 +133,10 @@ class Queue:
         for job in [job for job in self._jobs.values() if not job.wanted]:
             self._drop(job)
         for job in sorted(self._pending, key=lambda job: not job.watched):
-            if job.public and any(other.public for other in self._running):
-                continue
-            if len(self._running) < self.workers:
+            if job.public and (public := [other for other in self._running if other.public]):
+                public[0].giving_way |= monotonic() - public[0].started > TURN_SECONDS
+            elif len(self._running) < self.workers:
+                job.started = monotonic()
                 self._pending.remove(job)
                 self._running.append(job)
                 threading.Thread(target=self._run, args=[job], name="job", daemon=True).start()

@@ -13,7 +13,7 @@ from fairrec.hosting import owners
 from fairrec.hosting.records import MAX_NAME
 from fairrec.hosting.uploads import UNKNOWN, DeadLink, Saved, Uploads, split
 
-OWNER_ONLY = "Only the browser that uploaded this audit can do that."
+OWNER_ONLY = "Only the audit's owner can do that."
 
 
 @dataclass(frozen=True)

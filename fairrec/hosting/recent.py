@@ -1,5 +1,6 @@
 """A bounded memory of recent values, shared between threads."""
 
+import math
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -11,10 +12,18 @@ Key = tuple[Any, ...]
 
 
 class Recent:
-    """Keeps values up to a total weight. One that is heavier than that is kept alone."""
+    """Keeps up to `count` values, and fewer if they weigh more than `capacity` together.
 
-    def __init__(self, capacity: int, weigh: Callable[[Any], int] = lambda value: 1) -> None:
-        self._values: LRUCache[Key, Any] = LRUCache(capacity, lambda v: min(weigh(v), capacity))
+    One that is heavier than that is kept alone.
+    """
+
+    def __init__(
+        self, count: int, capacity: int = 1, weigh: Callable[[Any], int] = lambda value: 0
+    ) -> None:
+        def places(value: Any) -> int:
+            return min(max(math.ceil(count * weigh(value) / capacity), 1), count)
+
+        self._values: LRUCache[Key, Any] = LRUCache(count, places)
         self._lock = threading.Condition()
 
     def get(self, key: Key) -> Any:

@@ -1,12 +1,11 @@
 """What is stored about an audit, as JSON. It is written in format 2, and read in any format."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Final, Literal, TypeVar
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
-from fairrec.audit.spec import Spec, parse
+from fairrec.audit.spec import Spec, parse, read_toml
 from fairrec.base import InputError
 from fairrec.hosting import migrate
 from fairrec.store.files import atomically
@@ -22,13 +21,8 @@ Record = TypeVar("Record", bound=BaseModel)
 
 def read_spec(toml: str, written_in: Format) -> Spec:
     """A stored spec, with the meaning that it had when it was stored."""
-    if written_in == FORMAT:
-        return Spec.from_toml(toml)
-    try:
-        table = tomllib.loads(toml)
-    except (tomllib.TOMLDecodeError, RecursionError):
-        raise InputError("The saved settings are damaged: they are not valid TOML.") from None
-    return parse(Spec, migrate.from_format_1(table))
+    table = read_toml(toml)
+    return parse(Spec, migrate.from_format_1(table) if written_in == 1 else table)
 
 
 class UploadRecord(BaseModel):

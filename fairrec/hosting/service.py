@@ -4,11 +4,10 @@ import logging
 import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from fairrec.audit import explore, memory
+from fairrec.audit import cost, explore, memory
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.result import conclude
 from fairrec.audit.spec import Spec
@@ -25,50 +24,22 @@ from fairrec.disclosure import (
 from fairrec.hosting import bundle, demo, intake
 from fairrec.hosting.budget import Reserve
 from fairrec.hosting.jobs import Cancelled, Job, Queue
+from fairrec.hosting.loading import Loader
 from fairrec.hosting.owned import OWNER_ONLY, OwnedAudits
-from fairrec.hosting.recent import Key, Recent
+from fairrec.hosting.recent import Recent
 from fairrec.hosting.uploads import Saved, Uploads
-from fairrec.progress import StageProgress, no_progress
+from fairrec.hosting.visit import Visit, check_files
+from fairrec.progress import StageProgress, cancellable
 from fairrec.reading.tables import Table
-from fairrec.store.config import MB, Config
+from fairrec.store.config import Config
 from fairrec.store.keys import fingerprint
+from fairrec.store.machine import release_freed_memory
 
 READING_PATIENCE_SECONDS = 20
 
 
-@dataclass(frozen=True)
-class Visit:
-    """A visitor at a link. `saved` is None for the demo."""
-
-    visitor: str
-    spec: Spec
-    saved: Saved | None = None
-
-    @cached_property
-    def guest(self) -> bool:
-        return self.saved is not None and not self.saved.belongs_to(self.visitor)
-
-    @property
-    def owner(self) -> bool:
-        """The demo has neither an owner nor guests."""
-        return self.saved is not None and not self.guest
-
-    @cached_property
-    def address(self) -> dict[str, str]:
-        """The query parameters that lead here."""
-        return {"audit": self.saved.token} if self.saved else {"demo": demo.encode(self.spec)}
-
-    @property
-    def scope(self) -> str:
-        return self.saved.upload if self.saved else "demo"
-
-    @property
-    def files(self) -> list[str]:
-        return list(self.saved.tables if self.saved else demo.FILES)
-
-    @cached_property
-    def key(self) -> Key:
-        return self.scope, *self.address.values()
+class TooCostly(InputError):
+    """More work than a guest or the demo may ask for."""
 
 
 class Task(NamedTuple):
@@ -82,9 +53,9 @@ class Task(NamedTuple):
             return conclude(auditor)
         return getattr(explore, self.kind)(auditor, self.system)
 
-    @property
-    def variants(self) -> int:
-        return {"result": 0, "sweep": len(explore.ETAS), "frontier": 17}[self.kind]
+    def workload(self, spec: Spec) -> Spec:
+        """An audit that is about as much work as this task."""
+        return spec if self.kind == "result" else explore.workload(spec, self.kind, self.system)
 
 
 class Answer(NamedTuple):
@@ -101,12 +72,11 @@ class Service:
         self.queue = Queue(config.workers, config.queue, config.memory)
         self.trouble: str | None = None
         """Why the last job's results could not be cached, if they could not."""
-        self.views = Recent(512)
+        self.views = Recent(256)
         """For pages: charts and tables that derive from an answer."""
-        self._tables = Recent(128 * MB, lambda table: table.cells.nbytes)
-        self._datasets = Recent(128 * MB, lambda pair: MB + 20 * len(pair[1].user))
+        self._loader = Loader(self.uploads)
         self._readers = Recent(2)
-        self._answers = Recent(64)
+        self._answers = Recent(48)
         self._cancelled = Recent(4096)
 
     # Links
@@ -124,7 +94,7 @@ class Service:
         self, visitor: str, spec: Spec, tables: Mapping[str, Table], name: str = ""
     ) -> Visit:
         """A new audit. Without a name, it is called after its main file."""
-        _check_files(spec.files(), [*tables])
+        check_files(spec.files(), [*tables])
         wanted = name or next(iter([*spec.outputs.values(), *spec.files(), *tables]), "Audit")
         saved = self.uploads.create(visitor, spec, tables, self.owned(visitor).free_name(wanted))
         return Visit(visitor, spec, saved)
@@ -138,7 +108,7 @@ class Service:
             _refuse_guests(visit)
         if visit.guest:
             check_guest_change(visit.spec, spec)
-        _check_files(spec.files(), [*visit.files, *(tables or ())])
+        check_files(spec.files(), [*visit.files, *(tables or ())])
         spec = Spec.from_toml(spec.to_toml())  # never hand out a link that would not open
         if visit.saved is None:
             return Visit(visit.visitor, spec)
@@ -154,7 +124,7 @@ class Service:
     def remove_file(self, visit: Visit, name: str) -> Visit:
         """A link without this file, which is deleted. Links that need it no longer open."""
         saved = _owned(visit)
-        _check_files([name], visit.files)
+        check_files([name], visit.files)
         spec = intake.assign(visit.spec, name, "unused")
         return Visit(visit.visitor, spec, self.uploads.remove_table(saved, name, spec))
 
@@ -162,7 +132,7 @@ class Service:
         return bundle.pack(self.uploads, self.uploads.open(_owned(visit).token))
 
     def reading(self) -> AbstractContextManager[Reserve]:
-        """Memory for reading uploaded files, held until the block ends.
+        """Memory for reading files outside a job, held until the block ends.
 
             with service.reading() as reserve:
                 reserve(peak_bytes)  # before each step that needs more
@@ -176,7 +146,7 @@ class Service:
         def while_waiting() -> None:
             if time.monotonic() >= deadline:
                 raise InputError(
-                    "The server's memory is taken by other work. Upload again in a few minutes."
+                    "The server's memory is taken by other work. Try again in a few minutes."
                 )
 
         return self.queue.memory.reservation(while_waiting)
@@ -185,17 +155,19 @@ class Service:
 
     def table(self, visit: Visit, name: str) -> Table:
         _refuse_guests(visit)
-        return self._table(visit, name)
+        return self._loader.table(visit, name)
 
     def dataset(self, visit: Visit) -> tuple[Spec, Dataset]:
         """The data, and the spec with every guess filled in."""
         _refuse_guests(visit)
-        return self._dataset(visit)
+        with self.reading() as reserve:
+            return self._loader.dataset(visit, reserve)
 
     def auditor(self, visit: Visit) -> Auditor:
         """For reading the rows of systems that a finished task has cached."""
         _refuse_guests(visit)
-        return self._readers.make(visit.key, lambda: self._auditor(visit, no_progress, None))
+        cache = self.config.cache(visit.scope)
+        return self._readers.make(visit.key, lambda: Auditor(*self.dataset(visit), cache))
 
     # Slow work
 
@@ -229,24 +201,31 @@ class Service:
         self._answers.forget((*visit.key, task))
 
     def _work(self, visit: Visit, task: Task, job: Job, progress: StageProgress) -> None:
-        key, auditor = (*visit.key, task), None
+        key, cache, auditor = (*visit.key, task), self.config.cache(visit.scope), None
         try:
             progress("Reading", 0)
             with (
+                cancellable(lambda: progress(job.stage, job.share)),
                 self.queue.memory.reservation(lambda: progress("Waiting for memory", 0)) as reserve,
-                self._auditor(visit, progress, self.config.scheduler) as auditor,
+                Auditor(
+                    *self._loader.dataset(visit, reserve), cache, progress, self.config.scheduler
+                ) as auditor,
             ):
-                study = auditor.study
-                groups = len(study.groups.labels)
-                reserve(memory.estimate(auditor.spec, study.dataset, groups, task.variants))
+                work = task.workload(auditor.spec), auditor.study.dataset, auditor.study.groups
+                if job.public and not (visit.saved and visit.saved.by_owner):
+                    self._check_cost(cost.seconds(*work))
+                reserve(memory.estimate(*work))
                 full = task.run(auditor)
                 answer = Answer(full, publish(full, auditor))
             progress("Saving", 1)
-            auditor.cache.put(fingerprint(key), answer)
+            cache.put(fingerprint(key), answer)
             self._answers.put(key, answer)
-            self.trouble = auditor.cache.trouble
+            self.trouble = cache.trouble
         except Cancelled:
             raise
+        except TooCostly as error:  # an owner may still run it
+            refusal = InputError(str(error))
+            self._answers.put(key, Answer(None if visit.saved else refusal, refusal))
         except Exception as error:
             if not isinstance(error, InputError):
                 logging.getLogger(__name__).exception("A job failed")
@@ -257,36 +236,23 @@ class Service:
         finally:
             if visit.saved:
                 self.uploads.sweep_after(visit.saved)
+            del auditor
+            release_freed_memory()
 
-    def _auditor(self, visit: Visit, progress: StageProgress, scheduler: str | None) -> Auditor:
-        return Auditor(*self._dataset(visit), self.config.cache(visit.scope), progress, scheduler)
-
-    def _table(self, visit: Visit, name: str) -> Table:
-        _check_files([name], visit.files)
-        if visit.saved is None:
-            return demo.table(name)
-        path = self.uploads.table_path(visit.saved, visit.saved.tables[name])
-        return self._tables.make((visit.scope, path.name), lambda: Table.read(path))
-
-    def _dataset(self, visit: Visit) -> tuple[Spec, Dataset]:
-        spec, tables = visit.spec, visit.saved and visit.saved.tables
-        key = visit.scope, fingerprint(spec.data, spec.outputs, tables)
-        filled, dataset = self._datasets.make(
-            key, lambda: Auditor.read(spec, lambda name, _: self._table(visit, name))
-        )
-        return spec.model_copy(update={"data": filled.data}), dataset
+    def _check_cost(self, seconds: float) -> None:
+        if seconds > (limit := self.config.guest_seconds):
+            raise TooCostly(
+                f"These settings would take about {seconds:,.0f} seconds, and guests and the "
+                f"demo may ask for {limit:,}. Use fewer systems, factors, sweeps, "
+                "folds or resamples. An audit's owner has no such limit."
+            )
 
     def _forget(self, upload: str) -> None:
         self.queue.cancel_all(lambda key: key[0] == upload)
-        for recent in (self.views, self._tables, self._datasets, self._readers, self._answers):
+        self._loader.forget(upload)
+        for recent in (self.views, self._readers, self._answers):
             recent.forget((upload,))
-
-
-def _check_files(names: list[str], known: list[str]) -> None:
-    """On a server a file name only ever means one of the audit's own tables, never a path."""
-    for name in names:
-        if name not in known:
-            raise InputError(f"This audit has no file named {name!r}. Upload it on the Data page.")
+        release_freed_memory()
 
 
 def _refuse_guests(visit: Visit) -> None:

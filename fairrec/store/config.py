@@ -29,6 +29,8 @@ class Config(BaseSettings):
     """What the dashboard's jobs may use together. By default, half of the memory that there is."""
     workers: int = Field(2, gt=0)
     queue: int = Field(16, gt=0)
+    guest_seconds: int = Field(120, gt=0)
+    """The most work, by estimate and on one core, that a guest's or a demo link may ask for."""
     scheduler: str | None = None
 
     @classmethod

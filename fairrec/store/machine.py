@@ -1,21 +1,34 @@
-"""How much memory this process may use. psutil knows the machine's, and not a container's."""
+"""This process's memory: how much it may use, and giving back what it has freed."""
 
+import ctypes
+import platform
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 import psutil
+import pyarrow as pa
 
 _LIMIT_FILES = {"": ("", "memory.max"), "memory": ("memory", "memory.limit_in_bytes")}
 """For cgroups v2 and v1: the controller's name, its folder, and the file that holds a limit."""
 
 
 def total_memory(root: Path = Path("/")) -> int:
-    """The machine's bytes, or the least limit on this process's cgroup and those above it."""
+    """The machine's bytes, or the least limit on this process's cgroup and those above it.
+
+    psutil alone would not know of a container's limit.
+    """
     limits = [psutil.virtual_memory().total]
     for path in _limit_files(root):
         with suppress(OSError, ValueError):  # no such group here, or "max"
             limits.append(int(path.read_text()))
     return min(limits)
+
+
+def release_freed_memory() -> None:
+    """Allocators keep what each thread has freed, and a server's size would only ever grow."""
+    pa.default_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _limit_files(root: Path) -> list[Path]:

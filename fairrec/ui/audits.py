@@ -10,7 +10,7 @@ from fairrec.hosting import variants, web
 from fairrec.hosting.owned import OwnedAudit, OwnedAudits, Variant
 from fairrec.hosting.records import MAX_NAME
 from fairrec.hosting.uploads import Saved
-from fairrec.ui import identity, session
+from fairrec.ui import identity, inbox, session
 
 KEY = "key"
 """The query parameter of a key link."""
@@ -58,7 +58,7 @@ def _card(audit: OwnedAudit) -> None:
                 st.text(f"This removes the files of “{audit.name}”, every link and all results.")
                 if st.button("Delete for good", key=f"confirm {audit.upload}", type="primary"):
                     _owned().delete(audit.upload)
-                    session.release_uploads()
+                    inbox.clear()
                     st.rerun()
 
 

@@ -12,7 +12,8 @@ from fairrec.audit.spec import Spec
 from fairrec.base import InputError
 from fairrec.hosting import web
 from fairrec.hosting.jobs import Busy, Job
-from fairrec.hosting.service import Task, Visit
+from fairrec.hosting.service import Task
+from fairrec.hosting.visit import Visit
 from fairrec.reading.tables import Table
 from fairrec.ui import identity
 

@@ -9,8 +9,8 @@ from streamlit.navigation.page import StreamlitPage
 from fairrec import text
 from fairrec.base import InputError
 from fairrec.hosting import web
-from fairrec.hosting.service import Visit
-from fairrec.ui import audits, identity, session
+from fairrec.hosting.visit import Visit
+from fairrec.ui import audits, identity, inbox, session
 
 
 def run(pages: Mapping[str, StreamlitPage], icons: Mapping[str, str]) -> None:
@@ -63,6 +63,7 @@ def _sidebar(pages: Mapping[str, StreamlitPage], icons: Mapping[str, str], visit
 
 
 def _dead_end(error: InputError) -> None:
+    inbox.clear()  # the audit may have been deleted in another tab
     st.title("This link does not open", anchor=False)
     st.error(text.markdown(error), icon=":material/link_off:")
     if st.button("Go to the demo, or upload data"):

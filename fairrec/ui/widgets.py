@@ -1,6 +1,5 @@
 """Charts, tables and controls that keep users' text inert."""
 
-import re
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -12,7 +11,6 @@ import streamlit as st
 
 from fairrec import text
 from fairrec.audit.result import Result
-from fairrec.base import InputError
 from fairrec.charts.chart import Chart
 from fairrec.data.groups import MIN_USERS
 from fairrec.store.keys import fingerprint
@@ -160,19 +158,3 @@ def keyed(name: str, current: object) -> str:
 def pick(label: str, options: Sequence[T], current: T | None, name: str, **more: Any) -> T | None:
     index = options.index(current) if current in options else None
     return st.selectbox(label, options, index, key=keyed(name, current), **more)
-
-
-def numbers(
-    label: str, current: Sequence[float] | None, name: str, **more: Any
-) -> tuple[float, ...]:
-    """Some numbers, typed with spaces or commas between them."""
-    shown = ", ".join(f"{number:.15g}" for number in current or ())
-    typed = st.text_input(label, shown, key=keyed(name, shown), **more)
-    if re.search(r"\d,\d", typed) and not re.fullmatch(r"\d{4}(,\s*\d{4})+", typed.strip()):
-        raise InputError(f"{label}: is {typed!r} one number or several? Write 1.5, or 18, 35, 50.")
-    try:
-        return tuple(float(part) for part in re.split(r"[,;\s]+", typed) if part)
-    except ValueError:
-        raise InputError(
-            f"{label}: {typed!r} is not a list of numbers, such as 18, 35, 50."
-        ) from None

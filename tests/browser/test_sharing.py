@@ -5,6 +5,7 @@ import re
 import pandas as pd
 import psutil
 
+from fairrec.data.demo import demo_frames
 from fairrec.paths import DASHBOARD
 from tests.browser.driver import free_port
 from tests.support import small_frames
@@ -56,9 +57,19 @@ def test_a_link_from_upload_to_deletion(server, new_tab, tmp_path):
     assert "by 60 users" in new_tab().open(server.url).go("Data").upload(moved).go("Overview").text
 
 
-def test_training_survives_a_reload_and_can_be_cancelled(server, new_tab):
-    tab = new_tab().open(server.url).go("Models").click("Add or change a system")
-    tab.type("Factors", "40").type("Sweeps", "2000").page.get_by_text("Save and train").click()
+def test_training_survives_a_reload_and_can_be_cancelled(server, new_tab, tmp_path):
+    def train_for_minutes(tab):
+        tab.go("Models").click("Add or change a system").type("Factors", "64").type(
+            "Sweeps", "2000"
+        )
+        tab.page.get_by_text("Save and train").click()
+
+    train_for_minutes(tab := new_tab().open(server.url))
+    assert "not kept. These settings would take about" in tab.settle().text
+
+    for name, table in demo_frames(True).items():
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+    train_for_minutes(tab.go("Data").upload(*tmp_path.glob("*.csv")))
     tab.page.get_by_text("The audit: training").wait_for()
     tab.page.reload()
     tab.page.get_by_text("The audit: training").wait_for()

@@ -106,3 +106,16 @@ def test_owners_who_have_left_do_not_hold_every_worker(new_queue, clock):
     resumed = second.started()
     second.release.set()
     assert resumed.finished.wait(PATIENCE) and second.done and first.starts.empty()
+
+
+def test_a_long_public_job_takes_turns_with_the_next(new_queue, clock):
+    queue, long, short = new_queue(2, 4), Work(), Work()
+    job = queue.submit("long", long, "a", owner=False)
+    assert long.started()
+    while clock[-1] <= jobs.TURN_SECONDS:
+        clock.append(clock[-1] + 1)
+        queue.watch(job, "a")
+    queue.submit("short", short, "b", owner=False)
+    assert short.started()
+    short.release.set()
+    assert long.started() is job

@@ -2,7 +2,7 @@ from fairrec.hosting.recent import Recent
 
 
 def test_the_least_recently_used_goes_first_and_an_oversized_value_stays_alone():
-    recent = Recent(4, len)
+    recent = Recent(4, 4, len)
     for key in "abac":
         recent.put((key,), "xx")
     assert [recent.get((key,)) for key in "abc"] == ["xx", None, "xx"]

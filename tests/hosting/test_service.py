@@ -102,7 +102,7 @@ def test_a_link_that_would_not_open_is_never_made(service, owner):
 def test_work_that_starts_after_a_deletion_leaves_nothing(service, owner, home):
     loaded = service.dataset(owner)
     service.owned("owner").delete(owner.saved.upload)
-    service._dataset = lambda visit: loaded
+    service._loader.dataset = lambda visit, reserve: loaded
     assert service.ask(owner, Task()).finished.wait(60)
     assert [path.suffix for path in home.rglob("*") if path.is_file()] == [".gone"]
 
@@ -119,7 +119,7 @@ def test_a_guest_reaches_no_rows_and_cannot_regroup(service, guest):
         lambda: service.change(guest, guest.spec.replace(systems={"x": {"scores": "ratings"}})),
     ]
     for attempt in refused:
-        with pytest.raises(InputError, match="Only the browser that uploaded"):
+        with pytest.raises(InputError, match="Only the audit's owner"):
             attempt()
 
 

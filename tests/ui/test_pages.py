@@ -1,4 +1,7 @@
+import gc
+import json
 import time
+import weakref
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +15,7 @@ from fairrec.hosting import web
 from fairrec.paths import DASHBOARD
 from fairrec.reading import movielens
 from tests.browser.driver import free_port
-from tests.support import small_frames, upload
+from tests.support import YEAR, finish, small_frames, upload
 
 
 @pytest.fixture(scope="module")
@@ -210,3 +213,30 @@ def test_the_key_link_serves_a_host_that_passes_no_cookies(service):
     at = visit("overview", {"key": key}, "third session")
     settle(labelled(at.button, "Become an owner").click().run())
     assert "owns this audit" in says(at) and at.query_params == uploaded.address
+
+
+def test_a_system_with_eta_0_is_drawn_and_the_histograms_come_with_ks(service):
+    systems = {"plain": {"model": "independent_pmf", "eta": 0}}
+    owner = upload(service, "owner", small_frames(), attribute=YEAR, systems=systems)
+    at = visit("scores", owner.address)
+    ks = finish(service, owner).summaries["plain"].value("ks")
+    assert at.select_slider[0].value == 0 and f"is {ks:.3f} for “plain”" in says(at)
+    assert f"At its own η = 0 it is {ks:.3f}" in says(visit("models", owner.address))
+
+
+def test_at_list_size_1_the_diversity_charts_have_a_mark_for_each_system(service):
+    owner = upload(service, "owner", small_frames(), evaluation={"list_size": 1})
+    charts = visit("diversity", owner.address).get("plotly_chart")
+    drawn = [trace for chart in charts for trace in json.loads(chart.proto.spec)["data"]]
+    assert len(drawn) == 3 * len(finish(service, owner).summaries)
+    assert all(trace["mode"] == "markers" and trace["y"][0] > 0 for trace in drawn)
+
+
+def test_deleting_an_audit_frees_the_raw_upload():
+    at = visit("data", visitor="tidy owner")
+    settle(at.file_uploader[0].upload("r.csv", (DASHBOARD / "data/ratings.csv").read_bytes()).run())
+    original = weakref.ref(at.session_state.inbox.originals["r.csv"])
+    at._page_hash = calc_hash("share")
+    settle(labelled(settle(at).button, "Delete for good").click().run())
+    gc.collect()
+    assert "deleted by its owner" in says(at) and original() is None

@@ -1,0 +1,68 @@
+"""The estimates of memory and time that a server admits jobs by, beside what they take.
+
+It needs Linux, where a process can reset its own peak memory.
+"""
+
+import multiprocessing
+import re
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+from benchmarks.common import table
+from benchmarks.shapes import generate
+from fairrec.audit import cost, memory
+from fairrec.audit.auditor import Auditor
+from fairrec.audit.result import conclude
+from fairrec.audit.spec import Spec, parse
+from fairrec.reading.load import open_paths
+from fairrec.store.cache import DiskCache
+from fairrec.store.machine import release_freed_memory
+
+
+class Outcome(NamedTuple):
+    estimated_mb: int
+    peak_mb: int
+    estimated_seconds: float
+    seconds: float
+
+
+def measure(spec: dict[str, Any], scratch: Path) -> Outcome:
+    """One audit, in a process of its own that has loaded all libraries and kernels."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_measure, spec, scratch).result()
+
+
+def _measure(spec: dict[str, Any], scratch: Path) -> Outcome:
+    def auditor(tables: dict[str, Any]) -> Auditor:
+        cache = DiskCache(Path(tempfile.mkdtemp(dir=scratch)), "cache", 2**40)
+        return Auditor(*Auditor.read(parse(Spec, tables), open_paths(Path())), cache)
+
+    small = generate(scratch / "small", 100, 80, 3000)
+    for column in ("maker", "gender"):
+        conclude(auditor(small | {"attribute": {"column": column}}))
+    audit = auditor(spec)
+    work = audit.spec, audit.study.dataset, audit.study.groups
+    data = sum(getattr(column, "nbytes", 0) for column in vars(audit.study.dataset).values())
+    release_freed_memory()
+    before, start = psutil.Process().memory_info().rss - data, time.process_time()
+    Path("/proc/self/clear_refs").write_text("5")
+    conclude(audit)
+    [peak_kb] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    peak, seconds = 1024 * int(peak_kb) - before, time.process_time() - start
+    return Outcome(memory.estimate(*work) >> 20, peak >> 20, cost.seconds(*work), seconds)
+
+
+def run(shapes: dict[str, tuple[int, ...]]) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        specs = {n: generate(scratch / str(k), *s) for k, (n, s) in enumerate(shapes.items())}
+        specs["53 groups, 5,000 resamples"] = generate(scratch / "many", 900, 600, 60_000, 53) | {
+            "evaluation": {"resamples": 5000}
+        }
+        header = ("Data", "Estimate (MB)", "Peak (MB)", "Estimate (s)", "Processor time (s)")
+        table("Estimates", header, ((n, *measure(spec, scratch)) for n, spec in specs.items()))
