@@ -80,13 +80,13 @@ def test_training_survives_a_reload_and_can_be_cancelled(server, new_tab, tmp_pa
 def test_markdown_html_and_formulas_stay_text(server, new_tab, tmp_path):
     bait = f"http://127.0.0.1:{free_port()}/bait"
     nasty = f'![x]({bait}) [y]({bait}) <img src="{bait}"> <a href="{bait}">z</a>'
-    nasty += f" {bait} www.bait.test a@bait.test :red[r] $x$"
+    nasty += f" {bait} www.bait.example a@bait.example :red[r] $x$"
     frames = small_frames()
     frames["users"] = frames["users"][["user"]].assign(
         **{f"=1+1 {nasty}": "=2+2 " + frames["users"]["gender"] + nasty}
     )
     frames["items"]["title"] = f"@{nasty}" + frames["items"]["title"]
-    paths = [tmp_path / f"{name} [a](b) www.bait.test.csv" for name in frames]
+    paths = [tmp_path / f"{name} [a](b) www.bait.example.csv" for name in frames]
     for path, table in zip(paths, frames.values(), strict=True):
         table.to_csv(path, index=False)
 
