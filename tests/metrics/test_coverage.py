@@ -1,7 +1,12 @@
 """Intervals hold the truth about 95% of the time, over 3,000 simulated audits."""
 
+import numpy as np
 import pandas as pd
 
+from fairrec.metrics.grouping import Grouped, Grouping
+from fairrec.metrics.input import FoldContext, Lists, MetricInput
+from fairrec.metrics.intervals import Resampler
+from fairrec.metrics.leakage import leakage
 from tests.metrics.simulate import World, coverage
 
 WORLDS = {
@@ -21,3 +26,15 @@ def test_intervals_cover():
     assert expected <= set(by_metric.index)
     assert by_metric[~by_metric.between(0.93, 0.97)].to_dict() == {}
     assert cells[cells < 0.92].to_dict() == {}
+
+
+def test_leakage_intervals_hold_a_half_where_lists_tell_nothing():
+    grouping, held = Grouping("g", "user", ("a", "b"), np.arange(600, dtype=np.int16) % 2), []
+    for seed in range(200):
+        items = np.argsort(np.random.default_rng(seed).random((600, 40)))[:, :5]
+        lists, resampler = Lists.one_each(items, 600), Resampler(600, 300, seed)
+        output = MetricInput([lists], [FoldContext(40)], None, None, resampler)
+        estimate = leakage(Grouped(output, grouping))["a"]
+        held.append(estimate.low < 0.5 < estimate.high)
+    print(f"leakage: {np.mean(held):.3f}")
+    assert np.mean(held) >= 0.92

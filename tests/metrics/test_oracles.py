@@ -240,7 +240,7 @@ def test_leakage_is_one_where_lists_tell_and_a_half_where_they_cannot():
     assert value(audit, "telling", "leakage") == value(audit, "telling", "leakage", "t0") == 1
     for metric in ("leakage", "leakage_history"):
         estimates = [audit.result.summaries["blind"].get(metric, f"t{n}") for n in range(3)]
-        assert all(estimate.low < 0.5 < estimate.high for estimate in estimates)
+        assert [estimate.value for estimate in estimates] == pytest.approx([0.5] * 3, abs=0.1)
     assert {finding.system for finding in audit.findings if finding.topic == "leakage"} == {
         "telling"
     }
