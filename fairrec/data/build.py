@@ -123,7 +123,15 @@ def _index(side: Side, frames: Frames, least: float, notes: list[str]) -> tuple[
             core = Ids.of([*rated, *frames.items], side).distinct
     for frame in frames.profiles(side):
         notes.append(ids.match(audited, Ids.of([frame], side), side, least))
-    return ids.extended(core, [Ids.of(systems, side).distinct]), len(core)
+    everyone = ids.extended(core, [Ids.of(systems, side).distinct])
+    if side == "item" and frames.ratings is not None and frames.items:
+        described = Ids.of(frames.items, side)
+        if unseen := len(ids.extended(everyone, [described.distinct])) - len(everyone):
+            notes.append(
+                f"{unseen:,} items in {described.source} are neither rated nor recommended. They "
+                "are outside the catalogue, so a group of only such items is not audited."
+            )
+    return everyone, len(core)
 
 
 def _output(frame: Frame, index: dict[Side, pa.Array]) -> Output:

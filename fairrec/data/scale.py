@@ -9,7 +9,7 @@ import pandas as pd
 from fairrec.base import Flags, Floats, InputError
 from fairrec.data import names
 from fairrec.data.question import Question
-from fairrec.data.spec import DataSpec
+from fairrec.data.spec import DataSpec, Reading
 
 MAX_STEPS = 21
 
@@ -61,7 +61,8 @@ def interpret(
         feedback = "implicit" if _is_behaviour(column, counted) else "explicit"
     low, high = counted.index[0], counted.index[-1]
     mostly_zero = low == 0 and high > 4 and counted.iloc[0] > counted.iloc[1:].max()
-    if feedback == "explicit" and spec.unrated is None and mostly_zero:
+    answered = spec.unrated is not None or spec.reading.get(file, Reading()).zero_is_rating
+    if feedback == "explicit" and mostly_zero and not answered:
         raise Question(
             f"{file}: the most common value of column {column!r} is 0 ({counted.max():,} rows), on "
             f'a scale up to {high:g}. Does 0 mean "not rated", or is it the lowest rating?',

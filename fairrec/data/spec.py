@@ -36,6 +36,8 @@ class Reading(Settings):
     """A row for each user–item pair, or a row for each user with all her items."""
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
+    zero_is_rating: bool | None = None
+    """Take 0 as the lowest rating without asking, even if it is the most common value."""
     user: str | None = None
     item: str | None = None
     rating: str | None = None

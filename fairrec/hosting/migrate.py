@@ -8,10 +8,22 @@ def from_format_1(spec: dict[str, Any]) -> dict[str, Any]:
 
     The table is not validated yet, and may come from anyone. It is not changed in place.
     """
-    systems = spec.get("systems") or _default_systems(bool(spec.get("attribute")), spec.get("data"))
+    if isinstance(data := spec.get("data"), dict):
+        spec = spec | {"data": _with_its_zeros(data)}
+    systems = spec.get("systems") or _default_systems(bool(spec.get("attribute")), data)
     if not isinstance(systems, dict) or not systems:
         return dict(spec)
     return spec | {"systems": {name: _with_its_model(system) for name, system in systems.items()}}
+
+
+def _with_its_zeros(data: dict[str, Any]) -> dict[str, Any]:
+    """0.1.0 took a 0 for a rating without asking, however common it was."""
+    file, readings = data.get("ratings") or data.get("heldout"), data.get("reading", {})
+    if not isinstance(file, str) or not isinstance(readings, dict):
+        return data
+    if not isinstance(reading := readings.get(file, {}), dict):
+        return data
+    return data | {"reading": readings | {file: reading | {"zero_is_rating": True}}}
 
 
 def _default_systems(has_attribute: bool, data: Any) -> dict[str, Any]:

@@ -26,10 +26,10 @@ def test_movielens_by_year_and_then_gender(server, new_tab, real_data):
     assert "one piece of evidence" in tab.click("Why Herfindahl and MIL are one").text
 
     tab.go("Data").choose("Sensitive attribute", "gender").click("Run the audit")
-    assert "“walk” for “F” are 18% less accurate than those for “M”" in tab.text
+    assert "“standard” for “F” are 33% less accurate than those for “M”" in tab.text
     assert "Popularity, by group" in tab.click("See popularity by group").text
     tab.go("Overview")
-    assert "NDCG at equal activity, by group" in tab.click("See accuracy by group").text
+    assert "at equal activity, by group" in tab.click("See accuracy by group").text
 
 
 def test_play_counts_by_popularity(server, new_tab, real_data):

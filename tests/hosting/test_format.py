@@ -6,11 +6,14 @@ import zipfile
 from io import BytesIO
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from fairrec.audit.spec import Spec
+from fairrec.audit.auditor import Auditor
+from fairrec.audit.spec import Spec, parse
 from fairrec.hosting import bundle, migrate
 from fairrec.hosting.service import Service
+from fairrec.reading.tables import read_table
 from fairrec.store.config import Config
 from tests.support import finish
 
@@ -102,6 +105,19 @@ def test_a_format_1_audit_keeps_the_models_that_it_had(home):
 
     new = service.change(visit, Spec.from_toml(start))
     assert finish(service, new).spec.systems["enhanced"].model.parameters == "shared"
+
+
+@pytest.mark.parametrize(("mark", "count"), [(0, 60), (-1, 20)])
+def test_a_format_1_audit_keeps_what_its_ratings_meant(mark, count):
+    """A common 0 was a rating, where it is now a question. A lone -1 still means not rated."""
+    rows = [
+        (user, item, mark if item > 1 else 1 + (user + item) % 5)
+        for user in range(10)
+        for item in range(6)
+    ]
+    table = read_table(pd.DataFrame(rows, columns=["user", "item", "rating"]), "r")
+    spec = parse(Spec, migrate.from_format_1({"data": {"ratings": "r"}}))
+    assert len(Auditor.read(spec, lambda *_: table)[1].user) == count
 
 
 @pytest.mark.parametrize("open_it", [from_folder, from_file])
