@@ -134,3 +134,19 @@ def test_the_operators_own_streamlit_settings_win(new_tab, tmp_path):
 def test_an_upload_that_could_not_fit_in_memory_is_never_sent(new_tab, tmp_path):
     with Server(tmp_path / "home", FAIRREC_MEMORY_MB="500") as server:
         assert "250MB per file" in new_tab().open(f"{server.url}data").text
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13", "3.14", "3.15"])
+def test_every_python_that_the_readme_names_has_wheels(python):
+    """What `make run` installs, with no compiler."""
+    resolve = [
+        UV,
+        "pip",
+        "compile",
+        "-q",
+        "--no-deps",
+        "--only-binary=:all:",
+        f"--python-version={python}",
+    ]
+    pinned = subprocess.check_output([*resolve, ROOT / "requirements.txt"], text=True)
+    assert "streamlit==" in pinned and ("implicit==" in pinned) == (python != "3.15")
