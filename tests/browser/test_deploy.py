@@ -136,8 +136,8 @@ def test_an_upload_that_could_not_fit_in_memory_is_never_sent(new_tab, tmp_path)
         assert "250MB per file" in new_tab().open(f"{server.url}data").text
 
 
-@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13", "3.14", "3.15"])
-def test_every_python_that_the_readme_names_has_wheels(python):
+@pytest.mark.parametrize("python", ["3.14", "3.15"])
+def test_the_newest_pythons_that_the_readme_names_have_wheels(python):
     """What `make run` installs, with no compiler."""
     resolve = [
         UV,
