@@ -16,7 +16,7 @@ from fairrec.base import Floats, InputError
 from fairrec.metrics.metric import EVERYONE
 from fairrec.models import IndependentPMF
 from fairrec.steps import STEPS, Diversify, Popularity
-from fairrec.steps.popularity import RUNGS
+from fairrec.steps.popularity import GRID_POINTS
 from fairrec.steps.step import Step
 
 ETAS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
@@ -97,7 +97,7 @@ def sweepable(spec: Spec) -> list[str]:
 def workload(spec: Spec, kind: Literal["sweep", "frontier"], name: str) -> Spec:
     """An audit that is about as much work as this system's sweep or frontier, for estimates."""
     system = spec.systems[name]
-    reranked = [system.then(step) for step in (Popularity(), Diversify(strength=1))] * RUNGS
+    reranked = [system.then(step) for step in (Popularity(), Diversify(strength=1))] * GRID_POINTS
     variants = [system] * len(ETAS) if kind == "sweep" else reranked
     systems = {str(n): variant for n, variant in enumerate(variants)}
     settings = spec.evaluation.model_copy(update={"resamples": 0, "try_remedies": False})

@@ -13,7 +13,7 @@ from fairrec.models.scorer import Scorer
 from fairrec.steps.step import Context, Step
 
 MAX_BETA = 4
-RUNGS = 8
+GRID_POINTS = 8
 SURVIVORS = 0.1
 """A slider ends at the β that leaves about this share of the original lists in place."""
 
@@ -73,6 +73,8 @@ class Popularity(Step):
         # With few candidates some survive any β, so measure from what the strongest leaves.
         least = surviving(MAX_BETA)
         enough = least + SURVIVORS * (1 - least)
-        rungs = (m * 10.0**e for e in range(-4, 0) for m in (1, 1.5, 2.5, 5))
-        rung = next((r for r in rungs if surviving(r * RUNGS) <= enough), MAX_BETA / RUNGS)
-        return [cls(beta=round(rung * n, 6)) for n in range(1, RUNGS + 1)]
+        spacings = (m * 10.0**e for e in range(-4, 0) for m in (1, 1.5, 2.5, 5))
+        spacing = next(
+            (r for r in spacings if surviving(r * GRID_POINTS) <= enough), MAX_BETA / GRID_POINTS
+        )
+        return [cls(beta=round(spacing * n, 6)) for n in range(1, GRID_POINTS + 1)]

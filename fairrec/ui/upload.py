@@ -82,7 +82,11 @@ def _take(files: Mapping[str, bytes]) -> NoReturn:
         if bundle.is_bundle(name, content):
             if len(files) > 1:
                 raise InputError(f"{name} is a whole audit. Upload it alone.")
-            session.go(service.create(session.visit().visitor, *bundle.unpack(name, content)))
+            with service.reading() as reserve:
+                new = service.create(
+                    session.visit().visitor, *bundle.unpack(name, content, reserve)
+                )
+            session.go(new)
     with service.reading() as reserve:
         tables, receipt = intake.read_files(files, None, reserve)
     arrivals.report(inbox.current(), receipt)
