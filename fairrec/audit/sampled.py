@@ -5,7 +5,7 @@ candidates are full of hits whatever the scores are, so none are made.
 """
 
 import numpy as np
-from scipy.special import bdtrc
+import scipy
 
 from fairrec.audit.uploaded import Uploaded
 from fairrec.data.training import Pairs, Training
@@ -37,7 +37,7 @@ def picked_from_heldout(upload: Uploaded, training: Training, heldout: Pairs) ->
     due = candidates[heldout.user] > 0
 
     def is_beyond_chance(hits: int, trials: int, chance: float) -> bool:
-        return bool(bdtrc(hits - 1, trials, chance) < CHANCE)
+        return bool(scipy.special.bdtrc(hits - 1, trials, chance) < CHANCE)
 
     chance = float(blind[due].mean()) if due.any() else 1
     if found.sum() >= NEARLY_ALL * candidates.sum() and chance < NEARLY_ALL:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from fairrec.checks.comparison import MOST, Adjustment, Comparison, TopicTest
 from fairrec.checks.permutation import threshold
@@ -51,7 +51,7 @@ class Judge:
         tests = list(tests)
         # If activity drives every difference, all clear the first bar. The second keeps the budget.
         separate = sum(1 if len(t.comparisons) == 2 else len(t.comparisons) for t in tests)
-        adjusted_bar = float(-ndtri((1 - LEVEL) / 2 / max(separate, 1)))
+        adjusted_bar = float(-scipy.special.ndtri((1 - LEVEL) / 2 / max(separate, 1)))
         return cls(margin, threshold(test.by_chance for test in tests), adjusted_bar)
 
     def rule(self, test: TopicTest) -> list[Ruling]:

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from fairrec.base import Flags, Floats, Ints
 from fairrec.compute import vectorised
@@ -40,7 +40,7 @@ class Estimate:
         finite = errors[np.isfinite(errors)]
         if len(finite) < 2 or not users >= 2:
             return cls(float(value), errors=errors, users=users)
-        half = stdtrit(round(users) - 1, (1 + LEVEL) / 2) * finite.std()
+        half = scipy.special.stdtrit(round(users) - 1, (1 + LEVEL) / 2) * finite.std()
         return cls(float(value), float(value - half), float(value + half), errors, users)
 
     def __sub__(self, other: Self) -> Self:
