@@ -26,7 +26,17 @@ def page(title):
 pages = [st.Page(lambda t=t: page(t), title=t, url_path=t) for t in ("One", "Two")]
 st.navigation(pages).run()
 """
-PAGES = ("Overview", "Data", "Models", "Scores", "Top-k", "Diversity", "Rerank", "Share")
+PAGES = (
+    "Overview",
+    "Data",
+    "Models",
+    "Scores",
+    "Top-k",
+    "Diversity",
+    "Rerank",
+    "Remedies",
+    "Share",
+)
 
 # From the event until the page's content has changed and all is drawn, on the browser's clock.
 STOPWATCH = f"""() => {{
