@@ -30,7 +30,7 @@ from tests.browser.driver import Server
 
 VISITORS, SECONDS, HEAVY_SECONDS, MAX_PAGES = 20, 30, 10, 200
 AUDITS = 100
-PAGES = ("", "data", "models", "scores", "top_k", "diversity", "rerank", "share")
+PAGES = ("", "data", "models", "scores", "top_k", "diversity", "rerank", "remedies", "share")
 
 
 class PageError(AssertionError):

@@ -88,7 +88,7 @@ def _parts(table: dict[str, Any]) -> Iterator[object]:
         *(walk | {"steps": [s]} for s in STEPS),
     ]:
         try:
-            with serial_blas():
+            with serial_blas:
                 yield fastest(partial(runner.predict, parse(System, settings), "both"), 1)[0]
         except InputError:
             yield "refused"

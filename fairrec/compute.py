@@ -6,7 +6,7 @@ numba's own `parallel=True` aborts the process when two threads enter it on some
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, suppress
+from contextlib import ExitStack, suppress
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -55,6 +55,24 @@ class _Pools(threading.local):
 _pools = _Pools()
 
 
-def serial_blas() -> AbstractContextManager[object]:
-    """While this lasts, BLAS does not compete with our own threads."""
-    return threadpool_limits(1, "blas")
+class _SerialBlas:
+    """BLAS has one limit for the whole process, so only the last audit to leave lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._limit = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limit.enter_context(threadpool_limits(1, "blas"))
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.close()
+
+
+serial_blas = _SerialBlas()
+"""Inside this context, BLAS does not compete with our own threads."""

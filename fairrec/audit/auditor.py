@@ -35,12 +35,14 @@ class Auditor:
         cache: Cache | None = None,
         progress: StageProgress = no_progress,
         scheduler: str | None = None,
+        sharing: Callable[[], int] = lambda: 1,
     ) -> None:
         self.cache, self.progress = cache or Cache(), progress
         if spec.evaluation.split == "time":
             dataset = splits.merged_by_side(dataset, spec.evaluation.heldout_share)
         self.study = Study(dataset, spec.attribute, spec.evaluation)
-        self._given, self._scheduler = spec.with_systems(), Scheduler(self.study, scheduler)
+        self._given = spec.with_systems()
+        self._scheduler = Scheduler(self.study, scheduler, sharing)
         self._joiner = Joiner(self.study)
         self._summaries: dict[str, Summary] = {}
 
@@ -92,7 +94,7 @@ class Auditor:
             self.cache.put(keys[name], summary)
             del predictions[name]
 
-        with serial_blas():
+        with serial_blas:
             spread(measure, list(missing), self._scheduler.side_by_side)
         return {name: self._summaries[key] for name, key in keys.items()}
 

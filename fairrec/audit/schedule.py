@@ -26,13 +26,24 @@ class _Parallel(joblib.Parallel):
 
 
 class Scheduler:
-    """Runs one study's jobs. Close it to release a cluster's copy of the data."""
+    """Runs one study's jobs. Close it to release a cluster's copy of the data.
 
-    def __init__(self, study: Study, address: str | None = None) -> None:
-        self.study, self.address = study, address
-        self.side_by_side = side_by_side(study.dataset)
+    `sharing` says how many audits share this machine's cores just now, this one included.
+    """
+
+    def __init__(self, study: Study, address: str | None, sharing: Callable[[], int]) -> None:
+        self.study, self.address, self._sharing = study, address, sharing
         self._resources = ExitStack()
         self._cluster: Any = None
+
+    @property
+    def cores(self) -> int:
+        """This audit's share. With more threads than cores, the GIL's holder may wait for one."""
+        return max(joblib.cpu_count() // self._sharing(), 1)
+
+    @property
+    def side_by_side(self) -> int:
+        return min(side_by_side(self.study.dataset), self.cores)
 
     def close(self) -> None:
         self._resources.close()
@@ -55,10 +66,10 @@ class Scheduler:
         else:
             at_once = min(self.side_by_side, len(jobs))
             settings = {"backend": "threading", "n_jobs": at_once}
-            spare = joblib.cpu_count() // at_once
+            spare = max(self.cores // at_once, 1)
             tasks = [task(self.study, job, spare, partial(report, n)) for n, job in enumerate(jobs)]
         parallel = _Parallel(**settings, batch_size=1, return_as="generator_unordered")
-        with serial_blas():
+        with serial_blas:
             for count, done in enumerate(parallel(tasks)):
                 if self.address:
                     report(count, 1)

@@ -96,6 +96,9 @@ class Queue:
                 raise Busy("The server is busy and its queue is full. Try again in a minute.")
             return job
 
+    def running(self) -> int:
+        return len(self._running)
+
     def watch(self, job: Job, visitor: str) -> None:
         """Say that she still waits. Submitting again says so too."""
         with self._lock:

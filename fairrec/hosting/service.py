@@ -208,7 +208,11 @@ class Service:
                 cancellable(lambda: progress(job.stage, job.share)),
                 self.queue.memory.reservation(lambda: progress("Waiting for memory", 0)) as reserve,
                 Auditor(
-                    *self._loader.dataset(visit, reserve), cache, progress, self.config.scheduler
+                    *self._loader.dataset(visit, reserve),
+                    cache,
+                    progress,
+                    self.config.scheduler,
+                    self.queue.running,
                 ) as auditor,
             ):
                 work = task.workload(auditor.spec), auditor.study.dataset, auditor.study.groups

@@ -1,6 +1,7 @@
 """What happens around the pages: the owner's cookie, privacy headers, and the server's chores."""
 
 import asyncio
+import gc
 import re
 import secrets
 import sys
@@ -82,6 +83,7 @@ async def lifespan(_: object) -> AsyncIterator[None]:
             await asyncio.sleep(TIDY_SECONDS)
 
     sys.setswitchinterval(0.001)  # a page then waits less for a job to hand over the GIL
+    gc.freeze()  # every page would wait while a full collection walks the imported libraries
     chores = [asyncio.create_task(warm_up()), asyncio.create_task(tidy())]
     yield
     for chore in chores:

@@ -55,7 +55,7 @@ class ALS(Model):
             checkpoint()
             progress((done + 1) / self.iterations)
 
-        with serial_blas():
+        with serial_blas:
             als = AlternatingLeastSquares(
                 **settings, num_threads=training.threads, random_state=training.seed
             )
