@@ -1,7 +1,10 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
+
+MAIN = sys.modules["__main__"]
 
 
 @pytest.fixture(scope="session")
@@ -26,3 +29,9 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"No test may skip here: {report.longrepr[-1]}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def real_main(monkeypatch):
+    """AppTest leaves its script as `__main__`, which a later spawned process would run."""
+    monkeypatch.setitem(sys.modules, "__main__", MAIN)
