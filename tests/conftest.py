@@ -32,6 +32,6 @@ def pytest_runtest_makereport():
 
 
 @pytest.fixture(autouse=True)
-def real_main(monkeypatch):
+def real_main():
     """AppTest leaves its script as `__main__`, which a later spawned process would run."""
-    monkeypatch.setitem(sys.modules, "__main__", MAIN)
+    sys.modules["__main__"] = MAIN
