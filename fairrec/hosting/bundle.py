@@ -10,14 +10,13 @@ from pydantic import ValidationError
 
 from fairrec.audit.spec import Spec
 from fairrec.base import InputError
-from fairrec.hosting.budget import MemoryBudget, Reserve
+from fairrec.hosting.budget import Reserve
 from fairrec.hosting.originals import claims_on
 from fairrec.hosting.records import FORMAT, LinkRecord
 from fairrec.hosting.uploads import Saved, Uploads
 from fairrec.reading.archives import open_zip
 from fairrec.reading.formats import open_parquet
 from fairrec.reading.tables import Table
-from fairrec.store.config import Config
 
 SUFFIX = ".fairrec"
 _RECORD = "audit.json"
@@ -52,12 +51,9 @@ def is_bundle(name: str, content: bytes) -> bool:
     return name.endswith(SUFFIX) or content[30 : 30 + len(_RECORD)] == _RECORD.encode()
 
 
-def unpack(name: str, content: bytes, reserve: Reserve | None = None) -> Bundle:
-    """Only the record and the tables that it names are read, and nothing is extracted.
-
-    Without `reserve`, a bundle is still refused if it could never fit the server's memory.
-    """
-    claim = claims_on(reserve or MemoryBudget(Config.from_environment().memory).check)
+def unpack(name: str, content: bytes, reserve: Reserve) -> Bundle:
+    """Only the record and the tables that it names are read, and nothing is extracted."""
+    claim = claims_on(reserve)
     with open_zip(name, io.BytesIO(content)) as archive:
 
         def read(member: str) -> bytes:

@@ -30,7 +30,7 @@ def from_folder(service, home, stored=V1):
 
 def from_file(service, home, stored=V1):
     return service.create(
-        "owner", *bundle.unpack("audit.fairrec", (stored / "audit.fairrec").read_bytes())
+        "owner", *bundle.unpack("audit.fairrec", (stored / "audit.fairrec").read_bytes(), print)
     )
 
 

@@ -11,6 +11,7 @@ from fairrec import InputError
 from fairrec.audit.result import Result
 from fairrec.data.dataset import Dataset
 from fairrec.hosting import bundle
+from fairrec.hosting.budget import MemoryBudget
 from fairrec.hosting.service import Service
 from fairrec.reading.tables import Table
 from fairrec.store.config import Config
@@ -31,11 +32,10 @@ def test_the_estimates_are_near_what_an_audit_takes(tmp_path, shape, resamples):
 def test_a_small_bundle_that_unpacks_to_much_is_refused(home, monkeypatch):
     service, repeated = Service(Config(home=home)), pd.DataFrame({"user": ["x" * 200] * 50_000})
     packed = service.pack(upload(service, "owner", {"users": repeated}))
-    monkeypatch.setenv("FAIRREC_MEMORY_MB", "20")
     monkeypatch.delattr(Table, "read")
     assert len(packed) < 20_000
     with pytest.raises(InputError, match="the server allows 20 MB"):
-        bundle.unpack("audit.fairrec", packed)
+        bundle.unpack("audit.fairrec", packed, MemoryBudget(20 * 2**20).check)
 
 
 def test_loading_saved_tables_counts_too(home):

@@ -48,7 +48,7 @@ def test_a_name_is_changed_by_its_owner_and_travels_in_the_bundle(service, visit
     for visitor, name in [("guest", "Mine"), ("owner", " "), ("owner", "x" * 81)]:
         with pytest.raises(InputError):
             service.owned(visitor).rename(visit.saved.upload, name)
-    service.create("other", *bundle.unpack("a.fairrec", service.pack(visit)))
+    service.create("other", *bundle.unpack("a.fairrec", service.pack(visit), print))
     assert names(service, "owner") == names(service, "other") == ["Spring launch"]
 
 

@@ -174,7 +174,10 @@ def test_a_removed_file_is_gone_from_disk_memory_results_and_the_bundle(service,
     assert sorted(Table.read(path).name for path in home.rglob("*.parquet")) == ["items", "ratings"]
     assert not list(home.rglob("*.joblib"))
     for visit in (after, service.open(unneeded.address, "owner")):
-        assert sorted(bundle.unpack("a.fairrec", service.pack(visit))[1]) == ["items", "ratings"]
+        assert sorted(bundle.unpack("a.fairrec", service.pack(visit), print)[1]) == [
+            "items",
+            "ratings",
+        ]
     with pytest.raises(DeadLink, match="needs users, which has been removed"):
         service.open(owner.address, "guest")
     assert finish(service, service.change(after, after.spec.replace(attribute=YEAR))).users == 150
@@ -239,7 +242,7 @@ def test_a_full_disk_is_reported_and_harms_nothing(service, owner, home, monkeyp
 
 def test_an_audit_moves_to_another_server(service, owner, tmp_path):
     other = Service(Config(home=tmp_path / "other"))
-    moved = other.create("new owner", *bundle.unpack("a.fairrec", service.pack(owner)))
+    moved = other.create("new owner", *bundle.unpack("a.fairrec", service.pack(owner), print))
     pd.testing.assert_frame_equal(finish(other, moved).metrics, finish(service, owner).metrics)
 
 
@@ -252,8 +255,8 @@ def test_no_pickle_is_accepted(service, owner):
         for name in real.namelist():
             fake.writestr(name, real.read(name) if name.endswith("json") else artifact)
     for attempt in (
-        lambda: bundle.unpack("a.fairrec", buffer.getvalue()),
-        lambda: bundle.unpack("a.fairrec", artifact),
+        lambda: bundle.unpack("a.fairrec", buffer.getvalue(), print),
+        lambda: bundle.unpack("a.fairrec", artifact, print),
         lambda: intake.read_files({"model.joblib": artifact}, None, print),
         lambda: Table.read(io.BytesIO(artifact)),
     ):
