@@ -56,6 +56,10 @@ class Evaluation(Settings):
     """Columns of users at equal values of which groups are compared, besides activity."""
     diversity_by: str | None = None
     """The column of items that intra-list diversity is measured over."""
+    baseline: str | None = None
+    """The system that the others are compared with."""
+    period: Literal["day", "week", "month"] | None = None
+    """What a log is cut into. By default, whichever suits its span."""
 
     @field_validator("controls", mode="before")
     @classmethod
@@ -68,6 +72,20 @@ class Evaluation(Settings):
         if 0 < count < 100:
             raise ValueError("a 95% interval needs at least 100 resamples; 0 turns them off")
         return count
+
+
+class Scan(Settings):
+    """Check every group that these attributes make, without being told where to look."""
+
+    columns: tuple[str, ...] | None = Field(None, min_length=1)
+    """By default, every usable attribute of users and items."""
+    depth: Literal[1, 2] = 2
+    """With 2, the intersections of two attributes too."""
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _one_or_many(cls, columns: Any) -> Any:
+        return [columns] if isinstance(columns, str) else columns
 
 
 class System(Settings):
@@ -158,6 +176,8 @@ class Limit(Settings):
     group: str = ""
     min: float | None = None
     max: float | None = None
+    change: bool = False
+    """Bound the change from the baseline. Only an interval that is wholly outside breaks that."""
 
     @model_validator(mode="after")
     def _sensible(self) -> Self:
@@ -174,6 +194,7 @@ class Limit(Settings):
 class Spec(Settings):
     data: DataSpec = Field(default_factory=DataSpec)
     attribute: tuple[AttributeSpec, ...] = ()
+    scan: Scan | None = None
     evaluation: Evaluation = Field(default_factory=Evaluation)
     systems: dict[str, System] = Field(default_factory=dict, max_length=MAX_SYSTEMS)
     limits: tuple[Limit, ...] = ()
@@ -183,6 +204,11 @@ class Spec(Settings):
     def _one_or_many(cls, tables: Any) -> Any:
         return [tables] if isinstance(tables, Mapping) else tables
 
+    @field_validator("scan", mode="before")
+    @classmethod
+    def _on_or_off(cls, table: Any) -> Any:
+        return ({} if table else None) if isinstance(table, bool) else table
+
     @model_validator(mode="after")
     def _names(self) -> Self:
         if any(not 0 < len(name.strip()) <= 80 for name in self.systems):
@@ -190,6 +216,11 @@ class Spec(Settings):
         for limit in self.limits:
             if limit.system is not None and limit.system not in self.with_systems().systems:
                 raise ValueError(f"a limit names the system {limit.system!r}, and there is none")
+        baseline = self.evaluation.baseline
+        if baseline is not None and baseline not in self.with_systems().systems:
+            raise ValueError(f"the baseline is the system {baseline!r}, and there is none")
+        if baseline is None and any(limit.change for limit in self.limits):
+            raise ValueError("a limit on a change needs [evaluation] baseline")
         return self
 
     @property
