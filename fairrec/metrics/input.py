@@ -1,14 +1,14 @@
 """All that a metric may see of a system: its lists and scores. Never a model, and no groups."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 
 import numpy as np
 
 from fairrec.base import Flags, Floats, Ints
-from fairrec.compute import kernel
+from fairrec.compute import kernel, vectorised
 from fairrec.metrics.intervals import Resampler
 from fairrec.metrics.scores import Scores
 from fairrec.sparse import Rows
@@ -38,13 +38,21 @@ def memoised(compute: Callable[Concatenate[M, P], T]) -> Callable[Concatenate[M,
     return once
 
 
+NO_DAY = -1
+"""The day of a request with no time."""
+
+_EVERY_SLOT = np.empty((0, 0), dtype=bool)
+
+
 @dataclass(frozen=True, eq=False)
 class Lists(Memo):
     """One row for each request. Every user has at least one, which is empty if she got no list.
 
+    A log has millions of rows, so nothing here makes a temporary as large as `items`.
+
     >>> lists = Lists.of(user=np.array([0, 0]), items=np.array([[5, 7], [7, -1]]), users=2)
     >>> lists.user, lists.filled
-    (array([0, 0, 1]), array([2, 1, 0]))
+    (array([0, 0, 1]), array([2, 1, 0], dtype=int32))
     """
 
     user: Ints
@@ -53,13 +61,28 @@ class Lists(Memo):
     users: int
     withheld: Flags | None = None
     """Rows that are empty only because their items may not be looked at."""
+    day: Ints | None = None
+    """Each request's day in UTC, counted from 1970-01-01, or `NO_DAY`."""
+    clicked: Flags | None = None
+    """Requests × list size. An empty slot is never clicked."""
 
     @classmethod
-    def of(cls, user: Ints, items: Ints, users: int) -> Self:
+    def of(
+        cls,
+        user: Ints,
+        items: Ints,
+        users: int,
+        day: Ints | None = None,
+        clicked: Flags | None = None,
+    ) -> Self:
         """From the requests that there were."""
         unserved = np.flatnonzero(np.bincount(user, minlength=users) == 0)
-        items = np.pad(items, ((0, len(unserved)), (0, 0)), constant_values=-1)
-        return cls(np.append(user, unserved), items, users)
+        if more := len(unserved):
+            user = np.append(user, unserved.astype(user.dtype))
+            items = np.pad(items, ((0, more), (0, 0)), constant_values=-1)
+            day = None if day is None else np.pad(day, (0, more), constant_values=NO_DAY)
+            clicked = None if clicked is None else np.pad(clicked, ((0, more), (0, 0)))
+        return cls(user, items, users, day=day, clicked=clicked)
 
     @classmethod
     def one_each(cls, items: Ints, users: int) -> Self:
@@ -73,11 +96,16 @@ class Lists(Memo):
     @cached_property
     def filled(self) -> Ints:
         """The number of items in each list."""
-        return ((self.items >= 0) @ np.ones(self.size)).astype(np.int64)
+        return count_filled(self.items)
+
+    @cached_property
+    def clicks(self) -> Ints | None:
+        """The number of clicks on each list."""
+        return None if self.clicked is None else self.clicked.sum(axis=1, dtype=np.int32)
 
     @cached_property
     def _is_one_each(self) -> bool:
-        return np.array_equal(self.user, np.arange(self.users))
+        return len(self.user) == self.users and np.array_equal(self.user, np.arange(self.users))
 
     @cached_property
     def served(self) -> Flags:
@@ -88,15 +116,56 @@ class Lists(Memo):
         """Users × list size."""
         return self.items[np.unique(self.user, return_index=True)[1]]
 
+    def take(self, rows: Flags | Ints) -> Self:
+        """These requests alone. A user may then have none."""
+        withheld, day, clicked = (
+            None if part is None else part[rows] for part in (self.withheld, self.day, self.clicked)
+        )
+        return type(self)(self.user[rows], self.items[rows], self.users, withheld, day, clicked)
+
     def of_users(self, chosen: Flags) -> Self:
         """The rows of these users alone."""
-        rows = chosen[self.user]
-        return type(self)(self.user[rows], self.items[rows], self.users)
+        return self.take(chosen[self.user])
+
+    def emptied(self, users: Flags) -> Self:
+        """With these users' items and clicks withheld."""
+        theirs = users[self.user]
+        withheld = theirs & (self.filled > 0)
+        return replace(
+            self,
+            items=np.where(theirs[:, None], -1, self.items),
+            withheld=withheld if self.withheld is None else withheld | self.withheld,
+            clicked=None if self.clicked is None else self.clicked & ~theirs[:, None],
+        )
 
     def mean_of(self, per_item: Floats) -> Floats:
         """Each list's mean of a value that every item has; NaN for an empty list."""
-        total = np.append(per_item, 0.0)[self.items] @ np.ones(self.size)
-        return total / np.where(self.filled > 0, self.filled, np.nan)
+        return sum_in_lists(self.items, per_item) / np.where(self.filled > 0, self.filled, np.nan)
+
+    def totals(
+        self,
+        codes: Ints,
+        groups: int,
+        weights: Floats | None = None,
+        by: tuple[Ints, int] | None = None,
+        clicks: bool = False,
+    ) -> Floats:
+        """Users × `groups`: impressions, or only the clicked ones, by their item's code.
+
+        `weights` are the ranks' (1 by default). `by` replaces the user: each request's row in the
+        result, and the number of rows. A code or a row of -1 is passed over.
+
+        >>> lists = Lists.of(np.array([0, 0]), np.array([[0, 1], [2, 0]]), users=1)
+        >>> lists.totals(np.array([0, 1, 1]), 2, weights=np.array([1, 0.5]))
+        array([[1.5, 1.5]])
+        """
+        row, rows = by or (self.user, self.users)
+        weights = np.ones(self.size) if weights is None else weights.astype(np.float64)
+        totals, only = np.zeros((rows, groups)), self.clicked if clicks else _EVERY_SLOT
+        if only is not None:
+            row, codes = row.astype(np.int32, copy=False), codes.astype(np.int32, copy=False)
+            _add_slots(self.items, only, row, codes, weights, totals)
+        return totals
 
     def sum_by_user(self, per_list: np.ndarray) -> Floats:
         return np.bincount(self.user, per_list, self.users)
@@ -108,6 +177,54 @@ class Lists(Memo):
         known = ~np.isnan(per_list)
         count = self.sum_by_user(known)
         return self.sum_by_user(np.where(known, per_list, 0)) / np.where(count > 0, count, np.nan)
+
+
+def count_filled(items: Ints) -> Ints:
+    """The number of items in each row of lists × size."""
+    filled = np.empty(len(items), np.int32)
+    _count_filled(items, filled)
+    return filled
+
+
+def sum_in_lists(items: Ints, per_item: np.ndarray) -> Floats:
+    """Each list's sum of a value that the first items have. The others count 0."""
+    sums = np.empty(len(items))
+    _sum_in_lists(items, np.append(per_item, 0.0), sums)
+    return sums
+
+
+@vectorised()
+def _count_filled(items: Ints, filled: Ints) -> None:
+    for row in range(len(items)):
+        count = 0
+        for slot in range(items.shape[1]):
+            count += items[row, slot] >= 0
+        filled[row] = count
+
+
+@kernel()
+def _sum_in_lists(items: Ints, per_item: Floats, sums: Floats) -> None:
+    nothing = np.uint32(len(per_item) - 1)  # as an unsigned number, -1 is beyond it too
+    for row in range(len(items)):
+        total = 0.0
+        for slot in range(items.shape[1]):
+            total += per_item[min(np.uint32(items[row, slot]), nothing)]
+        sums[row] = total
+
+
+@kernel()
+def _add_slots(
+    items: Ints, only: Flags, row: Ints, codes: Ints, weights: Floats, totals: Floats
+) -> None:
+    for request in range(len(items)):
+        into = row[request]
+        for slot in range(items.shape[1] if into >= 0 else 0):
+            item = items[request, slot]
+            if item < 0 or (len(only) > 0 and not only[request, slot]):
+                continue
+            code = codes[np.uint32(item)]
+            if code >= 0:
+                totals[np.uint32(into), np.uint32(code)] += weights[slot]
 
 
 class History(NamedTuple):

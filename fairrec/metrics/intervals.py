@@ -13,10 +13,12 @@ import numpy as np
 import scipy
 
 from fairrec.base import Flags, Floats, Ints
-from fairrec.compute import vectorised
+from fairrec.compute import kernel, vectorised
 from fairrec.progress import checkpoint
 
 LEVEL = 0.95
+BLOCKS = 4096
+"""The spread of so many blocks is known to 1%, and that of 1,000 resamples only to 2%."""
 _POISSON = np.repeat(np.arange(6, dtype=np.uint8), [94, 95, 47, 15, 4, 1])
 """Poisson(1) in 256ths, so that one random byte makes one weight."""
 
@@ -67,23 +69,48 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Resampler:
-    """`count` seeded resamples of `units` users. With none, estimates have no interval."""
+    """`count` seeded resamples of `units` users. With none, estimates have no interval.
+
+    If `pooled`, more than `BLOCKS` users are dealt at random into that many blocks, and a block's
+    users share a weight. Blocks are as independent as users, so the intervals are the same, and
+    the weights of ten million users take no more room than those of a few thousand.
+    """
 
     units: int
     count: int = 1000
     seed: int = 0
+    pooled: bool = False
+
+    @property
+    def blocks(self) -> int:
+        return min(self.units, BLOCKS) if self.pooled else self.units
+
+    @cached_property
+    def block(self) -> Ints:
+        """Each user's block."""
+        block = np.arange(self.units, dtype=np.int32) % np.int32(max(self.blocks, 1))
+        if self.blocks < self.units:
+            np.random.default_rng([self.seed, 4, self.units]).shuffle(block)
+        return block
 
     @cached_property
     def weights(self) -> Ints:
+        """Blocks × resamples."""
         rng = np.random.default_rng([self.seed, 3, self.units])
-        weights = np.empty((self.units, self.count), np.uint8)
-        for first in range(0, self.units, 256):
-            block = weights[first : first + 256]
-            _POISSON.take(np.frombuffer(rng.bytes(block.size), np.uint8), out=block.ravel())
+        weights = np.empty((self.blocks, self.count), np.uint8)
+        for first in range(0, self.blocks, 256):
+            rows = weights[first : first + 256]
+            _POISSON.take(np.frombuffer(rng.bytes(rows.size), np.uint8), out=rows.ravel())
         return weights
 
     def totals(self, columns: np.ndarray) -> Floats:
         """Each resample's weighted sum of each column: count × columns. Rows are the users."""
+        if self.count and self.blocks < self.units:
+            columns = sum_rows(self.block, self.blocks, columns)
+        return self.totals_of_blocks(columns)
+
+    def totals_of_blocks(self, columns: np.ndarray) -> Floats:
+        """The same, from sums by `block`."""
         checkpoint()
         totals = np.zeros((columns.shape[1], self.count), np.float32)
         if self.count:
@@ -116,6 +143,20 @@ class Resampler:
         """
         estimate = Estimate.around(value, self.totals(influence[:, None])[:, 0], users)
         return replace(estimate, people=users)
+
+
+def sum_rows(into: Ints, count: int, table: np.ndarray) -> Floats:
+    """`count` × columns: the sum of the table's rows that go `into` each."""
+    sums = np.zeros((count, table.shape[1]))
+    _add_rows(into, table, sums)
+    return sums
+
+
+@kernel()
+def _add_rows(into: Ints, table: np.ndarray, sums: Floats) -> None:
+    for row in range(len(table)):
+        for column in range(table.shape[1]):
+            sums[np.uint32(into[row]), column] += table[row, column]
 
 
 @vectorised()

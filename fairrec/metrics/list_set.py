@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairrec.base import Flags, Floats, Ints, tally
-from fairrec.metrics.input import Lists, MetricInput, memoised
+from fairrec.metrics.input import Lists, MetricInput, count_filled, memoised, sum_in_lists
 from fairrec.metrics.intervals import Estimate, Resampler
 from fairrec.metrics.metric import Metric
 
@@ -22,8 +22,8 @@ class ListSet:
     catalogue: int = 0
 
     @cached_property
-    def filled(self) -> Floats:
-        return (self.items >= 0) @ np.ones(self.items.shape[1])
+    def filled(self) -> Ints:
+        return count_filled(self.items)
 
     @cached_property
     def full(self) -> Flags:
@@ -41,8 +41,7 @@ class ListSet:
 
     def sum_of(self, per_item: np.ndarray) -> Floats:
         """Each list's sum of a value that the first items have. The others count 0."""
-        padded = np.pad(per_item.astype(float), (0, len(self.counts) + 1 - len(per_item)))
-        return padded[self.items] @ np.ones(self.items.shape[1])
+        return sum_in_lists(self.items, per_item)
 
 
 class Statistic(NamedTuple):
