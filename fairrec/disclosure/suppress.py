@@ -10,7 +10,7 @@ from fairrec.base import Flags, Ints
 from fairrec.checks.permutation import recoded
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics.grouping import Grouped, Headcount
-from fairrec.metrics.input import FoldContext, Lists
+from fairrec.metrics.input import FoldContext
 from fairrec.metrics.scores import Scores
 from fairrec.sparse import Rows
 
@@ -124,22 +124,17 @@ def _without_users(grouped: Grouped, users: Flags) -> Grouped:
 
     output, grouping = _emptied(grouped, users).output, grouped.grouping
     by_fold = None if grouping.by_fold is None else unlabelled(grouping.by_fold)
+    left_out = users if output.left_out is None else users | output.left_out
     return Grouped(
         replace(
-            output, scores=kept(output.scores), auc_pairs=kept(output.auc_pairs), left_out=users
+            output, scores=kept(output.scores), auc_pairs=kept(output.auc_pairs), left_out=left_out
         ),
         replace(grouping, codes=unlabelled(grouping.codes), by_fold=by_fold),
     )
 
 
 def _emptied(grouped: Grouped, users: Flags) -> Grouped:
-    def emptied(old: Lists) -> Lists:
-        theirs = users[old.user]
-        withheld = theirs & (old.filled > 0)
-        withheld = withheld if old.withheld is None else withheld | old.withheld
-        return Lists(old.user, np.where(theirs[:, None], -1, old.items), old.users, withheld)
-
-    lists = [emptied(old) for old in grouped.output.lists]
+    lists = [old.emptied(users) for old in grouped.output.lists]
     lists = lists if any(fold.served.any() for fold in lists) else []
     return Grouped(replace(grouped.output, lists=lists), grouped.grouping)
 
