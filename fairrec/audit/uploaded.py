@@ -22,6 +22,8 @@ class Uploaded(Scorer):
     scores: Floats
     place: Ints
     notes: tuple[str, ...]
+    scored: bool = True
+    """Whether `scores` are the file's own. If not, they follow from the places."""
 
     @property
     def user(self) -> Ints:
@@ -146,13 +148,13 @@ def tidy(output: Output, kind: OutputKind, training: Training, size: int) -> Upl
         notes.append(f"Ranks start at {ranking.key.min():g}; each user's lowest is taken as first.")
 
     scores = None if output.score is None else output.score[ranking.rows]
-    if (
-        scores is None
-        or not np.isfinite(scores).all()
-        or (ranking.same_user & (scores > np.roll(scores, 1))).any()
-    ):
+    scored = scores is not None and bool(
+        np.isfinite(scores).all() and not (ranking.same_user & (scores > np.roll(scores, 1))).any()
+    )
+    if scores is None or not scored:
         scores = 1 / np.log2(place + 2)  # steps need scores that agree with the order
     place = np.where(takes_slot & (shown | ~rated), place, -1)
     distinct = ranking.by_item[~repeat[ranking.by_item]]
     start = np.searchsorted(user[distinct], np.arange(training.n_users + 1))
-    return Uploaded(Rows(start, item[distinct]), scores[distinct], place[distinct], tuple(notes))
+    rows = Rows(start, item[distinct])
+    return Uploaded(rows, scores[distinct], place[distinct], tuple(notes), scored)

@@ -100,6 +100,7 @@ def build_dataset(frames: Frames, spec: DataSpec | None = None) -> tuple[Dataset
         hashes={},
         scale=rows.scale,
         events=events,
+        rating=rows.rating,
     )
     return dataset, spec
 

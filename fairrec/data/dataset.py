@@ -95,3 +95,6 @@ class Dataset:
 
     cutoff: float | None = None
     """The last time of training, once `splits.merged_by_side` has fixed it."""
+
+    rating: Floats | None = None
+    """Each row's value, for a user's own model. With no rating column, each row counted as 1."""

@@ -32,6 +32,7 @@ class Ratings:
     attributes: list[AttributeColumn] = field(default_factory=list)
     events: Events | None = None
     """Its attributes are still under the names of their columns."""
+    rating: Floats | None = None
 
 
 def clean(
@@ -94,7 +95,15 @@ def combine(
         found.append(AttributeColumn(first.name, first.roles.get("time", "time"), years))
     scale = Scale.of(_ratings(first)) if "rating" in first.roles else None
     events = None if "heldout" in parts else _events(spec, first, parts["ratings"], found)
-    return Ratings(user, item, relevant, time, heldout, scale, found, events)
+    rating = _compact(stack(part.rating for part in parts.values()))
+    return Ratings(user, item, relevant, time, heldout, scale, found, events, rating)
+
+
+def _compact(values: Floats) -> Floats:
+    """As float32, if that changes none of them."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    return narrow if np.array_equal(narrow, values) else values
 
 
 def _ratings(frame: Frame) -> Floats:

@@ -63,6 +63,7 @@ def merged_by_side(dataset: Dataset, share: float) -> Dataset:
     return replace(
         dataset,
         relevant=is_relevant(merged.rating, events.relevant_from),
+        rating=merged.rating,
         time=merged.time,
         attributes={**dataset.attributes, **attributes},
         notes=dataset.notes if kept.all() else (*dataset.notes, note),
