@@ -83,7 +83,14 @@ class Study:
     @cached_property
     def groups_key(self) -> str:
         groups, rules = self.groups, self.attributes if self.counted else ()
-        return fingerprint(groups.codes, groups.labels, groups.level, rules)
+        more: list[Any] = []
+        if groups.providers:
+            more += [groups.providers.codes, "\0".join(groups.providers.labels.tolist())]
+        if groups.sides:
+            users, items = groups.sides
+            more += [users.codes, users.labels, users.name, items.name, items.labels]
+            more += items.of_item
+        return fingerprint(groups.codes, groups.labels, groups.level, rules, *more)
 
     def is_heldout(self, fold: int) -> Flags:
         if fold != OWN:

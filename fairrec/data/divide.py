@@ -9,11 +9,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairrec.base import Floats, InputError, Ints
+from fairrec.base import Floats, InputError, Ints, tally
+from fairrec.data import names
 from fairrec.data.coded import fold
 from fairrec.data.dataset import Attribute
 from fairrec.data.spec import AttributeSpec
 from fairrec.data.wording import count, some
+from fairrec.sparse import Rows
 
 Division = tuple[list[str], Ints]
 """The groups' labels, and an index into them for each value (-1 where it is missing)."""
@@ -21,6 +23,11 @@ Division = tuple[list[str], Ints]
 FEW_NUMBERS = 10
 """Up to this many distinct numbers are taken as categories."""
 TOP_SHARE = 0.2
+PROVIDER_IDS = (
+    "(seller|vendor|merchant|shop|store|supplier|provider|brand|artist|author|creator|publisher"
+    "|studio|channel|owner|host)(id|no|key|code)?"
+)
+"""Columns of items whose whole numbers name providers, and measure nothing."""
 
 
 def divide(name: str, attribute: Attribute, spec: AttributeSpec) -> Division:
@@ -44,7 +51,9 @@ def divide(name: str, attribute: Attribute, spec: AttributeSpec) -> Division:
                 "Correct those cells, or group its values with merge."
             )
         values = values.astype(float)
-    as_categories = spec.merge or spec.categories or spec.label
+    as_categories = (
+        spec.merge or spec.categories or spec.label or holds_provider_ids(name, attribute)
+    )
     if cut or (numeric and not as_categories and values.nunique() > FEW_NUMBERS):
         return _cut(values.to_numpy(), spec, attribute.kind == "year")
     if numeric:
@@ -72,6 +81,41 @@ def divide_counts(name: str, counts: Ints, size: int, spec: AttributeSpec) -> Di
         f"most {word} {100 * (1 - fractions[-1]):.3g}%",
     ]
     return labels, np.searchsorted(_quantiles(counts[:size], fractions), counts)
+
+
+def holds_provider_ids(name: str, attribute: Attribute) -> bool:
+    if attribute.values is None or (attribute.level, attribute.kind) != ("item", "number"):
+        return False
+    whole = (attribute.values.dropna() % 1 == 0).all()
+    return bool(whole and names.matching(PROVIDER_IDS, [name]))
+
+
+def divide_by_size(provider: Ints, catalogue: int) -> Division:
+    """Items by the size of their provider, in bands that hold about a third of them each.
+
+    >>> divide_by_size(np.array([0, 1, 2, 2, 3, 3, 3, -1]), catalogue=8)[0]
+    ['providers of up to 2 items', 'providers of 3 or more items']
+    """
+    counted = provider[:catalogue] if (provider[:catalogue] >= 0).any() else provider
+    sizes = tally(counted, provider.max() + 1)
+    cuts = np.unique(_quantiles(sizes[counted[counted >= 0]], (1 / 3, 2 / 3))).tolist()
+    ranges = _ranges(cuts, True, "1" if cuts[0] == 1 else "up to {}", "{} or more")
+    labels = [f"providers of {size} item{'s' * (size != '1')}" for size in ranges]
+    return labels, np.where(provider < 0, -1, np.searchsorted(cuts, sizes)[provider])
+
+
+def divide_labels(attribute: Attribute, most: int) -> tuple[list[str], Rows]:
+    """The `most` common labels of a multi-label attribute, and each cell's indices into them."""
+    assert attribute.values is not None
+    labels, cells = labels_of(attribute)[:most], attribute.values.cat
+    split = pc.split_pattern(pa.array(list(cells.categories), pa.string()), "|")
+    parts = fold(pc.utf8_trim_whitespace(split.flatten()))
+    code = pc.index_in(parts, fold(pa.array(labels, pa.string()))).fill_null(-1).to_numpy()
+    has = np.zeros((len(split) + 1, len(labels) + 1), dtype=bool)
+    has[split.value_parent_indices().to_numpy(), code] = True
+    owner, label = np.nonzero(has[cells.codes.to_numpy(), :-1])
+    start = np.searchsorted(owner, np.arange(len(attribute.values) + 1))
+    return labels, Rows(start, label.astype(np.int32))
 
 
 def labels_of(attribute: Attribute) -> list[str]:

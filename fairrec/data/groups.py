@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -10,12 +12,48 @@ import pandas as pd
 from fairrec.base import Flags, Floats, InputError, Ints, Level, tally
 from fairrec.data import names
 from fairrec.data.dataset import Dataset
-from fairrec.data.divide import Division, divide, divide_counts
+from fairrec.data.divide import Division, divide, divide_by_size, divide_counts, divide_labels
 from fairrec.data.limits import MAX_GROUPS
 from fairrec.data.spec import AttributeSpec
+from fairrec.sparse import Rows
 
 MIN_USERS = 10
 """A group with fewer users is too small to judge, and is never shown to a guest."""
+
+MAX_PROVIDERS = 1_000_000
+
+Chosen = list[tuple[str, AttributeSpec]]
+"""`[[attribute]]` tables, each with its column's own name."""
+
+
+class Providers(NamedTuple):
+    """The values of an item attribute that has too many to make a group of each."""
+
+    labels: pd.Index
+    codes: Ints
+    """An index into `labels` (int32) for each item; -1 where it is missing."""
+
+
+class ItemLabels(NamedTuple):
+    """Groups of items that may overlap, as genres do."""
+
+    name: str
+    labels: tuple[str, ...]
+    of_item: Rows
+    """Each item's indices into `labels`, sorted."""
+
+    @classmethod
+    def of(cls, groups: "Groups") -> Self:
+        known = groups.codes >= 0
+        rows = Rows(np.r_[0, known.cumsum()], groups.codes[known].astype(np.int32))
+        return cls(groups.name, groups.labels, rows)
+
+
+class Sides(NamedTuple):
+    """An attribute of users with one of items, each by itself."""
+
+    users: "Groups"
+    items: ItemLabels
 
 
 @dataclass(frozen=True)
@@ -26,6 +64,10 @@ class Groups:
     level: Level
     labels: tuple[str, ...]
     codes: Ints
+    providers: Providers | None = None
+    """If there are any, the groups are bands of them by size."""
+    sides: Sides | None = None
+    """If there are two, the groups are their intersection, or failing that the users' side."""
 
     def of_rows(self, dataset: Dataset) -> Ints:
         """The code of each rating."""
@@ -53,19 +95,60 @@ def make_groups(
     if not attributes:
         return NO_GROUPS
     chosen = [(find_attribute(dataset, spec.column), spec) for spec in attributes]
+    by_level = {
+        level: [pair for pair in chosen if dataset.attributes[pair[0]].level == level]
+        for level in ("user", "item", "rating")
+    }
+    if by_level["rating"] or not (by_level["user"] and by_level["item"]):
+        return _groups(dataset, chosen, train)
+
+    users = _groups(dataset, by_level["user"], train)
+    if (items := _overlapping(dataset, by_level["item"])) is None:
+        items = ItemLabels.of(plain := _groups(dataset, by_level["item"], train))
+        if len(dataset.user) and not plain.providers:
+            with suppress(_TooMany):
+                return replace(_groups(dataset, chosen, train), sides=Sides(users, items))
+    return replace(users, sides=Sides(users, items))
+
+
+def _groups(dataset: Dataset, chosen: Chosen, train: Flags | None) -> Groups:
     title = " × ".join(dict.fromkeys(name for name, _ in chosen))
     levels = {dataset.attributes[name].level for name, _ in chosen}
     level: Level = levels.pop() if len(levels) == 1 else "rating"
     if level == "rating" and not len(dataset.user):
-        raise InputError(f"{title} needs ratings. Choose attributes of users only, or items only.")
+        raise InputError(f"{title} needs ratings. Choose attributes of users or of items.")
 
     everything = None if dataset.heldout is None else ~dataset.heldout
     labels, codes = _intersect(dataset, chosen, level, everything)
+    plain = len(chosen) == 1 and dataset.attributes[title].kind in ("category", "number")
+    if level == "item" and plain and len(labels) > MAX_GROUPS:
+        return _of_providers(dataset, title, Providers(pd.Index(labels, dtype="str"), codes))
     _check(dataset, title, labels, [name for name, _ in chosen])
     if train is not None and any(dataset.attributes[name].values is None for name, _ in chosen):
         own, codes = _intersect(dataset, chosen, level, train)
         codes = np.append(pd.Index(labels).get_indexer(own), -1)[codes]
     return Groups(title, level, tuple(labels), codes.astype(np.int16))
+
+
+def _of_providers(dataset: Dataset, name: str, providers: Providers) -> Groups:
+    if len(providers.labels) > MAX_PROVIDERS:
+        raise InputError(
+            f"{name} has {len(providers.labels):,} values, and the limit is {MAX_PROVIDERS:,}. "
+            "Choose a coarser attribute."
+        )
+    labels, codes = _occurring(*divide_by_size(providers.codes, dataset.n_items))
+    return Groups(name, "item", tuple(labels), codes.astype(np.int16), providers)
+
+
+def _overlapping(dataset: Dataset, chosen: Chosen) -> ItemLabels | None:
+    """The labels of a multi-label column, if that is all that was chosen."""
+    (name, spec), *others = chosen
+    attribute = dataset.attributes[name]
+    if others or attribute.kind != "labels" or spec != AttributeSpec(column=spec.column):
+        return None
+    labels, rows = divide_labels(attribute, MAX_GROUPS)
+    _check(dataset, name, labels, [name])
+    return ItemLabels(name, tuple(labels), rows)
 
 
 def find_attribute(dataset: Dataset, column: str) -> str:
@@ -113,9 +196,7 @@ def small_groups(sizes: pd.DataFrame) -> set[str]:
     return set(sizes.loc[sizes["small"], "group"])
 
 
-def _intersect(
-    dataset: Dataset, chosen: list[tuple[str, AttributeSpec]], level: Level, train: Flags | None
-) -> Division:
+def _intersect(dataset: Dataset, chosen: Chosen, level: Level, train: Flags | None) -> Division:
     divisions = []
     for name, spec in chosen:
         own = dataset.attributes[name].level
@@ -157,6 +238,10 @@ def _occurring(labels: list[str], codes: Ints) -> Division:
     return [labels[code] for code in kept], places[codes]
 
 
+class _TooMany(InputError):
+    """More groups than can be compared."""
+
+
 def _check(dataset: Dataset, title: str, labels: list[str], chosen: list[str]) -> None:
     if len(labels) < 2:
         found = f"only one group ({labels[0]})" if labels else "no group, as it is always missing"
@@ -167,7 +252,7 @@ def _check(dataset: Dataset, title: str, labels: list[str], chosen: list[str]) -
     if len(labels) > MAX_GROUPS:
         multiple = any(dataset.attributes[name].kind == "labels" for name in chosen)
         fix = "Choose one of its labels with label" if multiple else "Use merge or cuts"
-        raise InputError(
+        raise _TooMany(
             f"{title} gives {len(labels):,} groups, and the limit is {MAX_GROUPS}. "
             f"{fix}, or choose another attribute."
         )
