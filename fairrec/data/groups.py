@@ -188,6 +188,10 @@ def group_sizes(dataset: Dataset, groups: Groups) -> pd.DataFrame:
     if groups.level == "item" and not trained:
         users = np.full(size, len(dataset.user_ids))
     columns = {"users": users, "items": items, "ratings": tally(rated, size)}
+    if groups.providers:
+        band = np.full(len(groups.providers.labels) + 1, -1)
+        band[groups.providers.codes] = groups.codes
+        columns["providers"] = tally(band, size)
     return pd.DataFrame({"group": list(groups.labels)} | columns | {"small": users < MIN_USERS})
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairrec.audit.sides import small_sides
 from fairrec.audit.study import Study
 from fairrec.base import Flags
 from fairrec.data.groups import small_groups
@@ -24,7 +25,7 @@ def shown_population(study: Study) -> Population:
     """All but the members of small groups, and those with no group if they are few too."""
     dataset, groups, small = study.dataset, study.groups, study.sizes["small"].to_numpy(bool)
     users, items = (np.ones(len(ids), dtype=bool) for ids in (dataset.user_ids, dataset.item_ids))
-    labels = shown_groups(groups.labels, small_groups(study.sizes))
+    labels = shown_groups(groups.labels, small_groups(study.sizes), bands=bool(groups.providers))
     if not labels:  # with no group to show, there are no parts to subtract
         ratings = np.ones(len(dataset.user), dtype=bool)
         return Population(users, items, ratings, labels, False, is_everyone=not len(small))
@@ -39,4 +40,10 @@ def shown_population(study: Study) -> Population:
         users = shown[groups.codes]
     elif groups.level == "item":
         items = shown[groups.codes]
-    return Population(users, items, shown[of_ratings], labels, bool(shown[-1]), bool(shown.all()))
+    is_everyone = bool(shown.all()) and not small_sides(study)
+    return Population(users, items, shown[of_ratings], labels, bool(shown[-1]), is_everyone)
+
+
+def small_names(study: Study) -> set[str]:
+    """Every group that must not be named."""
+    return small_groups(study.sizes) | small_sides(study)

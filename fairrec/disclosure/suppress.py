@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from fairrec.audit.summary import headcounts
-from fairrec.base import Flags, Ints
+from fairrec.base import Flags, Ints, tally
 from fairrec.checks.permutation import recoded
 from fairrec.data.groups import MIN_USERS
-from fairrec.metrics.grouping import Grouped, Headcount
+from fairrec.metrics.grouping import Content, Grouped, Headcount
 from fairrec.metrics.input import FoldContext
 from fairrec.metrics.scores import Scores
 from fairrec.sparse import Rows
@@ -19,10 +19,15 @@ def is_few(users: float) -> bool:
     return 0 < users < MIN_USERS
 
 
-def shown_groups(labels: Sequence[str], small: Collection[str]) -> tuple[str, ...]:
-    """The large groups. One alone compares with nothing, and its name may imply the other's."""
+def shown_groups(
+    labels: Sequence[str], small: Collection[str], bands: bool = False
+) -> tuple[str, ...]:
+    """The large groups. One alone compares with nothing, and its name may imply the other's.
+
+    That does not hold for `bands` of providers.
+    """
     large = tuple(label for label in labels if label not in small)
-    return large if len(large) > 1 else ()
+    return large if len(large) > 1 or bands else ()
 
 
 def few_in(count: Headcount) -> Flags:
@@ -40,7 +45,7 @@ def suppress(grouped: Grouped) -> Grouped:
     Only the kind of data that is too few goes, and it goes for the whole group: to drop just the
     few would bias the rest. A large group in which three users have a list still shows that share.
     """
-    grouped = _without_small_groups(grouped)
+    grouped = _without_small_sides(_without_small_groups(grouped))
     for _ in range(len(_REMOVALS) * MIN_USERS):  # one removal can leave another kind with too few
         people = headcounts(grouped)
         kind = next((k for k in _REMOVALS if k in people and few_in(people[k]).any()), None)
@@ -52,7 +57,7 @@ def suppress(grouped: Grouped) -> Grouped:
 
 def _without_small_groups(grouped: Grouped) -> Grouped:
     grouping = grouped.grouping
-    shown = shown_groups(grouping.labels, grouping.small)
+    shown = shown_groups(grouping.labels, grouping.small, bands=bool(grouping.providers))
     if shown and grouping.small:  # with no group to show, there are no parts to subtract
         small = np.array([*(label in grouping.small for label in grouping.labels), False])
         if grouping.level == "user":
@@ -65,10 +70,46 @@ def _without_small_groups(grouped: Grouped) -> Grouped:
 
     grouping = grouped.grouping
     by_fold = None if grouping.by_fold is None else recode(grouping.by_fold)
-    grouping = replace(
-        grouping, labels=shown, codes=recode(grouping.codes), by_fold=by_fold, small=frozenset()
+    codes = recode(grouping.codes)
+    if providers := grouping.providers:  # none of the large ones is in a small band
+        kept = np.where(codes < 0, -1, providers.codes)
+        size = int(np.count_nonzero(tally(kept)))
+        providers = providers._replace(codes=kept, size=size, band=recode(providers.band))
+    grouping = replace(grouping, labels=shown, codes=codes, by_fold=by_fold, small=frozenset())
+    return Grouped(grouped.output, replace(grouping, providers=providers if shown else None))
+
+
+def _without_small_sides(grouped: Grouped) -> Grouped:
+    """Without the small groups of users, and the item labels that few have rated."""
+    if (content := grouped.grouping.content) is None:
+        return grouped
+    labels = shown_groups(content.labels, content.small)
+    item_labels = shown_groups(content.item_labels, content.small_item_labels)
+
+    def kept(rows: Rows) -> Rows:
+        members = recoded(rows.members, content.item_labels, item_labels).astype(np.int32)
+        return Rows(np.r_[0, (members >= 0).cumsum()][rows.start], members[members >= 0])
+
+    shown = content._replace(
+        labels=labels,
+        codes=recoded(content.codes, content.labels, labels),
+        small=frozenset(),
+        item_labels=item_labels,
+        of_item=[*map(kept, content.of_item)],
+        small_item_labels=frozenset(),
     )
-    return Grouped(grouped.output, grouping)
+    return _with_content(grouped, shown if labels and item_labels else None)
+
+
+def _without_content(grouped: Grouped, groups: Flags) -> Grouped:
+    content = grouped.grouping.content
+    assert content is not None
+    codes = np.where(groups[content.codes], np.int16(-1), content.codes)
+    return _with_content(grouped, content._replace(codes=codes))
+
+
+def _with_content(grouped: Grouped, content: Content | None) -> Grouped:
+    return Grouped(grouped.output, replace(grouped.grouping, content=content))
 
 
 def _members(grouped: Grouped, groups: Flags) -> Flags:
@@ -145,5 +186,6 @@ _REMOVALS = {
     "ndcg": _without_truth,
     "ndcg_listed": _without_truth,
     "served": _without_due,
+    "content": _without_content,
 }
 """For each kind of headcount: how to take out the data behind it, in the groups that are marked."""

@@ -1,21 +1,47 @@
 """Item groups' shares of what users are shown, beside the catalogue, demand and histories."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
 from fairrec.base import Floats, Ints, tally
+from fairrec.compute import kernel
 from fairrec.data.groups import Groups
 from fairrec.metrics.accuracy import rank_weights
 from fairrec.metrics.grouping import Grouped
-from fairrec.metrics.input import Lists, memoised
+from fairrec.metrics.input import Lists, MetricInput, memoised
 from fairrec.metrics.intervals import Estimate, distance, largest
 from fairrec.metrics.metric import EVERYONE, ByGroup, CustomMetric
+
+PROVIDERS_IN_METRICS = 100
+"""So many of the largest providers are groups in the table of metrics, and can have limits."""
+
+CELLS_AT_ONCE = 4_000_000
 
 
 def item_exposure(lists: Ints, items: int) -> Floats:
     """Each item's impressions, where one at rank r is worth 1 / log2(r + 1)."""
-    return tally(lists, items, np.tile(rank_weights(lists.shape[1]), len(lists)))
+    exposure = np.zeros(max(items, int(lists.max(initial=-1)) + 1))
+    _add_impressions(lists, rank_weights(lists.shape[1]), exposure)
+    return exposure
+
+
+@kernel()
+def _add_impressions(lists: Ints, weights: Floats, exposure: Floats) -> None:
+    for row in range(len(lists)):
+        for slot in range(lists.shape[1]):
+            if lists[row, slot] >= 0:
+                exposure[np.uint32(lists[row, slot])] += weights[slot]
+
+
+@memoised
+def received(lists: Lists, items: int) -> Floats:
+    """`item_exposure`, for all that share one fold's lists."""
+    return item_exposure(lists.items, items)
 
 
 def exposure_shares(lists: Ints, groups: Groups) -> Floats:
@@ -23,12 +49,40 @@ def exposure_shares(lists: Ints, groups: Groups) -> Floats:
     return groups.shares(len(groups.codes), item_exposure(lists, len(groups.codes)))
 
 
-def _by_user(lists: Lists, codes: Ints, groups: int, weights: Floats) -> Floats:
-    """Users × groups: the summed weight of the ranks that each group holds in her lists."""
-    width = groups + 1
-    cells = lists.user[:, None] * np.int64(width) + np.append(codes, -1)[lists.items] + 1
-    totals = np.bincount(cells.ravel(), np.tile(weights, len(cells)), lists.users * width)
-    return totals.reshape(-1, width)[:, 1:]
+def _shares(output: MetricInput, codes: Sequence[Ints], count: int) -> list[Estimate]:
+    """The share of exposure of the first `count` codes, among all. `codes` has a row per fold."""
+    resampler, folds, of_user = output.resampler, [], np.zeros(output.resampler.units)
+    values = np.zeros(count)
+    for lists, own in zip(output.lists, codes, strict=True):
+        weights = rank_weights(lists.size)
+        by_user = lists.totals(np.minimum(own, 0), 1, weights)[:, 0]
+        if total := by_user.sum():
+            folds.append((lists, own, weights / total, resampler.block[lists.user]))
+            of_user += by_user / total
+            values += tally(own, count, received(lists, len(own)))[:count] / total
+    if not folds:
+        return []
+    values, of_user = values / len(folds), of_user / len(folds)
+    of_block = np.bincount(resampler.block, of_user, resampler.blocks)[:, None]
+    weighed, errors = resampler.totals_of_blocks(of_block), np.zeros((resampler.count, count))
+    shown = np.flatnonzero(values if resampler.count else ())
+    width = max(CELLS_AT_ONCE // resampler.blocks, 1)
+    for chosen in (shown[first : first + width] for first in range(0, len(shown), width)):
+        column = np.full(count + 2, -1, np.int32)
+        column[chosen] = np.arange(len(chosen))
+        pull = np.zeros((resampler.blocks, len(chosen)))
+        for lists, own, weights, block in folds:
+            pull += lists.totals(column[own], len(chosen), weights, (block, resampler.blocks))
+        pull /= len(folds)
+        # Centring keeps the float32 sums of a large share exact. A small one is quicker sparse.
+        large = np.flatnonzero(values[chosen] > 0.01)
+        pull[:, large] -= of_block * values[chosen[large]]
+        centre = np.where(values[chosen] > 0.01, 0, values[chosen])
+        with np.errstate(invalid="ignore", divide="ignore"):
+            errors[:, chosen] = resampler.totals_of_blocks(pull) / weighed - centre
+    users, people = 1 / np.square(of_user).sum(), int(np.count_nonzero(of_user))
+    estimates = map(Estimate.around, values, errors.T.copy(), repeat(users))
+    return [replace(estimate, people=people) for estimate in estimates]
 
 
 def _applies(grouped: Grouped) -> bool:
@@ -39,16 +93,8 @@ def _applies(grouped: Grouped) -> bool:
 def exposure(grouped: Grouped) -> ByGroup:
     if not _applies(grouped):
         return {}
-    output = grouped.output
-    each = (
-        _by_user(lists, codes, len(grouped.labels), rank_weights(lists.size))
-        for lists, codes in zip(output.lists, grouped.codes, strict=True)
-    )
-    received = np.sum([fold / (fold.sum() or 1) for fold in each], axis=0)
-    if not received.any():
-        return {}
-    shares = (output.resampler.ratio(own, received.sum(axis=1)) for own in received.T)
-    return dict(zip(grouped.labels, shares, strict=True))
+    shares = _shares(grouped.output, list(grouped.codes), len(grouped.labels))
+    return dict(zip(grouped.labels, shares, strict=False))
 
 
 def yardsticks(grouped: Grouped) -> dict[str, list[Floats]]:
@@ -72,6 +118,34 @@ def due_shares(grouped: Grouped, yardstick: str) -> ByGroup:
     return dict(zip(grouped.labels, map(Estimate, totals / totals.sum()), strict=True))
 
 
+class ProviderShares(NamedTuple):
+    exposure: dict[str, Estimate]
+    due: dict[str, Floats]
+    """By yardstick, in the same order."""
+
+
+@memoised
+def large_provider_shares(grouped: Grouped) -> ProviderShares:
+    """The large providers' shares, among all providers."""
+    if (providers := grouped.grouping.providers) is None or not _applies(grouped):
+        return ProviderShares({}, {})
+    codes, count = providers.large_codes, len(providers.large)
+    shares = _shares(grouped.output, [codes] * len(grouped.output.lists), count)
+    totals = {n: tally(codes, count, np.sum(w, axis=0)) for n, w in yardsticks(grouped).items()}
+    due = {name: total[:count] / total.sum() for name, total in totals.items()}
+    return ProviderShares(dict(zip(providers.large, shares, strict=False)), due)
+
+
+def _with_largest_providers(grouped: Grouped, yardstick: str | None = None) -> ByGroup:
+    """Each group's share of exposure, or of a yardstick; and the largest providers'."""
+    shares, due = large_provider_shares(grouped)
+    largest = list(shares)[:PROVIDERS_IN_METRICS]
+    if yardstick is None:
+        return {**exposure(grouped), **{label: shares[label] for label in largest}}
+    own = dict(zip(largest, map(Estimate, due.get(yardstick, ())), strict=False))
+    return {**due_shares(grouped, yardstick), **own}
+
+
 def _exposure_gaps(grouped: Grouped) -> ByGroup:
     shares, due = exposure(grouped), due_shares(grouped, "catalogue")
     if not due:
@@ -93,7 +167,7 @@ def _lists_and_histories(grouped: Grouped) -> dict[str, tuple[Estimate, Estimate
     if not _applies(grouped) or not histories:
         return {}
     folds = list(zip(output.lists, histories, grouped.codes, strict=True))
-    listed = np.array([_by_user(x, codes, count, np.ones(x.size)) for x, _, codes in folds], "f4")
+    listed = np.array([x.totals(codes, count).astype(np.float32) for x, _, codes in folds])
     rated = np.array([history.totals(codes, count) for _, history, codes in folds])
     in_list, in_history = (part.sum(axis=2, dtype=np.float64) for part in (listed, rated))
     mean = partial(output.resampler.mean, counted=(in_list > 0) & (in_history > 0))
@@ -119,19 +193,22 @@ def _amplification(grouped: Grouped) -> ByGroup:
 _share = partial(CustomMetric, digits=4)  # one group among a hundred has about 0.01
 METRICS = [
     _share(
-        "exposure_share", "Exposure", "A group's part of all exposure in lists.", of_groups=exposure
+        "exposure_share",
+        "Exposure",
+        "A group's part of all exposure in lists.",
+        of_groups=_with_largest_providers,
     ),
     _share(
         "catalogue_share",
         "Catalogue",
         "A group's part of the catalogue.",
-        of_groups=lambda grouped: due_shares(grouped, "catalogue"),
+        of_groups=partial(_with_largest_providers, yardstick="catalogue"),
     ),
     _share(
         "demand_share",
         "Demand",
         "A group's part of the relevant held-out ratings, or else of the relevant training ones.",
-        of_groups=lambda grouped: due_shares(grouped, "demand"),
+        of_groups=partial(_with_largest_providers, yardstick="demand"),
     ),
     CustomMetric(
         "exposure_gap",

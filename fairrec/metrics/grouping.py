@@ -22,6 +22,39 @@ class Control(NamedTuple):
     """Numbers, with NaN where missing; or the codes of categories."""
 
 
+class ProviderSet(NamedTuple):
+    """Each item's provider, and the few providers that get figures of their own."""
+
+    codes: Ints
+    """For each item, an index below `size`, or -1."""
+    size: int
+    large: tuple[str, ...]
+    """The names of the first so many, which are the largest, in order."""
+    band: Ints
+    """The group that each of those is in."""
+
+    @property
+    def large_codes(self) -> Ints:
+        """`codes`, with all the other providers as one more."""
+        return np.minimum(self.codes, len(self.large))
+
+
+class Content(NamedTuple):
+    """Groups of users, and the labels of the items that they are shown."""
+
+    name: str
+    labels: tuple[str, ...]
+    codes: Ints
+    small: frozenset[str]
+    item_labels: tuple[str, ...]
+    of_item: Sequence[Rows]
+    """For each fold, each item's indices into `item_labels`."""
+    small_item_labels: frozenset[str]
+    """Those that only a few users have rated."""
+    relevant: Flags
+    """Whether each rating is relevant."""
+
+
 @dataclass(frozen=True, eq=False)
 class Grouping(Memo):
     """One division of users, items or ratings. A code is an index into `labels`, or -1."""
@@ -39,6 +72,10 @@ class Grouping(Memo):
     rests_on_activity: bool = False
     """If so, no two groups can be compared at equal activity."""
     controls: Sequence[Control] = ()
+    providers: ProviderSet | None = None
+    """If there are any, the groups are bands of them by size."""
+    content: Content | None = None
+    """For an attribute of users with one of items."""
 
     def in_folds(self, folds: int) -> Ints:
         """Folds × codes."""

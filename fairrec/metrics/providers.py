@@ -1,0 +1,179 @@
+"""How exposure is spread over the values of an item attribute, of which there may be a million.
+
+Nothing here holds users × providers. Only the large ones get figures of their own.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fairrec.base import Flags, Floats, Ints, tally
+from fairrec.compute import kernel
+from fairrec.metrics.accuracy import rank_weights
+from fairrec.metrics.exposure import large_provider_shares, received
+from fairrec.metrics.grouping import Grouped
+from fairrec.metrics.input import Lists, memoised
+from fairrec.metrics.intervals import Estimate
+from fairrec.metrics.metric import EVERYONE, ByGroup, CustomMetric
+from fairrec.metrics.unseen import MOST_TIMES, coverage_damping
+
+LORENZ_POINTS = np.r_[np.arange(0, 180, 4), np.arange(180, 201)] / 200
+
+
+class _Spread(NamedTuple):
+    """One fold's exposure, over the providers that have an item in the catalogue."""
+
+    lists: Lists
+    codes: Ints
+    """Each item's index into `exposure`, or -1."""
+    exposure: Floats
+
+
+def first_users(user: Ints, items: Ints, codes: Ints, count: int, most: int) -> Ints:
+    """`count` × `most`: the first distinct users with an item of each code, and then -1.
+
+    `items` has a row for each entry of `user`.
+
+    >>> first_users(np.array([7, 7, 8]), np.array([[0], [1], [0]]), np.array([0, 0]), 1, most=3)
+    array([[ 7,  8, -1]], dtype=int32)
+    """
+    found = np.full((count, most), -1, np.int32)
+    user, items, codes = (x.astype(np.int32, copy=False) for x in (user, items, codes))
+    _note_users(user, items, codes, found)
+    return found
+
+
+@kernel()
+def _note_users(user: Ints, items: Ints, codes: Ints, found: Ints) -> None:
+    for row in range(len(items)):
+        for slot in range(items.shape[1]):
+            item = items[row, slot]
+            if item < 0 or codes[item] < 0 or found[codes[item], -1] >= 0:
+                continue
+            code, place = codes[item], 0
+            while found[code, place] >= 0 and found[code, place] != user[row]:
+                place += 1
+            found[code, place] = user[row]
+
+
+@kernel()
+def _add_by_user(user: Ints, items: Ints, per_item: Floats, weights: Floats, out: Floats) -> None:
+    for row in range(len(items)):
+        for slot in range(items.shape[1]):
+            if items[row, slot] >= 0:
+                out[user[row]] += weights[slot] * per_item[items[row, slot]]
+
+
+@memoised
+def _spreads(grouped: Grouped) -> list[_Spread]:
+    """For providers, and for three or more groups of items that are the same in every fold."""
+    grouping, output = grouped.grouping, grouped.output
+    few = len(grouping.labels) < 3 or grouping.by_fold is not None
+    if grouping.level != "item" or (few and not grouping.providers):
+        return []
+    codes = (grouping.providers or grouping).codes
+    counted = tally(codes[: output.contexts[0].catalogue or None], int(codes.max()) + 1) > 0
+    codes = np.append(np.where(counted, counted.cumsum() - 1, -1), -1).astype(np.int32)[codes]
+    spreads = (
+        _Spread(lists, codes, tally(codes, counted.sum(), received(lists, len(codes))))
+        for lists in output.lists
+    )
+    return [spread for spread in spreads if spread.exposure.any()]
+
+
+def _gini(spread: _Spread) -> tuple[float, Floats]:
+    lists, codes, exposure = spread
+    ordered, count, total = np.sort(exposure), len(exposure), exposure.sum()
+    value = (2 * np.arange(1, count + 1) - count - 1.0) @ ordered / (count * total)
+    # A provider that loses an impression passes others on its way down, so its rank is taken
+    # halfway. Most have only a few, and their rank as it stands would overstate the influence.
+    weights = rank_weights(lists.size)
+    rank = np.searchsorted(ordered, exposure - np.minimum(exposure, weights.mean()) / 2)
+    slope = ((2 * rank + 1 - count) / count - value) / total
+    influence = np.zeros(lists.users)
+    _add_by_user(lists.user, lists.items, np.append(slope, 0)[codes], weights, influence)
+    return value, influence
+
+
+def _coverage(spread: _Spread) -> tuple[float, Floats]:
+    lists, codes, exposure = spread
+    users = first_users(lists.user, lists.items, codes, len(exposure), MOST_TIMES + 1)
+    times = (users >= 0).sum(axis=1)
+    alone = np.bincount(users[times == 1, 0], minlength=lists.users)
+    return float((times > 0).mean()), coverage_damping(times) * alone / len(exposure)
+
+
+def _over_folds(grouped: Grouped, folds: list[tuple[float, Floats]]) -> ByGroup:
+    """From each fold's value, and each user's influence on it, give or take a constant."""
+    if not folds:
+        return {}
+    values, drops = zip(*folds, strict=True)
+    served: list[Flags] = [spread.lists.served for spread in _spreads(grouped)]
+    centred = [np.where(s, drop - drop[s].mean(), 0) for s, drop in zip(served, drops, strict=True)]
+    users = np.any(served, axis=0).sum()
+    return {EVERYONE: grouped.output.resampler.linear(np.mean(values), np.mean(centred, 0), users)}
+
+
+def provider_lorenz(grouped: Grouped) -> pd.DataFrame | None:
+    """The share of exposure that goes to the least exposed share of providers.
+
+    `demand` is the same curve for demand, with the least demanded providers first.
+    """
+    if not (spreads := _spreads(grouped)):
+        return None
+
+    def curve(amounts: Floats) -> Floats:
+        running, count = np.r_[0, np.sort(amounts).cumsum()], len(amounts)
+        return np.interp(LORENZ_POINTS * count, np.arange(count + 1), running / (running[-1] or 1))
+
+    codes, count = spreads[0].codes, len(spreads[0].exposure)
+    table = {
+        "providers": LORENZ_POINTS,
+        "exposure": np.mean([curve(s.exposure) for s in spreads], 0),
+    }
+    demand = [
+        tally(codes, count, c.demand) for c in grouped.output.contexts if c.demand is not None
+    ]
+    if np.any(demand):
+        table["demand"] = np.mean([curve(fold) for fold in demand], axis=0)
+    return pd.DataFrame(table)
+
+
+def providers(grouped: Grouped) -> pd.DataFrame | None:
+    """The large providers, from the furthest below its demand, or else its part of the catalogue.
+
+    `low` and `high` bound the share of exposure, and `ratio` is that share over the same yardstick.
+    """
+    shares, due = large_provider_shares(grouped)
+    if not shares:
+        return None
+    cut: list[Estimate] = [share.within(0, 1) for share in shares.values()]
+    table = pd.DataFrame(
+        [(e.value, e.low, e.high) for e in cut], columns=["exposure_share", "low", "high"]
+    ).assign(**{f"{name}_share": values for name, values in due.items()})
+    table.insert(0, "provider", list(shares))
+    if not due:
+        return table
+    yardstick = table["demand_share" if "demand" in due else "catalogue_share"]
+    table["ratio"] = table["exposure_share"] / yardstick.where(yardstick > 0)
+    order = np.argsort((table["exposure_share"] - yardstick).to_numpy(), kind="stable")
+    return table.iloc[order].reset_index(drop=True)
+
+
+METRICS = [
+    CustomMetric(
+        "provider_gini",
+        "Provider Gini",
+        "0 if all providers get the same exposure, and near 1 if a few get everything.",
+        better="lower",
+        of_groups=lambda grouped: _over_folds(grouped, [*map(_gini, _spreads(grouped))]),
+    ),
+    CustomMetric(
+        "provider_coverage",
+        "Provider coverage",
+        "The share of providers with an item in any list.",
+        better="higher",
+        of_groups=lambda grouped: _over_folds(grouped, [*map(_coverage, _spreads(grouped))]),
+    ),
+]
