@@ -1,9 +1,9 @@
 """What a model or a step may learn from. Held-out rows are not in here, so they cannot leak."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -99,6 +99,11 @@ class Training:
         """Among equal scores the more rated item wins, and then the earlier id."""
         order = np.argsort(-self.popularity, kind="stable").astype(np.int32)
         return Ties(order, np.argsort(order).astype(np.int32))
+
+    @cached_property
+    def indexes(self) -> dict[Hashable, Any]:
+        """What scorers have built in order to search these items. It goes when the fold does."""
+        return {}
 
     def item_shares(self, of: Literal["catalogue", "ratings", "demand"]) -> Floats:
         """Each item group's part of the catalogue, the training ratings, or the relevant ones."""

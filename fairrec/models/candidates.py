@@ -1,17 +1,18 @@
 """Each user's best items, chosen without sorting the rest."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fairrec.base import Floats, Ints
-from fairrec.compute import kernel, vectorised
+from fairrec.compute import vectorised
 from fairrec.data.training import Ties, Training
+from fairrec.models.keys import EMPTY, key_of, unpack
 
 u64 = np.uint64
 STRIDE = 32
-EMPTY = np.iinfo(np.int64).max
 
 
 class Keep(NamedTuple):
@@ -19,6 +20,15 @@ class Keep(NamedTuple):
 
     size: int
     per_group: bool = False
+
+    def runs(self, training: Training) -> int:
+        """How many runs of `size` that makes. Items with no group come last, as one more."""
+        return len(training.groups.labels) + 1 if self.per_group else 1
+
+    def run_of_items(self, training: Training) -> Ints:
+        if not self.per_group:
+            return np.zeros(training.n_items, np.int16)
+        return training.groups.codes[: training.n_items] % np.int16(self.runs(training))
 
 
 @dataclass(frozen=True)
@@ -31,25 +41,33 @@ class Candidates:
     items: Ints
     scores: Floats
 
+    @classmethod
+    def of_keys(cls, keys: Ints, count: int, ties: Ties) -> Self:
+        """The `count` best of each row of keys, in order. The keys get sorted."""
+        keys.sort(axis=1)
+        items = np.empty((len(keys), count), np.int32)
+        scores = np.empty(items.shape, np.float32)
+        unpack(keys, ties.order, items, scores)
+        return cls(items, scores)
+
+    @classmethod
+    def side_by_side(cls, runs: Sequence[Self]) -> Self:
+        if len(runs) == 1:
+            return runs[0]
+        return cls(np.hstack([r.items for r in runs]), np.hstack([r.scores for r in runs]))
+
     def with_scores(self, scores: Floats) -> Self:
         return type(self)(self.items, scores)
 
     def best(self, count: int, ties: Ties, above: float = -np.inf) -> Self:
-        """The `count` highest of each row in order, of those that exceed `above`.
-
-        A score and its tie rank are packed into one integer, so that one SIMD sort orders both.
-        """
+        """The `count` highest of each row in order, of those that exceed `above`."""
         if self.scores.dtype == np.float64:
             return self._best_by_sorting(count, ties)
         scores = np.ascontiguousarray(self.scores)
         keys = np.full((len(scores), 2 * count + 16), EMPTY)
         lowest = np.nextafter(np.float32(above), np.float32(np.inf))
         _shortlist(np.ascontiguousarray(self.items), scores, ties.rank, count, lowest, keys)
-        keys.sort(axis=1)
-        items = np.empty((len(scores), count), np.int32)
-        values = np.empty(items.shape, np.float32)
-        _unpack(keys, ties.order, items, values)
-        return type(self)(items, values)
+        return self.of_keys(keys, count, ties)
 
     def _best_by_sorting(self, count: int, ties: Ties) -> Self:
         """For uploaded scores that float32 would blur."""
@@ -71,7 +89,7 @@ class Candidates:
             self._only(group == code).best(keep.size, training.ties)
             for code in (*range(len(training.groups.labels)), -1)
         ]
-        return type(self)(np.hstack([r.items for r in runs]), np.hstack([r.scores for r in runs]))
+        return self.side_by_side(runs)
 
     def _only(self, wanted: np.ndarray) -> Self:
         if len(self.items) > 1:
@@ -111,7 +129,6 @@ def _shortlist(
     keys = np.empty(width + 1, dtype=np.int64)
     for row in range(len(scores)):
         ids, line = items[min(row, len(items) - 1)], scores[row]
-        bits = line.view(np.int32)
         floor, size = max(np.float32(_floor(line, count, lanes)), lowest), u64(0)
         for first in range(0, width, STRIDE):
             last = min(first + STRIDE, width)
@@ -126,8 +143,7 @@ def _shortlist(
                 size += u64(line[j] >= floor)
         for n in range(size):
             at = u64(keys[n])
-            magnitude = np.int64(bits[at] & 0x7FFFFFFF)
-            keys[n] = (magnitude if bits[at] < 0 else -magnitude) << 32 | tie_rank[ids[at]]
+            keys[n] = key_of(line[at], tie_rank[ids[at]])
 
         turn = u64(row)
         while size > out.shape[1]:  # drop what lies beyond a random pivot, if enough remains
@@ -143,16 +159,3 @@ def _shortlist(
                 size = kept
         for n in range(size):
             out[row, n] = keys[n]
-
-
-@kernel()
-def _unpack(keys: Ints, tie_order: Ints, items: Ints, scores: Floats) -> None:
-    bits = scores.view(np.int32)
-    for row in range(len(items)):
-        for n in range(items.shape[1]):
-            key = keys[row, n]
-            if key == EMPTY:
-                items[row, n], scores[row, n] = -1, -np.inf
-            else:
-                items[row, n], high = tie_order[key & 0xFFFFFFFF], key >> 32
-                bits[row, n] = -high if high <= 0 else high - 0x80000000

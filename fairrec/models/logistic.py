@@ -9,7 +9,7 @@ from pydantic import Field
 
 from fairrec.base import Floats, InputError, Ints, Level
 from fairrec.data.training import Pairs, Training
-from fairrec.models.scorer import CatalogueScorer, Fitted, Model, dots
+from fairrec.models.scorer import Fitted, Model, Piece, VectorScorer, dots
 from fairrec.models.solver import Parameters, Penalised, Solver
 from fairrec.models.terms import TERMS
 from fairrec.models.tuning import USUAL_TRIALS, climb
@@ -19,8 +19,8 @@ NEGATIVES_PER_ROW = 4
 TUNING_SWEEPS = 7
 
 
-@dataclass(frozen=True)
-class LogisticScorer(CatalogueScorer):
+@dataclass(frozen=True, eq=False)
+class LogisticScorer(VectorScorer):
     """sigmoid(users[set, u] @ items[set, i]), with μ and the biases folded into those rows."""
 
     users: Floats
@@ -46,24 +46,19 @@ class LogisticScorer(CatalogueScorer):
     def pairs(self, training: Training, pairs: Pairs) -> Floats:
         return self.link(self.logits(pairs.user, pairs.item, pairs.group))
 
-    def block(self, training: Training, users: slice) -> Floats:
-        rows, sets, groups = self.users[:, users], len(self.share), training.groups
+    def pieces(self, training: Training) -> list[Piece]:
+        sets, groups = len(self.share), training.groups
+        each = [Piece.whole(*tables) for tables in zip(self.users, self.items, strict=True)]
         if sets == 1:
-            return rows[0] @ self.items[0].T
+            return each
         if groups.level == "rating":  # an unrated pair has no group, so it gets the mixture
-            weighted = rows * self.share.astype(np.float32)[:, None, None]
-            return np.hstack(list(weighted)) @ np.hstack(list(self.items)).T
-        out = np.empty((rows.shape[1], training.n_items), np.float32)
+            weighted = self.users * self.share.astype(np.float32)[:, None, None]
+            return [Piece.whole(np.hstack(list(weighted)), np.hstack(list(self.items)))]
         if groups.level == "user":
-            chosen = groups.codes[users] % sets
-            for s in np.unique(chosen):
-                out[chosen == s] = rows[s, chosen == s] @ self.items[s].T
-            return out
+            chosen = groups.codes[: training.n_users] % sets
+            return [piece._replace(of_users=chosen == s) for s, piece in enumerate(each)]
         chosen = groups.codes[: training.n_items] % sets
-        own = np.zeros((sets, rows.shape[2], training.n_items), np.float32)
-        everything = np.arange(training.n_items)
-        own[chosen, :, everything] = self.items[chosen, everything]
-        return np.matmul(np.hstack(list(rows)), own.reshape(-1, training.n_items), out=out)
+        return [piece._replace(of_items=chosen == s) for s, piece in enumerate(each)]
 
     def link(self, raw: Floats) -> Floats:
         with np.errstate(over="ignore"):

@@ -1,162 +1,212 @@
-"""The inner loop of logistic PMF: one Newton system per user, or per item."""
+"""The inner loop of logistic PMF: one Newton system per user, or per item, sixteen at a time."""
+
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from fairrec.base import Floats, Ints
-from fairrec.compute import vectorised
-
-TILE = 256
-"""Rows gathered at a time: few enough to stay in the first-level cache."""
-
-LANES = 32
-"""Tiles are padded to a multiple of this, so that no loop ends in slow scalar steps."""
+from fairrec.compute import kernel, vectorised
+from fairrec.models.lanes import (
+    CHUNK,
+    LANES,
+    Lanes,
+    everywhere,
+    flag,
+    gather,
+    load,
+    maximum,
+    minimum,
+    sqrt,
+    store,
+    triangle,
+    vector,
+)
+from fairrec.sparse import Rows
 
 MAX_MOVE = 2.0
 """The most that one step may move an entity's logits, as a root mean square."""
 
-f32, u64 = np.float32, np.uint64
+RELEVANT, LIVE, FLAG_BITS = 1, 2, 2
+"""A member is the other side's entity, followed by two flags. Padding is not `LIVE`."""
+
+PRICES = 2
+"""After an entity's parameters come the prices that its rows pay, on Σ score and Σ score²."""
 
 
-@vectorised(inline="always")
-def _sigmoid(z: np.float32) -> np.float32:
-    """Accurate to 1e-6, and vectorisable where `exp` is not: e^x = (e^(x/32))^32."""
-    x = min(abs(z), f32(16)) * f32(-1 / 32)
-    e = f32(1 / 6) + x * (f32(1 / 24) + x * f32(1 / 120))
-    e = f32(1) + x * (f32(1) + x * (f32(0.5) + x * e))
-    e *= e
-    e *= e
-    e *= e
-    e *= e
-    e *= e
-    return (f32(1) if z > 0 else e) / (f32(1) + e)
+class Batches(NamedTuple):
+    """Entities of like length side by side, with their rows' members down the lanes."""
+
+    entities: Ints
+    """Batches × `LANES`. The last batch repeats its last entity, with no rows."""
+    size: int
+    """The number of entities."""
+    start: Ints
+    members: Ints
+    """Batch b has the rows `start[b]:start[b + 1]`."""
+
+    @classmethod
+    def of(cls, rows: Rows, entities: Ints) -> Self:
+        """`entities` must run from the longest to the shortest."""
+        first = rows.start[entities]
+        length = rows.start[entities + 1] - first
+        start = np.append(0, length[::LANES].cumsum())
+        members = np.zeros((start[-1], LANES), np.int32)
+        _interleave(first, length, rows.members, start, members)
+        padded = np.append(entities, entities[-1:].repeat(-len(entities) % LANES))
+        return cls(padded.astype(np.int32).reshape(-1, LANES), len(entities), start, members)
+
+
+@kernel()
+def _interleave(first: Ints, length: Ints, members: Ints, start: Ints, out: Ints) -> None:
+    for n in range(len(first)):
+        top, lane = start[n // LANES], n % LANES
+        for j in range(length[n]):
+            out[np.uint64(top + j), lane] = members[np.uint64(first[n] + j)]
+
+
+def parameter_table(entities: int, columns: int) -> Floats:
+    """Zeros, with room for the prices, in rows that start where the processor's cache lines do."""
+    width = -(-(columns + PRICES) // CHUNK) * CHUNK
+    room = np.zeros(entities * width + LANES, np.float32)
+    return room[-room.ctypes.data % 64 // 4 :][: entities * width].reshape(entities, width)
+
+
+@vectorised(forceinline=True)
+def _sigmoid(z: Lanes) -> Lanes:
+    """Accurate to 1e-6, with no call of `exp`: e^x = (e^(x/32))^32."""
+    x = minimum(maximum(z, 0 - z), 16) * (-1 / 32)
+    e = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120)))))
+    for _ in range(5):
+        e *= e
+    return maximum(e, z > 0) / (1 + e)
+
+
+@kernel(forceinline=True)
+def _at(a: int, b: int) -> int:
+    """The place of row a and column b ≤ a in a triangle."""
+    return (a * (a + 1) >> 1) + b
+
+
+@vectorised(forceinline=True)
+def _add(table: Floats, row: int, value: Lanes) -> None:
+    store(table, row, load(table, row) + value)
 
 
 @vectorised()
 def newton_systems(
-    entities: Ints,
-    start: Ints,
-    members: Ints,
+    batches: Batches,
     own: Floats,
     fixed: Floats,
     offset: float,
     ridge: float,
     counted_from: int,
     prices: Floats,
-    price_of: Ints | None,
     steps: Floats,
     response: Floats,
     dims: tuple[int, ...],
 ) -> None:
     """Solve for the entities' next steps while the other side stays `fixed`.
 
-    A row's member is twice its entity on the other side, plus its label.
     Column 0 of `own` and `fixed` is the bias. `steps[0, e]` is the Newton step for the loss plus
-    `prices` on Σ score and Σ score², and `steps[m, e]` is how that step answers a unit rise in the
+    prices on Σ score and Σ score², and `steps[m, e]` is how that step answers a unit rise in the
     price of Σ score^m. `response[m - 1]` gains that sum itself in column 0, and its change along
     each of the steps in the columns after it.
-    A row pays `prices[price_of[its entity on the other side]]`, or with no `price_of`, `prices[0]`.
-    Only rows whose label is at least `counted_from` enter those sums.
+    A row pays `prices`, plus those of its entity in `fixed`. Only rows whose label is at least
+    `counted_from` enter those sums.
 
-    `dims` is any tuple with one entry per column: its length is known when numba compiles, which
-    unrolls the loops over columns.
+    `dims` is any tuple with one entry per column, prices included: its length is known when numba
+    compiles, which unrolls the loops over columns.
     """
-    d, sides = len(dims), steps.shape[0]
-    x = np.zeros((d, TILE), f32)
-    z, y, live = np.zeros(TILE, f32), np.zeros(TILE, f32), np.zeros(TILE, f32)
-    weight, scaled, pull = np.zeros(TILE, f32), np.zeros(TILE, f32), np.zeros((3, TILE), f32)
-    paid = np.zeros((2, TILE), f32)
-    hessian, right, solved = np.zeros((d, d), f32), np.zeros((3, d), f32), np.zeros((3, d), f32)
+    d, sides, members = len(dims) - PRICES, len(steps), batches.members
+    x, theta, gradient, hessian = vector(dims), vector(dims), vector(dims), triangle(dims)
+    # The systems leave the registers here, since the loops that solve them are not unrolled.
+    # `right` holds the three right sides, and then the two sums.
+    system, solved = np.empty((_at(d, 0), LANES), np.float32), np.empty((3 * d, LANES), np.float32)
+    right = np.empty((3 * d + 2, LANES), np.float32)
+    counted = RELEVANT if counted_from else LIVE
 
-    for e in entities:
+    for batch in range(len(batches.entities)):
+        gather(own, batches.entities, batch, 0, theta, dims)
+        zero = everywhere(0)
         for a in range(d):
-            for b in range(a + 1):
-                hessian[a, b] = ridge if a == b else 0
-            right[0, a], right[1, a], right[2, a] = ridge * own[e, a], 0, 0
-        for first in range(start[e], start[e + 1], TILE):
-            size = min(TILE, start[e + 1] - first)
-            padded = u64((size + LANES - 1) // LANES * LANES)
-            for j in range(u64(size)):
-                row = u64(members[u64(first) + j] >> 1)
-                for a in range(d):
-                    x[a, j] = fixed[row, a]
-            for j in range(u64(size)):
-                y[j] = f32(np.int32(members[u64(first) + j] & 1))
-            base = f32(offset) + own[e, 0]
-            for j in range(padded):
-                z[j] = base + x[0, j]
-                x[0, j] = live[j] = f32(np.int32(j) < np.int32(size))
+            gradient[a] = ridge * theta[a]
+        for cell in range(d, len(right)):
+            store(right, cell, zero)
+        for cell in range(_at(d, 0)):
+            hessian[cell] = zero
+        for row in range(batches.start[batch], batches.start[batch + 1]):
+            gather(fixed, members, row, FLAG_BITS, x, dims)
+            z = offset + theta[0] + x[0]
             for a in range(1, d):
-                factor = own[e, a]
-                for j in range(padded):
-                    z[j] += factor * x[a, j]
-            for j in range(padded):
-                z[j] = s = _sigmoid(z[j])
-                weight[j] = s * (f32(1) - s) * live[j]
-                pull[0, j] = (s - y[j]) * live[j]
+                z += theta[a] * x[a]
+            x[0] = everywhere(1)
+            s = _sigmoid(z) * flag(members, row, LIVE)
+            weight, pull = s * (1 - s), s - flag(members, row, RELEVANT)
             if sides > 1:
-                total = squares = f32(0)
-                linear, quadratic = f32(prices[0, 0]), f32(2 * prices[0, 1])
-                if price_of is not None:  # numba compiles each case on its own
-                    for j in range(u64(size)):
-                        group = price_of[members[u64(first) + j] >> 1]
-                        paid[0, j], paid[1, j] = prices[group, 0], 2 * prices[group, 1]
-                for j in range(padded):
-                    if price_of is not None:
-                        linear, quadratic = paid[0, j], paid[1, j]
-                    s = z[j] * live[j] * f32(y[j] >= f32(counted_from))
-                    slope, price = s * (f32(1) - s), linear + quadratic * s
-                    pull[0, j] += price * slope
-                    pull[1, j] = slope
-                    pull[2, j] = f32(2) * s * slope
-                    bend = price * (f32(1) - f32(2) * s) + quadratic * slope
-                    weight[j] += slope * max(f32(0), bend)
-                    total += s
-                    squares += s * s
-                response[0, 0] += total
-                response[1, 0] += squares
-            for a in range(d):
-                for side in range(sides):
-                    total = f32(0)
-                    for j in range(padded):
-                        total += pull[side, j] * x[a, j]
-                    right[side, a] += total
-                for j in range(padded):
-                    scaled[j] = weight[j] * x[a, j]
-                for b in range(a + 1):
-                    total = f32(0)
-                    for j in range(padded):
-                        total += scaled[j] * x[b, j]
-                    hessian[a, b] += total
-        for a in range(d):  # keeps float32 safe when λ is tiny, and leaves the optimum where it is
-            hessian[a, a] += f32(1e-4) * hessian[a, a] + f32(0.02)
-        curvature = hessian[0, 0]
-
-        for a in range(d):  # Cholesky in place, with the diagonal inverted
-            for b in range(a + 1):
-                total = hessian[a, b]
-                for c in range(b):
-                    total -= hessian[a, c] * hessian[b, c]
-                if a == b:
-                    hessian[a, a] = f32(1) / np.sqrt(max(total, f32(0.02)))
-                else:
-                    hessian[a, b] = total * hessian[b, b]
-        damping = f32(1)
-        for side in range(sides):
-            decrement = f32(0)
-            for a in range(d):
-                total = right[side, a]
-                for b in range(a):
-                    total -= hessian[a, b] * solved[side, b]
-                solved[side, a] = total * hessian[a, a]
-                decrement += solved[side, a] * solved[side, a]
-            if side == 0:
-                damping = f32(-1) / max(f32(1), np.sqrt(decrement / curvature) / f32(MAX_MOVE))
-            for a in range(d - 1, -1, -1):
-                total = solved[side, a]
-                for b in range(a + 1, d):
-                    total -= hessian[b, a] * solved[side, b]
-                solved[side, a] = total * hessian[a, a]
-                steps[side, e, a] = damping * solved[side, a]
-            for moment in range(1, sides):
+                s *= flag(members, row, counted)
+                slope, quadratic = s * (1 - s), 2 * (prices[1] + x[d + 1])
+                price = prices[0] + x[d] + quadratic * s
+                pull += price * slope
+                weight += slope * maximum(price * (1 - 2 * s) + quadratic * slope, 0)
+                _add(right, 3 * d, s)
+                _add(right, 3 * d + 1, s * s)
                 for a in range(d):
-                    response[moment - 1, side + 1] += right[moment, a] * steps[side, e, a]
+                    _add(right, d + a, slope * x[a])
+                    _add(right, 2 * d + a, 2 * s * slope * x[a])
+            for a in range(d):
+                gradient[a] += pull * x[a]
+                scaled = weight * x[a]
+                for b in range(d):
+                    if b <= a:
+                        hessian[_at(a, b)] += scaled * x[b]
+
+        for cell in range(_at(d, 0)):
+            store(system, cell, hessian[cell])
+        for a in range(d):
+            store(right, a, gradient[a])
+        _solve(system, ridge, right, solved, d, sides)
+        for lane in range(min(LANES, batches.size - batch * LANES)):
+            entity = np.uint32(batches.entities[batch, lane])
+            for side in range(sides):
+                for a in range(d):
+                    steps[side, entity, a] = solved[np.uint64(side * d + a), lane]
+            for moment in range(1, sides):
+                response[moment - 1, 0] += right[3 * d + moment - 1, lane]
+                for side in range(sides):
+                    change = np.float32(0)
+                    for a in range(d):
+                        change += right[moment * d + a, lane] * solved[side * d + a, lane]
+                    response[moment - 1, side + 1] += change
+
+
+@vectorised(forceinline=True)
+def _solve(system: Floats, ridge: float, right: Floats, out: Floats, d: int, sides: int) -> None:
+    """Add the ridge, factorise in place, and give each right side its damped step downhill."""
+    for a in range(d):  # keeps float32 safe when λ is tiny, and leaves the optimum where it is
+        store(system, _at(a, a), (load(system, _at(a, a)) + ridge) * (1 + 1e-4) + 0.02)
+    curvature = load(system, 0)
+
+    for a in range(d):  # Cholesky, with the diagonal inverted
+        for b in range(a + 1):
+            total = load(system, _at(a, b))
+            for c in range(b):
+                total -= load(system, _at(a, c)) * load(system, _at(b, c))
+            scale = 1 / sqrt(maximum(total, 0.02)) if a == b else total * load(system, _at(b, b))
+            store(system, _at(a, b), scale)
+    damping = everywhere(1)
+    for top in range(0, sides * d, d):
+        decrement = everywhere(0)
+        for a in range(d):
+            total = load(right, top + a)
+            for b in range(a):
+                total -= load(system, _at(a, b)) * load(out, top + b)
+            total *= load(system, _at(a, a))
+            store(out, top + a, total)
+            decrement += total * total
+        if top == 0:
+            damping = -1 / maximum(sqrt(decrement / curvature) * (1 / MAX_MOVE), 1)
+        for a in range(d - 1, -1, -1):
+            total = damping * load(out, top + a)
+            for b in range(a + 1, d):
+                total -= load(system, _at(b, a)) * load(out, top + b)
+            store(out, top + a, total * load(system, _at(a, a)))

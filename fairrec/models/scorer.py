@@ -7,13 +7,19 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from fairrec.base import Floats, Ints, Level, Settings
+from fairrec.base import Flags, Floats, Ints, Level, Settings
 from fairrec.compute import kernel, spread
 from fairrec.data.training import Pairs, Training
+from fairrec.models.boxes import MAX_LENGTH, BoxTree
 from fairrec.models.candidates import Candidates, Keep
-from fairrec.progress import Progress, no_progress
+from fairrec.models.keys import EMPTY
+from fairrec.progress import Progress, checkpoint, no_progress
 
 BLOCK_CELLS = 1 << 19
+HELD_PER_SLOT = 8
+"""A slot of a searched list, with its key and its copies, takes the room of so many scores."""
+FEW_SLOTS, ITEMS_PER_SLOT = 32, 150
+"""Finding an item in a tree costs as much as scoring so many, which tells for long lists."""
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:
@@ -35,7 +41,7 @@ class Scorer(ABC):
 
     def top(self, training: Training, keep: Keep) -> Candidates:
         """Every user's best items."""
-        runs = list(blocks(training.n_users, self.width(training)))
+        runs = list(blocks(training.n_users, self.held(training, keep)))
         parts = spread(lambda users: self.candidates(training, users, keep), runs, training.threads)
         return Candidates(np.vstack([p.items for p in parts]), np.vstack([p.scores for p in parts]))
 
@@ -51,6 +57,10 @@ class Scorer(ABC):
     def width(self, training: Training) -> int:
         """The most candidates that a user can have."""
         return training.n_items
+
+    def held(self, training: Training, keep: Keep) -> int:
+        """About how many scores `candidates` holds for each user. It sets the size of a block."""
+        return self.width(training)
 
 
 class Model(Settings, ABC):
@@ -125,8 +135,83 @@ class CatalogueScorer(Scorer):
         return kept.with_scores(self.link(kept.scores))
 
 
-@dataclass(frozen=True)
-class Factors(CatalogueScorer):
+class Piece(NamedTuple):
+    """The scores of some users for some items, as dot products. Both tables have every row."""
+
+    users: Floats
+    items: Floats
+    of_users: Flags
+    of_items: Flags
+
+    @classmethod
+    def whole(cls, users: Floats, items: Floats) -> Self:
+        return cls(users, items, np.ones(len(users), bool), np.ones(len(items), bool))
+
+
+class VectorScorer(CatalogueScorer):
+    """Scores that are dot products. Short vectors are searched in a tree, and long ones in full."""
+
+    @abstractmethod
+    def pieces(self, training: Training) -> list[Piece]:
+        """Each user–item pair is in just one."""
+
+    def block(self, training: Training, users: slice) -> Floats:
+        pieces = self._pieces(training)
+        if len(pieces) == 1:
+            return pieces[0].users[users] @ pieces[0].items.T
+        out = np.empty((users.stop - users.start, training.n_items), np.float32)
+        for piece in pieces:
+            rows, columns = piece.of_users[users], piece.of_items
+            if columns.all():
+                out[rows] = piece.users[users][rows] @ piece.items.T
+            else:
+                out[:, columns] = piece.users[users] @ piece.items[columns].T
+        return out
+
+    def held(self, training: Training, keep: Keep) -> int:
+        if not self._is_searched(training, keep):
+            return super().held(training, keep)
+        return HELD_PER_SLOT * keep.size * keep.runs(training)
+
+    def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
+        if keep is None or not self._is_searched(training, keep):
+            return super().candidates(training, users, keep)
+        heaps = np.full((keep.runs(training), users.stop - users.start, keep.size), EMPTY)
+        seen = training.seen.start[users.start : users.stop + 1], training.seen.members
+        for piece, run, tree in self._trees(training, keep):
+            rows = np.flatnonzero(piece.of_users[users])
+            tree.search(piece.users[users], rows, seen, training.ties, heaps[run])
+        runs = [Candidates.of_keys(keys, keep.size, training.ties) for keys in heaps]
+        kept = Candidates.side_by_side(runs)
+        return kept.with_scores(self.link(kept.scores))
+
+    def _is_searched(self, training: Training, keep: Keep) -> bool:
+        is_few = keep.size <= max(FEW_SLOTS, training.n_items // ITEMS_PER_SLOT)
+        return is_few and self._pieces(training)[0].items.shape[1] <= MAX_LENGTH
+
+    def _pieces(self, training: Training) -> list[Piece]:
+        if self not in training.indexes:
+            training.indexes[self] = self.pieces(training)
+        return training.indexes[self]
+
+    def _trees(self, training: Training, keep: Keep) -> list[tuple[Piece, int, BoxTree]]:
+        """A tree for the rated items of each piece and run."""
+        if (key := (self, keep.per_group)) not in training.indexes:
+            run_of, trees = keep.run_of_items(training), []
+            for piece in self._pieces(training):
+                checkpoint()
+                reach = np.abs(piece.users[:: len(piece.users) // 1000 + 1]).mean(axis=0)
+                listed = np.flatnonzero(piece.of_items & (training.popularity > 0))
+                for run in np.unique(run_of[listed]):
+                    items = listed[run_of[listed] == run]
+                    tree = BoxTree.of(piece.items[items], training.ties.rank[items], reach)
+                    trees.append((piece, run, tree))
+            training.indexes[key] = trees
+        return training.indexes[key]
+
+
+@dataclass(frozen=True, eq=False)
+class Factors(VectorScorer):
     """Scores that are dot products of a user's row and an item's."""
 
     users: Floats
@@ -135,14 +220,14 @@ class Factors(CatalogueScorer):
     def pairs(self, training: Training, pairs: Pairs) -> Floats:
         return self.link(dots(self.users, self.items, pairs.user, pairs.item))
 
-    def block(self, training: Training, users: slice) -> Floats:
-        return self.users[users] @ self.items.T
+    def pieces(self, training: Training) -> list[Piece]:
+        return [Piece.whole(self.users, self.items)]
 
 
 def dots(left: Floats, right: Floats, left_rows: Ints, right_rows: Ints) -> Floats:
     """`left[a] @ right[b]` for each pair of rows."""
     out = np.empty(len(left_rows), dtype=np.float32)
-    _dots(left, right, left_rows.astype(np.int32), right_rows.astype(np.int32), out)
+    _dots(left, right, *(r.astype(np.int32, copy=False) for r in (left_rows, right_rows)), out)
     return out
 
 

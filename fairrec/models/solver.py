@@ -12,7 +12,7 @@ and likewise its items. With one shared set, only the side that carries the attr
 that lie within a group. The prices are solved there, and the other side steps at those prices.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -21,7 +21,16 @@ import numpy as np
 from fairrec.base import Floats, Ints
 from fairrec.compute import spread
 from fairrec.data.training import Pairs
-from fairrec.models.newton import MAX_MOVE, newton_systems
+from fairrec.models.lanes import LANES
+from fairrec.models.newton import (
+    FLAG_BITS,
+    LIVE,
+    MAX_MOVE,
+    PRICES,
+    Batches,
+    newton_systems,
+    parameter_table,
+)
 from fairrec.models.terms import Term
 from fairrec.progress import Progress, no_progress
 from fairrec.sparse import Rows, bucket
@@ -29,7 +38,7 @@ from fairrec.sparse import Rows, bucket
 OVERSHOOT = 1.5
 """Alternating steps zigzag; going past each one's own optimum halves the sweeps needed."""
 
-ROWS_PER_JOB = 200_000
+ROWS_PER_JOB = 400_000
 MIXED = -1
 
 
@@ -38,21 +47,30 @@ class Parameters:
     """One row per (set, user) and (set, item): a bias, then the factors."""
 
     mu: Floats
-    users: Floats
-    items: Floats
+    tables: tuple[Floats, Floats]
+    """The users' and the items' rows, with the spare columns that the kernel needs."""
+    columns: int
+
+    @property
+    def users(self) -> Floats:
+        return self.tables[0][:, : self.columns]
+
+    @property
+    def items(self) -> Floats:
+        return self.tables[1][:, : self.columns]
 
     def copy(self) -> Self:
-        return replace(self, mu=self.mu.copy(), users=self.users.copy(), items=self.items.copy())
+        users, items = (parameter_table(len(table), self.columns) for table in self.tables)
+        users[:], items[:] = self.tables
+        return replace(self, mu=self.mu.copy(), tables=(users, items))
 
 
 class _Side(NamedTuple):
     """The rows, gathered by user or by item."""
 
-    rows: Rows
-    """Each member is twice the other side's entity, plus 1 if the row is relevant."""
-    active: Sequence[Ints]
-    """For each set, the entities that have a row."""
-    jobs: Sequence[tuple[int, Ints]]
+    active: Floats
+    """Sets × entities: 1 for those that have a row."""
+    jobs: Sequence[tuple[int, Batches]]
     """Runs of entities to solve together, each with its group, or else `MIXED`."""
 
 
@@ -67,22 +85,25 @@ class Penalised(NamedTuple):
     """For one shared parameter set: 0 for groups of users or 1 for items, and each one's group."""
 
 
-def _side(own: Ints, other: Ints, label: Ints, size: int, sets: int) -> _Side:
-    packed = other + other + label
+def _side(own: Ints, other: Ints, label: Ints, groups: Ints, sets: int) -> _Side:
+    """`groups` has an entry for each entity."""
+    members = other.astype(np.int32, copy=False) << FLAG_BITS
+    members |= label | LIVE
     if sets == 1 and (own[1:] >= own[:-1]).all():
-        rows = Rows(np.searchsorted(own, np.arange(size + 1, dtype=np.int32)), packed)
+        rows = Rows(np.searchsorted(own, np.arange(len(groups) + 1, dtype=np.int32)), members)
     else:
-        rows = bucket(own, sets * size, packed)
-    active = [np.flatnonzero(n) + s * size for s, n in enumerate(rows.sizes.reshape(sets, size))]
-    return _Side(rows, active, _jobs(rows, dict(enumerate(active))))
-
-
-def _jobs(rows: Rows, by_group: Mapping[int, Ints]) -> list[tuple[int, Ints]]:
-    return [
-        (group, run)
-        for group, entities in by_group.items()
-        for run in np.split(entities, np.flatnonzero(np.diff(rows.start[entities] // ROWS_PER_JOB)))
-    ]
+        rows = bucket(own, len(groups), members)
+    del members
+    sizes = rows.sizes
+    longest = int(sizes.max(initial=0))
+    entities = bucket(longest - sizes, longest + 1).members[: np.count_nonzero(sizes)]
+    by_group = bucket(groups[entities] - MIXED, int(groups.max()) + 1 - MIXED, entities)
+    jobs = []
+    for group, alike in enumerate(np.split(by_group.members, by_group.start[1:-1]), MIXED):
+        job_of_batch = sizes[alike[::LANES]].cumsum() * LANES // ROWS_PER_JOB
+        runs = np.split(alike, LANES * (1 + np.flatnonzero(np.diff(job_of_batch))))
+        jobs += [(group, Batches.of(rows, run)) for run in runs if len(run)]
+    return _Side((sizes > 0).astype(np.float32).reshape(sets, -1), jobs)
 
 
 class Solver:
@@ -98,7 +119,6 @@ class Solver:
         self.shape, self.threads, self.size = shape, threads, len(rows)
         self.sets = self.groups = 1
         self.counts, self.counted_from = np.zeros(0, dtype=np.int64), 0
-        self.price_of: Ints = np.empty(0, np.int16)
         self.mixed_side: int | None = None
         user, item = rows.user, rows.item
         if penalised:  # rows with no group form one more, the last
@@ -110,25 +130,20 @@ class Solver:
             if penalised.shared_by is None:
                 self.sets = self.groups
                 user, item = user + group * np.int32(shape[0]), item + group * np.int32(shape[1])
-        label = rows.relevant.view(np.int8)
+        self.entity_groups = [np.arange(self.sets, dtype=np.int16).repeat(n) for n in shape]
+        if penalised and penalised.shared_by:
+            side, codes = penalised.shared_by
+            self.mixed_side = 1 - side
+            self.entity_groups[side] = (codes[: shape[side]] % self.groups).astype(np.int16)
+            self.entity_groups[1 - side][:] = MIXED
+        label, ends = rows.relevant.view(np.int8), (user, item)
         self.sides = spread(
-            lambda side: _side(side[0], side[1], label, side[2], self.sets),
-            [(user, item, shape[0]), (item, user, shape[1])],
+            lambda n: _side(ends[n], ends[1 - n], label, self.entity_groups[n], self.sets),
+            (0, 1),
             threads,
         )
-        if penalised and penalised.shared_by:
-            self._share(*penalised.shared_by)
         rate = (np.count_nonzero(label) + 0.5) / (len(label) + 1)
         self.prior = np.log(rate / (1 - rate))
-
-    def _share(self, side: int, codes: Ints) -> None:
-        """Run one side's entities group by group, and let the other's rows pay by their group."""
-        self.price_of, self.mixed_side = (codes % self.groups).astype(np.int16), 1 - side
-        grouped, mixed = self.sides[side], self.sides[1 - side]
-        entities = grouped.active[0]
-        by_group = {g: entities[self.price_of[entities] == g] for g in range(self.groups)}
-        self.sides[side] = grouped._replace(jobs=_jobs(grouped.rows, by_group))
-        self.sides[1 - side] = mixed._replace(jobs=_jobs(mixed.rows, {MIXED: mixed.active[0]}))
 
     def ridge(self, regularization: float, factors: int) -> float:
         """λ as the weight of ½‖Θ‖² against the *summed* cross-entropy."""
@@ -138,16 +153,17 @@ class Solver:
         self, factors: int, ridge: float, sweeps: int, seed: int, progress: Progress = no_progress
     ) -> Parameters:
         """The fit with no independence term, from a seeded start."""
-        users, items = (np.zeros((self.sets * n, factors + 1), np.float32) for n in self.shape)
+        users, items = (parameter_table(self.sets * n, factors + 1) for n in self.shape)
+        state = Parameters(np.full(self.sets, self.prior), (users, items), factors + 1)
         noise = np.random.default_rng(seed).normal(0, 0.1, (self.shape[1], factors))
-        for entities in self.sides[1].active:
-            items[entities, 1:] = noise[entities % self.shape[1]]
-        state = Parameters(np.full(self.sets, self.prior), users, items)
+        state.items[:, 1:] = (self.sides[1].active[:, :, None] * noise).reshape(-1, factors)
         prices = np.zeros((self.groups, 2))
         for sweep in range(sweeps):
             for side in (0, 1):
                 steps, _ = self._systems(state, side, ridge, prices, moments=0)
-                self._move(state, side, steps[0] * (OVERSHOOT if 0 < sweep < sweeps - 1 else 1))
+                if 0 < sweep < sweeps - 1:
+                    steps *= OVERSHOOT
+                self._move(state, side, steps[0])
             progress((sweep + 1) / sweeps)
         return state
 
@@ -162,35 +178,30 @@ class Solver:
             if side != self.mixed_side:
                 rise = self._price_rise(response, prices, eta, term)
                 prices[:, : term.moments] += rise
-                by_entity = rise.T.astype(np.float32)[:, self._entity_groups(side)]
+                by_entity = rise.T.astype(np.float32)[:, self.entity_groups[side]]
                 step = step + (by_entity[:, :, None] * steps[1:]).sum(axis=0)
             self._move(state, side, step.clip(-MAX_MOVE, MAX_MOVE))
         return state
 
-    def _entity_groups(self, side: int) -> Ints:
-        if self.mixed_side is None:
-            return np.repeat(np.arange(self.sets), self.shape[side])
-        return self.price_of[: self.shape[side]]
-
     def _systems(
         self, state: Parameters, side: int, ridge: float, prices: Floats, moments: int
     ) -> tuple[Floats, Floats]:
-        own, fixed = (state.items, state.users) if side else (state.users, state.items)
-        rows, _, jobs = self.sides[side]
+        own, fixed, columns = state.tables[side], state.tables[1 - side], state.columns
         steps = np.zeros((1 + moments, *own.shape), np.float32)
+        if moments and side == self.mixed_side:  # each row pays the price of its other entity
+            fixed[:, columns : columns + PRICES] = prices[self.entity_groups[1 - side]]
 
-        def solve(job: tuple[int, Ints]) -> Floats:
-            group, entities = job
-            paid = prices if group == MIXED else prices[group : group + 1]
-            price_of = self.price_of if group == MIXED else None
+        def solve(job: tuple[int, Batches]) -> Floats:
+            group, batches = job
+            paid = np.zeros(PRICES) if group == MIXED else prices[group]
             response = np.zeros((self.groups, 2, 4))
             newton_systems(
-                *(entities, *rows, own, fixed, state.mu[group % self.sets], float(ridge)),
-                *(self.counted_from, paid, price_of, steps, response[group], (0,) * own.shape[1]),
+                *(batches, own, fixed, state.mu[group % self.sets], float(ridge)),
+                *(self.counted_from, paid, steps, response[group], (0,) * (columns + PRICES)),
             )
             return response
 
-        return steps, np.sum(spread(solve, jobs, self.threads), axis=0)
+        return steps, np.sum(spread(solve, self.sides[side].jobs, self.threads), axis=0)
 
     def _price_rise(self, response: Floats, prices: Floats, eta: float, term: Term) -> Floats:
         """Solve: price = Nη · ∂term/∂sum, at the sums that this very price leads to."""
@@ -211,10 +222,9 @@ class Solver:
 
     def _move(self, state: Parameters, side: int, step: Floats) -> None:
         """Take the step, then hand each set's mean bias to μ, which pays no penalty for it."""
-        own = state.items if side else state.users
+        own, active = state.tables[side], self.sides[side].active
         own += step
-        for s, entities in enumerate(self.sides[side].active):
-            if len(entities):
-                mean = own[entities, 0].mean()
-                own[entities, 0] -= mean
-                state.mu[s] += mean
+        bias = own[:, 0].reshape(active.shape)
+        mean = bias.sum(axis=1) / np.maximum(active.sum(axis=1), 1)
+        bias -= mean[:, None] * active
+        state.mu[:] += mean

@@ -9,12 +9,16 @@ from pydantic import Field
 from fairrec.base import Floats, Ints
 from fairrec.compute import kernel, spread
 from fairrec.data.training import Pairs, Training
-from fairrec.models.candidates import Candidates
-from fairrec.models.scorer import CatalogueScorer, Model, blocks
-from fairrec.progress import Progress, checkpoint, no_progress
+from fairrec.models.candidates import Candidates, Keep
+from fairrec.models.keys import EMPTY, key_of, replace_worst, score_of
+from fairrec.models.lanes import LANES
+from fairrec.models.scorer import BLOCK_CELLS, HELD_PER_SLOT, CatalogueScorer, Model, blocks
+from fairrec.progress import Progress, no_progress
 from fairrec.sparse import Rows, bucket
 
 u64 = np.uint64
+USERS_AT_ONCE = 4096
+_LEAST = np.finfo(np.float32).smallest_subnormal
 
 
 @dataclass(frozen=True)
@@ -36,13 +40,35 @@ class Similarity(CatalogueScorer):
 
     def pairs(self, training: Training, pairs: Pairs) -> Floats:
         scores = np.empty(len(pairs), np.float32)
-        start = pairs.by_user(training.n_users).start
-        for users in blocks(training.n_users, training.n_items):
-            checkpoint()
-            run = slice(start[users.start], start[users.stop])
-            block = self.block(training, users)
-            scores[run] = block[pairs.user[run] - users.start, pairs.item[run]]
+        asked = pairs.by_user(training.n_users)
+
+        def score(users: slice) -> None:
+            liked, wanted = (_of_users(rows, users) for rows in (training.liked, asked))
+            _score_pairs(liked, self.rows, self.weights, training.n_items, wanted, scores)
+
+        spread(
+            score, list(blocks(training.n_users, BLOCK_CELLS // USERS_AT_ONCE)), training.threads
+        )
         return scores
+
+    def held(self, training: Training, keep: Keep) -> int:
+        return HELD_PER_SLOT * keep.size * keep.runs(training)
+
+    def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
+        if keep is None:
+            return super().candidates(training, users, keep)
+        runs, run_of, ties = keep.runs(training), keep.run_of_items(training), training.ties
+        rated = ties.order[: training.n_items - len(training.unrated_items)]
+        liked, seen = (_of_users(rows, users) for rows in (training.liked, training.seen))
+        heaps = np.full(((users.stop - users.start) * runs, keep.size), EMPTY)
+        spares = bucket(run_of[rated], runs, rated)
+        _search(liked, seen, self.rows, self.weights, ties.rank, run_of, spares, heaps)
+        found = Candidates.of_keys(heaps, keep.size, ties)
+        return Candidates(*(t.reshape(-1, runs * keep.size) for t in (found.items, found.scores)))
+
+
+def _of_users(rows: Rows, users: slice) -> Rows:
+    return Rows(rows.start[users.start : users.stop + 1], rows.members)
 
 
 class P3alpha(Model):
@@ -128,10 +154,14 @@ def _matrix(row: Ints, column: Ints, value: Floats, size: int) -> Similarity:
 
 
 @kernel()
-def _add_row(members: Ints, start: Ints, columns: Ints, weights: Floats, line: Floats) -> None:
+def _add_row(members: Ints, start: Ints, columns: Ints, weights: Floats, line: Floats) -> int:
+    """Returns the number of terms."""
+    terms = 0
     for member in members:
+        terms += start[member + 1] - start[member]
         for at in range(u64(start[member]), u64(start[member + 1])):
             line[np.uint32(columns[at])] += weights[at]
+    return terms
 
 
 @kernel()
@@ -165,3 +195,70 @@ def _gather(
                 if line[column]:
                     items[n, size], values[n, size], line[column] = column, line[column], 0
                     size += 1
+
+
+@kernel()
+def _score_pairs(
+    liked: Rows, similar: Rows, weights: Floats, width: int, asked: Rows, scores: Floats
+) -> None:
+    """Sum each user's line, read what is asked for, and wipe it in the cheaper of two ways."""
+    line = np.zeros(width, np.float32)
+    start, columns = similar
+    for user in range(len(asked.start) - 1):
+        if asked.start[user] == asked.start[user + 1]:
+            continue
+        own = liked.members[liked.start[user] : liked.start[user + 1]]
+        terms = _add_row(own, start, columns, weights, line)
+        for at in range(asked.start[user], asked.start[user + 1]):
+            scores[at] = line[asked.members[at]]
+        if LANES * terms > width:
+            for item in range(width):
+                line[item] = 0
+            continue
+        for member in own:
+            for at in range(u64(start[member]), u64(start[member + 1])):
+                line[np.uint32(columns[at])] = 0
+
+
+@kernel()
+def _search(
+    liked: Rows,
+    seen: Rows,
+    similar: Rows,
+    weights: Floats,
+    tie_rank: Ints,
+    run_of: Ints,
+    spares: Rows,
+    heaps: Ints,
+) -> None:
+    """Fill a heap for each user and run with the items that her rows touch.
+
+    Every other item scores 0, so what room is left goes to `spares`, which are in tie order.
+    """
+    runs, (start, columns) = len(spares.start) - 1, similar
+    line, settled_for = np.zeros(len(tie_rank), np.float32), np.full(len(tie_rank), -1, np.int32)
+    for user in range(len(seen.start) - 1):
+        own = liked.members[liked.start[user] : liked.start[user + 1]]
+        _add_row(own, start, columns, weights, line)
+        for at in range(seen.start[user], seen.start[user + 1]):
+            line[seen.members[at]], settled_for[seen.members[at]] = 0, user
+        floor = _LEAST
+        for member in own:
+            for at in range(u64(start[member]), u64(start[member + 1])):
+                item = np.uint32(columns[at])
+                score, line[item] = line[item], 0
+                if score >= floor:
+                    heap, key = user * runs + run_of[item], key_of(score, tie_rank[item])
+                    if key < heaps[heap, 0]:
+                        replace_worst(heaps, heap, key)
+                        settled_for[item] = user
+                        if runs == 1:
+                            floor = max(_LEAST, score_of(heaps[heap, 0]))
+        for run in range(runs):
+            for at in range(spares.start[run], spares.start[run + 1]):
+                spare = spares.members[at]
+                key = key_of(0, tie_rank[spare])
+                if key > heaps[user * runs + run, 0]:
+                    break
+                if settled_for[spare] != user:
+                    replace_worst(heaps, user * runs + run, key)

@@ -3,12 +3,14 @@
 from dataclasses import replace
 from itertools import combinations
 
+import numba
 import numpy as np
 import pytest
 from scipy.optimize import minimize
 from scipy.special import expit
 
 from fairrec.models import IndependentPMF, LogisticPMF
+from fairrec.models.lanes import LANES, load, store
 from fairrec.models.newton import _sigmoid
 from tests.support import training
 
@@ -79,8 +81,14 @@ def test_it_matches_an_optimiser_that_starts_elsewhere():
 
 
 def test_the_quick_sigmoid_is_accurate():
-    points = np.linspace(-30, 30, 1201, dtype=np.float32)
-    assert [_sigmoid(z) for z in points] == pytest.approx(expit(points), abs=2e-6)
+    @numba.njit
+    def each_row(table):
+        for row in range(len(table)):
+            store(table, row, _sigmoid(load(table, row)))
+        return table
+
+    points = np.linspace(-30, 30, 1200, dtype=np.float32).reshape(-1, LANES)
+    assert each_row(points.copy()) == pytest.approx(expit(points), abs=2e-6)
 
 
 def test_a_path_of_etas_equals_separate_fits_on_any_number_of_threads():

@@ -1,0 +1,49 @@
+"""A score and its item's tie rank as one integer. Smaller is better, so one comparison orders both.
+
+A search keeps a user's best keys in a heap, whose first entry is the worst of them.
+"""
+
+import numpy as np
+
+from fairrec.base import Floats, Ints
+from fairrec.compute import kernel
+
+EMPTY = np.iinfo(np.int64).max
+"""The key of a slot with no item."""
+
+
+@kernel(forceinline=True)
+def key_of(score: float, tie_rank: int) -> int:
+    bits = np.float32(score).view(np.int32)
+    magnitude = np.int64(bits & 0x7FFFFFFF)
+    return (magnitude if bits < 0 else -magnitude) << 32 | tie_rank
+
+
+@kernel(forceinline=True)
+def score_of(key: int) -> np.float32:
+    if key == EMPTY:
+        return np.float32(-np.inf)
+    high = key >> 32
+    return np.int32(-high if high <= 0 else high - 0x80000000).view(np.float32)
+
+
+@kernel(forceinline=True)
+def replace_worst(heaps: Ints, row: int, key: int) -> None:
+    """Put a key in place of the first of this row's heap, which it must beat."""
+    at, child, one, size = np.uint64(0), np.uint64(1), np.uint64(1), np.uint64(heaps.shape[1])
+    while child < size:
+        child += np.uint64(heaps[row, min(child + one, size - one)] > heaps[row, child])
+        if heaps[row, child] <= key:
+            break
+        heaps[row, at] = heaps[row, child]
+        at, child = child, child + child + one
+    heaps[row, at] = key
+
+
+@kernel()
+def unpack(keys: Ints, tie_order: Ints, items: Ints, scores: Floats) -> None:
+    for row in range(len(items)):
+        for n in range(items.shape[1]):
+            key = keys[row, n]
+            items[row, n] = -1 if key == EMPTY else tie_order[key & 0xFFFFFFFF]
+            scores[row, n] = score_of(key)

@@ -1,0 +1,240 @@
+"""Sixteen float32 that numba treats as one number, so that a kernel does sixteen things at once.
+
+LLVM maps each operation to the widest instructions that the processor has. Its own vectoriser needs
+long, regular loops, which users with three ratings and boxes in a tree do not offer.
+
+Arithmetic takes `Lanes` or plain numbers. A comparison gives 1 or 0 in each lane. Nothing here
+checks an index, and all arrays must be contiguous.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+LANES = 16
+CHUNK = 8
+"""`gather` reads so many columns at a time, so its tables' width is a multiple of this."""
+
+Lanes: TypeAlias = Any
+"""For annotations. Such values exist only inside kernels."""
+
+intrinsic: Any = extending.intrinsic  # its own hint counts the argument that numba supplies
+_INT = ir.IntType(32)
+_FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_INT, LANES)
+
+
+class _LanesType(types.Type):
+    pass
+
+
+_lanes = _LanesType("Lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+
+
+def _shuffle(builder: Any, left: Any, right: Any, picks: Sequence[int]) -> Any:
+    return builder.shuffle_vector(left, right, ir.VectorType(_INT, len(picks))(list(picks)))
+
+
+def _broadcast(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if kind == _lanes:
+        return value
+    number = context.cast(builder, value, kind, types.float32)
+    first = builder.insert_element(_FLOATS(None), number, _INT(0))
+    return _shuffle(builder, first, first, [0] * LANES)
+
+
+def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Code that broadcasts the plain numbers among its arguments, and then does `emit`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(signature.args, values, strict=True)
+        return emit(builder, *(_broadcast(context, builder, *pair) for pair in pairs))
+
+    return generate
+
+
+def _define(function: Any, emit: Callable[..., Any]) -> None:
+    """Let a built-in function of two numbers take lanes."""
+    type_callable(function)(lambda _: lambda a, b: _lanes if _lanes in (a, b) else None)
+    for kinds in [(_lanes, _lanes), (_lanes, types.Number), (types.Number, _lanes)]:
+        lower_builtin(function, *kinds)(_lanewise(emit))
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    return lambda builder, a, b: getattr(builder, name)(a, b)
+
+
+def _pick(sign: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(sign, a, b), a, b)
+
+
+def _compare(sign: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(sign, a, b), _FLOATS)
+
+
+for _name in ("add", "sub", "mul", "truediv"):
+    for _function in (getattr(operator, _name), getattr(operator, f"i{_name}")):
+        _define(_function, _arithmetic(f"f{_name[-3:]}"))
+_define(operator.gt, _compare(">"))
+
+
+@intrinsic
+def everywhere(_: Any, number: Any) -> Any:
+    """The number in every lane."""
+    return _lanes(number), _lanewise(lambda builder, value: value)
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """`b` where `a` is NaN."""
+    return _lanes(a, b), _lanewise(_pick(">"))
+
+
+@intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    return _lanes(a, b), _lanewise(_pick("<"))
+
+
+@intrinsic
+def sqrt(_: Any, a: Any) -> Any:
+    return _lanes(a), _lanewise(lambda builder, a: _call(builder, "llvm.sqrt.v16f32", _FLOATS, a))
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c, rounded as a matrix product rounds it."""
+    emit = _lanewise(lambda builder, *abc: _call(builder, "llvm.fmuladd.v16f32", _FLOATS, *abc))
+    return _lanes(a, b, c), emit
+
+
+@intrinsic
+def any_reaches(_: Any, a: Any, floor: Any) -> Any:
+    def emit(builder: Any, a: Any, floor: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">=", a, floor), ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(a, floor), _lanewise(emit)
+
+
+@intrinsic
+def highest(_: Any, a: Any) -> Any:
+    """The highest value, its first lane, and `a` with -inf in that lane. No lane may be NaN."""
+    result = types.Tuple((types.float32, types.uint16, _lanes))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        top = every = values[0]
+        for distance in (8, 4, 2, 1):
+            across = _shuffle(builder, top, top, [lane ^ distance for lane in range(LANES)])
+            top = _pick(">")(builder, top, across)
+        bits = builder.bitcast(builder.fcmp_ordered("==", every, top), ir.IntType(LANES))
+        first = builder.and_(bits, builder.neg(bits))
+        mask = builder.bitcast(first, ir.VectorType(ir.IntType(1), LANES))
+        rest = builder.select(mask, _FLOATS([float("-inf")] * LANES), every)
+        lane = builder.cttz(bits, cgutils.true_bit)
+        value = builder.extract_element(top, _INT(0))
+        return context.make_tuple(builder, result, [value, lane, rest])
+
+    return result(a), generate
+
+
+def _stack(count: int) -> Callable[..., Any]:
+    return lambda _, builder, *__: cgutils.alloca_once(builder, _FLOATS, size=count)
+
+
+@intrinsic
+def vector(_: Any, dims: Any) -> Any:
+    """Room for as many `Lanes` as the tuple has entries. A few stay in registers."""
+    return types.CPointer(_lanes)(dims), _stack(len(dims))
+
+
+@intrinsic
+def triangle(_: Any, dims: Any) -> Any:
+    """The same, for the lower triangle of a square matrix."""
+    return types.CPointer(_lanes)(dims), _stack(len(dims) * (len(dims) + 1) // 2)
+
+
+def _row(context: Any, builder: Any, kind: Any, array: Any, row: Any, as_type: Any) -> Any:
+    """A pointer to the start of a row of a table that is `LANES` wide."""
+    array = context.make_array(kind)(context, builder, array)
+    offset = builder.mul(row, row.type(LANES))
+    return builder.bitcast(builder.gep(array.data, [offset]), as_type.as_pointer())
+
+
+@intrinsic
+def load(_: Any, table: Any, row: Any) -> Any:
+    """A row of a float32 table that is `LANES` wide."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_row(context, builder, table, *values, _FLOATS), align=4)
+
+    return _lanes(table, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, table: Any, row: Any, value: Any) -> Any:
+    """The reverse of `load`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _row(context, builder, table, *values[:2], _FLOATS), align=4)
+
+    return types.void(table, types.intp, value), generate
+
+
+@intrinsic
+def flag(_: Any, table: Any, row: Any, mask: Any) -> Any:
+    """1 where a row of an int32 table that is `LANES` wide has a bit of the mask, and else 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        numbers = builder.load(_row(context, builder, table, *values[:2], _INTS), align=4)
+        first = builder.insert_element(_INTS(None), values[2], _INT(0))
+        bits = builder.and_(numbers, _shuffle(builder, first, first, [0] * LANES))
+        return builder.uitofp(builder.icmp_unsigned("!=", bits, _INTS(None)), _FLOATS)
+
+    return _lanes(table, types.intp, types.int32), generate
+
+
+@intrinsic
+def gather(_: Any, table: Any, indices: Any, row: Any, shift: Any, out: Any, dims: Any) -> Any:
+    """`out[column] = table[indices[row] >> shift, column]`, for each column that `dims` has.
+
+    The table has that many columns, rounded up to whole chunks.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        chunk, sources = ir.VectorType(ir.FloatType(), CHUNK), []
+        chunks = -(-len(dims) // CHUNK)
+        data = _row(context, builder, table, values[0], cgutils.intp_t(0), chunk)
+        first = _row(context, builder, indices, *values[1:3], _INT)
+        for lane in range(LANES):
+            index = builder.lshr(builder.load(builder.gep(first, [_INT(lane)])), values[3])
+            at = builder.mul(builder.zext(index, cgutils.intp_t), cgutils.intp_t(chunks))
+            sources.append(builder.gep(data, [at]))
+        for start in range(0, len(dims), CHUNK):
+            rows = [builder.load(builder.gep(s, [_INT(start // CHUNK)]), align=4) for s in sources]
+            joined = [_shuffle(builder, *rows[n : n + 2], range(LANES)) for n in range(0, LANES, 2)]
+            for column, value in enumerate(_columns(builder, joined)[: len(dims) - start], start):
+                builder.store(value, builder.gep(values[4], [_INT(column)]))
+
+    return types.void(table, indices, types.intp, types.int32, out, dims), generate
+
+
+def _columns(builder: Any, rows: list[Any]) -> list[Any]:
+    """Transpose rows that lie end to end, by parting even and odd places again and again."""
+    if len(rows) == 1:
+        return rows
+    pairs = list(zip(rows[::2], rows[1::2], strict=True))
+    even, odd = (
+        _columns(builder, [_shuffle(builder, *pair, range(first, 2 * LANES, 2)) for pair in pairs])
+        for first in (0, 1)
+    )
+    return [column for pair in zip(even, odd, strict=True) for column in pair]
