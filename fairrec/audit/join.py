@@ -1,12 +1,13 @@
 """Join a system's predictions with what they are judged against, and with the audit's groups."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from fairrec.audit.columns import controls, labels_of_items
+from fairrec.audit.logs import log_of
 from fairrec.audit.predictions import Predictions, folds_of
 from fairrec.audit.spec import System
 from fairrec.audit.study import Study
@@ -34,13 +35,20 @@ class Joiner(Memo):
         held_equal = (part for control in self._controls for part in control)
         small = sorted(small_groups(study.sizes))
         resamples = study.evaluation.resamples
-        return fingerprint(study.groups_key, small, resamples, *labels, *held_equal)
+        return fingerprint(
+            study.groups_key, small, resamples, bool(study.dataset.logs), *labels, *held_equal
+        )
 
     def join(
         self, system: System, predictions: Sequence[Predictions], intervals: bool = True
     ) -> Grouped:
         folds = tuple(folds_of(system, self.study))
-        return Grouped(self.output(folds, predictions, intervals), self.grouping(folds))
+        output = self.output(folds, predictions, intervals)
+        if log := log_of(system, self.study.dataset):
+            absent = np.ones(output.resampler.units, dtype=bool)
+            absent[log.user] = False  # She never came, or was in another arm of a test.
+            output = replace(output, left_out=absent if absent.any() else None, is_log=True)
+        return Grouped(output, self.grouping(folds))
 
     def output(
         self, folds: Sequence[int], predictions: Sequence[Predictions], intervals: bool = True
@@ -98,7 +106,8 @@ class Joiner(Memo):
 
 @memoised
 def _resampler(joiner: Joiner, count: int) -> Resampler:
-    return Resampler(len(joiner.study.dataset.user_ids), count, joiner.study.evaluation.seed)
+    data, seed = joiner.study.dataset, joiner.study.evaluation.seed
+    return Resampler(len(data.user_ids), count, seed, pooled=bool(data.logs))
 
 
 @memoised

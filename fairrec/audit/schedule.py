@@ -1,7 +1,7 @@
 """Where jobs run: this machine's threads, or a Dask cluster. joblib drives both."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from fairrec.audit.study import Study
 from fairrec.base import InputError
 from fairrec.compute import serial_blas
 from fairrec.progress import Progress, checked, checkpoint
+from fairrec.reading.logs import Runner, in_order, on_threads
 
 CONNECT_SECONDS = 5
 
@@ -23,6 +24,37 @@ class _Parallel(joblib.Parallel):
     def _wait_retrieval(self) -> bool:
         checkpoint()
         return super()._wait_retrieval()
+
+
+@contextmanager
+def _client(address: str | None) -> Iterator[Any]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("A scheduler needs Dask. Install fairrec's dask extra.") from None
+    with ExitStack() as resources:
+        try:
+            client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+            resources.enter_context(client)
+            client.wait_for_workers(1, timeout=2 * CONNECT_SECONDS)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler with a worker answers at {address} ({error}). "
+                "Check the address and the workers, or leave it out to run on this machine."
+            ) from None
+        yield client
+
+
+def runner(address: str | None) -> Runner:
+    """For the parts of a log. A job carries its part, so workers need no access to the files."""
+
+    def on_cluster(work: Callable[..., Any], inputs: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
+        with _client(address) as client:
+            ahead = 2 * sum(client.nthreads().values())
+            submit = partial(client.submit, pure=False)
+            yield from in_order((submit(work, *each) for each in inputs), ahead)
+
+    return on_cluster if address else on_threads
 
 
 class Scheduler:
@@ -78,20 +110,7 @@ class Scheduler:
     def _connect(self) -> Any:
         """joblib's Dask backend, with the study sent once to each worker."""
         if self._cluster is None:
-            try:
-                from distributed import Client
-            except ImportError:
-                raise InputError("A scheduler needs Dask. Install fairrec's dask extra.") from None
-            try:
-                client = Client(self.address, timeout=CONNECT_SECONDS, set_as_default=False)
-                self._resources.enter_context(client)
-                client.wait_for_workers(1, timeout=2 * CONNECT_SECONDS)
-            except (OSError, ValueError) as error:
-                self.close()
-                raise InputError(
-                    f"No Dask scheduler with a worker answers at {self.address} ({error}). "
-                    "Check the address and the workers, or leave it out to run on this machine."
-                ) from None
+            client = self._resources.enter_context(_client(self.address))
             with joblib.parallel_config("dask", client=client, scatter=[self.study]) as config:
                 self._cluster = config["backend"]
         return self._cluster

@@ -7,11 +7,12 @@ import pandas as pd
 import pyarrow as pa
 
 from fairrec.base import InputError
-from fairrec.data import attributes, ids, names, outputs, profiles, ratings
+from fairrec.data import attributes, ids, log_frame, names, outputs, profiles, ratings
 from fairrec.data.attributes import AttributeColumn
 from fairrec.data.dataset import Attribute, Dataset, Output
 from fairrec.data.frame import Frame
 from fairrec.data.ids import Ids
+from fairrec.data.log_frame import LogFrame
 from fairrec.data.spec import DataSpec, OutputSpec, Side
 
 SIDES: tuple[Side, Side] = ("user", "item")
@@ -26,6 +27,7 @@ class Frames:
     users: Sequence[Frame] = ()
     items: Sequence[Frame] = ()
     outputs: Mapping[OutputSpec, Frame] = field(default_factory=dict)
+    logs: Mapping[OutputSpec, LogFrame] = field(default_factory=dict)
 
     def profiles(self, side: Side) -> Sequence[Frame]:
         return self.users if side == "user" else self.items
@@ -48,7 +50,7 @@ def build_dataset(frames: Frames, spec: DataSpec | None = None) -> tuple[Dataset
     notes: list[str] = []
     given = {"ratings": frames.ratings, "heldout": frames.heldout}
     rated = {role: frame for role, frame in given.items() if frame is not None}
-    if not rated and not frames.outputs:
+    if not rated and not frames.outputs and not frames.logs:
         raise InputError("There are no ratings. Give a ratings file, or a recommender's own lists.")
     systems = {
         output: outputs.select(frame, output, notes).identified(notes)
@@ -57,18 +59,21 @@ def build_dataset(frames: Frames, spec: DataSpec | None = None) -> tuple[Dataset
     for output, frame in systems.items():
         outputs.check_one_list_each(frame, output.kind)
     spec, rated = ratings.clean(spec or DataSpec(), rated, notes)
-    frames = Frames(rated.get("ratings"), rated.get("heldout"), frames.users, frames.items, systems)
+    frames = replace(
+        frames, ratings=rated.get("ratings"), heldout=rated.get("heldout"), outputs=systems
+    )
 
     (users, n_users), (items, n_items) = (_index(s, frames, spec.min_match, notes) for s in SIDES)
     index: dict[Side, pa.Array] = {"user": users, "item": items}
     rows = ratings.combine(spec, rated, index, notes)
+    logs, everyone, of_logs = log_frame.join([*frames.logs.values()], index, notes)
     found = [
         column
         for side in SIDES
         for frame in frames.profiles(side)
         for column in profiles.attributes(frame, side, index[side], notes)
     ]
-    found += rows.attributes
+    found = [_padded(column, len(everyone)) for column in (*found, *rows.attributes)] + of_logs
     titles = _titles(found, [*frames.items, *rated.values()])
     found += _years(titles, found)
     if "ratings" in rated:
@@ -83,7 +88,7 @@ def build_dataset(frames: Frames, spec: DataSpec | None = None) -> tuple[Dataset
 
     item_ids = pd.Index(items.to_pandas())
     dataset = Dataset(
-        user_ids=pd.Index(users.to_pandas()),
+        user_ids=pd.Index(everyone.to_pandas()),
         item_ids=item_ids,
         item_names=_item_names(titles, item_ids),
         n_users=n_users,
@@ -101,6 +106,7 @@ def build_dataset(frames: Frames, spec: DataSpec | None = None) -> tuple[Dataset
         scale=rows.scale,
         events=events,
         rating=rows.rating,
+        logs=dict(zip(frames.logs, logs, strict=True)),
     )
     return dataset, spec
 
@@ -108,7 +114,13 @@ def build_dataset(frames: Frames, spec: DataSpec | None = None) -> tuple[Dataset
 def _index(side: Side, frames: Frames, least: float, notes: list[str]) -> tuple[pa.Array, int]:
     """All ids of one side, and how many of them come first as the core. Reports every join."""
     rated = [frame for frame in (frames.ratings, frames.heldout) if frame is not None]
-    systems = list(frames.outputs.values())
+    logs = [log.id_frame(side) for log in frames.logs.values() if len(log.ids[side])]
+    systems = [*frames.outputs.values(), *logs]
+    if not rated and not systems and frames.profiles(side):
+        raise InputError(
+            f"{frames.profiles(side)[0].name} describes users, but no log names any. Choose the "
+            "log's user column, or do without that file."
+        )
     audited = own = Ids.of(rated, side)
     if len(rated) == 2:
         notes.append(ids.match(Ids.of(rated[1:], side), Ids.of(rated[:1], side), side, least))
@@ -133,6 +145,16 @@ def _index(side: Side, frames: Frames, least: float, notes: list[str]) -> tuple[
                 "are outside the catalogue, so a group of only such items is not audited."
             )
     return everyone, len(core)
+
+
+def _padded(column: AttributeColumn, users: int) -> AttributeColumn:
+    """With no value for a log's users with no id, who come last."""
+    attribute = column.attribute
+    if attribute.level != "user" or attribute.values is None or len(attribute.values) == users:
+        return column
+    return column._replace(
+        attribute=replace(attribute, values=attribute.values.reindex(range(users)))
+    )
 
 
 def _output(frame: Frame, index: dict[Side, pa.Array]) -> Output:

@@ -1,12 +1,13 @@
 """The data of one audit, after reading: plain arrays that speak in indices, never in ids."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import pandas as pd
 
 from fairrec.base import Flags, Floats, Ints, Level
+from fairrec.data.log import Log
 from fairrec.data.scale import Scale
 from fairrec.data.spec import OutputSpec, Repeats
 
@@ -98,3 +99,12 @@ class Dataset:
 
     rating: Floats | None = None
     """Each row's value, for a user's own model. With no rating column, each row counted as 1."""
+
+    logs: Mapping[OutputSpec, Log] = field(default_factory=dict)
+    """The files of lists that are logs. They are not among `outputs`."""
+
+    def contents_of(self, output: OutputSpec) -> tuple[object, ...]:
+        """All that decides an uploaded system's results, for a cache key."""
+        if log := self.logs.get(output):
+            return (log.key,)
+        return tuple(vars(self.outputs[output]).values())

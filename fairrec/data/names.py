@@ -25,6 +25,9 @@ TRAITS = (
 )
 """Columns that describe a user or an item, and so are never the rating."""
 
+OF_USERS = f"({_USER}).*|age.*|gender|sex|device.*|platform|os|browser|locale|segment"
+"""Columns of a log that describe who was asking, and not what was shown."""
+
 PERSONAL = "(.*id|.*url|zip(code)?|postcode|fax|phone|email|address|(.*name|.*title))"
 """Columns that single out a user or an item, and so make no groups."""
 
@@ -76,12 +79,23 @@ TIERS = {
         "|(event|rating|review|order|invoice|purchase|watch)(time|date|timestamp)",
         "timestamp.+|updatedat",
     ],
+    "log time": [
+        "(served|shown|logged|generated|requested|displayed|recommended|sent)(at|on|time)?"
+        "|(request|impression|event|log|server|client)(ts|time|timestamp|date|datetime)"
+        "|(time|ts|epoch)(ms|s|utc|millis|seconds)|day|dt",
+    ],
     "rank": ["rank", "ranking|position|pos|(item|rec|list)(rank|position)|slot|order|k"],
     "score": [
         "scores?",
         "pred(iction|icted)?(rating|score)?|est(imate)?|prob(ability|a)?|logit|yhat|ypred|.+score",
         "rating|relevance|similarity|confidence|weight|value",
     ],
+    "request": [
+        f"(request|req){_ID}?",
+        "(slate|list|rec(ommendation)?|response|serve|pageview|search|query)(id|key|uuid)|slate",
+        "impression(id|key|uuid)",
+    ],
+    "click": ["(is|was|has)?click(ed)?", "clicks|click(flag|label|count|edat)|(item|user)clicked"],
     "title": [f"({_ITEM})?title", f"({_ITEM}|artist)?name"],
 }
 

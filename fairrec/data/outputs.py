@@ -1,8 +1,10 @@
 """Pick one system's rows from a frame, and make sure that they hold one list for each user.
 
-A log, or two systems in one file, would otherwise blend into one long list that nobody was shown.
+Two systems in one file, or a log that was not seen as one, would otherwise blend into one long list
+that nobody was shown.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -10,11 +12,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairrec.base import Floats, InputError, Ints
+from fairrec.base import Flags, Floats, InputError, Ints
 from fairrec.data import names
 from fairrec.data.coded import Coded, fold
 from fairrec.data.frame import Frame
-from fairrec.data.question import SeveralSystems
+from fairrec.data.question import Question, SeveralSystems
 from fairrec.data.spec import OutputKind, OutputSpec
 from fairrec.data.wording import count, some
 
@@ -22,13 +24,26 @@ MAX_SYSTEMS = 24
 """A column with more values than this tells requests apart, not systems."""
 
 _SAMPLE_ROWS = 200_000
-_REPEATED_SHARE = 0.2
+REPEATED_SHARE = 0.2
 """Up to this share of rows may repeat a pair by accident."""
 _MOSTLY = 0.8
 
 
+class NoSuchRows(InputError):
+    def __init__(self, file: str, column: str, value: str, present: Iterable[str]) -> None:
+        super().__init__(
+            f"{file} has no row where {column!r} is {value!r}. It has: {some(present)}."
+        )
+
+
+def picked(column: Coded, value: str) -> Flags:
+    """The rows with this value. It is compared as categories are, in any case."""
+    equal = pc.equal(fold(column.distinct), fold(pa.array([value]))[0])
+    return column.spread(np.array(equal), False)
+
+
 def select(frame: Frame, output: OutputSpec, notes: list[str]) -> Frame:
-    """The rows that `where` picks. Its values are compared as categories are, in any case."""
+    """The rows that `where` picks."""
     total = len(frame)
     for wanted, value in output.where:
         if (column := names.find(wanted, frame.rows.columns)) is None:
@@ -37,12 +52,8 @@ def select(frame: Frame, output: OutputSpec, notes: list[str]) -> Frame:
                 f"Its columns are: {some(frame.rows.columns)}."
             )
         coded = Coded.of(frame.rows[column])
-        equal = pc.equal(fold(coded.distinct), fold(pa.array([value]))[0])
-        if not (keep := coded.spread(np.array(equal), False)).any():
-            raise InputError(
-                f"{frame.name} has no row where {column!r} is {value!r}. "
-                f"It has: {some(coded.used().to_pylist())}."
-            )
+        if not (keep := picked(coded, value)).any():
+            raise NoSuchRows(frame.name, column, value, coded.used().to_pylist())
         frame = replace(frame, rows=frame.rows[keep])
     if output.where:
         notes.append(f"{frame.name}: one system has {len(frame):,} of its {total:,} rows.")
@@ -95,7 +106,7 @@ def _shared_ranks(user: Ints, item: Ints, slot: Ints) -> str:
 
 
 def _repeated_pairs(user: Ints, item: Ints, score: Floats | None) -> str:
-    again, bound = _repeats(user, item), max(2, _REPEATED_SHARE * len(user))
+    again, bound = _repeats(user, item), max(2, REPEATED_SHARE * len(user))
     if again > bound and score is not None:
         again -= _repeats(user, item, pd.factorize(score)[0])
     how = "" if score is None else ", with another score"
@@ -184,9 +195,12 @@ def _refusal(frame: Frame, kind: OutputKind, sign: str, column: str | None) -> I
         )
     values = sorted(Coded.of(frame.rows[column]).used().to_pylist())
     if len(values) > MAX_SYSTEMS or names.matching(f"{names.REQUESTS}|{names.TIMES}", [column]):
-        return InputError(
-            f"{cause} Column {column!r} tells them apart, so this is a log, which fairrec does "
-            f"not read. {one_each}"
+        cause += f" Column {column!r} tells them apart, so this is a log."
+        if kind == "scores":
+            return InputError(f"{cause} Give it as lists, if it holds what was shown. {one_each}")
+        advice = (
+            f'Set request = "{column}" under [data.reading."{frame.name}"], and not log = false.'
         )
+        return Question(cause, "log", advice)
     cause += f" Column {column!r} tells them apart: {some(values, 8)}."
     return SeveralSystems(cause, frame.name, column, values)

@@ -45,6 +45,10 @@ class Reading(Settings):
     rank: str | None = None
     score: str | None = None
     title: str | None = None
+    request: str | None = None
+    click: str | None = None
+    log: bool | None = None
+    """Whether a file of lists has a list for each request, and not just one for each user."""
 
 
 class DataSpec(Settings):

@@ -9,6 +9,7 @@ import numpy as np
 
 from fairrec.base import Flags, Floats, Ints
 from fairrec.compute import kernel, vectorised
+from fairrec.data.log import NO_DAY
 from fairrec.metrics.intervals import Resampler
 from fairrec.metrics.scores import Scores
 from fairrec.sparse import Rows
@@ -38,15 +39,13 @@ def memoised(compute: Callable[Concatenate[M, P], T]) -> Callable[Concatenate[M,
     return once
 
 
-NO_DAY = -1
-"""The day of a request with no time."""
-
 _EVERY_SLOT = np.empty((0, 0), dtype=bool)
 
 
 @dataclass(frozen=True, eq=False)
 class Lists(Memo):
-    """One row for each request. Every user has at least one, which is empty if she got no list.
+    """One row for each request. A user who got no list has an empty one, except in a log: there
+    she never asked, and is left out.
 
     A log has millions of rows, so nothing here makes a temporary as large as `items`.
 
@@ -114,7 +113,10 @@ class Lists(Memo):
 
     def first_of_each_user(self) -> Ints:
         """Users × list size."""
-        return self.items[np.unique(self.user, return_index=True)[1]]
+        users, rows = np.unique(self.user, return_index=True)
+        first = np.full((self.users, self.size), -1, np.int32)
+        first[users] = self.items[rows]
+        return first
 
     def take(self, rows: Flags | Ints) -> Self:
         """These requests alone. A user may then have none."""
@@ -137,6 +139,11 @@ class Lists(Memo):
             withheld=withheld if self.withheld is None else withheld | self.withheld,
             clicked=None if self.clicked is None else self.clicked & ~theirs[:, None],
         )
+
+    def by_item(self, items: int, weights: Floats | None = None) -> Floats:
+        """Each item's impressions, with the ranks' `weights`."""
+        everyone = np.zeros(len(self.user), np.int32), 1
+        return self.totals(np.arange(items, dtype=np.int32), items, weights, everyone)[0]
 
     def mean_of(self, per_item: Floats) -> Floats:
         """Each list's mean of a value that every item has; NaN for an empty list."""
@@ -291,6 +298,7 @@ class MetricInput(Memo):
     resampler: Resampler
     left_out: Flags | None = None
     """Users who count for nothing, not even as having no list."""
+    is_log: bool = False
 
     @property
     def folds(self) -> list[tuple[Lists, FoldContext]]:

@@ -16,10 +16,16 @@ COLUMNS: dict[Role, tuple[str, ...]] = {
     "heldout": ("user", "item", "rating", "time"),
     "users": ("user",),
     "items": ("item", "title"),
-    "lists": ("user", "item", "rank", "score"),
+    "lists": ("user", "item", "rank", "score", "request", "time", "click"),
     "scores": ("user", "item", "score"),
 }
 """The columns that each kind of file can have."""
+
+LOG_ROLES = ("request", "time", "click")
+"""The columns of lists that only a log has."""
+
+_PEOPLE = 30
+"""In a log, a column with more values than this could hold the users."""
 
 
 def guess_columns(table: Table, role: Role, reading: Reading | None = None) -> Guesses:
@@ -31,7 +37,10 @@ def guess_columns(table: Table, role: Role, reading: Reading | None = None) -> G
     """
     guesses: Guesses = {}
     columns = table.cells.column_names
-    for part in COLUMNS[role]:
+    parts = COLUMNS[role]
+    if role == "lists" and reading and reading.log is False:
+        parts = tuple(part for part in parts if part not in LOG_ROLES)
+    for part in parts:
         if (given := getattr(reading, part, None)) is not None:
             guesses[part] = given and names.find(given, columns)
     if table.is_unnamed:  # Doubled separators leave empty columns.
@@ -40,32 +49,68 @@ def guess_columns(table: Table, role: Role, reading: Reading | None = None) -> G
     def free() -> list[str]:
         return [name for name in columns if name not in guesses.values()]
 
-    for part in COLUMNS[role]:
+    for part in parts:
         if part not in guesses and (found := _by_name(part, role, table, free())):
-            guesses[part] = found[0] if len(found) == 1 or part in ("time", "title") else None
+            guesses[part] = found[0] if len(found) == 1 or part in (*LOG_ROLES, "title") else None
+    is_log = role == "lists" and any(map(guesses.get, LOG_ROLES))
+    if is_log and "user" not in guesses and guesses.get("item"):
+        guesses["user"] = _user_of_log(table, free(), table.cells[guesses["item"]])
     for part, by_content in _BY_CONTENT.items():
-        if part in COLUMNS[role] and part not in guesses:
+        if part in parts and part not in guesses:
             guess = _key if role in ("users", "items") and part != "title" else by_content
             guesses[part] = guess(table, free(), guesses, role)
+    plain = "click" not in parts
     return {
-        part: guesses[part] or (None if is_needed(part, role) else guesses[part])
-        for part in COLUMNS[role]
+        part: guesses[part] or (None if is_needed(part, role, plain) else guesses[part])
+        for part in parts
     }
 
 
-def is_needed(part: str, role: Role) -> bool:
-    return part in ("user", "item") or (part, role) == ("score", "scores")
+def is_needed(part: str, role: Role, plain: bool = False) -> bool:
+    """A log can do without users, and `plain` lists cannot."""
+    if part == "user":
+        return role != "lists" or plain
+    return part == "item" or (part, role) == ("score", "scores")
+
+
+def without_log_roles(reading: Reading) -> Reading:
+    return reading.model_copy(update=dict.fromkeys(LOG_ROLES, ""))
 
 
 def _by_name(part: str, role: Role, table: Table, free: list[str]) -> list[str]:
     if part == "time":  # A "time" that holds "weekend" is an attribute.
-        free = [n for n in free if names.named(part, [n]) and contents.can_be_time(table.cells[n])]
+        for kind in ("time", "log time")[: 1 + (role == "lists")]:
+            named = (name for name in free if names.named(kind, [name]))
+            if times := [name for name in named if contents.can_be_time(table.cells[name])]:
+                return names.named(kind, times)
+        return []
     found = names.named(part, free)
     if (part, role) in (("user", "users"), ("item", "items")):
         first = [name for name in found if name == free[0]]
         sure = names.matching(".+(id|idx|key)|user|item|asin|isbn|sku", found)
         return [n for n in sure if n in first] or sure or names.matching("id", free) or first
     return found
+
+
+def _user_of_log(table: Table, free: list[str], item: contents.Column) -> str | None:
+    """With no column named like a user: the only id that could be one, or else none.
+
+    A column of many values that says nothing by its name is asked about.
+    """
+    head = table.cells[: contents.HEAD_ROWS]
+    aside = names.matching(f"{names.TRAITS}|{names.LIST_KEYS}|(row|event|log)?(id|uuid)", free)
+    ids, found = names.matching(".+id", free), []
+    for name in (name for name in free if name not in aside):
+        least = min(_PEOPLE, len(head) / 20) if name in ids else _PEOPLE
+        if (
+            len(head[name].unique()) > least
+            and contents.can_be_ids(head[name])
+            and not contents.depends_on(head[name], item)
+        ):
+            found.append(name)
+    if not found:
+        return ""
+    return found[0] if len(found) == 1 and found[0] in ids else None
 
 
 def _key(table: Table, free: list[str], known: Guesses, role: Role) -> str | None:
@@ -105,7 +150,11 @@ def _starts_with_ids(table: Table) -> bool:
 def _time(table: Table, free: list[str], known: Guesses, role: Role) -> str:
     """With a header, the only column of dates that belongs to neither the user nor the item."""
     if table.is_unnamed:
-        return next((name for name in free if contents.is_time(table.cells[name])), "")
+        times = [name for name in free if contents.is_time(table.cells[name])]
+        if role == "lists":  # Scores can be as large as that.
+            is_sure = contents.is_dates, contents.is_unix_time
+            times = [name for name in times if any(test(table.cells[name]) for test in is_sure)]
+        return next(iter(times), "")
     owners = [table.cells[known[side]] for side in ("user", "item") if known[side]]
     dates = [
         name
@@ -142,9 +191,15 @@ def _measure(table: Table, free: list[str], known: Guesses, role: Role) -> str |
     ]
     if role == "scores" and len(found) > 1:
         found = [name for name in found if contents.is_fractional(table.cells[name])] or found
-    if not found or (role == "lists" and names.named("rank", table.cells.column_names)):
+    ranked = names.named("rank", table.cells.column_names)
+    if not found or (role == "lists" and (ranked or known.get("click") or known["user"] == "")):
         return ""
     return found[0] if len(found) == 1 and (table.is_unnamed or role == "scores") else None
+
+
+def _request(table: Table, free: list[str], known: Guesses, role: Role) -> str:
+    """A session holds many lists, so it only stands in where there is no time of day."""
+    return "" if known["time"] else next(iter(names.matching(names.REQUESTS, free)), "")
 
 
 _BY_CONTENT = {
@@ -155,4 +210,6 @@ _BY_CONTENT = {
     "rank": _rank,
     "rating": _measure,
     "score": _measure,
+    "request": _request,
+    "click": lambda *_: "",
 }

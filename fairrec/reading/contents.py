@@ -42,6 +42,17 @@ def is_distinct(column: Column) -> bool:
     return all(len(cells.unique()) == len(cells) for cells in (column[:HEAD_ROWS], column))
 
 
+def is_serial(column: Column) -> bool:
+    """Whether it gives most rows a code of their own, as an event's id does."""
+    head = column[:HEAD_ROWS]
+    is_many = len(head.unique()) > max(100, len(head) / 2)
+    return is_many and (counts_rows(head) or bool(np.isnan(numbers(head)).all()))
+
+
+def is_unix_time(column: Column) -> bool:
+    return share(column, _UNIX) == 1
+
+
 def is_scale(column: Column, top: float = 10) -> bool:
     """Whether it holds only small numbers, as stars and ranks are."""
     found = numbers(column)

@@ -34,6 +34,7 @@ def settle(table: Table, role: Role, reading: Reading) -> Reading:
             raise _question(table, role, part, getattr(reading, part), reasons.get(part, ""))
     if (
         role == "lists"
+        and guesses["user"]
         and not (reading.layout or table.reading.layout)
         and _may_be_packed(table, guesses)
     ):
@@ -96,7 +97,10 @@ def _holds_stars(table: Table, guesses: Guesses, side: str) -> bool:
 def _of_order(table: Table, guesses: Guesses) -> Iterator[tuple[str, str]]:
     """A list that is ordered the wrong way round has its worst items first."""
     cells, rank, score = table.cells, guesses["rank"], guesses["score"]
-    user = cells[guesses["user"]]
+    user = cells[guesses.get("request") or guesses["user"]]
+    logged = guesses.get("click") or guesses.get("time")
+    if logged and names.matching("position|pos|slot", [rank or ""]):  # It may be newest first.
+        return
     choice = "It is the rank if its lowest value is best, and the score if its highest is."
     if rank:
         trend = contents.trend(cells[rank], user)

@@ -23,7 +23,7 @@ from fairrec.reading.tables import Table
 Series = dict[str, list[str]]
 """The columns that hold the items, in order, and perhaps those that hold their scores."""
 
-_PER_ITEM = "(values?|ranks?|positions?|ratings?|scores?|timestamps?|.+scores?)"
+_PER_ITEM = "(values?|ranks?|positions?|ratings?|scores?|timestamps?|.+scores?|click(s|ed))"
 """Columns that can hold a value for each item of a list."""
 
 

@@ -1,36 +1,58 @@
 """From a `[data]` table to a Dataset: open the files, settle their columns, and type them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairrec.base import InputError
+from fairrec.data import names
 from fairrec.data.build import Frames, build_dataset
 from fairrec.data.dataset import Dataset
 from fairrec.data.frame import Frame
+from fairrec.data.log_frame import LogFrame
 from fairrec.data.spec import DataSpec, OutputSpec, Reading
-from fairrec.reading import frames
-from fairrec.reading.columns import COLUMNS, Role
+from fairrec.data.wording import count
+from fairrec.reading import frames, log_files
+from fairrec.reading.archives import Files, unlimited
+from fairrec.reading.columns import COLUMNS, Role, without_log_roles
 from fairrec.reading.doubts import settle
 from fairrec.reading.layouts import long_table
+from fairrec.reading.log_parts import slices
+from fairrec.reading.logs import LogFile, Runner, on_threads, read_log
 from fairrec.reading.propose import has_role_in_name, more_of, propose
-from fairrec.reading.sources import SeveralFiles
+from fairrec.reading.sources import SeveralFiles, locate
 from fairrec.reading.tables import Table, read_table
 
 Opener = Callable[[str, Reading], Table]
 """Finds a table by the name that the spec gives it. Nothing is opened in any other way."""
 
+_OF_ONE_FILE = ("encoding", "separator", "header", "skip_rows", "sheet", "layout")
 
-def open_paths(base: Path) -> Opener:
-    """Open files by their paths from `base`."""
-    return lambda name, reading: read_table(base / name, name, reading)
+
+@dataclass(frozen=True)
+class Paths:
+    """The `Opener` of files by their paths from `base`, and of DataFrames by their names.
+
+    Through it alone, a log's files are read one at a time.
+    """
+
+    base: Path
+    frames: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+
+    def __call__(self, name: str, reading: Reading) -> Table:
+        return read_table(self.frames.get(name, self.base / name), name, reading)
+
+
+open_paths = Paths
 
 
 def load(
-    spec: DataSpec, opener: Opener, outputs: Iterable[OutputSpec] = ()
+    spec: DataSpec, opener: Opener, outputs: Iterable[OutputSpec] = (), run: Runner = on_threads
 ) -> tuple[Dataset, DataSpec]:
     """The dataset, and the spec with every guess filled in.
 
@@ -42,18 +64,19 @@ def load(
     files = _Files(opener, dict(spec.reading))
     spec = files.expand(spec)
     rated = files.rated(spec)
-    typed = Frames(
-        rated.get("ratings"),
-        rated.get("heldout"),
-        [files.profiles(name, "users") for name in spec.attribute_files("user")],
-        [files.profiles(name, "items") for name in spec.attribute_files("item")],
-        files.outputs(list(outputs)),
-    )
+    users = [files.profiles(name, "users") for name in spec.attribute_files("user")]
+    items = [files.profiles(name, "items") for name in spec.attribute_files("item")]
+    taken = {names.plain(c) for frame in (*rated.values(), *users, *items) for c in frame.rows}
+    outputs = list(outputs)
+    logs = files.logs(outputs, taken, run)
+    plain = files.outputs([output for output in outputs if output not in logs])
+    typed = Frames(rated.get("ratings"), rated.get("heldout"), users, items, plain, logs)
+    hashes = {name: table.sha256 for name, table in files.tables.items()} | files.streamed
+    files.tables.clear()  # Their cells can be as large as all that is still to be made.
     dataset, spec = build_dataset(typed, spec)
     notes = [*files.notes, *dataset.notes]
-    if idle := [name for name in files.readings if name not in files.tables]:
+    if idle := [name for name in files.readings if name not in hashes]:
         notes.append(f"Reading settings name a file that is not used: {', '.join(idle)}.")
-    hashes = {name: table.sha256 for name, table in files.tables.items()}
     dataset = replace(dataset, notes=tuple(dict.fromkeys(notes)), hashes=hashes)
     return dataset, spec.model_copy(update={"reading": files.readings})
 
@@ -81,6 +104,8 @@ class _Files:
     readings: dict[str, Reading]
     tables: dict[str, Table] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    streamed: dict[str, str] = field(default_factory=dict)
+    """The hash of each log that was never one table."""
 
     def open(self, name: str) -> Table:
         if name not in self.tables:
@@ -109,13 +134,75 @@ class _Files:
         table, reading = self.settled(name, role)
         return frames.profile_frame(table, role, reading, self.notes)
 
+    def logs(
+        self, outputs: list[OutputSpec], taken: Collection[str], run: Runner
+    ) -> dict[OutputSpec, LogFrame]:
+        """Those of the lists that are logs."""
+        found = {}
+        for name in dict.fromkeys(output.file for output in outputs if output.kind == "lists"):
+            own = [output for output in outputs if (output.file, output.kind) == (name, "lists")]
+            with self._parts(name) as parts:
+                log = self._log(name, parts, own)
+                given = log.reading if log else self.readings.get(name, Reading())
+                self.readings[name] = given.model_copy(update={"log": bool(log)})
+                if log:
+                    logs, sha256 = read_log(log, own, taken, run, self.notes)
+                    found |= logs
+                    self.streamed |= {name: sha256} if parts else {}
+        return found
+
+    @contextmanager
+    def _parts(self, name: str) -> Iterator[Files]:
+        """The files of a table that lies in several, and is not in memory yet."""
+        opener = self.opener
+        if not isinstance(opener, Paths) or name in opener.frames or name in self.tables:
+            yield {}
+        else:
+            with locate(opener.base / name, name, unlimited) as source:
+                yield source.files if len(source.files) > 1 else {}
+
+    def _log(self, name: str, parts: Files, outputs: list[OutputSpec]) -> LogFile | None:
+        """It is a log if it has clicks or no users, spans days, or gives a user several lists."""
+        given = self.readings.get(name, Reading())
+        if given.log is False:
+            return None
+
+        def whole() -> Table:
+            return long_table(self.open(name), "lists", given)
+
+        table = log_files.first_table(name, parts, given).renamed(name) if parts else whole()
+        reading, head = settle(table, "lists", given), next(slices(table))
+        if not log_files.may_be_log(reading):
+            return None
+        if not log_files.is_surely_log(reading):
+            last = (
+                log_files.first_table(name, dict(reversed(parts.items())), given)
+                if parts
+                else table
+            )
+            is_all = not parts and len(head.cells) == len(table.cells)
+            if not (
+                log_files.spans_days([table, last], reading)
+                or log_files.has_several_lists(head, reading, outputs)
+                or (not is_all and log_files.has_several_lists(whole(), reading, outputs))
+            ):
+                return None
+        if not parts:
+            self.notes += table.notes
+            return LogFile(name, head, reading, slices(table))
+        # Each file may have its own separator, encoding and header.
+        reading = reading.model_copy(update={key: getattr(given, key) for key in _OF_ONE_FILE})
+        self.notes.append(f"{name}: read {count(len(parts), 'file')} as one table.")
+        return LogFile(name, head, reading, log_files.stored(name, parts, given))
+
     def outputs(self, outputs: list[OutputSpec]) -> dict[OutputSpec, Frame]:
         """Scores are settled first, so that a file that is both reads alike in any order."""
         typed = {}
         for name, kind, _ in sorted(outputs, key=lambda output: output.kind == "lists"):
             if (name, kind) not in typed:
                 table, reading = self.settled(name, kind)
-                typed[name, kind] = frames.output_frame(table, kind, reading, self.notes)
+                plain = without_log_roles(reading)
+                typed[name, kind] = frames.output_frame(table, kind, plain, self.notes)
         return {output: typed[output.file, output.kind] for output in outputs}
 
     def expand(self, spec: DataSpec) -> DataSpec:

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from fairrec.base import InputError
+from fairrec.data import names
 from fairrec.data.coded import as_text
 from fairrec.data.wording import count, some
 from fairrec.reading import grids
@@ -20,6 +21,11 @@ _PART = re.compile(
     r"|((?:.*?[-_. ])?)0\d{2,}(?![\da-z]).*"
 )
 """`part-00000-….csv`, `ratings.part2.csv`, `train-00001-of-00004.parquet`, `000000_0`."""
+_DATE = re.compile(
+    r"(?<!\d)(20\d\d)([-_./]?)(0[1-9]|1[0-2])\2(0[1-9]|[12]\d|3[01])(?:[-_T]?\d\d)?(?!\d)"
+)
+"""A day in a name, perhaps with an hour."""
+_DAY = re.compile(r"(?i)(?<![a-z])((?:day|week)[-_ ]?)\d+")
 _VARIANT = re.compile(r"(?i)(fold|split|train|test|val(id)?|\bu|(?<![a-z])v|\()[-_ ]?\d")
 """Numbers that tell apart folds, versions or copies, which must not be stacked."""
 
@@ -47,6 +53,9 @@ def group(paths: Iterable[str]) -> dict[str, list[str]]:
             file = "*"
         elif part := _PART.fullmatch(file):
             file = f"{part[1] or part[2]}*"
+        elif _DATE.search(path) or _DAY.search(file):
+            *plain, file = _DAY.sub(r"\1*", _DATE.sub("*", path)).split("/")
+            file = file if "*" in file else f"* {file}"
         else:
             plain = folders
         tables["/".join([*plain, file])].append(path)
@@ -78,6 +87,7 @@ def stack(name: str, parts: Mapping[str, Parsed]) -> Parsed:
                 f"{name} is not one table: {path} has the columns {some(cells.column_names, 8)}, "
                 f"and another part has {some(columns, 8)}."
             )
+        cells = dated(path, cells) if len(parts) > 1 else cells
         for key, value in re.findall(r"([^/=]+)=([^/]*)/", path):
             if key not in cells.column_names:
                 value = unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
@@ -96,6 +106,16 @@ def stack(name: str, parts: Mapping[str, Parsed]) -> Parsed:
         if all(part.found.get(key) == value for part in parts.values())
     }
     return Parsed(pa.concat_tables(tables), found, notes)
+
+
+def dated(path: str, cells: pa.Table) -> pa.Table:
+    """Daily lists with no time of their own get a column for the date in their file's name."""
+    columns = [*cells.column_names, *re.findall(r"([^/=]+)=", path)]
+    listed = any(names.named(role, columns) for role in ("rank", "request", "click"))
+    timed = any(names.named(role, columns) for role in ("time", "log time"))
+    if timed or not listed or not (found := _DATE.search(path)):
+        return cells
+    return cells.append_column("date", pa.repeat("-".join(found.group(1, 3, 4)), len(cells)))
 
 
 def _in_counting_order(path: str) -> str:

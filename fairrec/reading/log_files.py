@@ -1,0 +1,72 @@
+"""Tell a log from plain lists, and find its parts without reading them all."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from fairrec.base import InputError
+from fairrec.data import outputs
+from fairrec.data.impressions import days
+from fairrec.data.log import NO_DAY
+from fairrec.data.question import SeveralSystems
+from fairrec.data.spec import OutputSpec, Reading
+from fairrec.reading import frames, log_cells
+from fairrec.reading.archives import Files
+from fairrec.reading.columns import without_log_roles
+from fairrec.reading.grids import NoRows
+from fairrec.reading.log_parts import Stored
+from fairrec.reading.tables import Table
+
+_SAMPLED_TIMES = 200
+
+
+def stored(name: str, files: Files, reading: Reading) -> Iterator[Stored]:
+    """Each file is read when its turn comes."""
+    return (Stored(name, path, read(), reading) for path, read in files.items())
+
+
+def first_table(name: str, files: Files, reading: Reading) -> Table:
+    tables = (part.table() for part in stored(name, files, reading))
+    if (table := next(filter(None, tables), None)) is None:
+        raise NoRows(name)
+    return table
+
+
+def may_be_log(reading: Reading) -> bool:
+    """Whether the settled columns include one that only a log needs."""
+    has_signs = reading.request or reading.time or reading.click or not reading.user
+    return bool(has_signs) if reading.log is None else reading.log
+
+
+def is_surely_log(reading: Reading) -> bool:
+    return bool(reading.log or reading.click or not reading.user)
+
+
+def spans_days(tables: Sequence[Table], reading: Reading) -> bool:
+    """Whether the times cover more than the one night in which a batch of lists is made."""
+    found = []
+    for table in tables:
+        if reading.time in table.cells.column_names:
+            rows = np.linspace(0, len(table.cells) - 1, _SAMPLED_TIMES).astype(int)
+            sample = Table(table.name, table.cells.select([reading.time]).take(rows), (), "")
+            with suppress(InputError):
+                found += days(log_cells.read_times(sample, reading.time, reading)).tolist()
+    dated = [day for day in found if day != NO_DAY]
+    return bool(dated) and max(dated) - min(dated) > 1
+
+
+def has_several_lists(table: Table, reading: Reading, systems: Sequence[OutputSpec]) -> bool:
+    """Whether some system gives a user more than one list."""
+    frame = frames.output_frame(table, "lists", without_log_roles(reading), [])
+    for output in systems:
+        with suppress(outputs.NoSuchRows):
+            own = outputs.select(frame, output, []).identified([])
+            try:
+                outputs.check_one_list_each(own, "lists")
+            except SeveralSystems as several:
+                # Otherwise the reader of plain lists asks which system is meant.
+                return several.column in (reading.time, reading.request)
+            except InputError:
+                return True
+    return False

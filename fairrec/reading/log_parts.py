@@ -1,0 +1,230 @@
+"""One job: boil a part of a log down to small arrays. It needs no other part, and no file."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairrec.base import Floats, InputError, Ints
+from fairrec.compute import kernel
+from fairrec.data import names
+from fairrec.data.coded import Coded, as_text, matches
+from fairrec.data.impressions import Hashed, Part
+from fairrec.data.outputs import MAX_SYSTEMS, picked
+from fairrec.data.spec import OutputSpec, Reading, Side
+from fairrec.data.vocabulary import Hashes, hashed
+from fairrec.data.wording import some
+from fairrec.reading import log_cells, parts, values
+from fairrec.reading.cells import MISSING
+from fairrec.reading.columns import COLUMNS
+from fairrec.reading.grids import NoRows
+from fairrec.reading.layouts import long_table
+from fairrec.reading.tables import Table, read_files
+
+ROWS = 1_000_000
+"""A table that is in memory is cut into parts of this many rows."""
+
+
+class Stored(NamedTuple):
+    """One file of a log, as it is on disk."""
+
+    log: str
+    path: str
+    content: bytes
+    reading: Reading
+
+    def table(self) -> Table | None:
+        """A row for each impression, or None if it has none."""
+        try:
+            table = read_files(
+                {self.path: self.content.__bytes__}, f"{self.log} ({self.path})", self.reading
+            )
+            table = replace(table, cells=parts.dated(self.path, table.cells))
+            return long_table(table, "lists", self.reading)
+        except NoRows:
+            return None
+
+
+def slices(table: Table) -> Iterator[Table]:
+    for first in range(0, len(table.cells), ROWS):
+        name, line = table.name, table.first_line
+        if first and line is None:
+            name = f"{name} (counting from its row {first + 1:,})"
+        cells = table.cells.slice(first, ROWS)
+        yield replace(table, name=name, cells=cells, first_line=line and line + first, notes=())
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the first part has shown, by which every part is read."""
+
+    reading: Reading
+    header: Sequence[str]
+    outputs: Sequence[OutputSpec]
+    described: Mapping[Side, Sequence[str]]
+    """The columns that seem to be attributes."""
+    arms: Sequence[str]
+    """Those whose names suggest that they tell systems apart."""
+
+
+class Digest(NamedTuple):
+    """One system's rows in one part."""
+
+    part: Part
+    keys: Hashes
+    described: dict[Side, tuple[Ints, pa.Table]]
+    """The rows that tell an attribute, with the run or the item's code that each is about."""
+    arms: dict[str, list[str]]
+
+
+class Digested(NamedTuple):
+    digests: dict[OutputSpec, Digest]
+    rows: int
+    sha256: str
+    notes: list[str]
+    offered: dict[str, list[str]]
+    """Some values of each column that `where` names."""
+
+
+def digest(source: Stored | Table, plan: Plan) -> Digested:
+    if isinstance(source, Table):
+        table = source
+    elif (found := source.table()) is None:
+        return Digested({}, 0, hashlib.sha256(source.content).hexdigest(), [], {})
+    else:
+        table = found
+    table, digests, offered = _with_names(table, plan), {}, {}
+    for output in plan.outputs:
+        own = table
+        for wanted, value in output.where:
+            column = Coded.of(own.cells[_find(own, wanted)])
+            offered[wanted] = column.distinct[:MAX_SYSTEMS].to_pylist()
+            own = replace(own, cells=own.cells.filter(picked(column, value)))
+        try:
+            if len(own.cells):
+                digests[output] = _digest(own, plan)
+        except InputError:
+            if own is not table:
+                _digest(table, plan)  # This fails too, and names the line as the file counts it.
+            raise
+    notes = [note.removeprefix(table.name) for note in table.notes]
+    return Digested(digests, len(table.cells), table.sha256, notes, offered)
+
+
+def _with_names(table: Table, plan: Plan) -> Table:
+    """With its columns spelled as in the first part, which may be the only one with a header."""
+    own = table.cells.column_names
+    if table.is_unnamed and len(own) == len(plan.header):
+        own = list(plan.header)
+    elif own != plan.header:
+        spelling = {names.find(name, own): name for name in plan.header}
+        own = [spelling.get(name, name) for name in own]
+    table = replace(table, cells=table.cells.rename_columns(own))
+    for column in filter(None, (getattr(plan.reading, role) for role in COLUMNS["lists"])):
+        _find(table, column)
+    return table
+
+
+def _find(table: Table, wanted: str) -> str:
+    columns = table.cells.column_names
+    if (column := names.find(wanted, columns)) is None:
+        raise InputError(f"{table.name} has no column {wanted!r}. It has: {some(columns)}.")
+    return column
+
+
+def _digest(table: Table, plan: Plan) -> Digest:
+    cells, reading = table.cells, plan.reading
+    assert reading.item
+    keyed = [column for column in (reading.user, reading.request, reading.time) if column]
+    starts = np.arange(len(cells) + 1, dtype=np.int32)
+    if reading.user or reading.request:
+        starts = _runs([cells[column] for column in keyed])
+    heads = cells.select(keyed)
+    if len(starts) <= len(cells):
+        heads = heads.take(starts[:-1])
+    by_score = reading.score and not reading.rank
+    part = Part(
+        starts,
+        Hashed.of(Coded.of(heads[reading.user])) if reading.user else None,
+        _request_ids(heads[reading.request]) if reading.request else None,
+        _times(table, heads, reading),
+        Hashed.of(Coded.of(cells[reading.item])),
+        log_cells.read_ranks(table, reading.rank, reading) if reading.rank else None,
+        values.read_numbers(table, reading.score or "", reading) if by_score else None,
+        log_cells.read_clicks(table, reading.click, reading) if reading.click else None,
+    )
+    keys = part.keys()
+    arms = {
+        name: Coded.of(cells[name]).used()[: MAX_SYSTEMS + 1].to_pylist()
+        for name in plan.arms
+        if name in cells.column_names
+    }
+    return Digest(part, keys, _described(cells, plan, part, keys), arms)
+
+
+def _runs(columns: Sequence[pa.ChunkedArray]) -> Ints:
+    """The rows at which any column changes, with the first row and the end."""
+    changes = reduce(np.logical_or, map(_changes, columns))
+    return np.flatnonzero(np.r_[True, changes, True]).astype(np.int32)
+
+
+def _changes(column: pa.ChunkedArray) -> np.ndarray:
+    if pa.types.is_dictionary(column.type) or column.null_count:
+        codes = Coded.of(column).codes
+        return codes[1:] != codes[:-1]
+    return pc.not_equal(column[1:], column[:-1]).to_numpy()
+
+
+def _request_ids(cells: pa.ChunkedArray) -> Hashes:
+    text = as_text(cells).combine_chunks()
+    return np.where(pc.binary_length(text).fill_null(0).to_numpy() > 0, hashed(text), 0)
+
+
+def _times(table: Table, heads: pa.Table, reading: Reading) -> Floats | None:
+    if not reading.time:
+        return None
+    try:
+        return log_cells.read_times(replace(table, cells=heads), reading.time, reading)
+    except InputError:
+        log_cells.read_times(table, reading.time, reading)  # To name the right line.
+        raise
+
+
+def _described(
+    cells: pa.Table, plan: Plan, part: Part, keys: Hashes
+) -> dict[Side, tuple[Ints, pa.Table]]:
+    """Only the rows in which a user's or an item's values are first seen, or change."""
+    found: dict[Side, tuple[Ints, pa.Table]] = {}
+    for side, wanted in plan.described.items():
+        if not (columns := [name for name in wanted if name in cells.column_names]):
+            continue
+        about = run = np.repeat(np.arange(len(keys), dtype=np.int32), np.diff(part.starts))
+        if side == "item":
+            about = owner = part.item.ids.codes
+        elif part.is_row_by_row:
+            found[side] = run, cells.select(columns)
+            continue
+        elif part.user is None:
+            owner = run
+        else:  # A run with no user stands for itself.
+            user, blank = part.user.ids, matches(part.user.ids.distinct, MISSING)
+            own = np.arange(len(keys), dtype=np.int32) + np.int32(len(blank))
+            owner = np.where(user.spread(blank, True), own, user.codes)[run]
+        tells = np.zeros(len(cells), dtype=bool)
+        for name in columns:
+            _mark_changes(owner, Coded.of(cells[name]).codes, tells)
+        found[side] = about[tells], cells.select(columns).filter(tells)
+    return found
+
+
+@kernel()
+def _mark_changes(owner: Ints, codes: Ints, marks: np.ndarray) -> None:
+    latest = np.full(owner.max() + 2, -2, np.int32)
+    for row in range(len(owner)):
+        if latest[owner[row]] != codes[row]:
+            latest[owner[row]], marks[row] = codes[row], True

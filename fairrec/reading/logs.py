@@ -1,0 +1,292 @@
+"""Read a log as it streams: each part is boiled down by itself, and then they are put together."""
+
+import hashlib
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairrec.base import InputError, Ints
+from fairrec.data import limits, names
+from fairrec.data.attributes import gather
+from fairrec.data.coded import Coded, as_text, fold
+from fairrec.data.frame import Frame
+from fairrec.data.impressions import Collector, Shown, days
+from fairrec.data.log import NO_DAY, Log
+from fairrec.data.log_frame import VARYING_SHARE, Described, LogFrame, varying_note
+from fairrec.data.outputs import MAX_SYSTEMS, REPEATED_SHARE, NoSuchRows
+from fairrec.data.question import SeveralSystems
+from fairrec.data.spec import OutputSpec, Reading, Side
+from fairrec.data.wording import count, some
+from fairrec.progress import checked, checkpoint
+from fairrec.reading import contents, frames, values
+from fairrec.reading.columns import COLUMNS
+from fairrec.reading.log_parts import Digest, Plan, Stored, digest
+from fairrec.reading.padding import is_padding
+from fairrec.reading.tables import Table
+
+Runner = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Iterator[Any]]
+"""Calls a function with each tuple of arguments. It keeps their order, and takes few ahead."""
+
+MAX_THREADS = 8
+"""Each holds a part in memory."""
+
+_SAMPLE_ROWS = 20_000
+
+
+def on_threads(work: Callable[..., Any], inputs: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
+    """The `Runner` of this machine."""
+    threads = min(joblib.cpu_count(), MAX_THREADS)
+    with ThreadPoolExecutor(threads, "fairrec") as pool:
+        yield from in_order((pool.submit(checked(work), *each) for each in inputs), threads + 1)
+
+
+def in_order(futures: Iterator[Any], ahead: int) -> Iterator[Any]:
+    """Each one's result. At most `ahead` exist at a time, which bounds the parts in memory."""
+    waiting = deque(islice(futures, ahead))
+    while waiting:
+        checkpoint()
+        with suppress(TimeoutError):
+            yield waiting[0].result(timeout=1)
+            waiting.popleft()
+            waiting.extend(islice(futures, 1))
+
+
+class LogFile(NamedTuple):
+    """A log that is about to be read."""
+
+    name: str
+    head: Table
+    """Its first part."""
+    reading: Reading
+    parts: Iterable[Stored | Table]
+
+
+def read_log(
+    file: LogFile,
+    outputs: Sequence[OutputSpec],
+    taken: Collection[str],
+    run: Runner,
+    notes: list[str],
+) -> tuple[dict[OutputSpec, LogFrame], str]:
+    """Each system's log, and a hash of the parts' hashes.
+
+    Columns with a name that is `taken` by an attribute of another file are passed over.
+    """
+    plan = _plan(file, outputs, taken, notes)
+    gatherers = {output: _Gatherer(file, output) for output in outputs}
+    sha256, rows, said = hashlib.sha256(), 0, Counter[str]()
+    offered: dict[str, dict[str, None]] = defaultdict(dict)
+    for done in run(digest, ((part, plan) for part in file.parts)):
+        sha256.update(done.sha256.encode())
+        rows += done.rows
+        said.update(done.notes)
+        for column, seen in done.offered.items():
+            offered[column] |= dict.fromkeys(seen)
+        for output, own in done.digests.items():
+            gatherers[output].add(own)
+    notes += [f"{file.name}{note[:-1]}, in {count(n, 'part')}." for note, n in said.items()]
+    for output, gatherer in gatherers.items():
+        if not gatherer.collector.rows:
+            unknown = ((c, v) for c, v in output.where if v not in offered[c])
+            column, value = next(unknown, output.where[-1])
+            raise NoSuchRows(file.name, column, value, offered[column])
+        if output.where:
+            own_rows = gatherer.collector.rows
+            notes.append(f"{file.name}: one system has {own_rows:,} of its {rows:,} rows.")
+    return {output: gatherers.pop(output).finish(notes) for output in outputs}, sha256.hexdigest()
+
+
+def _plan(
+    file: LogFile, outputs: Sequence[OutputSpec], taken: Collection[str], notes: list[str]
+) -> Plan:
+    """Judge from the first rows which of the other columns may be attributes."""
+    cells, reading = file.head.cells[:_SAMPLE_ROWS], file.reading
+    values.refuse_packed(file.head, reading.item or "")
+    roles = {getattr(reading, role) for role in COLUMNS["lists"]}
+    others = [name for name in cells.column_names if name not in roles]
+    asker, item = reading.user or reading.request, Coded.of(cells[reading.item]).codes
+    user = Coded.of(cells[asker]).codes if asker else np.arange(len(cells))
+    described: dict[Side, list[str]] = {"user": [], "item": []}
+    varying, single = [], user.max() + 1 == len(cells) > 2 * item.max()
+    for name in others:
+        if names.plain(name) in taken or names.matching(f"{names.TIMES}|{names.REQUESTS}", [name]):
+            continue
+        column = Coded.of(cells[name])
+        of_users = _varies(user, column.codes) <= VARYING_SHARE
+        # If no user has two rows, anything could be hers.
+        likelier = (
+            single and len(column.distinct) > 1 and not names.matching(names.OF_USERS, [name])
+        )
+        if not _varies(item, column.codes) and (not of_users or likelier):
+            described["item"].append(name)
+        elif contents.is_serial(cells[name]):
+            continue
+        elif of_users:
+            described["user"].append(name)
+        elif not names.matching(names.SYSTEMS, [name]):
+            varying.append(name)
+    if varying:
+        notes.append(varying_note(file.name, varying))
+    return Plan(
+        reading, cells.column_names, outputs, described, names.matching(names.SYSTEMS, others)
+    )
+
+
+def _varies(owner: Ints, codes: Ints) -> float:
+    """The share of the owners with several rows whose rows differ."""
+    several = np.count_nonzero(np.bincount(owner[owner >= 0]) > 1)
+    return len(gather(owner, codes, int(owner.max()) + 1)[1]) / max(several, 1)
+
+
+class _Gatherer:
+    """One system's parts, until the last has come."""
+
+    def __init__(self, file: LogFile, output: OutputSpec) -> None:
+        self.file, self.output, self.collector = file, output, Collector(file.name)
+        self.described: dict[Side, list[tuple[Ints, pa.Table]]] = defaultdict(list)
+        self.arms: dict[str, set[str]] = defaultdict(set)
+        self.cells = 0
+
+    def add(self, own: Digest) -> None:
+        request, item = self.collector.add(own.part, own.keys)
+        for side, (about, rows) in own.described.items():
+            owner = request[about] if side == "user" else np.append(item, -1)[about]
+            self.described[side].append((owner, rows))
+            self.cells += rows.num_rows * rows.num_columns
+        if self.cells > limits.MAX_CELLS:
+            raise InputError(
+                f"{self.file.name} has more than {limits.MAX_CELLS:,} cells of attributes. Keep "
+                "only the columns that the audit needs, or put them in a file of users."
+            )
+        for column, seen in own.arms.items():
+            if len(self.arms[column]) <= MAX_SYSTEMS:
+                self.arms[column].update(seen)
+
+    def finish(self, notes: list[str]) -> LogFrame:
+        name, reading = self.file.name, self.file.reading
+        item = _without_padding(self._ids(self.collector.items.text, reading.item))
+        requests, shown = self.collector.finish(item.codes, notes)
+        user = self._ids(self.collector.users.text, reading.user)
+        of_request = np.append(user.codes, np.int32(-1))[requests.user]
+        nobody = np.flatnonzero(of_request < 0)
+        # By time, so that the order of the rows does not decide who gets which resampling weight.
+        nobody = nobody[_in_order(requests.time[nobody], requests.key[nobody])]
+        of_request[nobody] = len(user.distinct) + np.arange(len(nobody))
+        day = days(requests.time)[shown.request]
+        dated = bool((day != NO_DAY).any())
+        arms = self._arms(shown)
+        log = Log(
+            of_request[shown.request],
+            shown.items,
+            day if dated else None,
+            shown.clicked,
+            len(nobody),
+            arms,
+        )
+        notes += (f"{name}: {note}" for note in _notes(log, reading, shown))
+        owners: dict[Side, Ints] = {"user": of_request, "item": item.codes}
+        described = {
+            side: self._described(parts, owners[side], notes)
+            for side, parts in self.described.items()
+        }
+        return LogFrame(name, log, {"user": user.distinct, "item": item.distinct}, described)
+
+    def _ids(self, text: pa.ChunkedArray, column: str | None) -> Coded:
+        """By the rules for ids, which each distinct one meets just once."""
+        if not column or not len(text):
+            return Coded(pa.array([], pa.string()), np.empty(0, np.int32))
+        name = f"{self.file.name} (among its distinct ids)"
+        cells = pa.table({column: text})
+        return values.read_ids(
+            replace(self.file.head, name=name, cells=cells, first_line=None), column
+        )
+
+    def _arms(self, shown: Shown) -> dict[str, tuple[str, ...]]:
+        """Raises if they answered the same requests, since nobody was shown both lists."""
+        arms = {}
+        for column, seen in self.arms.items():
+            text = sorted(value for value in seen if value.strip())
+            spelled = dict(zip(fold(pa.array(text, pa.string())).to_pylist(), text, strict=True))
+            if len(spelled) > 1 and len(seen) <= MAX_SYSTEMS:
+                arms[column] = tuple(spelled.values())
+        name, exact = self.file.name, self.file.reading.request or not self.file.reading.click
+        if arms and exact and shown.spilled > REPEATED_SHARE * self.collector.rows:
+            column, found = next(iter(arms.items()))
+            cause = (
+                f"{name} holds more than one list for a request. "
+                f"Column {column!r} tells them apart: {some(found, 8)}."
+            )
+            raise SeveralSystems(cause, name, column, found)
+        return arms
+
+    def _described(
+        self, parts: list[tuple[Ints, pa.Table]], owners: Ints, notes: list[str]
+    ) -> Described:
+        head, tables = self.file.head.renamed(self.file.name), [rows for _, rows in parts]
+        typed = {
+            name: frames.attribute(head, name, _stacked(name, tables), self.file.reading, notes)
+            for name in dict.fromkeys(name for table in tables for name in table.column_names)
+        }
+        owner = np.append(owners, np.int32(-1))[np.concatenate([owner for owner, _ in parts])]
+        return Described(owner, pd.DataFrame(typed, copy=False))
+
+
+def _without_padding(item: Coded) -> Coded:
+    rows = pd.DataFrame({"user": np.arange(len(item.distinct)), "item": item.distinct.to_pandas()})
+    padding = is_padding(Frame.of("", rows), None)
+    return item.renamed(pc.if_else(padding, None, item.distinct))
+
+
+def _in_order(time: np.ndarray, key: np.ndarray) -> Ints | slice:
+    return slice(None) if (time[1:] > time[:-1]).all() else np.lexsort((key, time))
+
+
+def _stacked(name: str, tables: Sequence[pa.Table]) -> pa.ChunkedArray:
+    """One column of all parts. It is blank in those that lack it."""
+    kinds = {table[name].type for table in tables if name in table.column_names}
+    columns = [
+        table[name] if name in table.column_names else pa.chunked_array([pa.nulls(len(table))])
+        for table in tables
+    ]
+    columns = list(map(as_text, columns)) if len(kinds) > 1 else [c.cast(*kinds) for c in columns]
+    return pa.chunked_array(
+        [chunk for column in columns for chunk in column.chunks], columns[0].type
+    )
+
+
+def _notes(log: Log, reading: Reading, shown: Shown) -> Iterator[str]:
+    clicks = "" if log.clicked is None else f" and {count(np.count_nonzero(log.clicked), 'click')}"
+    size = f"{count(log.impressions, 'impression')}{clicks} in {count(len(log.user), 'list')}"
+    yield f"read as a log of {size}."
+    unit = "request" if reading.request or reading.user else "row"
+    if not reading.user:
+        yield (
+            f"with no user column, each {unit} counts as a user. If one person is behind many, the "
+            "intervals are too narrow."
+        )
+    elif log.anonymous:
+        yield f"no user is named in {count(log.anonymous, 'request')}. Each counts as a user."
+    if not reading.rank and log.depth > 1:
+        order = "scores" if reading.score else "order of the rows"
+        yield f"with no rank column, positions follow the {order}."
+    if shown.spilled:
+        yield (
+            f"another row of the same request has the position of {count(shown.spilled, 'row')}. "
+            "They count as further lists."
+        )
+    if reading.time and log.day is None:
+        yield f"column {reading.time!r} holds no dates, so there are no periods."
+    elif log.day is not None and (undated := np.count_nonzero(log.day == NO_DAY)):
+        yield f"no date is known for {count(undated, 'list')}. They count, but in no period."
+    for column in log.arms:
+        yield f"column {column!r} seems to tell systems apart. Here they are audited as one."
