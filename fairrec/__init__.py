@@ -8,10 +8,24 @@ if TYPE_CHECKING:
     from fairrec.base import InputError
     from fairrec.data.demo import demo_frames
     from fairrec.quick import list_metrics
+    from fairrec.shipping.reranker import Reranker
 
 __version__ = "0.1.0"
-__all__ = ["Audit", "InputError", "demo_frames", "list_metrics", "run_audit", "run_spec"]
-_HOMES = {"InputError": "base", "demo_frames": "data.demo", "list_metrics": "quick"}
+__all__ = [
+    "Audit",
+    "InputError",
+    "Reranker",
+    "demo_frames",
+    "list_metrics",
+    "run_audit",
+    "run_spec",
+]
+_HOMES = {
+    "InputError": "base",
+    "Reranker": "shipping.reranker",
+    "demo_frames": "data.demo",
+    "list_metrics": "quick",
+}
 
 
 def __getattr__(name: str) -> Any:

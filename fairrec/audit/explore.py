@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairrec.audit.auditor import Auditor
-from fairrec.audit.predictions import FoldRunner, blaming, folds_of
+from fairrec.audit.predictions import FoldRunner, Wanted, blaming, folds_of
 from fairrec.audit.spec import Spec, System
 from fairrec.audit.summary import Summary
 from fairrec.base import Floats, InputError
@@ -71,6 +71,7 @@ class Frontier:
     points: list[Point]
     systems: dict[Step | None, System]
     summaries: dict[Step | None, Summary]
+    wanted: Wanted = "lists"
 
     @property
     def steps(self) -> list[Step | None]:
@@ -94,11 +95,19 @@ def sweepable(spec: Spec) -> list[str]:
     ]
 
 
-def workload(spec: Spec, kind: Literal["sweep", "frontier"], name: str) -> Spec:
-    """An audit that is about as much work as this system's sweep or frontier, for estimates."""
+def workload(
+    spec: Spec, kind: Literal["sweep", "frontier", "shipment"], name: str, step: Step | None = None
+) -> Spec:
+    """An audit that is about as much work as one of these for this system, for estimates."""
     system = spec.systems[name]
-    reranked = [system.then(step) for step in (Popularity(), Diversify(strength=1))] * GRID_POINTS
-    variants = [system] * len(ETAS) if kind == "sweep" else reranked
+    if kind == "sweep":
+        variants = [system] * len(ETAS)
+    elif kind == "shipment":  # it is fitted to all users, and to each half
+        variants = [system.then(step) if step else system] * 3
+    elif step:
+        variants = [system, system.then(step)]
+    else:
+        variants = [system.then(s) for s in (Popularity(), Diversify(strength=1))] * GRID_POINTS
     systems = {str(n): variant for n, variant in enumerate(variants)}
     settings = spec.evaluation.model_copy(update={"resamples": 0, "try_remedies": False})
     return spec.model_copy(update={"systems": systems, "evaluation": settings})
@@ -138,6 +147,16 @@ def _unit_ranks(values: Floats) -> Floats:
 
     ranks = rankdata(values).astype(np.float64) - (len(values) + 1) / 2
     return ranks / (np.linalg.norm(ranks) or 1)
+
+
+def trial(auditor: Auditor, name: str, step: Step) -> Frontier:
+    """A system without and with one step that has no slider. Its scores are measured too."""
+    system = auditor.spec.systems[name]
+    systems = {None: system, step: system.then(step)}
+    titled = {f"{name} + {step.kind}" if key else name: stepped for key, stepped in systems.items()}
+    summaries = dict(zip(systems, auditor.summaries(titled).values(), strict=True))
+    points = [Point(step.kind, "applied", float(bool(key)), key) for key in systems]
+    return Frontier(name, points, systems, summaries, "both")
 
 
 def frontier(auditor: Auditor, name: str) -> Frontier:

@@ -18,7 +18,8 @@ from fairrec.data.training import Pairs, Training
 from fairrec.metrics.input import Lists
 from fairrec.models.scorer import Fitted, Model, Scorer
 from fairrec.progress import Progress, no_progress
-from fairrec.steps.step import Source, Validation, assemble, hashed_uniform, validate_by_refitting
+from fairrec.shipping.rules import hashed_uniform
+from fairrec.steps.step import Source, Validation, assemble, validate_by_refitting
 
 Wanted = Literal["lists", "scores", "both"]
 

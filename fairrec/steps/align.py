@@ -1,42 +1,19 @@
 """Give every group the same distribution of scores."""
 
-from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
 
-from fairrec.base import Floats, InputError, Ints
+from fairrec.base import InputError, Ints
 from fairrec.data.groups import Groups
 from fairrec.data.training import Training
 from fairrec.models.scorer import Scorer
-from fairrec.steps.step import LEVELS, Context, GroupMap, Step, hashed_uniform
+from fairrec.shipping.rules import LEVELS, QuantileMap
+from fairrec.steps.ruled import GroupMap, PairMap, Ruled
+from fairrec.steps.step import Context, Step
 
 MIN_ROWS = 5
 """A group with fewer validation scores than this keeps its scores."""
-
-
-@dataclass(frozen=True)
-class Aligned(GroupMap):
-    quantiles: dict[int, Floats]
-    target: Floats
-
-    def change(self, scores: Floats, user: Ints, item: Ints, group: Ints) -> Floats:
-        result = scores.copy()
-        inside = (scores >= self.target[0]) & (scores <= self.target[-1])
-        for code, knots in self.quantiles.items():
-            rows = np.flatnonzero(inside & (group == code))
-            values = scores[rows]
-            result[rows] = np.interp(values, knots, self.target)
-            # Many pairs with one score span a range of quantiles. Spread them over all of it.
-            atoms = np.unique(knots[2:-1][knots[2:-1] == knots[1:-2]])
-            tied = rows[np.isin(values, atoms)]
-            first = np.searchsorted(knots, scores[tied], "left").clip(1) - 1
-            last = np.searchsorted(knots, scores[tied], "right").clip(max=len(knots) - 1) - 2
-            level = LEVELS[first] + hashed_uniform(user[tied], item[tied]) * (
-                LEVELS[last] - LEVELS[first]
-            )
-            result[tied] = np.interp(level, LEVELS, self.target[1:-1])
-        return result
 
 
 class Align(Step):
@@ -55,7 +32,7 @@ class Align(Step):
         if not groups.labels:
             raise InputError("align needs groups to compare. Add an [[attribute]].")
 
-    def apply(self, scorer: Scorer, context: Context) -> Aligned:
+    def apply(self, scorer: Scorer, context: Context) -> Ruled:
         pairs, scores = context.validation_scores()
         known = np.isfinite(scores) & (pairs.group >= 0)
         scores, group = scores[known].astype(np.float64), pairs.group[known]
@@ -70,10 +47,18 @@ class Align(Step):
         target = np.maximum.accumulate(np.average(curves, axis=0, weights=sizes[codes]))
         # All maps meet at the lowest and highest score, and leave alone what lies beyond.
         low, high = curves.min(), curves.max()
-        quantiles = {
-            int(c): np.r_[low, curve, high] for c, curve in zip(codes, curves, strict=True)
+        knots = {
+            int(code): np.r_[low, curve, high] for code, curve in zip(codes, curves, strict=True)
         }
-        return Aligned(scorer, quantiles, np.r_[low, target.clip(low, high), high])
+        groups = context.training.groups
+        rule = QuantileMap(
+            item_group=groups.codes if groups.level == "item" else None,
+            curves=tuple(map(knots.get, range(len(groups.labels)))),
+            target=np.r_[low, target.clip(low, high), high],
+        )
+        applied = PairMap if groups.level == "rating" else Ruled if context.ships else GroupMap
+        users = groups if groups.level == "user" else None
+        return applied(scorer, rule, context.user_keys, users, reports_own=True)
 
     def remark(self, lists: Ints, training: Training) -> str | None:
         if training.groups.level == "item":

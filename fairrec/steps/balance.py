@@ -4,13 +4,12 @@ A list that is sorted by score plus a price per group has the highest rank-weigh
 lists with the same exposure. So it is enough to search for the prices.
 """
 
-from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from fairrec.base import Floats, InputError, Ints
+from fairrec.base import Floats, InputError, Ints, tally
 from fairrec.compute import kernel
 from fairrec.data.groups import Groups
 from fairrec.data.training import Training
@@ -19,7 +18,12 @@ from fairrec.metrics.exposure import exposure_shares
 from fairrec.models.candidates import Keep
 from fairrec.models.scorer import Scorer
 from fairrec.progress import checkpoint
-from fairrec.steps.step import Context, GroupMap, Step, hashed_uniform
+from fairrec.shipping.rules import Prices, offsets
+from fairrec.steps.floor import Floors, guarantee
+from fairrec.steps.history import Histories, match_histories
+from fairrec.steps.market import spread_of
+from fairrec.steps.ruled import GroupMap, Ruled
+from fairrec.steps.step import Context, Goal, Step
 
 Shares = dict[str, Annotated[float, Field(ge=0, le=1)]]
 
@@ -27,22 +31,12 @@ AIM = 0.0002
 TOLERANCE = 0.005
 ROUNDS = 400
 
+NEAR_HISTORY = 0.02
+"""A note says so if some share is further than this from its history's."""
+
 JITTERS = (1e-3, 1e-2, 1e-1, 1)
 """Users with equal scores all switch at one price and overshoot the target. A small fixed offset
 per user and group lets some switch first; the smallest that works is used."""
-
-
-@dataclass(frozen=True)
-class Priced(GroupMap):
-    prices: Floats
-    """Per user and group; the last column is for items with no group."""
-
-    @property
-    def reported(self) -> Scorer:
-        return self.inner.reported
-
-    def change(self, scores: Floats, user: Ints, item: Ints, group: Ints) -> Floats:
-        return scores + self.prices[user, group]
 
 
 class Balance(Step):
@@ -52,13 +46,34 @@ class Balance(Step):
     uses_groups: ClassVar[bool] = True
 
     kind: Literal["balance"] = "balance"
-    target: Literal["catalogue", "demand", "ratings"] | Shares = Field(
+    target: Literal["catalogue", "demand", "ratings", "history"] | Shares = Field(
         "catalogue",
         description="Match each group's share of the catalogue, of demand (the relevant "
-        "training ratings), or of all training ratings",
+        "training ratings), of all training ratings, or of each user group's own history",
+    )
+    floor: float | None = Field(
+        None,
+        gt=0,
+        lt=1,
+        description="Only guarantee each group or provider this part of its target share",
     )
 
+    @model_validator(mode="after")
+    def _one_goal(self) -> Self:
+        if self.floor and self.target == "history":
+            raise ValueError(
+                "a floor is part of one share for all users, so it cannot follow history"
+            )
+        return self
+
     def check(self, groups: Groups) -> None:
+        if self.target == "history":
+            if groups.sides is None:
+                raise InputError(
+                    "balance can follow each user group's history only in an audit of an attribute "
+                    "of users together with one of items. Choose both, or another target."
+                )
+            return
         if groups.level != "item" or not groups.labels:
             audited = f"an attribute of {groups.level}s" if groups.labels else "no attribute"
             raise InputError(
@@ -66,6 +81,11 @@ class Balance(Step):
                 "Choose an attribute of items, or remove the step."
             )
         if isinstance(self.target, dict):
+            if self.floor and groups.providers:
+                raise InputError(
+                    "With so many providers, balance's floor needs the catalogue, demand or "
+                    "ratings as its target."
+                )
             if set(self.target) != set(groups.labels):
                 names = ", ".join(map(repr, groups.labels))
                 raise InputError(f"balance's target needs one share for each of {names}.")
@@ -74,27 +94,44 @@ class Balance(Step):
                 raise InputError(f"balance's target shares add up to {total:g}. Make that 1.")
 
     def shares(self, training: Training) -> Floats:
+        """The target of each item group; with a floor, of each provider if there are any."""
+        units = (self.floor and training.groups.providers) or training.groups
         if isinstance(self.target, dict):
-            shares = np.array([self.target[label] for label in training.groups.labels])
+            shares = np.array([self.target[label] for label in units.labels])
         else:
-            shares = training.item_shares(self.target)
+            size = training.n_items - training.outside
+            rows = {"ratings": training.rows.item, "demand": training.liked.members}
+            items = rows.get(self.target, np.arange(size))
+            shares = tally(units.codes[items], len(units.labels))
         if not shares.any():
             raise InputError(f"balance has no {self.target} to take shares from. Add them first.")
         return shares / shares.sum()
 
-    def apply(self, scorer: Scorer, context: Context) -> Priced:
+    def _floors(self, training: Training) -> Floors:
+        assert self.floor is not None
+        units = training.groups.providers or training.groups
+        return Floors(self.floor * self.shares(training), units.codes)
+
+    def apply(self, scorer: Scorer, context: Context) -> Ruled:
+        if self.target == "history":
+            return match_histories(scorer, context)
+        if self.floor:
+            return guarantee(scorer, context, self._floors(context.training))
+        applied = Ruled if context.ships else GroupMap
+        return applied(scorer, self._prices(scorer, context), context.user_keys)
+
+    def _prices(self, scorer: Scorer, context: Context) -> Prices:
         training, size = context.training, context.list_size
         target, users = self.shares(training), training.n_users
         runs = scorer.top(training, Keep(size, per_group=True)).scores.reshape(users, -1, size)
-        finite = runs[np.isfinite(runs)].astype(np.float64)
-        scale, reach = (float(finite.std()) or 1, float(np.ptp(finite))) if finite.size else (1, 1)
-        offsets = hashed_uniform(*np.indices(runs.shape[:2])) - 0.5
+        scale, reach = spread_of(runs)
+        unit_noise = offsets(context.keys[:, None], np.arange(runs.shape[1]), 1)
         # With few users, one swap moves the shares by more than the usual tolerance.
         tolerance = _tolerance(int(np.isfinite(runs).any(axis=(1, 2)).sum()), size)
 
         prices, closest = np.zeros(len(target) + 1), np.zeros(len(target))
         for jitter in JITTERS:
-            noise = offsets * jitter * scale
+            noise = unit_noise * jitter * scale
             prices, closest = _search(runs, noise, target, prices, scale, reach + 2 * scale)
             if np.abs(closest - target).max() <= tolerance / 2:
                 break
@@ -106,13 +143,48 @@ class Balance(Step):
                 f"{closest[worst]:.1%}. Users have too few eligible candidates in some group. "
                 "Change the target, shorten the lists, or supply more candidates."
             )
-        return Priced(scorer, prices + noise)
+        return Prices(item_group=training.groups.codes, prices=prices[None], jitter=jitter * scale)
+
+    def goal(self, training: Training) -> Goal:
+        if self.floor:
+            return Goal("Exposure that the floors still lack", self._floors(training).shortfall)
+        if self.target == "history":
+            return Goal("Largest miss of a history's share", Histories(training).largest_miss)
+        target = self.shares(training)
+        return Goal(
+            "Largest miss of a target share",
+            lambda lists: np.abs(exposure_shares(lists, training.groups) - target).max(),
+        )
 
     def remark(self, lists: Ints, training: Training) -> str | None:
-        miss = np.abs(exposure_shares(lists, training.groups) - self.shares(training)).max()
+        if self.floor:
+            return self._remark_on_floor(lists, training)
+        miss = self.goal(training).shortfall(lists)
+        if self.target == "history":
+            return (
+                f"balance leaves a share up to {100 * miss:.0f} points from its history's. The "
+                "candidates lack such items, or a later step undoes it."
+                if miss > NEAR_HISTORY
+                else None
+            )
         if miss <= _tolerance(int((lists >= 0).any(axis=1).sum()), lists.shape[1]):
             return None
         return "A later step moves exposure off balance's target. Put balance last to keep it."
+
+    def _remark_on_floor(self, lists: Ints, training: Training) -> str | None:
+        floors, units = self._floors(training), _units(training)
+        (short, owed), due = floors.unmet(lists), np.count_nonzero(floors.shares)
+        sentences = [
+            f"{short:,} of {owed:,} {units} stay below balance's floor: they are too rarely among "
+            "the candidates, or a later step undoes it." * bool(short),
+            f"{due - owed:,} {units} have no floor, as it would be less than one place in one "
+            "list." * bool(due - owed),
+        ]
+        return " ".join(filter(None, sentences)) or None
+
+
+def _units(training: Training) -> str:
+    return "providers" if training.groups.providers else "groups"
 
 
 def _tolerance(users: int, size: int) -> float:

@@ -2,27 +2,31 @@
 
 Herfindahl and MIL are both linear in Σ rec(i)², so this is their exact trade against score. Each
 user in turn re-picks her best items at the others' current choices. No turn lowers the objective.
+
+A reranker in production cannot take turns. For an uploaded system, each item gets a fixed price
+instead, at which users' separate choices come to nearly the same lists.
 """
 
+from abc import ABC, abstractmethod
+from copy import copy
 from dataclasses import dataclass
 from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from fairrec.base import Floats, InputError, Ints
-from fairrec.compute import kernel
+from fairrec.base import Floats, InputError, Ints, tally
+from fairrec.compute import kernel, spread
 from fairrec.data.training import Pairs, Training
 from fairrec.metrics.diversity import highest_mil, mil_of
 from fairrec.models.candidates import Candidates, Keep
-from fairrec.models.scorer import Scorer
+from fairrec.models.scorer import Scorer, blocks
 from fairrec.progress import checkpoint
+from fairrec.shipping.rules import Crowding, gains
+from fairrec.steps.market import DEPTH, Bidding, Market, deepest
+from fairrec.steps.ruled import Ruled, Shortlisted
 from fairrec.steps.step import Context, Step
 
-DEPTH = 30
-"""Candidates per list position. More are fetched if these cannot reach the MIL asked for."""
-
-MAX_CELLS = 100_000_000
 MAX_STRENGTH = 4096.0
 MAX_TRIALS = 40
 CLOSE = 0.005
@@ -32,84 +36,88 @@ MAX_PASSES = 12
 SETTLED = 0.005
 """Passes end once fewer than this share of slots change."""
 
+JITTER = 0.02
+"""Lets users with equal scores part ways at fixed prices. An item of her own list is worth 1."""
+
+MAX_ROUNDS = 120
+GAP = 0.003
+"""Fixed prices are close enough once they forgo at most this share of what they gain."""
+
 
 @dataclass(frozen=True)
-class Diversified(Scorer):
+class Diversified(Shortlisted):
     """Scores are (score − low) / span, less the price of crowding."""
 
-    inner: Scorer
     low: Floats
     span: Floats
     crowding: Floats
-    shortlist: Candidates
     chosen: Ints
-
-    @property
-    def reported(self) -> Scorer:
-        return self.inner.reported
 
     def pairs(self, training: Training, pairs: Pairs) -> Floats:
         scaled = (self.inner.pairs(training, pairs) - self.low[pairs.user]) / self.span[pairs.user]
         return (scaled - self.crowding[pairs.item]).astype(np.float32)
 
-    def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
-        found = Candidates(self.shortlist.items[users], self.shortlist.scores[users])
-        return found.keep(keep, training)
-
     def lists(self, training: Training, size: int) -> Ints:
         """The chosen items in the order of their own scores: order does not affect MIL."""
         return self.chosen
 
-    def width(self, training: Training) -> int:
-        return self.shortlist.items.shape[1]
+
+class Posted(Ruled):
+    """The same at fixed prices. A pair's score depends on the user's other candidates."""
+
+    def pairs(self, training: Training, pairs: Pairs) -> Floats:
+        rule = self.rule
+        assert isinstance(rule, Crowding)
+        _, low, span = gains(self.inner.top(training, Keep(rule.depth)).scores, rule.list_size)
+        scaled = (self.inner.pairs(training, pairs) - low[pairs.user]) / span[pairs.user]
+        return rule.priced(scaled, self._requests(pairs.user, pairs.item))
+
+    def lists(self, training: Training, size: int) -> Ints:
+        def choose(users: slice) -> Ints:
+            found = self.candidates(training, users, None)  # in the order of their own scores
+            best = found.best(size, training.ties).items
+            chosen = np.zeros(found.items.shape, dtype=bool)
+            for column in best.T:
+                chosen |= found.items == column[:, None]
+            chosen &= found.items >= 0
+            best[best >= 0] = found.items[chosen]
+            return best
+
+        runs = list(blocks(training.n_users, self.rule.depth or size))
+        return np.vstack(spread(choose, runs, training.threads))
 
 
-class _Market:
-    """Users' current picks among their scaled candidates."""
+class _Choices(ABC):
+    """Users' scaled candidates, and what they choose among them at one strength."""
 
     def __init__(self, scorer: Scorer, context: Context, depth: int) -> None:
-        self.scorer, size = scorer, context.list_size
-        found = scorer.top(context.training, Keep(max(depth, size)))
-        self.items, available = found.items, (found.items >= 0).sum(axis=1)
-        last = found.scores[np.arange(len(available)), np.maximum(available - 1, 0)]
-        self.low = np.where(available > 0, last, 0)
-        # Scale so that a user's worst candidate is worth 0 and her own list 1 per item.
-        self.gain = found.scores
-        self.gain -= self.low[:, None]
-        span = self.gain[:, :size].clip(0).mean(axis=1)
-        self.span = np.where(span > 0, span, 1)
-        self.gain = (self.gain / self.span[:, None]).astype(np.float32, copy=False)
-        places = np.arange(size, dtype=np.int32)
-        self.picks = np.where(places < available[:, None], places, np.int32(-1))
-        self.users = max(int((available > 0).sum()), 1)
-        lists = self.lists()
-        self.counts = np.bincount(lists[lists >= 0], minlength=context.training.n_items)
+        self.scorer, self.context, self.size = scorer, context, context.list_size
+        found = scorer.top(context.training, Keep(depth))
+        self.items, (gain, self.low, self.span) = found.items, gains(found.scores, self.size)
+        self.gain = gain.astype(np.float32, copy=False)
+        self.users = max(int((self.items[:, 0] >= 0).sum()), 1)
         self.strength = 0.0
 
-    def lists(self) -> Ints:
-        places = np.sort(self.picks.view(np.uint32), axis=1).view(np.int32)  # -1 sorts last
-        return np.where(places >= 0, np.take_along_axis(self.items, places, axis=1), np.int32(-1))
+    @abstractmethod
+    def at(self, strength: float) -> Self:
+        """The choices at another strength."""
 
-    def settle(self, strength: float) -> float:
-        """Let users re-pick at this strength, and return the MIL."""
-        self.strength = strength
-        for _ in range(MAX_PASSES):
-            checkpoint()
-            changed = _repick(self.items, self.gain, self.picks, self.counts, self._unit())
-            if changed <= SETTLED * self.picks.size:
-                break
-        return mil_of(self.lists())
+    @abstractmethod
+    def lists(self) -> Ints: ...
 
-    def reach(self, mil: float) -> float:
-        """Settle at about the least strength that gives this MIL, or else at the greatest."""
+    @abstractmethod
+    def result(self) -> Scorer: ...
+
+    def reaching(self, mil: float) -> tuple[Self, float]:
+        """At about the least strength that gives this MIL, or else at the greatest; and its MIL."""
         if not (reached := mil_of(self.lists())) < mil:
-            return reached
-        best, strength, factor, was_short = None, 1 / 4, 4.0, True
+            return self, reached
+        tried, best, strength, factor, was_short = self, None, 1 / 4, 4.0, True
         for _ in range(MAX_TRIALS):
-            reached = self.settle(strength)
+            reached = mil_of((tried := tried.at(strength)).lists())
             short = reached < mil
-            if not short and (best is None or reached < best[0]):
-                best = (reached, strength, self.picks.copy(), self.counts.copy())
+            if not short and (best is None or reached < best[1]):
+                best = tried, reached
             if (short and strength >= MAX_STRENGTH) or 0 <= reached - mil <= CLOSE * (1 - mil):
                 break
             # Picks carry over between trials, so no bracket stays valid: walk, in shrinking steps.
@@ -118,21 +126,88 @@ class _Market:
                 min(strength * factor ** (1 if short else -1), MAX_STRENGTH),
                 short,
             )
-        if best:
-            reached, self.strength, self.picks, self.counts = best
-        return reached
+        return best or (tried, reached)
 
-    def result(self) -> Diversified:
-        crowding = (self._unit() * self.counts).astype(np.float32)
-        scores = self.gain - crowding[self.items]
-        user, slot = np.nonzero(self.picks >= 0)
-        scores[user, self.picks[user, slot]] += self._unit()  # nobody crowds herself
-        shortlist = Candidates(self.items, scores)
-        return Diversified(self.scorer, self.low, self.span, crowding, shortlist, self.lists())
-
-    def _unit(self) -> float:
+    @property
+    def unit(self) -> float:
         """What one more recommendation of an item adds to its price."""
         return 2 * self.strength / self.users
+
+
+class _Turns(_Choices):
+    def __init__(self, scorer: Scorer, context: Context, depth: int) -> None:
+        super().__init__(scorer, context, depth)
+        places = np.arange(self.size, dtype=np.int32)
+        self.picks = np.where(self.items[:, : self.size] >= 0, places, np.int32(-1))
+        self.counts = tally(self.lists(), context.training.n_items)
+
+    def lists(self) -> Ints:
+        places = np.sort(self.picks.view(np.uint32), axis=1).view(np.int32)  # -1 sorts last
+        return np.where(places >= 0, np.take_along_axis(self.items, places, axis=1), np.int32(-1))
+
+    def at(self, strength: float) -> Self:
+        new = copy(self)
+        new.strength, new.picks, new.counts = strength, self.picks.copy(), self.counts.copy()
+        for _ in range(MAX_PASSES):
+            checkpoint()
+            changed = _repick(new.items, new.gain, new.picks, new.counts, new.unit)
+            if changed <= SETTLED * new.picks.size:
+                break
+        return new
+
+    def result(self) -> Diversified:
+        crowding = (self.unit * self.counts).astype(np.float32)
+        scores = self.gain - crowding[self.items]
+        user, slot = np.nonzero(self.picks >= 0)
+        scores[user, self.picks[user, slot]] += self.unit  # nobody crowds herself
+        shortlist = Candidates(self.items, scores)
+        return Diversified(self.scorer, shortlist, self.low, self.span, crowding, self.lists())
+
+
+class _FixedPrices(_Choices):
+    """The prices solve the dual: each equals what its item's last recommendation costs."""
+
+    def __init__(self, scorer: Scorer, context: Context, depth: int) -> None:
+        super().__init__(scorer, context, depth)
+        self.market = Market.of(self.gain, self.items, context, JITTER)
+        self.prices = np.zeros(context.training.n_items)
+
+    def lists(self) -> Ints:
+        return self.result().lists(self.context.training, self.size)
+
+    def at(self, strength: float) -> Self:
+        new = copy(self)
+        new.strength, new.prices = strength, np.zeros(len(self.prices))
+        if strength:
+            new.prices = new._search()
+        return new
+
+    def _search(self) -> Floats:
+        prices, bidding = self.prices, Bidding(len(self.prices), 0.05, JITTER / 1000)
+        best, start = (-np.inf, prices), None
+        for _ in range(MAX_ROUNDS):
+            picked, values = self.market.picks(-prices, self.size)
+            counts = tally(picked, len(prices))
+            objective = values.sum() + counts @ (prices - self.unit / 2 * counts)
+            start = objective if start is None else start
+            best = max(best, (objective, prices), key=lambda tried: tried[0])
+            # Any price within half a unit of unit × count is right for that count.
+            excess = counts - prices / self.unit
+            beyond = (np.abs(excess) - 0.5).clip(0)
+            if self.unit / 2 * beyond @ (beyond + 1) <= GAP * (objective - start):
+                break
+            moves = bidding.moves(np.sign(excess) * (beyond > 0))
+            prices = prices + np.sign(moves) * np.minimum(np.abs(moves), np.abs(excess) * self.unit)
+        return best[1]
+
+    def result(self) -> Posted:
+        rule = Crowding(
+            depth=self.items.shape[1],
+            list_size=self.size,
+            prices=self.prices,
+            jitter=JITTER * bool(self.strength),
+        )
+        return Posted(self.scorer, rule, self.context.user_keys)
 
 
 class Diversify(Step):
@@ -152,14 +227,14 @@ class Diversify(Step):
             raise ValueError("diversify needs either mil or strength, and not both")
         return self
 
-    def apply(self, scorer: Scorer, context: Context) -> Diversified:
+    def apply(self, scorer: Scorer, context: Context) -> Scorer:
         training, size = context.training, context.list_size
-        deepest = min(scorer.width(training), max(MAX_CELLS // training.n_users, 2 * size))
-        depth = min(DEPTH * size, deepest)
-        market = _Market(scorer, context, depth)
+        choices = _FixedPrices if context.ships else _Turns
+        most = deepest(scorer, context)
+        depth = min(DEPTH * size, most)
+        market: _Choices = choices(scorer, context, depth)
         if self.mil is None:
-            market.settle(self.strength or 0)
-            return market.result()
+            return market.at(self.strength or 0).result()
 
         ceiling = highest_mil(market.users, size, training.n_items)
         if self.mil > ceiling:
@@ -167,16 +242,18 @@ class Diversify(Step):
                 f"diversify cannot reach MIL {self.mil:g}: with {market.users:,} lists of {size} "
                 f"from {training.n_items:,} items the maximum is {ceiling:.4f}. Ask for less."
             )
-        while not (reached := market.reach(self.mil)) >= self.mil:
-            if depth >= deepest:
-                most = f"{reached:.4f}" if np.isfinite(reached) else "undefined (no two full lists)"
+        while True:
+            market, reached = market.reaching(self.mil)
+            if reached >= self.mil:
+                return market.result()
+            if depth >= most:
+                best = f"{reached:.4f}" if np.isfinite(reached) else "undefined (no two full lists)"
                 raise InputError(
                     f"diversify cannot reach MIL {self.mil:g}: the most that users' candidates "
-                    f"allow is {most}. Ask for less, or supply more candidates per user."
+                    f"allow is {best}. Ask for less, or supply more candidates per user."
                 )
-            depth = min(4 * depth, deepest)
-            market = _Market(scorer, context, depth)
-        return market.result()
+            depth = min(4 * depth, most)
+            market = choices(scorer, context, depth)
 
     def remark(self, lists: Ints, training: Training) -> str | None:
         if self.mil is None or mil_of(lists) >= self.mil:

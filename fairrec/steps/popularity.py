@@ -1,15 +1,16 @@
 """The RP³β-style reranker: divide any system's scores by popularity."""
 
-from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
-from fairrec.base import Floats, InputError
-from fairrec.data.training import Pairs, Training
-from fairrec.models.candidates import Candidates, Keep
+from fairrec.base import InputError
+from fairrec.data.training import Training
+from fairrec.models.candidates import Keep
 from fairrec.models.scorer import Scorer
+from fairrec.shipping.rules import Divide
+from fairrec.steps.ruled import Ruled
 from fairrec.steps.step import Context, Step
 
 MAX_BETA = 4
@@ -18,32 +19,10 @@ SURVIVORS = 0.1
 """A slider ends at the β that leaves about this share of the original lists in place."""
 
 
-@dataclass(frozen=True)
-class Divided(Scorer):
-    inner: Scorer
-    divisor: Floats
-
-    def pairs(self, training: Training, pairs: Pairs) -> Floats:
-        return _divide(self.inner.pairs(training, pairs), self.divisor[pairs.item])
-
-    def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
-        found = self.inner.candidates(training, users, None)
-        divided = found.with_scores(_divide(found.scores, self.divisor[found.items]))
-        return divided.keep(keep, training)
-
-    def width(self, training: Training) -> int:
-        return self.inner.width(training)
-
-
-def _divided(scorer: Scorer, training: Training, beta: float) -> Divided:
+def _divided(scorer: Scorer, training: Training, beta: float) -> Ruled:
     if not len(training.rows):
         raise InputError("The popularity step counts ratings, and there are none. Add them.")
-    return Divided(scorer, (np.maximum(training.popularity, 1) ** float(beta)).astype(np.float32))
-
-
-def _divide(scores: Floats, divisor: Floats) -> Floats:
-    """Popularity always lowers a score: a negative one is multiplied instead."""
-    return np.minimum(scores / divisor, scores * divisor)
+    return Ruled(scorer, Divide(beta=beta, popularity=training.popularity), reports_own=True)
 
 
 class Popularity(Step):
@@ -54,7 +33,7 @@ class Popularity(Step):
     kind: Literal["popularity"] = "popularity"
     beta: float = Field(0.3, ge=0, le=MAX_BETA, description="β, the power on popularity")
 
-    def apply(self, scorer: Scorer, context: Context) -> Divided:
+    def apply(self, scorer: Scorer, context: Context) -> Ruled:
         return _divided(scorer, context.training, self.beta)
 
     @classmethod

@@ -4,18 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from fairrec.base import Floats, Ints, Settings
 from fairrec.data.groups import Groups
 from fairrec.data.training import Pairs, Training
-from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.scorer import Scorer
-
-LEVELS = (1 - np.cos(np.linspace(0, np.pi, 513))) / 2
-"""The quantiles that maps of scores pass through: closer in the tails, where lists are made."""
+from fairrec.shipping.rules import LEVELS
 
 PROBES = 1_000_000
 
@@ -26,6 +23,23 @@ class Context:
     list_size: int
     validation_scores: Callable[[], tuple[Pairs, Floats]]
     """Pairs that are neither trained on nor judged, and their scores from the system so far."""
+    user_keys: Ints | None = None
+    """Each user's `key_of`, if the system can be shipped. Its steps must then be plain rules."""
+
+    @property
+    def ships(self) -> bool:
+        return self.user_keys is not None
+
+    @property
+    def keys(self) -> Ints:
+        """What each user's offsets are hashed from."""
+        return np.arange(self.training.n_users) if self.user_keys is None else self.user_keys
+
+
+class Goal(NamedTuple):
+    label: str
+    shortfall: Callable[[Ints], float]
+    """Of some users' lists: a share, or a difference of two, that is 0 if the goal is met."""
 
 
 class Step(Settings, ABC):
@@ -46,6 +60,10 @@ class Step(Settings, ABC):
 
     def remark(self, lists: Ints, training: Training) -> str | None:
         """What a reader must know about this step, given the system's final lists."""
+        return None
+
+    def goal(self, training: Training) -> Goal | None:
+        """What the step aims at, if no metric measures that."""
         return None
 
     @classmethod
@@ -80,63 +98,17 @@ def validate_by_refitting(source: Source, real: Scorer, training: Training) -> t
 
 
 def assemble(
-    source: Source, steps: Sequence[Step], size: int, validation: Validation, training: Training
+    source: Source,
+    steps: Sequence[Step],
+    size: int,
+    validation: Validation,
+    training: Training,
+    user_keys: Ints | None = None,
 ) -> Scorer:
     """The system that `source` followed by `steps` makes of these training rows."""
     if not steps:
         return source(training)
-    before = partial(assemble, source, steps[:-1], size, validation)
+    before = partial(assemble, source, steps[:-1], size, validation, user_keys=user_keys)
     scorer = before(training)
-    context = Context(training, size, partial(validation, before, scorer, training))
+    context = Context(training, size, partial(validation, before, scorer, training), user_keys)
     return steps[-1].apply(scorer, context)
-
-
-@dataclass(frozen=True)
-class GroupMap(Scorer):
-    """Changes scores without changing their order inside an item group.
-
-    Only the best few of each group can then reach a list, so only those are changed.
-    """
-
-    inner: Scorer
-
-    @abstractmethod
-    def change(self, scores: Floats, user: Ints, item: Ints, group: Ints) -> Floats:
-        """New values for finite scores. All arguments are flat and of one length."""
-
-    def pairs(self, training: Training, pairs: Pairs) -> Floats:
-        return self._finite(self.inner.pairs(training, pairs), pairs.user, pairs.item, pairs.group)
-
-    def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
-        groups = training.groups
-        if groups.level == "rating":  # an unrated pair has no group
-            return self.inner.candidates(training, users, keep)
-        by_item = groups.level == "item"
-        wanted = Keep(keep.size, per_group=True) if keep and by_item else keep
-        found = self.inner.candidates(training, users, wanted)
-        user = np.arange(users.start, users.stop)[:, None]
-        group = groups.codes[found.items if by_item else user]
-        changed = found.with_scores(self._finite(found.scores, user, found.items, group))
-        return changed.keep(keep, training) if by_item else changed
-
-    def lists(self, training: Training, size: int) -> Ints:
-        if training.groups.level == "item":
-            return super().lists(training, size)
-        return self.inner.lists(training, size)
-
-    def width(self, training: Training) -> int:
-        return self.inner.width(training)
-
-    def _finite(self, scores: Floats, *keys: Ints) -> Floats:
-        finite, result = np.isfinite(scores), scores.copy()
-        chosen = (np.broadcast_to(key, scores.shape)[finite] for key in keys)
-        result[finite] = self.change(scores[finite].astype(np.float64), *chosen)
-        return result
-
-
-def hashed_uniform(first: Ints, second: Ints) -> Floats:
-    """A number in [0, 1) for each pair of indices that looks random and never changes."""
-    x = first.astype(np.uint64) << np.uint64(32) | second.astype(np.uint32)
-    for _ in range(2):
-        x = (x ^ x >> np.uint64(31)) * np.uint64(0x9E3779B97F4A7C15)
-    return (x >> np.uint64(11)) / 2.0**53

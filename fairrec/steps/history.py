@@ -1,0 +1,132 @@
+"""Balance with a target per group of users: lists that hold each label as their histories do.
+
+An item's price is the sum of its labels' prices, and each group of users has prices of its own.
+"""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from fairrec.base import Floats, InputError, Ints
+from fairrec.data.groups import MIN_USERS
+from fairrec.data.training import Training
+from fairrec.models.scorer import Scorer
+from fairrec.shipping.rules import Prices
+from fairrec.steps.market import Market, shortlist, spread_of
+from fairrec.steps.ruled import Ruled
+from fairrec.steps.step import Context
+
+JITTER = 0.05
+"""As a share of the scores' standard deviation."""
+
+AIM = 0.001
+ROUNDS = 150
+
+RIDGE = 0.002
+"""A price of one standard deviation must bring its label's share this much closer. Without that, a
+label that candidates rarely have would be bought at any cost in score."""
+
+
+class Histories:
+    """Each user's share of each label among her training rows, as the `content` check counts it.
+
+    Items with the same labels are of one kind, which is all that a price or a share depends on.
+    """
+
+    def __init__(self, training: Training) -> None:
+        assert training.groups.sides is not None
+        if not len(training.rows):
+            raise InputError("balance has no histories to take shares from. Add ratings first.")
+        self.training, (self.users, items) = training, training.groups.sides
+        start, members = items.of_item
+        has = np.zeros((len(start) - 1, len(items.labels)), dtype=bool)
+        has[np.repeat(np.arange(len(has)), np.diff(start)), members] = True
+        packed = np.packbits(has, axis=1)
+        labelled = has.any(axis=1)
+        self.kind = np.full(len(has), -1, np.int32)
+        self.kind[labelled] = pd.factorize(packed.view(f"S{packed.shape[1]}")[labelled, 0])[0]
+        self.labels = np.zeros((self.kind.max() + 1, has.shape[1]))
+        """Kinds × labels."""
+        self.labels[self.kind[labelled]] = has[labelled]
+
+    @cached_property
+    def _rated(self) -> "scipy.sparse.csr_array":
+        """Users × kinds. A row adds up to 1, or is empty."""
+        rows = self.training.rows
+        known = self.kind[rows.item] >= 0
+        user, kind = rows.user[known], self.kind[rows.item[known]]
+        shape = self.training.n_users, len(self.labels)
+        return scipy.sparse.csr_array((1 / np.bincount(user)[user], (user, kind)), shape)
+
+    def members(self, kinds: Ints) -> dict[int, Ints]:
+        """Of each group that is large enough to learn from, the users with a list and a history."""
+        counted = (kinds >= 0).any(axis=1) & (np.diff(self._rated.indptr) > 0)
+        codes = np.where(counted, self.users.codes[: len(counted)], -1)
+        groups = {code: np.flatnonzero(codes == code) for code in range(len(self.users.labels))}
+        return {code: users for code, users in groups.items() if len(users) >= MIN_USERS}
+
+    def target(self, users: Ints) -> Floats:
+        return self._rated[users].mean(axis=0) @ self.labels
+
+    def shares(self, kinds: Ints) -> Floats:
+        """The mean share of each label in lists of these kinds, among items that have a label."""
+        known = (kinds >= 0) & (kinds < len(self.labels))
+        slots = known.sum(axis=1)
+        weights = np.repeat(1 / slots.clip(1), slots) / max(np.count_nonzero(slots), 1)
+        return np.bincount(kinds[known], weights, len(self.labels)) @ self.labels
+
+    def largest_miss(self, lists: Ints) -> float:
+        kinds = np.append(self.kind, -1)[lists]
+        groups = self.members(kinds).values()
+        misses = (np.abs(self.shares(kinds[users]) - self.target(users)).max() for users in groups)
+        return max(misses, default=np.nan)
+
+
+def match_histories(scorer: Scorer, context: Context) -> Ruled:
+    histories, found = Histories(context.training), shortlist(scorer, context)
+    (scale, extent), kinds = spread_of(found.scores), np.append(histories.kind, -1)[found.items]
+    if not (groups := histories.members(kinds)):
+        raise InputError(
+            f"balance needs a group of at least {MIN_USERS} users who have both ratings and "
+            "candidates, to take its target from. Merge small groups."
+        )
+    prices = np.zeros((len(histories.users.labels) + 1, len(histories.labels) + 1))
+    columns = (kinds % prices.shape[1]).astype(np.int32)
+    market = Market.of(found.scores, columns, context, JITTER * scale)
+    for code, users in groups.items():
+        own = Market(market.scores[users], market.columns[users])
+        bound = extent / scale + 2
+        prices[code] = _search(own, histories, users, context.list_size, scale, bound)
+    rule = Prices(
+        item_group=histories.kind, prices=prices, jitter=JITTER * scale, depth=kinds.shape[1]
+    )
+    return Ruled(scorer, rule, context.user_keys, histories.users)
+
+
+def _search(
+    market: Market, histories: Histories, users: Ints, size: int, scale: float, bound: float
+) -> Floats:
+    """One group's price for each kind. They minimise the dual, as for a single target."""
+    # Centred, the prices are neutral toward items with no label, whose price stays 0.
+    excess = np.vstack([histories.labels, target := histories.target(users)]) - target
+
+    def dual(scaled: Floats) -> tuple[float, Floats]:
+        picked, values = market.picks(excess @ scaled * scale, size)
+        slots = (picked >= 0).sum(axis=1)
+        # Each user counts once, however short her list.
+        weights = np.repeat(1 / slots.clip(1), slots) / len(slots)
+        value = values[picked >= 0] @ weights / scale
+        gradient = np.bincount(picked[picked >= 0], weights, len(excess)) @ excess
+        return value + RIDGE * scaled @ scaled / 2, gradient + RIDGE * scaled
+
+    found = scipy.optimize.minimize(
+        dual,
+        np.zeros(len(target)),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(-bound, bound)] * len(target),
+        options={"gtol": AIM, "ftol": 0, "maxfun": ROUNDS, "maxcor": 30},
+    )
+    return excess @ found.x * scale

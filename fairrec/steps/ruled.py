@@ -1,0 +1,106 @@
+"""Scorers that apply a fitted `Rule`, with the arithmetic that the shipped reranker uses."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairrec.base import Floats, Ints
+from fairrec.data.groups import Groups
+from fairrec.data.training import Pairs, Training
+from fairrec.models.candidates import Candidates, Keep
+from fairrec.models.scorer import Scorer
+from fairrec.shipping.rules import Requests, Rule
+
+
+@dataclass(frozen=True)
+class Ruled(Scorer):
+    inner: Scorer
+    rule: Rule
+    user_keys: Ints | None = None
+    """Without them, a user's index is her key."""
+    user_groups: Groups | None = None
+    reports_own: bool = False
+    """Whether the new scores are judged. Otherwise the rule only rearranges lists."""
+
+    @property
+    def reported(self) -> Scorer:
+        return self if self.reports_own else self.inner.reported
+
+    def pairs(self, training: Training, pairs: Pairs) -> Floats:
+        scores = self.inner.pairs(training, pairs)
+        return self.rule.rescore(scores, self._requests(pairs.user, pairs.item))
+
+    def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
+        depth = Keep(self.rule.depth) if self.rule.depth else None
+        found = self.inner.candidates(training, users, depth)
+        return self._rescored(found, users).keep(keep, training)
+
+    def lists(self, training: Training, size: int) -> Ints:
+        if self.rule.reorders:
+            return super().lists(training, size)
+        return self.inner.lists(training, size)
+
+    def width(self, training: Training) -> int:
+        return self.inner.width(training)
+
+    def _rescored(self, found: Candidates, users: slice) -> Candidates:
+        requests = self._requests(np.arange(users.start, users.stop)[:, None], found.items)
+        return found.with_scores(self.rule.rescore(found.scores, requests))
+
+    def _requests(self, user: Ints, item: Ints) -> Requests:
+        key = user if self.user_keys is None else self.user_keys[user]
+        group = np.array(-1) if self.user_groups is None else self.user_groups.codes[user]
+        return Requests(item, key, group)
+
+
+class GroupMap(Ruled):
+    """For a rule that keeps the order inside each item group, on a whole catalogue.
+
+    Only the best few of each group can then reach a list, so only those are changed.
+    """
+
+    def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
+        by_item = self.rule.reorders
+        wanted = Keep(keep.size, per_group=True) if keep and by_item else keep
+        changed = self._rescored(self.inner.candidates(training, users, wanted), users)
+        return changed.keep(keep, training) if by_item else changed
+
+
+class PairMap(Ruled):
+    """For groups of ratings. A candidate is unrated and so has none: there is nothing to ship."""
+
+    def pairs(self, training: Training, pairs: Pairs) -> Floats:
+        requests = self._requests(pairs.user, pairs.item)._replace(group=pairs.group)
+        return self.rule.rescore(self.inner.pairs(training, pairs), requests)
+
+    def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
+        return self.inner.candidates(training, users, keep)
+
+
+@dataclass(frozen=True)
+class Shortlisted(Scorer):
+    """A system whose candidates were picked once, and are held."""
+
+    inner: Scorer
+    shortlist: Candidates
+
+    @property
+    def reported(self) -> Scorer:
+        return self.inner.reported
+
+    def pairs(self, training: Training, pairs: Pairs) -> Floats:
+        return self.inner.pairs(training, pairs)
+
+    def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
+        found = Candidates(self.shortlist.items[users], self.shortlist.scores[users])
+        return found.keep(keep, training)
+
+    def width(self, training: Training) -> int:
+        return self.shortlist.items.shape[1]
+
+
+def layers(scorer: Scorer) -> list[Ruled]:
+    """The fitted steps of a system that ships, first to last."""
+    if not isinstance(scorer, Ruled):
+        return []
+    return [*layers(scorer.inner), *([] if isinstance(scorer, PairMap) else [scorer])]
