@@ -1,0 +1,130 @@
+"""Where a series changes level, and whether by more than chance.
+
+A shift is a run of periods whose mean differs from the others': a step if it lasts to the end, and
+else a pulse. Chance has two parts. Users come and go, which the series' errors tell. And periods
+wobble for reasons of their own, such as who happens to come; that shows in what the shift leaves
+unexplained.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from fairrec.base import Flags, Floats, Ints
+from fairrec.checks.comparison import Interval
+from fairrec.data.groups import MIN_USERS
+from fairrec.metrics.differences import TAILS, pooling_factor
+from fairrec.metrics.series import Series
+
+WIDEST_WOBBLE = 0.1
+"""As a share of the level. Few periods cannot tell how much they wobble, nor a partial one how much
+its days of the week matter. A shift that stands out even from this much counts regardless."""
+
+LOOK_FURTHER = 0.001
+"""Around a shift that chance gives less often than this, further ones are looked for."""
+
+
+class Shift(NamedTuple):
+    inside: Ints
+    """Its periods."""
+    outside: Ints
+    """Those that it is compared with."""
+    before: float
+    difference: Interval
+    t: float
+    chance: float
+    """How often a steady series would have so strong a shift anywhere. It is a bound, and can be
+    above 1."""
+    missed: float
+    """How large a shift in one usual period could go unseen."""
+
+    @property
+    def after(self) -> float:
+        return self.before + self.difference.value
+
+    @property
+    def lasts(self) -> bool:
+        return bool(self.inside[-1] > self.outside[-1])
+
+
+def shifts(series: Series, partial: Flags) -> Iterator[Shift]:
+    """The strongest shift, and if that is clear, the strongest before, in and after it."""
+    periods = np.flatnonzero(series.people >= MIN_USERS)
+    if (main := _strongest(series, periods, partial)) is None:
+        return
+    yield main
+    before, after = periods[periods < main.inside[0]], periods[periods > main.inside[-1]]
+    for run in (before, main.inside, after) if main.chance < LOOK_FURTHER else ():
+        if further := _strongest(series, run, partial):
+            yield further._replace(chance=max(3 * further.chance, main.chance))
+
+
+def _strongest(series: Series, periods: Ints, partial: Flags) -> Shift | None:
+    if len(periods) < 2:
+        return None
+    usable = series.take(periods)
+    start, end = np.triu_indices(len(periods), 1)  # the first period is never inside
+    start, end = start + 1, end + 1
+    weights = usable.weights / usable.weights.sum()
+    centred = weights * (usable.values - weights @ usable.values)
+    share, excess = (
+        np.diff(np.r_[0, x.cumsum()][[start, end]], axis=0)[0] for x in (weights, centred)
+    )
+    fit = excess**2 / (share * (1 - share)).clip(1e-300)
+
+    found = []
+    kinds = [kind for kind in (end == len(periods), end < len(periods)) if kind.any()]
+    for kind in kinds:  # steps and pulses get half of the budget each
+        best = np.flatnonzero(kind)[fit[kind].argmax()]
+        inside = np.zeros(len(periods), dtype=bool)
+        inside[start[best] : end[best]] = True
+        shift = _tested(usable, periods, inside, partial[periods])
+        found.append(shift._replace(chance=shift.chance * len(kinds) * int(kind.sum())))
+    return min(found, key=lambda shift: (shift.chance, -shift.t))
+
+
+def _tested(series: Series, periods: Ints, inside: Flags, partial: Flags) -> Shift:
+    sides = np.array([~inside, inside]) * series.weights
+    means = sides / sides.sum(axis=1, keepdims=True)
+    contrast, variances = means[1] - means[0], np.square(series.errors).sum(axis=1)
+    before, after = (means @ series.values).tolist()
+    difference = round(after - before, 12)
+
+    of_users = np.square(contrast @ series.errors).sum()
+    of_users *= pooling_factor(variances, series.weights, contrast)
+    user_freedom = max(min(series.freedom[side].max() for side in (inside, ~inside)), 1)
+    wobble, wobble_freedom = _wobble(series, means, inside)
+    reach = contrast @ contrast
+    variance = of_users + wobble * reach
+    share = wobble * reach / variance if variance else 0
+    freedom = 1 / ((1 - share) ** 2 / user_freedom + share**2 / wobble_freedom)
+    widest = of_users + max(wobble, (WIDEST_WOBBLE * max(abs(before), abs(after))) ** 2) * reach
+
+    tests = [(widest, user_freedom)]
+    if not (partial[inside].all() or partial[~inside].all()):
+        tests.append((variance, freedom))
+    half, t, chance = min((_t_test(difference, *test) for test in tests), key=lambda x: x[::-2])
+    usual = scipy.special.ndtri(TAILS[1]) * np.sqrt(np.median(variances) + wobble)
+    interval = Interval(difference, difference - half, difference + half)
+    return Shift(periods[inside], periods[~inside], before, interval, t, chance, float(usual))
+
+
+def _t_test(difference: float, variance: float, freedom: float) -> tuple[float, float, float]:
+    """Half the interval, t, and the two-sided p-value."""
+    error = float(np.sqrt(variance))
+    t = abs(difference) / max(error, 1e-12)
+    half = scipy.special.stdtrit(freedom, TAILS[1]) * error
+    return float(half), t, float(2 * scipy.special.stdtr(freedom, -t))
+
+
+def _wobble(series: Series, means: Floats, inside: Flags) -> tuple[float, float]:
+    """The variance between periods beyond what users account for, and its degrees of freedom."""
+    weights, side = series.weights, inside.astype(int)
+    room = weights @ (1 - means.sum(axis=0))
+    if len(weights) < 3:
+        return 0.0, 1.0
+    seen = weights @ np.square(series.values - (means @ series.values)[side])
+    expected = weights @ np.square(series.errors - (means @ series.errors)[side]).sum(axis=1)
+    return max(float((seen - expected) / room), 0.0), len(weights) - 2.0

@@ -1,0 +1,36 @@
+"""Whom a system served. Two systems' figures compare only as far as their audiences do."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairrec.metrics.grouping import Grouped
+
+
+class Audience(NamedTuple):
+    served: NDArray[np.uint8]
+    """A bit for each user: whether she has a list, or from a system with none, a score."""
+    lists: float
+    """Their number in a fold."""
+    small: frozenset[str]
+    """The groups that have too few users to be judged."""
+
+    @classmethod
+    def of(cls, grouped: Grouped) -> Self:
+        output = grouped.output
+        served = np.zeros(output.resampler.units, dtype=bool)
+        if output.lists:
+            served |= output.served.any(axis=0)
+        elif output.scores:
+            served[output.scores.user] = True
+        counts = [np.count_nonzero(lists.filled) for lists in output.lists]
+        return cls(np.packbits(served), float(np.mean(counts or 0)), grouped.grouping.small)
+
+    def overlap(self, other: Self) -> float:
+        """The share of the smaller audience that is in the larger one too."""
+        both, own, others = (
+            int(np.unpackbits(bits).sum())
+            for bits in (self.served & other.served, self.served, other.served)
+        )
+        return both / max(min(own, others), 1)

@@ -1,0 +1,142 @@
+"""One system's estimate less another's.
+
+All systems share their resampling weights. So the interval of a difference is paired as far as the
+two have the same users, and that of two independent samples as far as they have not.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy
+
+from fairrec.base import Floats
+from fairrec.metrics.intervals import LEVEL, Departures, Estimate
+
+TAILS = ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
+
+
+def difference(new: Estimate, old: Estimate) -> Estimate:
+    """`new` less `old`, whether they are means or distances."""
+    if new.departures and old.departures:
+        return _between_distances(float(new.value - old.value), new.departures, old.departures)
+    plain = new - old
+    if not np.isfinite(plain.low):
+        return plain
+    variances = np.array([np.nanvar(side.errors) for side in (new, old)])
+    wider = pooling_factor(variances, np.array([new.users, old.users]), np.ones(2))
+    return Estimate.around(plain.value, plain.errors * np.sqrt(wider), plain.users)
+
+
+def pooling_factor(variances: Floats, sizes: Floats, contrast: Floats) -> float:
+    """How much larger a contrast's variance would be if all samples' users varied alike; or 1.
+
+    A small sample that happens to hold no click shows no variance of its own.
+
+    >>> pooling_factor(np.array([0.0, 1.0]), np.array([10, 90]), np.array([1, -1]))
+    9.0
+    """
+    own = np.square(contrast) @ variances
+    pooled = variances @ np.square(sizes) / sizes.sum() * (np.square(contrast) / sizes).sum()
+    return max(round(float(pooled / own), 9), 1.0) if own else 1.0
+
+
+def further_outside(new: Estimate, old: Estimate, least: float, most: float) -> Estimate:
+    """How much further `new` lies outside a range than `old` does.
+
+    A distance from a range is the largest of three linear pieces: below it, above it, and 0. The
+    interval holds whichever of them `old` is truly on, so a gap near 0, whose sign is in doubt,
+    neither widens nor narrows by chance.
+    """
+    slopes, offsets = np.array([-1, 1, 0]), np.array([least, -most, 0])
+    gaps = np.subtract.outer(slopes * new.value + offsets, slopes * old.value + offsets)
+    value, plain = float(gaps.max(axis=0).min()), difference(new, old)
+    if not np.isfinite(plain.low):
+        return Estimate(value)
+    mirrored = replace(old, value=-old.value, errors=-old.errors)
+    alone = (Estimate.around(side.value, side.errors, side.users) for side in (new, old))
+    own, others, both, crossed = (
+        (e.high - e.low) / 2 for e in (*alone, plain, difference(new, mirrored))
+    )
+    reach = np.array([[both, crossed, own], [crossed, both, own], [others, others, 0]])
+    low, high = (gaps - reach).max(axis=0).min(), (gaps + reach).min(axis=1).max()
+    way = 1 if new.value > (least + most) / 2 else -1
+    return replace(plain, value=value, low=float(low), high=float(high), errors=way * plain.errors)
+
+
+def z_above_zero(estimate: Estimate) -> float:
+    """How far above 0 it is, in standard deviations of a normal error; -inf unless clearly so."""
+    if not estimate.low > 0:
+        return -np.inf
+    freedom = round(estimate.users) - 1 if np.isfinite(estimate.users) else np.inf
+    error = (estimate.value - estimate.low) / scipy.special.stdtrit(freedom, TAILS[1])
+    return z_of(estimate.value / error, freedom) if error > 0 else np.inf
+
+
+def z_of(t: float, freedom: float) -> float:
+    """The normal deviate that is as unlikely as this t."""
+    return float(-scipy.special.ndtri(scipy.special.stdtr(freedom, -t)))
+
+
+def _between_distances(value: float, new: Departures, old: Departures) -> Estimate:
+    """The widest of the resampled intervals under several truths that the data allow.
+
+    Noise adds most to a distance when groups nearly tie, and the observed departures tie less than
+    the true ones. So either side is also tried at the lower end of its own interval. The other
+    side follows as far as the two have the same noise, and so equal systems differ by exactly 0.
+    """
+    count = min(len(new.errors), len(old.errors))
+    new, old = (side._replace(errors=side.errors[:count]) for side in (new, old))
+    if count < 2 or not np.isfinite([new.least, old.least]).all():
+        return Estimate(value)
+    own, others = (
+        side.kind.shrink(side.observed, side.least) - side.observed for side in (new, old)
+    )
+    moves: list[tuple[Floats | float, Floats | float]] = [
+        (0, 0),
+        (own, others),
+        (own, _follows(old, new, own)),
+        (_follows(new, old, others), others),
+    ]
+    errors = np.array([_noise(new, first) - _noise(old, second) for first, second in moves])
+    if np.isfinite(errors[0]).sum() < 2:
+        return Estimate(value)
+    below, above = np.nanquantile(errors, TAILS, axis=1)
+    binned = _reported(new, new.observed) - _reported(old, old.observed)  # KS is resampled in bins
+    least, most = _triangle(new, old, old.observed + others)
+    low = max(binned - max(above.max(), 0), least) + min(value - binned, 0)
+    high = min(binned - min(below.min(), 0), most) + max(value - binned, 0)
+    return Estimate(value, float(low), float(high), errors[0] - np.nanmean(errors[0]))
+
+
+def _triangle(new: Departures, old: Departures, shrunk: Floats) -> tuple[float, float]:
+    """Two distances differ by no more than the distance of the difference between their inputs."""
+    if new.errors.shape != old.errors.shape:
+        return -np.inf, np.inf
+    size = new.kind.size
+    apart = size(new.observed - old.observed) + np.nanquantile(
+        size(new.errors - old.errors), TAILS[1]
+    )
+    ends = [
+        new.reported(np.maximum(size(truth) + np.array([-apart, apart]), 0)) - _reported(old, truth)
+        for truth in (old.observed, shrunk, 2 * old.observed - shrunk)
+    ]
+    return float(np.min(ends)), float(np.max(ends))
+
+
+def _reported(side: Departures, departures: Floats) -> Floats:
+    return side.reported(side.kind.size(departures))
+
+
+def _noise(side: Departures, move: Floats | float) -> Floats:
+    """Each resample's error, were the truth this far from what was observed."""
+    truth = side.observed + move
+    return _reported(side, truth + side.errors) - _reported(side, truth)
+
+
+def _follows(follower: Departures, leader: Departures, move: Floats) -> Floats | float:
+    """The move of one side that goes with this move of the other, by regressing their errors."""
+    if follower.errors.shape != leader.errors.shape:
+        return 0
+    spread = np.nansum(np.square(leader.errors), dtype=np.float64)
+    shared = np.nansum(follower.errors * leader.errors, dtype=np.float64)
+    return move * shared / spread if spread else 0
