@@ -1,7 +1,9 @@
 """Each group of users against the others, on any list metric that asks for a check."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
+from operator import truediv
 
 import numpy as np
 
@@ -44,7 +46,7 @@ def test(grouped: Grouped, metric: ListMetric) -> TopicTest:
     comparisons = []
     for g, label in enumerate(tested):
         own, rest, members = means.own[label], means.rest[label], users.codes == g
-        size = _size(own, rest)
+        size = size_between(own, rest)
         comparison = Comparison(
             label,
             metric.name,
@@ -63,21 +65,23 @@ def test(grouped: Grouped, metric: ListMetric) -> TopicTest:
         comparisons,
         by_chance,
         left_untested(grouped.grouping, tested, check.counts),
-        partial(_size_among, np.array([means.own[label].value for label in tested]), sizes),
+        partial(size_among, np.array([means.own[label].value for label in tested]), sizes),
     )
 
 
-def _size_among(means: Floats, users: Ints, g: int, others: Flags) -> float:
+def size_among(means: Floats, users: Ints, g: int, others: Flags) -> float:
     return relative_size(means[g], np.average(means[others], weights=users[others]))
 
 
-def _size(own: Estimate, rest: Estimate) -> Interval:
+def size_between(
+    own: Estimate, rest: Estimate, over: Callable[[Estimate, Estimate], Estimate] = truediv
+) -> Interval:
     """From the smaller over the larger, so that two groups mirror each other exactly."""
     if not own.value and not rest.value:
         return Interval(0.0, -1.0, 1.0)
     if own.value <= rest.value:
-        return size_of_ratio(own / rest)
-    return size_of_ratio(rest / own).times(-1)
+        return size_of_ratio(over(own, rest))
+    return size_of_ratio(over(rest, own)).times(-1)
 
 
 class _Users:

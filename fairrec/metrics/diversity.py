@@ -17,6 +17,7 @@ from fairrec.metrics.input import MetricInput
 from fairrec.metrics.intervals import Estimate
 from fairrec.metrics.list_set import ListSet, ListSetMetric, Statistic, averaged
 from fairrec.metrics.metric import ByGroup, CustomMetric
+from fairrec.metrics.unseen import coverage_damping
 
 
 def mil(lists: ListSet) -> Statistic | None:
@@ -84,15 +85,7 @@ def coverage(lists: ListSet) -> Statistic | None:
     rec = lists.counts[: lists.catalogue]
 
     def drop() -> Floats:
-        """Leaving a user out loses the items that she alone gets, which overstates the variance.
-
-        The variance equals the coverage that as many users again would add. Good and Toulmin's
-        alternating sum over the items in 1, 2, 3… lists estimates that; here it is damped.
-        """
-        times = np.bincount(rec, minlength=5)[1:5]
-        again = times @ np.array([15, -11, 5, -1]) / 16
-        shrink = np.sqrt(np.clip(again / max(times[0], 1), 0.25, 1))
-        return shrink * lists.sum_of(rec == 1) / lists.catalogue
+        return coverage_damping(rec) * lists.sum_of(rec == 1) / lists.catalogue
 
     return Statistic(np.count_nonzero(rec) / lists.catalogue, lists.filled > 0, drop)
 

@@ -140,10 +140,10 @@ class Lists(Memo):
             clicked=None if self.clicked is None else self.clicked & ~theirs[:, None],
         )
 
-    def by_item(self, items: int, weights: Floats | None = None) -> Floats:
-        """Each item's impressions, with the ranks' `weights`."""
+    def by_item(self, items: int, weights: Floats | None = None, clicks: bool = False) -> Floats:
+        """Each item's impressions, or only the clicked ones, with the ranks' `weights`."""
         everyone = np.zeros(len(self.user), np.int32), 1
-        return self.totals(np.arange(items, dtype=np.int32), items, weights, everyone)[0]
+        return self.totals(np.arange(items, dtype=np.int32), items, weights, everyone, clicks)[0]
 
     def mean_of(self, per_item: Floats) -> Floats:
         """Each list's mean of a value that every item has; NaN for an empty list."""

@@ -1,10 +1,11 @@
 """How well a user's group can be read from her list, beside how well from her own ratings."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from fairrec.base import Floats, Ints, tally
+from fairrec.base import Flags, Floats, Ints, tally
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics.auc import auc
 from fairrec.metrics.grouping import Grouped, Grouping
@@ -39,9 +40,15 @@ def leakage(grouped: Grouped) -> dict[str, Estimate]:
     if grouped.level != "user" or not grouped.output.lists:
         return {}
     lists = grouped.output.lists[0]
-    row, slot = np.nonzero(lists.items >= 0)
-    baskets = _Baskets(lists.user[row], lists.items[row, slot])
-    return _readable(baskets, grouped.grouping, grouped.output.resampler)
+    if grouped.output.is_log and grouped.output.contexts[0].history is None:
+        return {}  # How much a log reveals grows with its length, and nothing is there to compare.
+
+    def baskets(chosen: Flags) -> _Baskets:
+        own = lists.of_users(chosen)
+        row, slot = np.nonzero(own.items >= 0)
+        return _Baskets(own.user[row], own.items[row, slot])
+
+    return _readable(baskets, lists.served, grouped.grouping, grouped.output.resampler)
 
 
 def history_leakage(grouped: Grouped) -> dict[str, Estimate]:
@@ -58,11 +65,14 @@ def _of_history(
     if (history := context.history) is None:
         return {}
     user = np.repeat(np.arange(resampler.units, dtype=np.int32), history.activity)
-    return _readable(_Baskets(user, history.ratings.members[history.trained]), grouping, resampler)
+    baskets = _Baskets(user, history.ratings.members[history.trained])
+    return _readable(lambda _: baskets, history.activity > 0, grouping, resampler)
 
 
-def _readable(baskets: _Baskets, grouping: Grouping, resampler: Resampler) -> dict[str, Estimate]:
-    has_items = np.bincount(baskets.user, minlength=resampler.units) > 0
+def _readable(
+    baskets: Callable[[Flags], _Baskets], has_items: Flags, grouping: Grouping, resampler: Resampler
+) -> dict[str, Estimate]:
+    """`baskets` gives at least those of the marked users."""
     codes = np.where(has_items, grouping.in_folds(1)[0], -1)
     large = np.flatnonzero(tally(codes, len(grouping.labels)) >= MIN_USERS)
     if len(large) < 2:
@@ -71,7 +81,7 @@ def _readable(baskets: _Baskets, grouping: Grouping, resampler: Resampler) -> di
     members = [rng.permutation(np.flatnonzero(codes == code)) for code in large]
     most = MAX_USERS // len(large) if sum(map(len, members)) > MAX_USERS else None
     users = np.concatenate([group[:most] for group in members])
-    chances = _cross_validated(baskets, users, codes[users])
+    chances = _cross_validated(baskets(tally(users, resampler.units) > 0), users, codes[users])
     found = {}
     for code, chance in zip(large, chances.T, strict=True):
         scores = Scores.of(users, users, np.zeros_like(users), codes[users] == code, chance)

@@ -1,0 +1,53 @@
+"""A log's click rates, group by group."""
+
+from fairrec.audit.result import Result
+from fairrec.charts.chart import Chart, axis, by_rows, dots, of_systems
+from fairrec.data.groups import small_groups
+from fairrec.metrics import METRICS
+
+RATES = ("click_rate", "click_rate_equal_position")
+
+
+def have_clicks(result: Result) -> bool:
+    return any(summary.get("click_rate") for summary in result.summaries.values())
+
+
+def rates(result: Result, metric: str) -> Chart | None:
+    """As logged, or at equal position."""
+    table, label = result.metrics.query("metric == @metric and group != ''"), METRICS[metric].label
+    if table.empty:
+        return None
+    small, colour = small_groups(result.groups), of_systems(result).colour
+    traces = [
+        dots(
+            str(name),
+            own,
+            [group + " (too small to judge)" * (group in small) for group in own["group"]],
+            colour(str(name)),
+        )
+        for name, own in table.groupby("system", sort=False)
+    ]
+    x = axis(label, tickformat=".3~%", rangemode="tozero")
+    figure = by_rows(traces, x, result.attribute, len(result.groups))
+    return Chart(
+        f"{metric}_by_group", f"{label}, by group", _clearest(result, metric), figure, table
+    )
+
+
+def _clearest(result: Result, metric: str) -> str:
+    """The group whose interval lies furthest from everyone else's rate."""
+    gaps = result.metrics[result.metrics["metric"] == f"{metric}_gap"]
+    gaps = gaps[~gaps["group"].isin(["", *small_groups(result.groups)])]
+    if gaps["low"].isna().all():
+        return "There are no intervals to compare the groups by."
+    clear = gaps["low"].clip(lower=0) - gaps["high"].clip(upper=0)
+    if not clear.max() > 0:
+        return "No group's rate differs from everyone else's by more than its interval."
+    system, _, group, gap, *_ = gaps.loc[
+        gaps.assign(clear=clear.round(9)).sort_values("value")["clear"].idxmax()
+    ]
+    own = result.summaries[system].value(metric, group)
+    return (
+        f"The clearest gap: under “{system}”, “{group}” has {own:.2%} and everyone else "
+        f"{own - gap:.2%}. The Overview says whether that is beyond chance."
+    )

@@ -1,0 +1,185 @@
+"""Each group's click rate against the others', at equal position.
+
+People click the top of a list more whatever is there. So a difference that goes away at equal
+position is explained, and only what is left can be a finding.
+"""
+
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy
+
+from fairrec.base import Flags, Floats, Ints
+from fairrec.checks.comparison import (
+    MOST,
+    Adjustment,
+    Comparison,
+    Interval,
+    TopicTest,
+    left_untested,
+    other_of,
+    too_few_groups,
+)
+from fairrec.checks.per_list import size_among, size_between
+from fairrec.checks.permutation import Scale, permuted_totals, recoded
+from fairrec.checks.regression import Regression, Z, activity_control
+from fairrec.metrics.clicks import (
+    Counts,
+    at_equal_position,
+    click_table,
+    clicked_lists,
+    headcount,
+    rate_ratio,
+    strata,
+)
+from fairrec.metrics.grouping import Grouped
+from fairrec.metrics.input import Lists, memoised
+
+TOPIC = "clicks"
+POSITION = ("position",)
+PLAIN, ADJUSTED = range(2)
+
+
+def applies(grouped: Grouped) -> bool:
+    """Only a log is asked about clicks."""
+    return grouped.level != "rating" and (
+        grouped.output.is_log or clicked_lists(grouped.output) is not None
+    )
+
+
+def test(grouped: Grouped) -> TopicTest:
+    table, people, lists = click_table(grouped), headcount(grouped), clicked_lists(grouped.output)
+    if table is None or people is None or lists is None:
+        return TopicTest.impossible(TOPIC, "It needs a log with a click column.")
+    who = "who were shown its items" if grouped.level == "item" else "who are in the log"
+    if len(tested := [g for g in people.large if g not in grouped.grouping.small]) < 2:
+        return too_few_groups(TOPIC, who)
+    compared = np.isin(grouped.labels, tested)
+    if not table.clicks[0, compared].any():
+        return TopicTest.impossible(TOPIC, "It needs clicks, and these groups have none.")
+
+    sides = [table.sides(g, compared) for g in np.flatnonzero(compared)]
+    codes = recoded(grouped.codes[0], grouped.labels, tested)
+    chance = _Chance.among_users(sides)
+    if grouped.level == "item":
+        chance = chance.among_items(grouped, lists, codes)
+    common = Scale.of_largest(chance.largest)
+    controlled = _on_controls(grouped, lists, codes)
+    comparisons = []
+    for g, (label, (own, rest)) in enumerate(zip(tested, sides, strict=True)):
+        plain, adjusted = (own.rate, rest.rate), at_equal_position(own, rest)
+        apart = not np.isfinite(adjusted[0].value)  # They never share a position.
+        rates = plain if apart else adjusted
+        size, whole = (size_between(*pair, rate_ratio) for pair in (rates, plain))
+        z = chance.z[:, g]
+        counted, adjustments = z[ADJUSTED] if size.excludes_zero else -np.inf, []
+        accounted = 1 - size.value / whole.value if whole.value else 0
+        if z[PLAIN] > Z and (apart or accounted >= MOST):
+            left, accounted = size.times(np.sign(size.value) or 1), 0 if apart else accounted
+            adjustments = [Adjustment("controls", left, z[ADJUSTED], accounted, POSITION, apart)]
+            counted = max(counted, z[PLAIN])
+        if controlled and size.excludes_zero and not apart:
+            adjustments.append(_at_equal_controls(controlled, codes == g, size))
+        comparisons.append(
+            Comparison(
+                label,
+                "click_rate",
+                Interval.of(rates[0].within(0, 1)),
+                rates[1].value,
+                size,
+                float(common(counted)),
+                (own.people,) if table.shared else (own.people, rest.people),
+                other_of(label, tested),
+                adjustments,
+                {"plain": plain[0].value, "plain reference": plain[1].value},
+                unadjusted=1.0 if adjustments and adjustments[0].held == POSITION else None,
+                luck=float(chance.luck[g]),
+            )
+        )
+    values = np.array([comparison.value.value for comparison in comparisons])
+    shown = np.array([own.shown[0].sum() for own, _ in sides])
+    untested = left_untested(grouped.grouping, tested, who)
+    by_chance = common(chance.largest)
+    return TopicTest(TOPIC, comparisons, by_chance, untested, partial(size_among, values, shown))
+
+
+class _Chance(NamedTuple):
+    z: Floats
+    """2 × groups: how far each is beyond chance, as it stands and at equal position."""
+    largest: Floats
+    """For each resample or permutation, the largest z that chance gives."""
+    luck: Floats
+
+    @classmethod
+    def among_users(cls, sides: list[tuple[Counts, Counts]]) -> Self:
+        """Each group's clicks beyond those that its impressions lead one to expect.
+
+        Resampling alone takes a small group with no click for certain. So the variance is at least
+        that of independent clicks, times what users' own habits add to it in all groups.
+        """
+        pooled = [(own.pooled(), rest.pooled()) for own, rest in sides]
+        z, by_chance = [], []
+        for pairs in (pooled, sides):
+            excess, independent = map(np.array, zip(*(_excess(*p) for p in pairs), strict=True))
+            errors = excess[:, 1:] - excess[:, :1]
+            resampled = errors.var(axis=1).clip(1e-12)
+            habits = max(resampled.sum() / max(independent.sum(), 1e-12), 1)
+            t = np.abs(excess[:, 0]) / np.sqrt(np.maximum(resampled, habits * independent))
+            freedom = np.array([max(min(own.users, rest.users) - 1, 1) for own, rest in pairs])
+            z.append(np.minimum(-scipy.special.ndtri(scipy.special.stdtr(freedom, -t)), t))
+            by_chance.append(np.abs(errors) / np.sqrt(resampled)[:, None])
+        return cls(np.array(z), np.max(by_chance, axis=(0, 1)), np.zeros(len(sides)))
+
+    def among_items(self, grouped: Grouped, lists: Lists, codes: Ints) -> Self:
+        """Some items are clicked more than others, so any set of them differs from the rest."""
+        columns = _by_item(lists, len(codes))
+        codes = np.where(columns[:, 1] > 0, codes, -1)
+        own = permuted_totals(codes, len(self.luck), columns, grouped.output.resampler)
+        rest = (own.sum(axis=1, keepdims=True) - own).clip(0)
+        logs = np.log((own + 0.5) / (rest + 0.5))
+        ratios = (logs[..., :1] - logs[..., 1:]).transpose(0, 2, 1)  # permutations × 2 × groups
+        z = np.abs(Scale.of_groups(ratios)(ratios))
+        largest = np.maximum(z[1:].max(axis=(1, 2)), self.largest)
+        luck = -np.expm1(-Z * ratios[:, ADJUSTED].std(axis=0))
+        return type(self)(np.minimum(self.z, z[0]), largest, luck)
+
+
+def _excess(own: Counts, rest: Counts) -> tuple[Floats, float]:
+    """Mantel and Haenszel's sum in each resample, and its variance were clicks independent."""
+    shown = np.maximum(own.shown + rest.shown, 1)
+    rate = (own.clicks + rest.clicks) / shown
+    variance = (rate * (1 - rate) * own.shown * rest.shown / shown)[0].sum()
+    return (own.clicks - rate * own.shown).sum(axis=1), variance
+
+
+@memoised
+def _rate_at_position(lists: Lists) -> Floats:
+    assert lists.clicked is not None
+    stratum = strata(lists.size)
+    clicks = np.bincount(stratum, lists.clicked.sum(axis=0))
+    return (clicks / np.bincount(stratum, (lists.items >= 0).sum(axis=0)).clip(1))[stratum]
+
+
+@memoised
+def _by_item(lists: Lists, items: int) -> Floats:
+    """Items × 3: clicks, and those expected from its impressions, and from their positions."""
+    clicks, shown = lists.by_item(items, clicks=True), lists.by_item(items)
+    by_position = lists.by_item(items, _rate_at_position(lists))
+    return np.column_stack([clicks, shown * clicks.sum() / shown.sum(), by_position])
+
+
+def _on_controls(grouped: Grouped, lists: Lists, codes: Ints) -> Regression | None:
+    """Of each user's clicks over those that her positions lead one to expect."""
+    controls = [*activity_control(grouped), *grouped.grouping.controls]
+    if grouped.level != "user" or not controls or lists.clicks is None:
+        return None
+    anything = np.zeros(lists.items.max() + 1, np.int32)
+    expected = lists.totals(anything, 1, _rate_at_position(lists))[:, 0] * (codes >= 0)
+    values = lists.sum_by_user(lists.clicks) / np.where(expected > 0, expected, 1)
+    return Regression(values, expected, controls)
+
+
+def _at_equal_controls(model: Regression, own: Flags, size: Interval) -> Adjustment:
+    found = model.adjust("controls", own, lambda gap: gap.size.times(np.sign(size.value)))
+    return found._replace(held=(*POSITION, *found.held))

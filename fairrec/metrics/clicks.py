@@ -1,0 +1,282 @@
+"""How often what a log showed was clicked.
+
+A click rate is clicks over impressions, so a heavy user weighs more in its value. She is still one
+user in its interval. It is no accuracy: people can only click what the system chose to show, and
+they click the top of a list more whatever is there.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fairrec.base import Flags, Floats, Ints
+from fairrec.compute import kernel
+from fairrec.metrics.contrasts import NO_MEANS, GroupMeans, gap, ratio
+from fairrec.metrics.grouping import Grouped, Headcount
+from fairrec.metrics.input import Lists, MetricInput, memoised
+from fairrec.metrics.intervals import Estimate, Resampler
+from fairrec.metrics.metric import ByGroup, CustomMetric, Metric
+
+EXACT_POSITIONS = 20
+"""Deeper positions count as equal to those within a tenth of them."""
+
+UNSEEN_CLICKS = 2
+"""Resampling cannot vary clicks that did not happen, so a group with none would seem certain.
+Each group's resamples get the variance of this many more, as in Agresti and Coull's interval."""
+
+
+def strata(size: int) -> Ints:
+    """For each position, its number among those that count as equal."""
+    slot = np.arange(size)
+    deep = np.log(np.maximum(slot / EXACT_POSITIONS, 1)) / np.log(1.1)
+    return (np.minimum(slot, EXACT_POSITIONS) + deep).astype(np.int32)
+
+
+def clicked_lists(output: MetricInput) -> Lists | None:
+    return next((lists for lists in output.lists if lists.clicked is not None), None)
+
+
+class Counts(NamedTuple):
+    """Of some impressions. Row 0 is what was logged, and each further row is a resample."""
+
+    clicks: Floats
+    """(1 + resamples) × positions, as is `shown`."""
+    shown: Floats
+    users: float
+    """Their effective number."""
+    people: int
+
+    def estimate(self, values: Floats) -> Estimate:
+        found = Estimate.around(values[0], values[1:] - values[0], self.users)
+        return replace(found, people=self.people)
+
+    @property
+    def rate(self) -> Estimate:
+        return self.estimate(_over(self.clicks.sum(axis=1), self.shown.sum(axis=1)))
+
+    def pooled(self) -> Self:
+        """With all positions as one."""
+        clicks, shown = (part.sum(axis=1, keepdims=True) for part in (self.clicks, self.shown))
+        return self._replace(clicks=clicks, shown=shown)
+
+
+def at_equal_position(own: Counts, rest: Counts) -> tuple[Estimate, Estimate]:
+    """Two click rates whose ratio is Mantel and Haenszel's, and which mix to the rate of both.
+
+    Position p weighs n₁n₂ / (n₁ + n₂) for both, where n are their impressions there. The rates are
+    NaN if the two never share a position. Here each is clicked alike, but `own` is mostly on top:
+
+    >>> own = Counts(np.array([[18.0, 1.0]]), np.array([[90.0, 10.0]]), 100, 100)
+    >>> rest = Counts(np.array([[2.0, 9.0]]), np.array([[10.0, 90.0]]), 100, 100)
+    >>> own.rate.value, [round(rate.value, 3) for rate in at_equal_position(own, rest)]
+    (0.19, [0.15, 0.15])
+    """
+    both = np.maximum(own.shown + rest.shown, 1)
+    weight = (own.shown * rest.shown / both).sum(axis=1)
+    first = _over((own.clicks * rest.shown / both).sum(axis=1), weight)
+    second = _over((rest.clicks * own.shown / both).sum(axis=1), weight)
+    mixed = first[0] * own.shown[0].sum() + second[0] * rest.shown[0].sum()
+    scale = (own.clicks[0] + rest.clicks[0]).sum() / mixed if mixed else 1
+    return own.estimate(scale * first), rest.estimate(scale * second)
+
+
+@dataclass(frozen=True, eq=False)
+class ClickTable:
+    """Clicks and impressions by group and position."""
+
+    clicks: Floats
+    """(1 + resamples) × groups × positions, as is `shown`."""
+    shown: Floats
+    unseen: Floats
+    """(1 + resamples) × groups: see `UNSEEN_CLICKS`."""
+    of_blocks: Floats
+    """Blocks × groups: impressions."""
+    people: Ints
+    shared: bool
+    """Whether a user counts in several groups, as she does in those of items."""
+
+    @classmethod
+    def of(
+        cls, lists: Lists, resampler: Resampler, codes: Ints, people: Ints, of_items: bool
+    ) -> Self:
+        """`codes` give each user's group, or each item's. `people` counts each group's users."""
+        stratum, groups = strata(lists.size), len(people)
+        sums = np.zeros((resampler.blocks, groups, stratum[-1] + 1, 2), np.int32)
+        rows = lists.user, lists.items, lists.clicked
+        _count(*rows, resampler.block, codes.astype(np.int32), of_items, stratum, sums)
+        resampled = resampler.totals_of_blocks(sums.reshape(len(sums), -1))
+        logged = sums.sum(axis=0)
+        totals = np.concatenate([logged[None], resampled.reshape(-1, *logged.shape)])
+        shown, clicks = totals[..., 0].copy(), totals[..., 1].copy()
+        rng = np.random.default_rng([resampler.seed, 7, *logged.sum(axis=(0, 1)).tolist()])
+        unseen = rng.normal(0, np.sqrt(UNSEEN_CLICKS), (len(totals), groups))
+        unseen[0] = 0
+        return cls(clicks, shown, unseen, sums[..., 0].sum(axis=2), people, of_items)
+
+    def among(self, groups: Flags) -> Counts:
+        weight = self.of_blocks @ groups.astype(float)
+        people = self.people[groups]
+        clicks, shown = (groups.astype(float) @ part for part in (self.clicks, self.shown))
+        return Counts(
+            clicks + np.outer(self.unseen[:, groups.argmax()], shown[0] / max(shown[0].sum(), 1)),
+            shown,
+            weight.sum() ** 2 / max(weight @ weight, 1),
+            int(people.max(initial=0) if self.shared else people.sum()),
+        )
+
+    def sides(self, group: int, compared: Flags) -> tuple[Counts, Counts]:
+        """One group, and the others that are compared."""
+        own = np.arange(len(compared)) == group
+        return self.among(own), self.among(compared & ~own)
+
+
+@memoised
+def headcount(grouped: Grouped) -> Headcount | None:
+    """The users who were shown something, or with groups of items, something of each group."""
+    if (lists := clicked_lists(grouped.output)) is None:
+        return None
+    if grouped.level != "item":
+        return grouped.headcount(lists.served[None])
+    counts = np.zeros(len(grouped.labels) + 1, np.int64)
+    met = np.zeros((lists.users, len(counts) // 8 + 1), np.uint8)
+    codes = np.where(grouped.codes[0] < 0, len(counts) - 1, grouped.codes[0]).astype(np.int32)
+    _count_users(lists.user, lists.items, codes, met, counts)
+    groups = dict(zip(grouped.labels, counts.tolist(), strict=False))
+    return Headcount(groups, int(counts[-1]), int(lists.served.sum()))
+
+
+@memoised
+def click_table(grouped: Grouped) -> ClickTable | None:
+    lists, people = clicked_lists(grouped.output), headcount(grouped)
+    if lists is None or people is None or grouped.level not in ("user", "item"):
+        return None
+    counts, of_items = np.array([*people.groups.values()]), grouped.level == "item"
+    return ClickTable.of(lists, grouped.output.resampler, grouped.codes[0], counts, of_items)
+
+
+def _overall(output: MetricInput) -> Estimate | None:
+    if (lists := clicked_lists(output)) is None:
+        return None
+    everyone, people = np.zeros(lists.users, np.int32), np.array([lists.served.sum()])
+    table = ClickTable.of(lists, output.resampler, everyone, people, of_items=False)
+    return table.among(np.ones(1, dtype=bool)).rate
+
+
+@memoised
+def _means(grouped: Grouped, adjusted: bool) -> GroupMeans:
+    table, people = click_table(grouped), headcount(grouped)
+    if table is None or people is None:
+        return NO_MEANS
+    own, rest, present = {}, {}, table.people > 0
+    for g in np.flatnonzero(present):
+        label, sides = grouped.labels[g], table.sides(g, present)
+        first, second = at_equal_position(*sides) if adjusted else (side.rate for side in sides)
+        if np.isfinite(first.value):
+            own[label] = first
+        if np.isfinite(second.value):
+            rest[label] = second
+    return GroupMeans(own, rest, [label for label in people.comparable if label in own])
+
+
+def _over(above: Floats, below: Floats) -> Floats:
+    return above / np.where(below > 0, below, np.nan)
+
+
+@kernel()
+def _count(
+    user: Ints,
+    items: Ints,
+    clicked: Flags,
+    block: Ints,
+    codes: Ints,
+    of_items: bool,
+    stratum: Ints,
+    sums: Ints,
+) -> None:
+    for request in range(len(items)):
+        who = np.uint32(user[request])
+        into, group = np.uint32(block[who]), -1 if of_items else codes[who]
+        for slot in range(items.shape[1]):
+            item = items[request, slot]
+            if item >= 0:
+                code = codes[np.uint32(item)] if of_items else group
+                if code >= 0:
+                    position = np.uint32(stratum[slot])
+                    sums[into, np.uint32(code), position, 0] += 1
+                    sums[into, np.uint32(code), position, 1] += clicked[request, slot]
+
+
+@kernel()
+def _count_users(user: Ints, items: Ints, codes: Ints, met: Ints, counts: Ints) -> None:
+    """`met` has a bit for each user and group."""
+    for request in range(len(items)):
+        who = np.uint32(user[request])
+        for slot in range(items.shape[1]):
+            if items[request, slot] >= 0:
+                code = np.uint32(codes[np.uint32(items[request, slot])])
+                met[who, code >> 3] |= 1 << (code & 7)
+    for who in range(len(met)):
+        for code in range(len(counts)):
+            counts[code] += (met[who, code >> 3] >> (code & 7)) & 1
+
+
+def rate_ratio(own: Estimate, rest: Estimate) -> Estimate:
+    """With its interval on the log scale, where few clicks leave it far less skewed."""
+    found = own / rest
+    if not found.value > 0:
+        return found
+    factor = np.exp(min((found.high - found.value) / found.value, 20))
+    return replace(found, low=found.value / factor, high=found.value * factor)
+
+
+def _ratio(metric: Metric, means: Callable[[Grouped], GroupMeans]) -> CustomMetric:
+    usual = ratio(metric, means)
+
+    def of_groups(grouped: Grouped) -> ByGroup:
+        own, rest, _ = means(grouped)
+        return {**usual.by_group(grouped), **{g: rate_ratio(own[g], rest[g]) for g in rest}}
+
+    return replace(usual, of_groups=of_groups)
+
+
+def _plain(grouped: Grouped) -> GroupMeans:
+    return _means(grouped, adjusted=False)
+
+
+def _adjusted(grouped: Grouped) -> GroupMeans:
+    return _means(grouped, adjusted=True)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _ClickRate(CustomMetric):
+    """Its variants rest on the same users, and are withheld with it."""
+
+    @cached_property
+    def variants(self) -> tuple[Metric, ...]:
+        equal = CustomMetric(
+            "click_rate_equal_position",
+            "Click rate at equal position",
+            "The same, had the group and everyone else been shown at the same positions.",
+            better=self.better,
+            digits=self.digits,
+            of_groups=lambda grouped: _adjusted(grouped).own,
+        )
+        plain = gap(self, _plain), _ratio(self, _plain)
+        return *plain, equal, gap(equal, _adjusted), _ratio(equal, _adjusted)
+
+
+METRICS = [
+    _ClickRate(
+        "click_rate",
+        "Click rate",
+        "Clicks over impressions in the log. It is not held-out accuracy.",
+        better="higher",
+        digits=4,
+        headline=True,
+        of_everyone=_overall,
+        of_groups=lambda grouped: _plain(grouped).own,
+    )
+]
