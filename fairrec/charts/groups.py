@@ -23,6 +23,10 @@ from fairrec.data.groups import MIN_USERS, small_groups
 from fairrec.metrics import METRICS
 
 
+def shortened(name: str) -> str:
+    return name if len(name) <= 24 else f"{name[:23]}…"
+
+
 def _rows(sizes: pd.DataFrame, groups: pd.Series) -> list[str]:
     small = small_groups(sizes)
     return [f"{group} (too small to judge)" if group in small else group for group in groups]
@@ -39,6 +43,12 @@ def sizes(table: pd.DataFrame, attribute: str, level: str) -> Chart:
         "marker": {"color": [palette.colour(group) for group in table["group"]]},
     }
     sentence = extremes(table.set_index("group")[unit], ",", f"The number of {unit}")
+    if "providers" in table:
+        sentence = (
+            f"{attribute} has {table['providers'].sum():,} providers. The Exposure page judges the "
+            "large ones one by one. Scores and models compare them by size."
+        )
+        bars["text"] = [f"{count:,} providers" for count in table["providers"]]
     if small := table["small"].sum():
         sentence += f" Groups too small to judge (under {MIN_USERS} users): {small}."
     figure = by_rows([bars], axis(unit.capitalize()), attribute, len(table))
@@ -49,7 +59,7 @@ def sizes(table: pd.DataFrame, attribute: str, level: str) -> Chart:
 
 def _by_group(result: Result, *metrics: str) -> pd.DataFrame:
     table = result.metrics
-    return table[table["metric"].isin(metrics) & (table["group"] != "")]
+    return table[table["metric"].isin(metrics) & table["group"].isin(result.groups["group"])]
 
 
 def _systems(result: Result, table: pd.DataFrame, metric: str) -> list[Trace]:

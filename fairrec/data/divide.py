@@ -13,6 +13,7 @@ from fairrec.base import Floats, InputError, Ints, tally
 from fairrec.data import names
 from fairrec.data.coded import fold
 from fairrec.data.dataset import Attribute
+from fairrec.data.limits import MAX_GROUPS
 from fairrec.data.spec import AttributeSpec
 from fairrec.data.wording import count, some
 from fairrec.sparse import Rows
@@ -23,11 +24,11 @@ Division = tuple[list[str], Ints]
 FEW_NUMBERS = 10
 """Up to this many distinct numbers are taken as categories."""
 TOP_SHARE = 0.2
-PROVIDER_IDS = (
-    "(seller|vendor|merchant|shop|store|supplier|provider|brand|artist|author|creator|publisher"
-    "|studio|channel|owner|host)(id|no|key|code)?"
+PROVIDERS = (
+    "(item|product|book|track)?(seller|vendor|merchant|shop|store|supplier|provider|brand|artist"
+    "|author|creator|publisher|studio|channel|owner|host)(id|no|key|code|name)?"
 )
-"""Columns of items whose whole numbers name providers, and measure nothing."""
+"""Columns of items that name providers. Whole numbers in them measure nothing."""
 
 
 def divide(name: str, attribute: Attribute, spec: AttributeSpec) -> Division:
@@ -83,11 +84,22 @@ def divide_counts(name: str, counts: Ints, size: int, spec: AttributeSpec) -> Di
     return labels, np.searchsorted(_quantiles(counts[:size], fractions), counts)
 
 
+def has_providers(name: str, attribute: Attribute) -> bool:
+    """Whether a column of items has too many values for groups, yet is no id or title of theirs."""
+    if (values := attribute.values) is None or attribute.level != "item":
+        return False
+    named = bool(names.matching(PROVIDERS, [name]))
+    if attribute.kind != "category" and not holds_provider_ids(name, attribute):
+        return False
+    if not named and names.matching(names.PERSONAL, [name]):
+        return False
+    return MAX_GROUPS < values.nunique() <= values.count() * (1 if named else 0.8)
+
+
 def holds_provider_ids(name: str, attribute: Attribute) -> bool:
     if attribute.values is None or (attribute.level, attribute.kind) != ("item", "number"):
         return False
-    whole = (attribute.values.dropna() % 1 == 0).all()
-    return bool(whole and names.matching(PROVIDER_IDS, [name]))
+    return bool(names.matching(PROVIDERS, [name]) and (attribute.values.dropna() % 1 == 0).all())
 
 
 def divide_by_size(provider: Ints, catalogue: int) -> Division:

@@ -11,7 +11,13 @@ import pandas as pd
 from fairrec.base import Flags, Floats, Ints, tally
 from fairrec.compute import kernel
 from fairrec.metrics.accuracy import rank_weights
-from fairrec.metrics.exposure import large_provider_shares, received
+from fairrec.metrics.exposure import (
+    due_shares,
+    exposure,
+    large_provider_shares,
+    received,
+    yardsticks,
+)
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.input import Lists, memoised
 from fairrec.metrics.intervals import Estimate
@@ -83,13 +89,13 @@ def _spreads(grouped: Grouped) -> list[_Spread]:
 
 
 def _gini(spread: _Spread) -> tuple[float, Floats]:
-    lists, codes, exposure = spread
-    ordered, count, total = np.sort(exposure), len(exposure), exposure.sum()
+    lists, codes, amounts = spread
+    ordered, count, total = np.sort(amounts), len(amounts), amounts.sum()
     value = (2 * np.arange(1, count + 1) - count - 1.0) @ ordered / (count * total)
     # A provider that loses an impression passes others on its way down, so its rank is taken
     # halfway. Most have only a few, and their rank as it stands would overstate the influence.
     weights = rank_weights(lists.size)
-    rank = np.searchsorted(ordered, exposure - np.minimum(exposure, weights.mean()) / 2)
+    rank = np.searchsorted(ordered, amounts - np.minimum(amounts, weights.mean()) / 2)
     slope = ((2 * rank + 1 - count) / count - value) / total
     influence = np.zeros(lists.users)
     _add_by_user(lists.user, lists.items, np.append(slope, 0)[codes], weights, influence)
@@ -97,11 +103,11 @@ def _gini(spread: _Spread) -> tuple[float, Floats]:
 
 
 def _coverage(spread: _Spread) -> tuple[float, Floats]:
-    lists, codes, exposure = spread
-    users = first_users(lists.user, lists.items, codes, len(exposure), MOST_TIMES + 1)
+    lists, codes, amounts = spread
+    users = first_users(lists.user, lists.items, codes, len(amounts), MOST_TIMES + 1)
     times = (users >= 0).sum(axis=1)
     alone = np.bincount(users[times == 1, 0], minlength=lists.users)
-    return float((times > 0).mean()), coverage_damping(times) * alone / len(exposure)
+    return float((times > 0).mean()), coverage_damping(times) * alone / len(amounts)
 
 
 def _over_folds(grouped: Grouped, folds: list[tuple[float, Floats]]) -> ByGroup:
@@ -146,6 +152,10 @@ def providers(grouped: Grouped) -> pd.DataFrame | None:
     `low` and `high` bound the share of exposure, and `ratio` is that share over the same yardstick.
     """
     shares, due = large_provider_shares(grouped)
+    if _spreads(grouped) and not grouped.grouping.providers:  # so few that each is a group
+        shares = dict(exposure(grouped))
+        known = {name: due_shares(grouped, name).values() for name in yardsticks(grouped)}
+        due = {name: np.array([share.value for share in own]) for name, own in known.items()}
     if not shares:
         return None
     cut: list[Estimate] = [share.within(0, 1) for share in shares.values()]

@@ -1,5 +1,6 @@
 """Choosing the attribute, with the groups' sizes drawn as she chooses."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from fairrec.charts import groups as group_charts
 from fairrec.data import names
 from fairrec.data.coded import fold
 from fairrec.data.dataset import Attribute, Dataset
-from fairrec.data.divide import labels_of
+from fairrec.data.divide import has_providers, holds_provider_ids, labels_of
 from fairrec.data.groups import group_sizes, make_groups
 from fairrec.data.spec import AttributeSpec
 from fairrec.ui import inbox, session, typed, widgets
@@ -24,12 +25,15 @@ MAX_OPTIONS = 2000
 
 def choose(dataset: Dataset) -> None:
     offered, specs = dataset.attributes, list(session.visit().spec.attribute)
-    options = sorted(offered, key=lambda name: not offered[name].suggested)
+    many = {name for name, column in offered.items() if has_providers(name, column)}
+    options = sorted(offered, key=lambda name: (not offered[name].suggested, name not in many))
     current = [names.find(spec.column, offered) or spec.column for spec in specs]
 
     def title(name: str) -> str:
         if not name:
             return "(nothing)"
+        if name in many:
+            return f"{name} (providers of items)"
         return f"{name} (of {offered[name].level}s)" if name in offered else f"{name} (gone)"
 
     for n in range(min(len(specs) + 1, max(MAX_ATTRIBUTES, len(specs)))):
@@ -42,13 +46,16 @@ def choose(dataset: Dataset) -> None:
             f"attribute {n}",
             format_func=title,
         )
+        others = (offered.get(name) for name in current[:n] + current[n + 1 :])
+        with_users = {other and other.level for other in others} == {"user"}
         if (column or "") != now:
-            specs[n : n + 1] = [_first_division(column, offered[column])] if column else []
+            first = [_first_division(column, offered[column], with_users)] if column else []
+            specs[n : n + 1] = first
             inbox.edit(attribute=specs)
         if gone:
             if st.button(text.markdown(f"Leave out {now}"), key=widgets.keyed("gone", n)):
                 inbox.edit(attribute=specs[:n] + specs[n + 1 :])
-        elif now and (new := _divide(specs[n], offered[now], f"{n} {now}")) is not None:
+        elif now and (new := _divide(specs[n], offered[now], f"{n} {now}", with_users)) is not None:
             specs[n] = parse(AttributeSpec, {"column": now} | new)
             inbox.edit(attribute=specs)
     if lost := [name for name in current if name not in offered]:
@@ -58,20 +65,31 @@ def choose(dataset: Dataset) -> None:
         )
 
 
-def _first_division(column: str, attribute: Attribute) -> AttributeSpec:
-    """Combinations of labels make poor groups, so start from the most common label."""
-    labels = labels_of(attribute) if attribute.kind == "labels" else []
+def _first_division(column: str, attribute: Attribute, with_users: bool) -> AttributeSpec:
+    """Combinations of labels make poor groups, so start from the most common label.
+
+    Beside an attribute of users, all labels of the items are compared at once.
+    """
+    at_once = with_users and attribute.level == "item"
+    labels = labels_of(attribute) if attribute.kind == "labels" and not at_once else []
     return AttributeSpec(column=column, label=next(iter(labels), None))
 
 
-def _divide(spec: AttributeSpec, attribute: Attribute, name: str) -> dict[str, Any] | None:
+def _divide(
+    spec: AttributeSpec, attribute: Attribute, name: str, with_users: bool
+) -> dict[str, Any] | None:
     """The controls for one attribute. Returns its new settings if she changed any."""
     if attribute.kind == "labels":
+        every = [""] * (with_users and attribute.level == "item")
         label = widgets.pick(
-            "Those with the label", labels_of(attribute)[:MAX_OPTIONS], spec.label, f"label {name}"
+            "Those with the label",
+            every + labels_of(attribute)[:MAX_OPTIONS],
+            spec.label or "",
+            f"label {name}",
+            format_func=lambda label: label or "(each label in turn)",
         )
-        return {"label": label} if label != spec.label else None
-    if attribute.kind == "category":
+        return {"label": label or None} if (label or None) != spec.label else None
+    if attribute.kind == "category" or holds_provider_ids(spec.column, attribute):
         return _merge(spec, attribute, name)
 
     with st.container(horizontal=True):
@@ -155,7 +173,15 @@ def _folded(value: str | float) -> str:
 def sizes(dataset: Dataset) -> None:
     def draw() -> Any:
         groups = make_groups(dataset, session.visit().spec.attribute)
-        return group_charts.sizes(group_sizes(dataset, groups), groups.name, groups.level)
+        chart = group_charts.sizes(group_sizes(dataset, groups), groups.name, groups.level)
+        if groups.sides is None:
+            return chart
+        users, items = groups.sides
+        more = (
+            f" The Exposure page will show what each {users.name} group gets of the "
+            f"{len(items.labels)} groups of {items.name}."
+        )
+        return replace(chart, sentence=chart.sentence + more)
 
     if session.visit().spec.attribute:
         widgets.chart(draw, "live sizes")

@@ -1,0 +1,132 @@
+"""How exposure is spread over providers, and which of them get the least for their demand."""
+
+import pandas as pd
+
+from fairrec import text
+from fairrec.audit.result import Result
+from fairrec.charts.chart import (
+    NEUTRAL,
+    Chart,
+    Trace,
+    axis,
+    by_rows,
+    dots,
+    extremes,
+    of_systems,
+    plot,
+    reference,
+    values,
+)
+from fairrec.charts.checks import STYLES
+from fairrec.charts.groups import shortened
+from fairrec.checks.sentences import share_format
+
+MANY = 10
+"""From so many groups of items on, they are described as providers too."""
+WORST_SHOWN = 15
+SPREAD = ("provider_gini", "provider_coverage")
+
+_YARDSTICKS = {
+    "demand_share": ("demand", "x-thin", 9),
+    "catalogue_share": ("the catalogue", "line-ns", 18),
+}
+
+
+def applies(result: Result) -> bool:
+    many = "providers" in result.groups or len(result.groups) >= MANY
+    return many and not result.table("provider_lorenz").empty
+
+
+def every_chart(result: Result) -> list[Chart | None]:
+    if not applies(result):
+        return []
+    return [lorenz(result), *(worst_served(result, system) for system in result.summaries)]
+
+
+def ranking(result: Result, system: str) -> pd.DataFrame:
+    """One system's large providers with their verdicts, the worst served first."""
+    table = result.table("providers")
+    table = table[table["system"] == system].reset_index(drop=True)
+    if table.empty:
+        return table
+    checks = (c for c in result.assessment.checks if (c.system, c.topic) == (system, "exposure"))
+    verdicts = table["provider"].map({check.group: check.verdict for check in checks})
+    return table.assign(verdict=verdicts.astype(object).fillna("untested"))
+
+
+def for_people(table: pd.DataFrame) -> pd.DataFrame:
+    """A `ranking`, with labelled columns and in per cent."""
+    names = {"provider": "Provider", "verdict": "Verdict", "exposure_share": "Exposure"}
+    names |= {"low": "from", "high": "to", "demand_share": "Demand", "catalogue_share": "Catalogue"}
+    names["ratio"] = f"Exposure for its {'demand' if 'demand_share' in table else 'size'}"
+    shown = table[[name for name in names if name in table]].rename(columns=names)
+    numbers = shown.select_dtypes("number")
+    return shown.assign(**{str(name): 100 * column for name, column in numbers.items()})
+
+
+def worst_served(result: Result, system: str) -> Chart | None:
+    """The providers whose share of exposure is furthest below their share of demand."""
+    table = ranking(result, system)
+    if not (known := [column for column in _YARDSTICKS if column in table]) or table.empty:
+        return None
+    worst = table[table["exposure_share"] < table[known[0]]].head(WORST_SHOWN)
+    against = _YARDSTICKS[known[0]][0]
+    if worst.empty:
+        worst, sentence = table.head(WORST_SHOWN), f"No large provider is below {against}."
+    else:
+        first = worst.iloc[0]
+        form = share_format(first[known[0]])
+        sentence = (
+            f"“{first['provider']}” is furthest below: {first['exposure_share']:{form}} of "
+            f"exposure against {first[known[0]]:{form}} of {against}, with the verdict "
+            f"“{first['verdict']}”."
+        )
+    # The rank keeps two names apart that begin alike.
+    worst = worst.assign(row=[f"{n}. {shortened(x)}" for n, x in enumerate(worst["provider"], 1)])
+    traces = [_marks(worst, column) for column in known]
+    for verdict, rows in worst.groupby("verdict", sort=False):
+        colour, symbol = STYLES.get(verdict, (NEUTRAL, "square-open"))  # type: ignore[call-overload]
+        points = rows.rename(columns={"exposure_share": "value"})
+        marker = {"color": colour, "symbol": symbol, "size": 10}
+        traces.append(
+            dots(f"Exposure: {verdict}", points, list(rows["row"]), colour, marker=marker)
+        )
+    x = axis("Share of exposure (higher ranks count more)", tickformat=".3~%", rangemode="tozero")
+    figure = by_rows(traces, x, result.attribute, len(worst))
+    figure["layout"] |= {"scattermode": "overlay", "height": 150 + 26 * len(worst)}
+    title = f"Furthest below {against}, under “{system}”"
+    return Chart("worst_served", title, sentence, figure, table)
+
+
+def _marks(rows: pd.DataFrame, column: str) -> Trace:
+    name, symbol, size = _YARDSTICKS[column]
+    return {
+        "type": "scatter",
+        "mode": "markers",
+        "name": f"Share of {name}",
+        "x": values(rows[column]),
+        "y": [text.plotly(row) for row in rows["row"]],
+        "marker": {"symbol": symbol, "size": size, "line": {"color": NEUTRAL, "width": 2}},
+    }
+
+
+def lorenz(result: Result) -> Chart | None:
+    table = result.table("provider_lorenz")
+    if table.empty:
+        return None
+    systems = table.groupby("system", sort=False)
+    traces = [of_systems(result).line(str(n), t["providers"], t["exposure"]) for n, t in systems]
+    top = 1 - table[table["providers"] == 0.9].set_index("system").drop(columns="providers")
+    sentence = extremes(
+        top["exposure"], ".0%", "The share of exposure of the top tenth of providers"
+    )
+    if "demand" in table:
+        first = systems.get_group(top["demand"].first_valid_index())
+        demand = reference("Demand", first["providers"], first["demand"])
+        traces.append(demand | {"line": demand["line"] | {"dash": "dash"}})
+        sentence += f" The most wanted tenth has {top['demand'].dropna().iloc[0]:.0%} of demand."
+    traces.append(reference("All providers equally", [0, 1], [0, 1]))
+    x = axis(f"Share of providers ({result.attribute}), those with least first", tickformat=".0%")
+    y = axis("Share of exposure", tickformat=".0%")
+    figure = plot(traces, x, y)
+    return Chart("provider_lorenz", "How exposure is spread", sentence, figure, table)
