@@ -8,26 +8,36 @@ from starlette.middleware import Middleware
 from fairrec.hosting.web import OwnerCookie, lifespan
 from fairrec.ui import launch, shell
 
-PAGES = {
-    "overview": ("Overview", "summarize"),
-    "data": ("Data", "upload_file"),
-    "models": ("Models", "tune"),
-    "scores": ("Scores", "bar_chart"),
-    "top_k": ("Top-k", "format_list_numbered"),
-    "diversity": ("Diversity", "scatter_plot"),
-    "rerank": ("Rerank", "swap_vert"),
-    "remedies": ("Remedies", "healing"),
-    "share": ("Share", "share"),
+SECTIONS = {
+    "Set up": {"data": ("Data", "upload_file"), "models": ("Models", "tune")},
+    "Results": {
+        "overview": ("Overview", "summarize"),
+        "scan": ("Scan", "radar"),
+        "scores": ("Scores", "bar_chart"),
+        "top_k": ("Top-k", "format_list_numbered"),
+        "diversity": ("Diversity", "scatter_plot"),
+    },
+    "Act": {
+        "rerank": ("Rerank", "swap_vert"),
+        "remedies": ("Remedies", "healing"),
+        "share": ("Share", "share"),
+    },
 }
+PAGES = {name: page for section in SECTIONS.values() for name, page in section.items()}
 
 
 def main() -> None:
     folder = Path(__file__).parent / "pages"
     pages = {
-        name: st.Page(folder / f"{name}.py", title=title) for name, (title, _) in PAGES.items()
+        name: st.Page(folder / f"{name}.py", title=title, default=name == "overview")
+        for name, (title, _) in PAGES.items()
     }
     # A page's own icon would become the favicon, which Streamlit fetches from Google.
-    shell.run(pages, icons={name: f":material/{icon}:" for name, (_, icon) in PAGES.items()})
+    icons = {
+        heading: {name: f":material/{icon}:" for name, (_, icon) in section.items()}
+        for heading, section in SECTIONS.items()
+    }
+    shell.run(pages, icons)
 
 
 launch.prepare()

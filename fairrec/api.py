@@ -16,7 +16,7 @@ from fairrec.audit.result import conclude
 from fairrec.audit.spec import Spec, parse
 from fairrec.base import InputError
 from fairrec.charts import tables
-from fairrec.data.spec import Reading
+from fairrec.data.spec import AttributeSpec, Reading
 from fairrec.disclosure import publish
 from fairrec.progress import StageProgress, no_progress
 from fairrec.reading.load import Opener, open_paths
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 Source: TypeAlias = pd.DataFrame | str | Path
-AttributeChoice = str | Mapping[str, Any]
+AttributeChoice = str | Mapping[str, Any] | AttributeSpec
 
 
 class Audit:
@@ -193,6 +193,7 @@ def run_audit(
     items: Source | None = None,
     heldout: Source | None = None,
     attribute: AttributeChoice | Sequence[AttributeChoice] = (),
+    scan: bool | Mapping[str, Any] = False,
     systems: Mapping[str, Mapping[str, Any]] | None = None,
     evaluation: Mapping[str, Any] | None = None,
     limits: Sequence[Mapping[str, Any]] = (),
@@ -227,10 +228,11 @@ def run_audit(
         return read_table(frames.get(name, Path(name)), name, reading)
 
     sources = {"ratings": ratings, "users": users, "items": items, "heldout": heldout}
-    attributes = [attribute] if isinstance(attribute, str | Mapping) else attribute
+    attributes = [attribute] if isinstance(attribute, str | Mapping | AttributeSpec) else attribute
     spec = {
         "data": {name: named(name, source) for name, source in sources.items()} | data,
         "attribute": [{"column": a} if isinstance(a, str) else a for a in attributes],
+        "scan": scan,
         "evaluation": evaluation or {},
         "systems": {
             name: {key: named(f"{name}.{key}", value) for key, value in settings.items()}

@@ -65,7 +65,8 @@ if dataset is not None:
         if st.button(
             "Run the audit", type="primary", icon=":material/play_arrow:", disabled=bool(obstacle)
         ):
-            st.switch_page(st.session_state.pages["overview"], query_params=visit.address)
+            first_page = "overview" if visit.spec.attribute else "scan"
+            st.switch_page(st.session_state.pages[first_page], query_params=visit.address)
     except InputError as error:
         chart.error(markdown(error), icon=":material/error:")
 reading.as_toml()

@@ -2,7 +2,7 @@ import streamlit as st
 
 from fairrec.audit.findings import CAVEATS
 from fairrec.audit.limits import broken_limits
-from fairrec.charts import checks, tables
+from fairrec.charts import checks, scan, tables
 from fairrec.checks.verdicts import MEANINGS
 from fairrec.hosting import web
 from fairrec.hosting.service import Task
@@ -19,7 +19,7 @@ if (result := session.wait_for(Task())) is None:
 
 st.text(result.headline)
 reading.unused()
-widgets.chart(lambda: checks.picture(result), "checks")
+widgets.chart(lambda: checks.picture(result) or scan.ranking(result, result.main_system), "checks")
 
 st.header("Findings", anchor=False)
 legend = "\n\n".join(f"**{verdict}**: {meaning}" for verdict, meaning in MEANINGS.items())
@@ -32,8 +32,10 @@ if notices := [
 ]:
     widgets.lines(notices)
 widgets.ungrouped(result)
-if (every := st.expander("Every check in words", key="every check", on_change="rerun")).open:
-    every.table(tables.checks(result).map(markdown), hide_index=True, border="horizontal")
+if result.assessment.checks:  # a scan's are on its own page
+    every = st.expander("Every check in words", key="every check", on_change="rerun")
+    if every.open:
+        every.table(tables.checks(result).map(markdown), hide_index=True, border="horizontal")
 
 st.header("All systems", anchor=False)
 widgets.estimates(

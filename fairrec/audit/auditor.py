@@ -1,10 +1,11 @@
 """The one path from a spec to numbers. The dashboard, the command line and Python all take it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Self
 
+from fairrec.audit.columns import controls
 from fairrec.audit.join import Joiner
 from fairrec.audit.predictions import FoldJob, Predictions, Wanted, blaming, folds_of
 from fairrec.audit.schedule import Scheduler
@@ -18,6 +19,9 @@ from fairrec.metrics.grouping import Grouped
 from fairrec.models.scorer import Fitted, Model
 from fairrec.progress import StageProgress, no_progress
 from fairrec.reading.load import Opener, load
+from fairrec.scan.plan import Plan
+from fairrec.scan.rulings import Scans
+from fairrec.scan.topic import ScanTest
 from fairrec.store.cache import Cache
 from fairrec.store.keys import fingerprint
 
@@ -45,6 +49,7 @@ class Auditor:
         self._scheduler = Scheduler(self.study, scheduler, sharing)
         self._joiner = Joiner(self.study)
         self._summaries: dict[str, Summary] = {}
+        self._plan: Plan | None = None
 
     @cached_property
     def spec(self) -> Spec:
@@ -97,6 +102,32 @@ class Auditor:
         with serial_blas:
             spread(measure, list(missing), self._scheduler.side_by_side)
         return {name: self._summaries[key] for name, key in keys.items()}
+
+    def scans(self) -> Scans | None:
+        """Each system's tests over all subgroups, if the spec asks for a scan."""
+        spec, study, systems = self.spec, self.study, self.spec.systems
+        if spec.scan is None:
+            return None
+        self._plan = plan = self._plan or Plan(
+            study.dataset, spec.scan.columns, spec.scan.depth, controls(study)
+        )
+        coverage, context = plan.coverage, (plan.key, self._joiner.key, spec.attribute)
+        done: list[str] = []
+
+        def scan(name: str) -> Sequence[ScanTest]:
+            self.progress("Scanning", len(done) / len(systems))
+            system = systems[name]
+            key = fingerprint("scan", self._key(system, "both"), *context)
+            if (tests := self.cache.get(key)) is None:
+                made = self.predictions({name: system})[name]
+                output = self._joiner.join(system, made).output
+                self.cache.put(key, tests := plan.scan(output, system.calibrated, spec.attribute))
+            done.append(name)
+            return tests
+
+        with serial_blas:
+            tests = spread(scan, list(systems), self._scheduler.side_by_side)
+        return Scans(coverage, dict(zip(systems, tests, strict=True)))
 
     def predictions(
         self, systems: Mapping[str, System], wanted: Wanted = "both"

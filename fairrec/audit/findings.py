@@ -1,6 +1,6 @@
 """From summaries to verdicts, and for each finding a remedy that was measured."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,16 +11,19 @@ from fairrec.audit.spec import MAX_STEPS, Spec, System
 from fairrec.audit.summary import Summary
 from fairrec.base import InputError
 from fairrec.checks.check import Check, checks_of, ranked
-from fairrec.checks.comparison import Interval, size_of_ratio
+from fairrec.checks.comparison import NEEDS_GROUPS, Interval, size_of_ratio
 from fairrec.checks.sentences import span
 from fairrec.checks.verdicts import Judge
+from fairrec.data.spec import AttributeSpec
 from fairrec.models import IndependentPMF, Popular
+from fairrec.scan.rulings import Ranking, Row, Scans, as_scanned, rank
+from fairrec.scan.topic import ScanTest
 from fairrec.steps import Align, Balance
 
 CAVEATS = (
     "An audit shows that groups differ, not why. A recommender may mirror a difference in what "
     "people rated, or add to it.",
-    "Only the verdict “none” is evidence of no difference, and only for the chosen attribute.",
+    "Only the verdict “none” is evidence of no difference, and only for the groups checked.",
     "Accuracy is measured on what people happened to rate. It cannot see what they would have "
     "liked but never met, nor how recommendations change them over time.",
     "Intervals resample users and hold the trained models fixed.",
@@ -29,6 +32,9 @@ CAVEATS = (
 
 ENOUGH = 1 / 3
 """A remedy that is in the audit is named if it leaves at most this share of a difference."""
+
+NO_REMEDY = "None of fairrec's remedies applies to this difference."
+TOPICS_WITH_REMEDY = ("scores", "exposure", "content")
 
 Summarise = Callable[[str, System], Summary]
 
@@ -45,6 +51,8 @@ class Finding:
     group: str = ""
     remedy_key: str | None = None
     """The measured `Remedy` that `remedy` names, if it names one."""
+    attribute: tuple[AttributeSpec, ...] = ()
+    """For a finding of a scan: the attribute of an audit that compares this group with the rest."""
 
 
 class Assessment(NamedTuple):
@@ -58,6 +66,8 @@ class Assessment(NamedTuple):
     """Those among the audit's systems, and those that a finding names."""
     below_popular: list[str]
     """A sentence on the systems that are less accurate than most-popular, if there are any."""
+    scan: Ranking | None
+    """Its checks are not among `checks`. Its findings are among `findings`."""
 
 
 def subjects(systems: Mapping[str, System]) -> list[str]:
@@ -66,25 +76,64 @@ def subjects(systems: Mapping[str, System]) -> list[str]:
 
 
 def assess(
-    spec: Spec, attribute: str, summaries: Mapping[str, Summary], summarise: Summarise
+    spec: Spec,
+    attribute: str,
+    summaries: Mapping[str, Summary],
+    summarise: Summarise,
+    scans: Scans | None,
 ) -> Assessment:
     """Judge every system. `summarise` measures a remedy that the audit lacks."""
-    assessor = _Assessor(spec, attribute, summaries, summarise)
+    assessor = _Assessor(spec, attribute, summaries, summarise, scans.tests if scans else {})
     checks = ranked(check for judged in assessor.judged.values() for check in judged.checks)
     found = [check for check in checks if check.verdict == "finding" and not check.mirrors]
     findings = [assessor.finding(check) for check in found]
-    findings.sort(key=lambda finding: not spec.systems[finding.system].file)
+    scan = rank(scans, assessor.judge, checks) if scans else None
+    findings = with_scan_findings(findings, scan, spec.systems)
     concentration = filter(None, map(assessor.concentration, subjects(spec.systems)))
     below_popular = _below_popular(spec.systems, summaries)
-    return Assessment(checks, findings, [*concentration], assessor.remedies, below_popular)
+    return Assessment(checks, findings, [*concentration], assessor.remedies, below_popular, scan)
+
+
+def with_scan_findings(
+    findings: Sequence[Finding], scan: Ranking | None, systems: Mapping[str, System]
+) -> list[Finding]:
+    """The attribute's findings and this scan's, in the order of `Assessment.findings`."""
+    own = [finding for finding in findings if not finding.attribute]
+    own += map(_scan_finding, scan.findings if scan else ())
+    return sorted(own, key=lambda finding: (not systems[finding.system].file, -finding.size))
+
+
+def _scan_finding(row: Row) -> Finding:
+    check, attribute = row.check, row.subgroup.specs if row.subgroup else ()
+    remedy = NO_REMEDY
+    if check.topic in TOPICS_WITH_REMEDY:
+        remedy = "With this group as the attribute, the audit measures a remedy."
+    size = abs(check.size.value)
+    return Finding(
+        check.system,
+        check.topic,
+        size,
+        check.sentence,
+        check.detail,
+        remedy,
+        check.group,
+        attribute=attribute,
+    )
 
 
 class _Assessor:
     def __init__(
-        self, spec: Spec, attribute: str, summaries: Mapping[str, Summary], summarise: Summarise
+        self,
+        spec: Spec,
+        attribute: str,
+        summaries: Mapping[str, Summary],
+        summarise: Summarise,
+        scans: Mapping[str, Sequence[ScanTest]],
     ) -> None:
         self.spec, self.attribute, self.summarise = spec, attribute, summarise
-        tests = (test for summary in summaries.values() for test in summary.tests)
+        self.scans = scans
+        tests = [test for summary in summaries.values() for test in summary.tests]
+        tests += [scanned.test for each in scans.values() for scanned in each]
         self.judge = Judge.of(tests, spec.evaluation.margin)
         self.judged = {
             n: self._judged(n, system, summaries[n]) for n, system in spec.systems.items()
@@ -158,7 +207,7 @@ class _Assessor:
     def _attempt(self, base: Judged, check: Check) -> Judged | str:
         """The remedy made for this topic, measured; or why it is not."""
         if (cure := _cure(base, check, has_ratings=bool(self.spec.data.ratings))) is None:
-            return "None of fairrec's remedies applies to this difference."
+            return NO_REMEDY
         if present := next((other for other in self.judged.values() if other.system == cure), None):
             return present
         if not self.spec.evaluation.try_remedies:
@@ -170,7 +219,10 @@ class _Assessor:
             return f"No remedy applies here. {error}"
 
     def _judged(self, name: str, system: System, summary: Summary) -> Judged:
-        checks = checks_of(name, self.attribute, summary.tests, self.judge)
+        tests = [as_scanned(test, self.scans.get(name, ())) for test in summary.tests]
+        checks = checks_of(name, self.attribute, tests, self.judge)
+        if self.scans:
+            checks = [check for check in checks if check.detail != NEEDS_GROUPS]
         return Judged(name, system, summary, checks)
 
     def _declared(self, base: Judged) -> list[Judged]:

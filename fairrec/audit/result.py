@@ -17,6 +17,7 @@ from fairrec.base import Flags, Level
 from fairrec.checks import check
 from fairrec.checks.verdicts import VERDICTS, Verdict
 from fairrec.data.wording import count
+from fairrec.scan.rulings import Ranking
 
 
 @dataclass(frozen=True)
@@ -44,21 +45,37 @@ class Result:
     def leading_findings(self, count: int) -> list[Finding]:
         """The few to show first: the uploaded systems', and each topic before any comes again.
 
-        Within a topic, a system goes before its remedies, which mostly inherit its findings.
+        The chosen attribute's go before a scan's. Within a topic, a system goes before its
+        remedies, which mostly inherit its findings.
         """
         systems, originals = self.spec.systems, subjects(self.spec.systems)
-        seen: Counter[tuple[bool, str]] = Counter()
+        seen: Counter[tuple[bool, bool, str]] = Counter()
         ranks = {}
         for finding in sorted(self.findings, key=lambda f: f.system not in originals):
-            built_in = not systems[finding.system].file
-            ranks[finding] = built_in, seen[built_in, finding.topic], -finding.size
-            seen[built_in, finding.topic] += 1
+            kind = bool(finding.attribute), not systems[finding.system].file
+            ranks[finding] = *kind, seen[*kind, finding.topic], -finding.size
+            seen[*kind, finding.topic] += 1
         return sorted(ranks, key=ranks.__getitem__)[:count]
 
     @cached_property
     def checks(self) -> pd.DataFrame:
         """The columns of `checks.csv`."""
-        return check.to_frame(self.assessment.checks)
+        return check.to_frame(self.all_checks)
+
+    @property
+    def scan(self) -> Ranking | None:
+        return self.assessment.scan
+
+    @cached_property
+    def all_checks(self) -> list[check.Check]:
+        """The attribute's and the scan's, by verdict and then by size."""
+        return check.ranked([*self.assessment.checks, *(self.scan.checks if self.scan else ())])
+
+    @property
+    def verdicts(self) -> list[tuple[str, str, Verdict]]:
+        """Each check's topic, system and verdict. Two groups' checks of each other count once."""
+        own = [(c.topic, c.system, c.verdict) for c in self.assessment.checks if not c.mirrors]
+        return own + (self.scan.verdicts if self.scan else [])
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
@@ -100,10 +117,11 @@ class Result:
         counts = f"{rated} {self.users:,} users" + (
             f" of {self.items:,} items" if self.ratings else ""
         )
+        split = f"{self.scan.coverage.sentence} {self.split}".strip() if self.scan else self.split
         if self.level is None:
-            return f"{counts}. {self.split}"
+            return f"{counts}. {split}"
         names = f" ({', '.join(self.groups['group'])})" if 0 < len(self.groups) <= 3 else ""
-        return f"{counts}, with {self.level}s grouped by {self.attribute}{names}. {self.split}"
+        return f"{counts}, with {self.level}s grouped by {self.attribute}{names}. {split}"
 
     @property
     def main_system(self) -> str:
@@ -121,8 +139,7 @@ class Result:
 
     @property
     def verdict_counts(self) -> dict[Verdict, int]:
-        """Two groups' checks of each other count once."""
-        counts = Counter(c.verdict for c in self.assessment.checks if not c.mirrors)
+        counts = Counter(verdict for *_, verdict in self.verdicts)
         return {verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]}
 
     @property
@@ -130,7 +147,7 @@ class Result:
         """All verdicts in a sentence or two, which never lets no finding pass for no difference."""
         counts = self.verdict_counts
         if set(counts) <= {"untested"}:
-            reasons = dict.fromkeys(c.detail for c in self.assessment.checks)
+            reasons = dict.fromkeys(c.detail for c in self.all_checks)
             why = f" {next(iter(reasons))}" if len(reasons) == 1 else ""
             return f"Every check is untested, so this audit says nothing about differences.{why}"
         found = counts.pop("finding", 0)
@@ -155,7 +172,8 @@ def conclude(auditor: Auditor) -> Result:
     """Run the audit."""
     spec, study, dataset = auditor.spec, auditor.study, auditor.study.dataset
     summaries = auditor.summaries(spec.systems)
-    notes = dataset.notes
+    scans = auditor.scans()
+    notes = (*dataset.notes, *(scans.coverage.notes if scans else ()))
     if any(summary.get("intra_list_diversity") for summary in summaries.values()):
         notes += (f"Intra-list diversity is measured over {diversity_column(study)!r}.",)
     return Result(
@@ -176,6 +194,7 @@ def conclude(auditor: Auditor) -> Result:
             study.groups.name,
             summaries,
             lambda name, system: auditor.summaries({name: system})[name],
+            scans,
         ),
     )
 

@@ -133,6 +133,11 @@ class System(Settings):
     def uses_groups(self) -> bool:
         return any(part.uses_groups for part in (self.model, *self.steps) if part)
 
+    @property
+    def calibrated(self) -> bool:
+        """Whether its scores mean the same for every user."""
+        return self.model is None or self.model.calibrated
+
     def then(self, step: Step) -> Self:
         return self.model_copy(update={"steps": (*self.steps, step)})
 

@@ -55,7 +55,7 @@ def summarise(
     return Summary(
         {(m.metric, m.group): m.estimate for m in measures},
         curves,
-        compare(grouped, system.model is None or system.model.calibrated) if whole else (),
+        compare(grouped, system.calibrated) if whole else (),
         headcounts(grouped),
         heldout=grouped.output.contexts[0].truth is not None,
         notes=(*notes, *_negatives(system, predictions)),

@@ -3,7 +3,7 @@
 from fairrec.audit.explore import Sweep
 from fairrec.audit.result import Result
 from fairrec.audit.summary import Summary
-from fairrec.charts import checks, diversity, groups, scores, tables, topk
+from fairrec.charts import checks, diversity, groups, scan, scores, tables, topk
 from fairrec.charts import sweep as sweep_charts
 from fairrec.charts.chart import Chart
 from fairrec.metrics import LIST_METRICS
@@ -29,6 +29,7 @@ def scored(result: Result) -> dict[str, Summary]:
 def sections(result: Result, sweep: Sweep | None = None) -> dict[str, list[Chart]]:
     """Every chart that the result supports, under the names of the dashboard's pages."""
     found: dict[str, list[Chart | None]] = {"Overview": [checks.picture(result)]}
+    found["Scan"] = [scan.ranking(result, system) for system in scan.systems(result)]
     found |= {"Groups": [], "Scores": [], "Models": [], "Top-k": []}
     if result.level and len(result.groups):
         found["Groups"] = [groups.sizes(result.groups, result.attribute, result.level)]

@@ -59,8 +59,8 @@ def picture(result: Result) -> Chart | None:
         for offset, check in zip(offsets, checks, strict=True):
             points[check.verdict].append((place + offset, check))
     crowd = max(len(tested[row]) for row in order)
-    traces = [_luck(points["unclear"])] if any(c.luck for _, c in points["unclear"]) else []
-    traces += [_points(v, points[v], crowd) for v in reversed(VERDICTS) if points[v]]
+    traces = [luck_of(points["unclear"])] if any(c.luck for _, c in points["unclear"]) else []
+    traces += [points_of(v, points[v], crowd) for v in reversed(VERDICTS) if points[v]]
 
     margin = result.spec.evaluation.margin
     reach = max(np.nan_to_num(check.size.reach) for checks in tested.values() for check in checks)
@@ -77,7 +77,7 @@ def picture(result: Result) -> Chart | None:
         axis("System", showgrid=False) | y,
         height=110
         + len(order) * max(ROW_HEIGHT, min(ROW_HEIGHT + 4 * (crowd - 1), ROOM // len(order))),
-        shapes=[_margin_band(margin), *_topic_lines(order)],
+        shapes=[margin_band(margin), *_topic_lines(order)],
         annotations=[
             *_topic_names(order),
             *_untested_rows(order, tested),
@@ -93,7 +93,7 @@ def picture(result: Result) -> Chart | None:
     return Chart("checks", "All checks", sentence, figure, result.checks)
 
 
-def _points(verdict: Verdict, placed: list[tuple[float, Check]], crowd: int) -> Trace:
+def points_of(verdict: Verdict, placed: list[tuple[float, Check]], crowd: int) -> Trace:
     (colour, symbol), sizes = STYLES[verdict], [check.size for _, check in placed]
     prominent = crowd <= 6 or verdict == "finding"
     return {
@@ -120,7 +120,7 @@ def _is_nil(checks: list[Check]) -> bool:
     return all(check.verdict == "none" and not check.size.reach for check in checks)
 
 
-def _luck(placed: list[tuple[float, Check]]) -> Trace:
+def luck_of(placed: list[tuple[float, Check]]) -> Trace:
     """Why a narrow interval far from the margin can still be unclear."""
     return {
         "type": "scatter",
@@ -165,7 +165,7 @@ def _shortened(name: str) -> str:
     return name if len(name) <= 24 else f"{name[:23]}…"
 
 
-def _margin_band(margin: float) -> Trace:
+def margin_band(margin: float) -> Trace:
     place = {"x0": -margin, "x1": margin, "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
     return {"type": "rect", "fillcolor": "rgba(138,143,152,0.18)", "line": {"width": 0}} | place
 

@@ -100,11 +100,12 @@ def checks(result: Result) -> pd.DataFrame:
 def verdict_grid(result: Result) -> pd.DataFrame:
     """A row per system and a column per topic: the gravest verdict, and how many groups got it."""
     found: dict[str, dict[str, list[Verdict]]] = defaultdict(lambda: defaultdict(list))
-    for check in result.assessment.checks:
-        if not check.mirrors:
-            found[check.topic][check.system].append(check.verdict)
+    for topic, system, verdict in result.verdicts:
+        found[topic][system].append(verdict)
 
     def counted(verdicts: list[Verdict]) -> str:
+        if not verdicts:
+            return ABSENT
         gravest = min(verdicts, key=VERDICTS.index)
         count = verdicts.count(gravest)
         return gravest if count == len(verdicts) == 1 else f"{gravest}: {count} of {len(verdicts)}"
@@ -128,7 +129,7 @@ def unserved(result: Result) -> list[str]:
 def untested(result: Result) -> list[str]:
     """What could not be tested, with each reason said once."""
     reasons: dict[tuple[str, bool], list[tuple[str, str, str]]] = defaultdict(list)
-    for check in result.assessment.checks:
+    for check in result.all_checks:
         if check.verdict == "untested":
             reasons[check.detail, bool(check.group)].append(
                 (check.topic, check.system, check.group)

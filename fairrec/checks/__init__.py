@@ -5,7 +5,7 @@ together, since they share one budget for false alarms.
 """
 
 from fairrec.checks import exposure, leakage, per_list, scores
-from fairrec.checks.comparison import TOO_FEW_GROUPS, TopicTest
+from fairrec.checks.comparison import NEEDS_GROUPS, NEEDS_RESAMPLES, TOO_FEW_GROUPS, TopicTest
 from fairrec.metrics import LIST_METRICS
 from fairrec.metrics.grouping import Grouped
 
@@ -37,7 +37,7 @@ def compare(grouped: Grouped, calibrated: bool = True) -> list[TopicTest]:
 
 def _obstacle(grouped: Grouped) -> str | None:
     if grouped.level is None:
-        return "It needs groups to compare: choose an attribute."
+        return NEEDS_GROUPS
     if not grouped.output.resampler.count:
-        return "It needs at least 100 resamples, and resamples is 0."
+        return NEEDS_RESAMPLES
     return TOO_FEW_GROUPS if len(grouped.labels) < 2 else None

@@ -1,7 +1,8 @@
 """A comparison with its verdict, in numbers and in words."""
 
+import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 from fairrec.checks.comparison import Interval, TopicTest
 from fairrec.checks.sentences import Subject, describe, describe_untested
 from fairrec.checks.verdicts import VERDICTS, Judge, Ruling, Verdict
+from fairrec.data.groups import REST
 
 _TEXT = ["system", "attribute", "group", "topic", "verdict"]
 _NUMBERS = ["value", "reference", "low", "high", "size", "size_low", "size_high"]
@@ -43,39 +45,46 @@ def checks_of(system: str, attribute: str, tests: Iterable[TopicTest], judge: Ju
     return ranked(check for test in tests for check in _of_topic(subject, test, judge))
 
 
-def ranked(checks: Iterable[Check]) -> list[Check]:
-    def rank(check: Check) -> tuple[int, float, bool]:
-        size = np.nan_to_num(abs(check.size.value))
-        return VERDICTS.index(check.verdict), -size, check.mirrors
+def check_of(subject: Subject, topic: str, ruling: Ruling, judge: Judge) -> Check:
+    comparison = ruling.comparison
+    return Check(
+        subject.system,
+        subject.attribute,
+        comparison.group,
+        topic,
+        ruling.verdict,
+        *describe(subject, topic, ruling, judge.margin),
+        comparison.value,
+        comparison.reference,
+        comparison.size,
+        comparison.luck,
+        comparison.other,
+    )
 
-    return sorted(checks, key=rank)
+
+def ranked(checks: Iterable[Check]) -> list[Check]:
+    return sorted(checks, key=gravity)
+
+
+def gravity(check: Check) -> tuple[int, float, bool]:
+    """A key that sorts by verdict, and then by size."""
+    size = 0.0 if math.isnan(check.size.value) else abs(check.size.value)
+    return VERDICTS.index(check.verdict), -size, check.mirrors
 
 
 def _of_topic(subject: Subject, test: TopicTest, judge: Judge) -> Iterator[Check]:
-    def precedence(ruling: Ruling) -> tuple[bool, float, float]:
+    def precedence(ruling: Ruling) -> tuple[bool, bool, float, float]:
         """Of two groups, speak of the one that is further off, and else of the one with less."""
         size, context = ruling.comparison.size.value, ruling.comparison.context
         is_finding = ruling.verdict == "finding"
-        return not is_finding, -round(abs(size), 6), context.get("mean", np.sign(size))
+        is_rest = ruling.comparison.group == REST
+        return not is_finding, is_rest, -round(abs(size), 6), context.get("mean", np.sign(size))
 
     rulings = judge.rule(test)
     leading = min(rulings, key=precedence, default=None)
     for ruling in rulings:
-        comparison = ruling.comparison
-        yield Check(
-            subject.system,
-            subject.attribute,
-            comparison.group,
-            test.topic,
-            ruling.verdict,
-            *describe(subject, test.topic, ruling, judge.margin),
-            comparison.value,
-            comparison.reference,
-            comparison.size,
-            comparison.luck,
-            comparison.other,
-            mirrors=comparison.other is not None and ruling is not leading,
-        )
+        mirrors = ruling.comparison.other is not None and ruling is not leading
+        yield replace(check_of(subject, test.topic, ruling, judge), mirrors=mirrors)
     for group, reason in test.untested.items():
         sentence = describe_untested(subject, test.topic, group)
         yield Check(

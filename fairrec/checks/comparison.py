@@ -16,6 +16,8 @@ TOO_SMALL = (
     f"It needs at least {MIN_USERS} users in the group: merge it with another, or add users."
 )
 TOO_FEW_GROUPS = f"It needs two groups with at least {MIN_USERS} users each."
+NEEDS_GROUPS = "It needs groups to compare: choose an attribute, or scan them all."
+NEEDS_RESAMPLES = "It needs at least 100 resamples, and resamples is 0."
 NEEDS_LISTS = "It needs lists: upload each user's top items, or scores for all items."
 
 MOST = 0.5

@@ -40,7 +40,7 @@ def test(grouped: Grouped, metric: ListMetric) -> TopicTest:
 
     in_folds = np.where(np.isnan(values), -1, recoded(grouped.codes, grouped.labels, tested))
     means = group_means(tested, in_folds, lambda among: output.resampler.mean(values, among), ())
-    users = _Users(grouped, metric, values, tested)
+    users = Users(grouped, metric, values, tested)
     (plain, adjusted), by_chance = users.permutation_test()
     sizes = np.array([people.groups[label] for label in tested])
     comparisons = []
@@ -84,7 +84,7 @@ def size_between(
     return size_of_ratio(over(rest, own)).times(-1)
 
 
-class _Users:
+class Users:
     """Each user's mean over the folds in which she counts, and her group among the tested ones."""
 
     def __init__(
@@ -119,7 +119,7 @@ class _Users:
             return gap.size.times(np.sign(size.value))
 
         found = [self._on_controls.adjust("controls", own, size_of)] if self._on_controls else []
-        if not self.activity and (chance := self._per_user(self.check.at_random)) is not None:
+        if (chance := self._chance) is not None:
             # The difference must go away among users for whom random lists would do equally well,
             # and also once those lists' values, scaled to this system's, are taken off.
             scale = (self.values @ self.weights) / (chance @ self.weights or 1)
@@ -140,12 +140,26 @@ class _Users:
         adjustment = Adjustment("controls", left, z, 0, model.held)
         return replace(plain, value=value, reference=reference, size=size, adjustments=[adjustment])
 
+    @property
+    def explanations(self) -> list[Control]:
+        """All that may explain a difference."""
+        return self._controls + ([] if self._chance is None else [Control("chance", self._chance)])
+
     @cached_property
-    def _on_controls(self) -> Regression | None:
+    def _chance(self) -> Floats | None:
+        """What random lists would get. It stands in for activity that cannot be held equal."""
+        return None if self.activity else self._per_user(self.check.at_random)
+
+    @cached_property
+    def _controls(self) -> list[Control]:
         controls = [*self.activity, *self.grouped.grouping.controls]
         if self.activity and (counts := self._per_user(self.check.held_equal)) is not None:
             controls.append(Control("activity", np.log1p(counts)))
-        return Regression(self.values, self.weights, controls) if controls else None
+        return controls
+
+    @cached_property
+    def _on_controls(self) -> Regression | None:
+        return Regression(self.values, self.weights, self._controls) if self._controls else None
 
     def _per_user(self, per_list: PerList | None) -> Floats | None:
         values = per_list and per_user(self.grouped.output, per_list)

@@ -6,7 +6,7 @@ permuted among the users or items that carry them, and a difference counts only 
 largest that any comparison of the audit shows in 95% of the permutations.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -36,16 +36,27 @@ def permuted_totals(codes: Ints, groups: int, columns: np.ndarray, resampler: Re
     `codes` and `columns` have a row for each user or item. One with no group takes no part.
     """
     labelled = np.flatnonzero(codes >= 0)
-    labels, rows = codes[labelled].astype(np.uint8), columns[labelled].astype(np.float32)
-    totals = np.zeros((1 + resampler.count, groups, columns.shape[1]), np.float32)
-    _add_rotations(labels, 0, rows, totals[:1])
+    labels, rows = codes[labelled].astype(np.int32), columns[labelled].astype(np.float32)
+    real = np.zeros((1, groups, columns.shape[1]), np.float32)
+    _add_rotations(labels, 0, rows, real)
+    return np.concatenate([real, *permutations(labels, groups, rows, resampler)], dtype=np.float64)
+
+
+def permutations(
+    labels: Ints, groups: int, rows: Floats, resampler: Resampler, most: int = MAX_ROTATIONS
+) -> Iterator[Floats]:
+    """Each group's sums of float32 `rows` under permuted labels, at `most` so many at a time."""
     rng = np.random.default_rng([resampler.seed, 4])
     rotations = int(np.clip(len(labels) // MIN_SHIFT, 1, MAX_ROTATIONS))
-    for first in range(1, len(totals), rotations):
-        checkpoint()
+    shift = len(labels) // rotations
+    for first in range(0, resampler.count, rotations):
         shuffled = np.tile(labels[rng.permutation(len(labels))], 2)
-        _add_rotations(shuffled, len(labels) // rotations, rows, totals[first : first + rotations])
-    return totals.astype(np.float64)
+        count = min(rotations, resampler.count - first)
+        for turn in range(0, count, most):
+            checkpoint()
+            totals = np.zeros((min(most, count - turn), groups, rows.shape[1]), np.float32)
+            _add_rotations(shuffled[turn * shift :], shift, rows, totals)
+            yield totals
 
 
 @vectorised()
@@ -53,7 +64,7 @@ def _add_rotations(labels: Ints, shift: int, rows: Floats, totals: Floats) -> No
     for first in range(0, len(rows), UNITS_IN_CACHE):
         for turn in range(len(totals)):
             for unit in range(np.uint64(first), np.uint64(min(first + UNITS_IN_CACHE, len(rows)))):
-                group = labels[np.uint64(turn * shift) + unit]
+                group = np.uint32(labels[np.uint64(turn * shift) + unit])
                 for column in range(np.uint64(rows.shape[1])):
                     totals[turn, group, column] += rows[unit, column]
 

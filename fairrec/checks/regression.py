@@ -105,9 +105,15 @@ class Regression:
         """What the controls leave of each user's value, times her weight."""
         return np.bincount(self.rows, self.residual * self.root, users)
 
+    def residuals(self, table: Floats) -> Floats:
+        """What the controls leave of a table of users × columns; 0 for a user with no weight."""
+        left = np.zeros(table.shape)
+        left[self.rows] = (self._unexplained(table[self.rows].T) / self.root).T
+        return left
+
     def _unexplained(self, values: Floats) -> Floats:
         weighted = values * self.root
-        return weighted - (self.basis @ weighted) @ self.basis
+        return weighted - (weighted @ self.basis.T) @ self.basis
 
 
 def _separates(values: Floats, own: Flags) -> bool:

@@ -1,12 +1,15 @@
 """How a verdict is put into words. A sentence must not mislead someone who reads nothing else."""
 
 import re
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
 from fairrec.checks.comparison import MOST, Adjustment, Comparison, Interval
 from fairrec.checks.verdicts import Ruling
+from fairrec.data.groups import REST
 from fairrec.metrics import METRICS
 from fairrec.metrics.per_list import ListMetric
 
@@ -17,11 +20,15 @@ _YARDSTICKS = {"catalogue": "the catalogue", "demand": "demand"}
 class Subject(NamedTuple):
     system: str
     attribute: str
+    titles: Mapping[str, str] = MappingProxyType({})
+    """What to call some groups instead."""
 
     def quote(self, group: str | None) -> str:
         """A group's name; after its attribute's, if it would say nothing alone."""
-        if group is None:
+        if group is None or group == REST:
             return "everyone else"
+        if group in self.titles:
+            return f"“{self.titles[group]}”"
         bare = _SAYS_NOTHING_ALONE.fullmatch(group)
         return f"“{self.attribute}: {group}”" if bare else f"“{group}”"
 
@@ -135,7 +142,7 @@ def _explanation(subject: Subject, ruling: Ruling) -> str:
     if (adjustment := ruling.adjustment) is None:
         causes = " and ".join(map(subject.quote, ruling.echo_of[:3]))
         more = " and others" * (len(ruling.echo_of) > 3)
-        return f"that only echoes the finding about {causes}{more}"
+        return f"that only echoes the difference of {causes}{more}"
     if adjustment.kind == "random":
         return "random lists would show that too: it is an artefact of the metric"
     if adjustment.kind == "yardsticks" and adjustment.left.value:

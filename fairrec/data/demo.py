@@ -1,11 +1,15 @@
-"""A synthetic film catalogue with a long tail, and two planted biases.
+"""A synthetic film catalogue with a long tail, and some planted biases.
 
 - Items: films up to 1990 are liked more often (their log-odds are `OLD_FILM_BONUS` higher), so
   models score them higher and list them more.
 - Users: women pick `RANDOM_PICKS` of their films at random instead of by taste, so their lists
   are less accurate.
 
-Age, region and genre are independent of everything. `biased=False` plants neither bias.
+- An intersection: users over 55 in the South pick `OVERLOOKED_PICKS` at random, whatever their
+  gender. Neither age nor region matters by itself.
+- A provider: the films of the second largest studio are all little known, so lists pass them over.
+
+Genre is independent of everything. `biased=False` plants no bias.
 """
 
 from functools import cache
@@ -14,9 +18,13 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from fairrec.base import Ints
+
 OLD_FILM_BONUS = 0.6
 RANDOM_PICKS = 0.35
+OVERLOOKED_PICKS = 0.9
 TASTES = 4
+STUDIOS = 150
 
 _ADJECTIVES = (
     "Silent Crimson Last Hidden Golden Broken Distant Midnight Electric Paper Winter Wandering "
@@ -26,6 +34,7 @@ _NOUNS = (
     "Harbour Garden Signal Orchard Frontier Lantern River Verdict Carnival Compass Archive Summit "
     "Tide Station Mirror Meadow Engine Letter Island Parade Bridge Kingdom Voyage Promise Circus"
 )
+_FIRMS = ("Pictures", "Films", "Studios", "Media")
 _GENRES = ("Action", "Comedy", "Documentary", "Drama", "Romance", "Thriller")
 
 
@@ -46,6 +55,8 @@ def demo_frames(
             "genres": ["|".join(sorted(set(rng.choice(_GENRES, 2)))) for _ in range(n_items)],
         }
     )
+    studios, studio = _studios(seed, n_items)
+    items["studio"] = studios[studio]
     users = pd.DataFrame(
         {
             "user": np.arange(1, n_users + 1),
@@ -59,6 +70,10 @@ def demo_frames(
     fame = -0.9 * np.log(rng.permutation(n_items) + 6)
     activity = rng.lognormal(4.1, 0.5, n_users).clip(12, n_items // 3).astype(int)
     at_random = biased * RANDOM_PICKS * (users["gender"] == "Women").to_numpy()
+    overlooked = ((users["age"] > 55) & (users["region"] == "South")).to_numpy()
+    at_random[overlooked] = biased * OVERLOOKED_PICKS
+    if biased:
+        fame[studio == 1] = np.median(fame)
     by_taste = np.exp(fame + 1.3 * affinity)
     by_taste /= by_taste.sum(axis=1, keepdims=True)
     chance = (1 - at_random[:, None]) * by_taste + at_random[:, None] / n_items
@@ -71,3 +86,12 @@ def demo_frames(
     stars = 1 + np.digitize(liking + rng.logistic(size=len(user)), [-1.6, 0, 1.6, 3.6])
     ratings = pd.DataFrame({"user": user + 1, "item": item + 1, "rating": stars})
     return {"ratings": ratings, "users": users, "items": items}
+
+
+def _studios(seed: int, n_items: int) -> tuple[np.ndarray, Ints]:
+    """Their names, from the largest down, and each film's studio."""
+    rng = np.random.default_rng([seed, 1])
+    names = [f"{word} {kind}" for word in (_ADJECTIVES + " " + _NOUNS).split() for kind in _FIRMS]
+    weights = 1 / (np.arange(STUDIOS) + 3)
+    places = (np.arange(n_items) + 0.5) / n_items * weights.sum()
+    return rng.permutation(names)[:STUDIOS], rng.permutation(weights.cumsum().searchsorted(places))

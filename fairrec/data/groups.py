@@ -15,10 +15,14 @@ from fairrec.data.dataset import Dataset
 from fairrec.data.divide import Division, divide, divide_by_size, divide_counts, divide_labels
 from fairrec.data.limits import MAX_GROUPS
 from fairrec.data.spec import AttributeSpec
+from fairrec.data.wording import some
 from fairrec.sparse import Rows
 
 MIN_USERS = 10
 """A group with fewer users is too small to judge, and is never shown to a guest."""
+
+REST = "everyone else"
+"""The other group, where an attribute's `only` singles one out."""
 
 MAX_PROVIDERS = 1_000_000
 
@@ -151,6 +155,21 @@ def _overlapping(dataset: Dataset, chosen: Chosen) -> ItemLabels | None:
     return ItemLabels(name, tuple(labels), rows)
 
 
+def divide_column(dataset: Dataset, spec: AttributeSpec) -> Division:
+    """One attribute's groups, however many or few they are."""
+    everything = None if dataset.heldout is None else ~dataset.heldout
+    return _divide(dataset, find_attribute(dataset, spec.column), spec, everything)
+
+
+def intersection_label(groups: Sequence[tuple[str, str]]) -> str:
+    """The name of those who are in all of these groups, each given as its column and label.
+
+    >>> intersection_label([("gender", "Women"), ("smoker", "no")])
+    'Women & smoker no'
+    """
+    return " & ".join(_beside_others(*group) if len(groups) > 1 else group[1] for group in groups)
+
+
 def find_attribute(dataset: Dataset, column: str) -> str:
     """The attribute's own name, from any spelling of it."""
     if name := names.find(column, dataset.attributes):
@@ -201,18 +220,23 @@ def small_groups(sizes: pd.DataFrame) -> set[str]:
 
 
 def _intersect(dataset: Dataset, chosen: Chosen, level: Level, train: Flags | None) -> Division:
-    divisions = []
+    divisions, singled_out = [], []
     for name, spec in chosen:
         own = dataset.attributes[name].level
         labels, codes = _divide(dataset, name, spec, train)
-        if len(chosen) > 1:  # "0 & 25 or less" would not say which is which.
-            labels = [
-                f"{name} {x}" if re.fullmatch(r"(?i)[\d.-]+|true|false|yes|no|none", x) else x
-                for x in labels
-            ]
-        divisions.append(
-            _occurring(labels, codes if own == level else _of_rows(dataset, own, codes))
-        )
+        if spec.only:
+            labels, codes = _single_out(name, (labels, codes), spec.only)
+        singled_out.append((name, labels[0]) if spec.only else None)
+        if len(chosen) > 1:
+            labels = [_beside_others(name, label) for label in labels]
+        divisions.append((labels, codes if own == level else _of_rows(dataset, own, codes)))
+    if all(singled_out):
+        label = intersection_label([*filter(None, singled_out)])
+        inside = np.all([codes == 0 for _, codes in divisions], axis=0)
+        known = np.all([codes >= 0 for _, codes in divisions], axis=0)
+        return _occurring([label, REST], np.where(known, ~inside, -1))
+
+    divisions = [_occurring(*division) for division in divisions]
     labels, codes = divisions[0]
     for more, other in divisions[1:]:
         if max(len(labels), len(more)) > MAX_GROUPS:
@@ -220,6 +244,20 @@ def _intersect(dataset: Dataset, chosen: Chosen, level: Level, train: Flags | No
         both = np.where((codes < 0) | (other < 0), -1, codes * len(more) + other)
         labels, codes = _occurring([f"{a} & {b}" for a in labels for b in more], both)
     return labels, codes
+
+
+def _beside_others(column: str, label: str) -> str:
+    """“0 & 25 or less” would not say which is which."""
+    return (
+        f"{column} {label}" if re.fullmatch(r"(?i)[\d.-]+|true|false|yes|no|none", label) else label
+    )
+
+
+def _single_out(name: str, division: Division, wanted: str) -> Division:
+    labels, codes = division
+    if wanted not in labels:
+        raise InputError(f"{name!r} has no group {wanted!r}. It has: {some(labels)}.")
+    return [wanted, REST], np.where(codes < 0, -1, codes != labels.index(wanted))
 
 
 def _divide(dataset: Dataset, name: str, spec: AttributeSpec, train: Flags | None) -> Division:

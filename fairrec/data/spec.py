@@ -92,6 +92,8 @@ class AttributeSpec(Settings):
     """One label of a multi-label cell: those that have it, against the rest."""
     categories: bool | None = None
     """Make a group of each distinct number, however many there are."""
+    only: str | None = None
+    """One of the groups, against everyone else. With several attributes, their intersection."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:

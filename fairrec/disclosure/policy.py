@@ -19,6 +19,7 @@ from fairrec.data.groups import MIN_USERS, small_groups
 from fairrec.disclosure.population import shown_population
 from fairrec.disclosure.requests import public_message
 from fairrec.disclosure.rounding import round_assessment, round_summary, round_table
+from fairrec.disclosure.scan import with_public_scan
 from fairrec.disclosure.suppress import few_in, has_few, is_few, suppress
 from fairrec.metrics import METRICS
 from fairrec.metrics.metric import EVERYONE
@@ -82,7 +83,10 @@ class _Policy:
 
     def result(self, full: Result) -> PublicResult:
         summaries = self.summaries(full.spec.systems, "both")
-        assessment = assess(full.spec, full.attribute, summaries, self._remedy)
+        assessment = assess(
+            full.spec, full.attribute, summaries, self._remedy, self.auditor.scans()
+        )
+        assessment = with_public_scan(assessment, full.spec, self.auditor.study.dataset)
         remedies = {
             key: replace(remedy, system=self.system(remedy.system))
             for key, remedy in assessment.remedies.items()
@@ -160,7 +164,8 @@ class _Policy:
 
     def _spec(self, spec: Spec) -> Spec:
         # A merged category's values may each belong to a few people, and a cut may count them.
-        hidden = dict.fromkeys(["merge", "label", "cuts", "quantiles"] if self.small else ["merge"])
+        telling = ["label", "cuts", "quantiles", "only"] if self.small else []
+        hidden = dict.fromkeys(["merge", *telling])
         shown = (EVERYONE, *self.population.groups)
         return spec.model_copy(
             update={

@@ -25,8 +25,8 @@ def guest_settings(spec: Spec) -> frozenset[str]:
 def check_guest_change(old: Spec, new: Spec) -> None:
     """Refuse any change but to built-in systems, steps, and settings that count the same people."""
     added = set(new.outputs) - set(old.outputs)
-    if (new.data, new.attribute) != (old.data, old.attribute) or added:
-        raise InputError("Only the audit's owner can change its files and groups.")
+    if (new.data, new.attribute, new.scan) != (old.data, old.attribute, old.scan) or added:
+        raise InputError("Only the audit's owner can change its files, groups and scan.")
     free = guest_settings(old)
     if fixed := [
         k for k, value in new.evaluation if k not in free and value != getattr(old.evaluation, k)

@@ -22,6 +22,7 @@ FILES = {
 SPEC = """
 data = { ratings = "ratings", users = "users", items = "items" }
 attribute = [{ column = "year", cuts = [1990] }]
+scan = true
 
 [systems]
 standard = { model = "logistic_pmf" }

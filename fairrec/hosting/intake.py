@@ -1,16 +1,15 @@
 """From dropped files to a spec: which file plays which role, and a sensible first audit."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, Literal, NamedTuple, get_args
 
-from fairrec.audit.spec import Spec, System
+from fairrec.audit.spec import Scan, Spec, System
 from fairrec.base import InputError
 from fairrec.data import names
 from fairrec.data.dataset import Dataset
-from fairrec.data.groups import make_groups
 from fairrec.data.question import Question, SeveralSystems
 from fairrec.data.spec import AttributeSpec, Reading
 from fairrec.hosting import originals
@@ -219,19 +218,25 @@ def _with_systems(spec: Spec, systems: dict[str, System]) -> Spec:
 
 
 def first_audit(spec: Spec, dataset: Dataset) -> Spec:
-    """A likely attribute, and unless there are models already, the papers' and their remedy."""
-    suggested = [name for name, column in dataset.attributes.items() if column.suggested]
-    likely = [names.find(name, suggested) for name in ("gender", "sex", "year", "popularity")]
-    for column in filter(None, [*likely, *suggested]):
-        try:
-            make_groups(dataset, [AttributeSpec(column=column)])
-        except InputError:
-            continue
-        spec = spec.replace(attribute=[AttributeSpec(column=column)])
-        break
+    """A scan until an attribute is chosen, and the default models unless there are systems."""
+    if not spec.attribute and spec.scan is None:
+        spec = spec.replace(scan=Scan())
     if spec.systems or not spec.data.ratings:
         return spec
-    systems = list(spec.with_systems().systems.items())
+    return spec.replace(systems=_default_systems(spec, dataset))
+
+
+def with_attribute(spec: Spec, dataset: Dataset, attribute: Sequence[AttributeSpec]) -> Spec:
+    """The spec with these groups. If its systems are the default ones, they stay the default."""
+    new = spec.replace(attribute=attribute)
+    if spec.data.ratings and spec.systems == _default_systems(spec, dataset):
+        return new.replace(systems=_default_systems(new, dataset))
+    return new
+
+
+def _default_systems(spec: Spec, dataset: Dataset) -> dict[str, System]:
+    """With an attribute, these include the paper's remedy and ours."""
+    systems = list(Spec(attribute=spec.attribute).with_systems().systems.items())
     if spec.attribute and len(dataset.user) >= ALIGN_FROM:
         systems.insert(2, ("aligned", systems[0][1].then(Align())))
-    return spec.replace(systems=dict(systems))
+    return dict(systems)

@@ -40,10 +40,16 @@ class Estimate:
     def around(cls, value: float, errors: Floats, users: float) -> Self:
         """A t interval on the resamples' spread, which few users widen as they should."""
         finite = errors[np.isfinite(errors)]
-        if len(finite) < 2 or not users >= 2:
-            return cls(float(value), errors=errors, users=users)
-        half = scipy.special.stdtrit(round(users) - 1, (1 + LEVEL) / 2) * finite.std()
-        return cls(float(value), float(value - half), float(value + half), errors, users)
+        error = finite.std() if len(finite) > 1 else np.nan
+        return replace(cls.with_error(value, error, users), errors=errors)
+
+    @classmethod
+    def with_error(cls, value: float, error: float, users: float) -> Self:
+        """The same interval, from a standard error."""
+        half = np.nan
+        if users >= 2:
+            half = scipy.special.stdtrit(round(users) - 1, (1 + LEVEL) / 2) * error
+        return cls(float(value), float(value - half), float(value + half), users=users)
 
     def __sub__(self, other: Self) -> Self:
         return self._combine(other, self.value - other.value, 1, -1)

@@ -50,7 +50,8 @@ def render(result: PublicResult, sweep: PublicSweep | None = None) -> str:
 
     def anchor(finding: Finding) -> int | None:
         """The chart of this topic that shows this system."""
-        alike = (pair for pair in numbered if pair[1].name == chart_of(finding.topic))
+        name = "scan" if finding.attribute else chart_of(finding.topic)
+        alike = (pair for pair in numbered if pair[1].name == name)
         return next((n for n, chart in alike if finding.system in set(chart.table["system"])), None)
 
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__name__, "."), autoescape=True)

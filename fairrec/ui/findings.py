@@ -40,6 +40,8 @@ def _card(finding: Finding) -> None:
 
 def _evidence(finding: Finding) -> tuple[str, str, dict[str, str]]:
     """The page that shows it, the link's text, and the view."""
+    if finding.attribute:
+        return "scan", "See the scan", {"scanned": finding.system}
     if finding.topic == "scores":
         systems = session.visit().spec.with_systems().systems  # a remedy is drawn beside its base
         bases = (n for n in subjects(systems) if systems[finding.system].remedies(systems[n]))

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import pyarrow as pa
 import streamlit as st
@@ -17,8 +17,11 @@ from fairrec.data.dataset import Attribute, Dataset
 from fairrec.data.divide import has_providers, holds_provider_ids, labels_of
 from fairrec.data.groups import group_sizes, make_groups
 from fairrec.data.spec import AttributeSpec
+from fairrec.hosting import intake
 from fairrec.ui import inbox, session, typed, widgets
 
+SCAN = "\0"
+"""Stands among the attributes for a scan of them all. No column has this name."""
 MAX_ATTRIBUTES = 3
 MAX_OPTIONS = 2000
 
@@ -34,6 +37,8 @@ def choose(dataset: Dataset) -> None:
             return "(nothing)"
         if name in many:
             return f"{name} (providers of items)"
+        if name == SCAN:
+            return "(scan them all)"
         return f"{name} (of {offered[name].level}s)" if name in offered else f"{name} (gone)"
 
     for n in range(min(len(specs) + 1, max(MAX_ATTRIBUTES, len(specs)))):
@@ -41,20 +46,31 @@ def choose(dataset: Dataset) -> None:
         gone = [now] if now and now not in offered else []
         column = widgets.pick(
             "Intersect with" if n else "Sensitive attribute",
-            [""] * bool(n) + gone + options,
-            now or ("" if n else None),
+            ["" if n else SCAN, *gone, *options],
+            now or ("" if n else SCAN),
             f"attribute {n}",
             format_func=title,
         )
         others = (offered.get(name) for name in current[:n] + current[n + 1 :])
         with_users = {other and other.level for other in others} == {"user"}
-        if (column or "") != now:
+        if column == SCAN:
+            if specs:
+                _set(dataset, [])
+            st.caption(
+                "The audit will look at every attribute, and rank the groups that stand out."
+            )
+        elif (column or "") != now:
             first = [_first_division(column, offered[column], with_users)] if column else []
             specs[n : n + 1] = first
-            inbox.edit(attribute=specs)
+            _set(dataset, specs)
         if gone:
             if st.button(text.markdown(f"Leave out {now}"), key=widgets.keyed("gone", n)):
-                inbox.edit(attribute=specs[:n] + specs[n + 1 :])
+                _set(dataset, specs[:n] + specs[n + 1 :])
+        elif now and specs[n].only:
+            st.text(f"Only “{specs[n].only}”, against everyone else.")
+            if st.button("Compare all its groups", key=widgets.keyed("all groups", n)):
+                specs[n] = specs[n].model_copy(update={"only": None})
+                inbox.edit(attribute=specs)
         elif now and (new := _divide(specs[n], offered[now], f"{n} {now}", with_users)) is not None:
             specs[n] = parse(AttributeSpec, {"column": now} | new)
             inbox.edit(attribute=specs)
@@ -63,6 +79,13 @@ def choose(dataset: Dataset) -> None:
             f"No file in use has the column {lost[0]!r}. Choose another attribute, leave this one "
             "out, or give its file a role again."
         )
+
+
+def _set(dataset: Dataset, specs: list[AttributeSpec]) -> NoReturn:
+    """A first attribute takes the place of the scan."""
+    old = session.visit().spec
+    new = intake.with_attribute(old, dataset, specs)
+    inbox.change(new if old.attribute else new.replace(scan=None))
 
 
 def _first_division(column: str, attribute: Attribute, with_users: bool) -> AttributeSpec:

@@ -12,8 +12,11 @@ from fairrec.hosting import web
 from fairrec.hosting.visit import Visit
 from fairrec.ui import audits, identity, inbox, session
 
+Icons = Mapping[str, Mapping[str, str]]
+"""For each section of the sidebar, its pages' names and icons."""
 
-def run(pages: Mapping[str, StreamlitPage], icons: Mapping[str, str]) -> None:
+
+def run(pages: Mapping[str, StreamlitPage], icons: Icons) -> None:
     st.session_state.pages = pages
     page = st.navigation(list(pages.values()), position="hidden")
     st.set_page_config(f"{page.title} · fairrec", layout="wide", initial_sidebar_state=220)
@@ -40,12 +43,14 @@ def run(pages: Mapping[str, StreamlitPage], icons: Mapping[str, str]) -> None:
         st.error(text.markdown(error), icon=":material/error:")
 
 
-def _sidebar(pages: Mapping[str, StreamlitPage], icons: Mapping[str, str], visit: Visit) -> None:
+def _sidebar(pages: Mapping[str, StreamlitPage], icons: Icons, visit: Visit) -> None:
     with st.sidebar:
         st.header("fairrec", anchor=False)
         with st.container(gap="xsmall"):
-            for name, page in pages.items():
-                session.link(name, page.title, icons[name])
+            for heading, section in icons.items():
+                st.caption(heading)
+                for name, icon in section.items():
+                    session.link(name, pages[name].title, icon)
         if visit.saved is None:
             st.caption("This is the demo, on synthetic data. Upload yours on the Data page.")
         elif visit.guest:

@@ -1,0 +1,249 @@
+"""Which attributes a scan looks at, and the conditions that each one gives."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fairrec.base import Flags, InputError, Ints, tally
+from fairrec.data import names
+from fairrec.data.dataset import Attribute, Dataset
+from fairrec.data.divide import FEW_NUMBERS, PROVIDER_IDS, holds_provider_ids, labels_of
+from fairrec.data.groups import MIN_USERS, divide_column, find_attribute, intersection_label
+from fairrec.data.spec import AttributeSpec, Side
+
+MIN_MEMBERS: dict[Side, int] = {"user": MIN_USERS, "item": 5}
+"""A smaller group is not checked, and neither is one that leaves fewer outside it."""
+DECILES = np.arange(1, 10) / 10
+MOST_CATEGORIES, MOST_LABELS = 1000, 100
+"""Of a column with more, only the most common are checked."""
+
+
+class Condition(NamedTuple):
+    """One group of one attribute, such as “age is 25 or less”."""
+
+    spec: AttributeSpec
+    """As an audit's attribute, with the group in `only`."""
+    bound: Literal[-1, 0, 1] = 0
+    """-1 for the numbers up to a cut, and 1 for those above it."""
+    opposite: str | None = None
+    """The other group, if this division makes just two."""
+
+    @property
+    def label(self) -> str:
+        return self.spec.only or ""
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    """The users or items that meet one condition, or two."""
+
+    conditions: tuple[Condition, ...]
+
+    @property
+    def specs(self) -> tuple[AttributeSpec, ...]:
+        """The attributes of an audit that compares it with everyone else."""
+        return tuple(condition.spec for condition in self.conditions)
+
+    @property
+    def attribute(self) -> str:
+        return " × ".join(dict.fromkeys(spec.column for spec in self.specs))
+
+    @property
+    def label(self) -> str:
+        """Its name in that audit."""
+        return intersection_label([(c.spec.column, c.label) for c in self.conditions])
+
+    @property
+    def title(self) -> str:
+        """A name that needs no attribute beside it."""
+        return " & ".join(f"{c.spec.column}: {c.label}" for c in self.conditions)
+
+    @property
+    def opposite(self) -> str | None:
+        return self.conditions[0].opposite if len(self.conditions) == 1 else None
+
+
+class Column(NamedTuple):
+    """An attribute, with users or items sorted into bins that no condition splits."""
+
+    name: str
+    bins: Ints
+    """For each user or item; -1 if its value is missing."""
+    conditions: list[Condition]
+    holds: Flags
+    """Conditions × bins."""
+    overlapping: bool
+    """Whether it has labels, two of which make a pair too."""
+
+
+class Selection(NamedTuple):
+    columns: dict[Side, list[Column]]
+    notes: list[str]
+    """What was skipped, and why."""
+
+
+def select(dataset: Dataset, wanted: Sequence[str] | None, controls: Collection[str]) -> Selection:
+    """The `wanted` columns, or else every usable one."""
+    held = {find_attribute(dataset, name) for name in controls}
+    chosen = dict.fromkeys(find_attribute(dataset, name) for name in wanted or dataset.attributes)
+    found: dict[str, Column] = {}
+    skipped: dict[str, list[str]] = {}
+    codes = _codes(dataset, chosen)
+    for name in chosen:
+        reason = _unfit(name, dataset.attributes[name], held, named=bool(wanted))
+        if name in codes.values():
+            continue
+        if not reason and (column := _column(dataset, name, codes.get(name))):
+            found[name] = column
+        else:
+            skipped.setdefault(reason or _TOO_THIN, []).append(name)
+    if wanted and skipped:
+        reason, (name, *_) = next(iter(skipped.items()))
+        raise InputError(f"The scan cannot use {name!r}: {reason}. Leave that column out.")
+    if not found:
+        counts = (_column(dataset, name) for name in skipped.pop(_COUNTED, ()))
+        found = {column.name: column for column in counts if column}
+    columns: dict[Side, list[Column]] = {
+        side: [c for name, c in found.items() if dataset.attributes[name].level == side]
+        for side in MIN_MEMBERS
+    }
+    notes = [f"The scan skipped {', '.join(which)}: {why}." for why, which in skipped.items()]
+    return Selection(columns, [*notes, *_truncated(dataset, found)])
+
+
+def options(dataset: Dataset) -> list[str]:
+    """The columns that can be named for a scan."""
+    return [name for name, column in dataset.attributes.items() if column.level != "rating"]
+
+
+_TOO_THIN = "no value is shared by enough users or items and leaves enough others to compare with"
+_COUNTED = (
+    "counts of ratings differ under nearly any recommender, so they are scanned only if named"
+)
+
+
+def _unfit(name: str, attribute: Attribute, controls: Collection[str], named: bool) -> str | None:
+    if attribute.level == "rating":
+        return "only attributes of users and items are scanned, not those of single ratings"
+    if name in controls:
+        return "controls are held equal"
+    if named:
+        return None
+    if attribute.values is None:
+        return _COUNTED
+    distinct = attribute.values.nunique()
+    singles_out = names.matching(names.PERSONAL, [name]) and attribute.kind != "labels"
+    if attribute.level == "item" and names.matching(f"{PROVIDER_IDS}(name)?", [name]):
+        singles_out = False
+    mostly_unique = attribute.kind == "category" and distinct > 0.9 * attribute.values.count()
+    if distinct > FEW_NUMBERS and (singles_out or mostly_unique):
+        return "ids and free text make no groups"
+    return None
+
+
+def _codes(dataset: Dataset, chosen: Collection[str]) -> dict[str, str]:
+    """For each category that a column of numbers only repeats in code, that column.
+
+    MovieLens writes the ages 35 to 44 as 35, so “35 or less” would mislead.
+    """
+    columns = ((name, dataset.attributes[name]) for name in chosen)
+    few = {
+        name: (column.kind, (column.level, pd.factorize(column.values)[0].tobytes()))
+        for name, column in columns
+        if column.level != "rating"
+        and column.values is not None
+        and column.values.nunique() <= FEW_NUMBERS
+    }
+    numbers = {partition: name for name, (kind, partition) in few.items() if kind == "number"}
+    named = ((name, partition) for name, (kind, partition) in few.items() if kind == "category")
+    return {name: numbers[partition] for name, partition in named if partition in numbers}
+
+
+def _truncated(dataset: Dataset, columns: dict[str, Column]) -> Iterator[str]:
+    for name, column in columns.items():
+        most = MOST_LABELS if column.overlapping else MOST_CATEGORIES
+        if len(column.conditions) == most:
+            yield f"The scan checked only the {most:,} most common values of {name}."
+
+
+def _column(dataset: Dataset, name: str, ordered_by: str | None = None) -> Column | None:
+    attribute = dataset.attributes[name]
+    least = MIN_MEMBERS["user" if attribute.level == "user" else "item"]
+    conditions: list[Condition] = []
+    divisions, groups = [], []
+    for spec in chain(_divisions(dataset, name), _spans(dataset, name, ordered_by)):
+        labels, codes = divide_column(dataset, spec)
+        sizes = tally(codes, len(labels))
+        fit = np.flatnonzero((sizes >= least) & (sizes.sum() - sizes >= least))
+        fit = fit[:1] if spec.label and 0 in fit else fit[:0] if spec.label else fit
+        fit = np.sort(fit[np.argsort(-sizes[fit], kind="stable")[:MOST_CATEGORIES]])
+        present = np.flatnonzero(sizes).tolist()
+        for code in fit.tolist():
+            opposite = labels[sum(present) - code] if len(present) == 2 else None
+            bound: Literal[-1, 0, 1] = 0 if not (spec.cuts or spec.merge) else 1 if code else -1
+            conditions.append(
+                Condition(spec.model_copy(update={"only": labels[code]}), bound, opposite)
+            )
+            groups.append((len(divisions), code))
+        if len(fit):
+            divisions.append(np.where(np.isin(codes, fit) | (codes < 0), codes, len(labels)))
+    if not conditions:
+        return None
+    bins, first = distinct_rows(divisions)
+    known = divisions[0][first] >= 0
+    holds = np.array([divisions[division][first] == code for division, code in groups])
+    bins = np.where(known, known.cumsum() - 1, -1).astype(np.int32)[bins]
+    return Column(name, bins, conditions, holds[:, known], attribute.kind == "labels")
+
+
+def _divisions(dataset: Dataset, name: str) -> Iterator[AttributeSpec]:
+    """Each label, each category, and numbers at their deciles. A few numbers may be codes."""
+    attribute = dataset.attributes[name]
+    if attribute.kind == "labels":
+        labels = labels_of(attribute)[:MOST_LABELS]
+        yield from (AttributeSpec(column=name, label=label) for label in labels)
+        return
+    if attribute.kind == "category" or holds_provider_ids(name, attribute):
+        yield AttributeSpec(column=name)
+        return
+    if attribute.values is None:
+        rated = dataset.user if attribute.level == "user" else dataset.item
+        numbers = np.bincount(rated if dataset.heldout is None else rated[~dataset.heldout])
+    else:
+        numbers = attribute.values.dropna().to_numpy()
+    if len(distinct := np.unique(numbers)) < 2:
+        return
+    cuts = np.unique(np.quantile(numbers, DECILES, method="inverted_cdf").clip(max=distinct[-2]))
+    if attribute.values is not None and len(distinct) <= FEW_NUMBERS:
+        yield AttributeSpec(column=name)
+        cuts = distinct[1:-2]  # the others cut off one value, which is a group already
+    yield from (AttributeSpec(column=name, cuts=(float(cut),)) for cut in cuts)
+
+
+def _spans(dataset: Dataset, name: str, ordered_by: str | None) -> Iterator[AttributeSpec]:
+    """Cuts of a category, in the order that a column of numbers gives its values."""
+    if ordered_by is None:
+        return
+    both = pd.DataFrame({n: dataset.attributes[n].values for n in (name, ordered_by)})
+    order = both.dropna().drop_duplicates().sort_values(ordered_by)[name].tolist()
+    for cut in range(2, len(order) - 1):
+        merge = {f"{part[0]} to {part[-1]}": tuple(part) for part in (order[:cut], order[cut:])}
+        yield AttributeSpec.model_validate({"column": name, "merge": merge})
+
+
+def distinct_rows(columns: Sequence[Ints]) -> tuple[Ints, Ints]:
+    """A number for each distinct row of these columns of codes, and each number's first row.
+
+    >>> distinct_rows([np.array([4, -1, 4]), np.array([0, 0, 0])])
+    (array([0, 1, 0], dtype=int32), array([0, 1]))
+    """
+    number = np.zeros(len(columns[0]), np.int64)
+    for codes in columns:
+        number, distinct = pd.factorize(number * (int(codes.max()) + 2) + codes + 1)
+    first = np.empty(len(distinct), np.int64)
+    first[number[::-1]] = np.arange(len(number))[::-1]
+    return number.astype(np.int32), first

@@ -1,0 +1,135 @@
+"""Subgroups of items on their exposure, against the range between catalogue and demand."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fairrec.base import Flags, Floats, Ints
+from fairrec.checks.comparison import Comparison, Interval, relative_size
+from fairrec.checks.exposure import TOPIC
+from fairrec.checks.permutation import Scale
+from fairrec.checks.regression import Z
+from fairrec.metrics.accuracy import rank_weights
+from fairrec.metrics.intervals import Estimate
+from fairrec.scan.search import FAMILIES, Fit, Null, Search
+from fairrec.scan.topic import Field
+
+
+class Exposure:
+    """As in an ordinary audit, the test is of log((exposure + ½) / (due exposure + ½)).
+
+    A cause is allowed for by giving its items their due.
+    """
+
+    name, who = TOPIC, "in the catalogue"
+
+    def __init__(self, field: Field, yardsticks: dict[str, list[Floats]]) -> None:
+        self.field, self.subgroups, self.yardsticks = field, field.subgroups, list(yardsticks)
+        self.evidence, items = self, np.arange(len(field.subgroups.profile))
+        folds = np.array(
+            [
+                lists.totals(
+                    items, len(items), rank_weights(lists.size), (np.zeros_like(lists.user), 1)
+                )[0]
+                for lists in field.output.lists
+            ]
+        )
+        self._fold_weights = folds.sum() / len(folds) / folds.sum(axis=1).clip(1)
+        due = [np.sum(weights, axis=0) for weights in yardsticks.values()]
+        columns = np.column_stack([self._fold_weights @ folds, *due])
+        self._by_profile = self.subgroups.by_profile(columns)
+        counts = self.subgroups.sums(columns[:, 1:].any(axis=1))
+        self.testable: Flags = np.minimum(counts.own, counts.rest) >= self.subgroups.least
+        self._calibrate(columns)
+
+    def _calibrate(self, columns: Floats) -> None:
+        subgroups, width = self.subgroups, columns.shape[1]
+        ratios = np.concatenate(
+            [
+                _log_ratios(
+                    block[:, : len(subgroups), :width],
+                    block[:, len(subgroups) + subgroups.table, :width],
+                )
+                for block in subgroups.permuted(columns, self.field.output.resampler)
+            ]
+        )
+        self._scale = Scale.of_groups(ratios)
+        self._luck = -np.expm1(-Z * ratios.std(axis=0).min(axis=1))
+        z, self._nulls = self._scale(ratios), {}
+        for tail in (1, -1):  # on a log scale the lower tail is the long one
+            widest = (tail * z).max(axis=2).clip(0) * self.testable
+            largest = [
+                widest[:, subgroups.family == n].max(axis=1, initial=0) for n in range(FAMILIES)
+            ]
+            self._nulls[tail] = Null.of(np.column_stack(largest), subgroups.family)
+        both = [null.by_chance for null in self._nulls.values() if len(null.by_chance)]
+        self.by_chance = np.max(both, axis=0) if both else np.empty(0)
+
+    def given(self, causes: Sequence[int]) -> Fit:
+        columns = self._by_profile.copy()
+        for _ in range(3 if len(causes) > 1 else 1):  # causes that overlap disturb each other
+            for sides in map(self.subgroups.sides, causes):
+                _neutralise(columns, sides)
+        ratios = _log_ratios(*self.subgroups.sums_of_profiles(columns))
+        beyond = ratios.min(axis=1).clip(0) + ratios.max(axis=1).clip(max=0)
+        beyond, tail = beyond * self.testable, np.sign(beyond)
+        z = (tail[:, None] * self._scale(beyond[:, None])).max(axis=1).clip(0)
+        z[np.abs(beyond) < 1e-3] = 0
+        statistic = np.where(tail > 0, self._nulls[1].scale(z), self._nulls[-1].scale(z))
+        return Fit(beyond, tail * z, np.where(z > 0, statistic, -np.inf))
+
+    def compare(self, rows: Sequence[int], search: Search) -> Iterator[tuple[int, Comparison]]:
+        own, known = self.subgroups.sums_of_profiles(self._by_profile)
+        shares, listed = own / known.clip(1e-300), int(self.field.output.served.any(axis=0).sum())
+        for row, estimate in zip(rows, self._shares(rows), strict=True):
+            if not known[row].all():
+                continue
+            share, due = Interval.of(estimate.within(0, 1)), shares[row, 1:].tolist()
+            size = Interval(
+                *(relative_size(end, np.clip(end, min(due), max(due))) for end in share)
+            )
+            yield (
+                row,
+                Comparison(
+                    self.subgroups.all[row].label,
+                    "exposure_share",
+                    share,
+                    min(sorted(due), key=lambda x: abs(relative_size(share.value, x))),
+                    size,
+                    search.alone.statistic[row] if size.excludes_zero else -np.inf,
+                    (listed,),
+                    context=dict(zip(self.yardsticks, due, strict=True)),
+                    luck=float(self._luck[row]),
+                ),
+            )
+
+    def _shares(self, rows: Sequence[int]) -> Iterator[Estimate]:
+        """Each subgroup's share of exposure, with the error from resampling users."""
+        for row in rows:
+            codes = self.subgroups.codes(row)
+            own, rest = sum(
+                weight * lists.totals(codes, 2, rank_weights(lists.size))
+                for weight, lists in zip(self._fold_weights, self.field.output.lists, strict=True)
+            ).T
+            total = (known := own + rest).sum() or 1
+            share = own.sum() / total
+            error = np.linalg.norm(own - share * known) / total
+            yield Estimate.with_error(share, error, total**2 / (known @ known or 1))
+
+
+def _log_ratios(own: Floats, known: Floats) -> Floats:
+    """The last axis has exposure and then the yardsticks; in the result, only the yardsticks."""
+    logs = np.log(own / known.clip(1e-30) * known[..., :1] + 0.5)
+    return logs[..., :1] - logs[..., 1:]
+
+
+def _neutralise(columns: Floats, sides: Ints) -> None:
+    """Give a subgroup the exposure of its nearer yardstick, beside its reference's as it is."""
+    inside = sides == 0
+    own, rest = columns[inside].sum(axis=0), columns[sides == 1].sum(axis=0)
+    due = own[1:] / rest[1:].clip(1e-300) * rest[0]
+    if own[0] > due.max():
+        columns[inside, 0] *= due.max() / own[0]
+    elif own[0] < due.min():
+        nearer = 1 + due.argmin()
+        columns[inside, 0] += (due.min() - own[0]) * columns[inside, nearer] / own[nearer]

@@ -1,0 +1,84 @@
+"""Subgroups of users on any list metric that asks for a check."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from fairrec.base import Flags, Floats
+from fairrec.checks.comparison import Comparison, Interval
+from fairrec.checks.per_list import Users
+from fairrec.checks.regression import Regression
+from fairrec.metrics.intervals import Estimate
+from fairrec.metrics.per_list import ListMetric
+from fairrec.scan.contrasts import Contrasts
+from fairrec.scan.search import Search
+from fairrec.scan.topic import Field, Mean, cluster_moments, cluster_variance, size_between
+
+
+class PerList:
+    """The search runs on what activity and controls leave of each user's value."""
+
+    def __init__(self, field: Field, metric: ListMetric, values: Floats) -> None:
+        assert metric.check is not None
+        self.field, self.metric, self.values = field, metric, values
+        self.name, self.who = metric.check.topic, metric.check.counts
+        everyone = Users(field.among(), metric, values, [""])
+        self._users = {b"": everyone}
+        self.counted, self.plain = everyone.weights > 0, everyone.values[:, None]
+        left = self.plain
+        if self.counted.any() and (controls := everyone.explanations):
+            left = Regression(everyone.values, self.counted * 1.0, controls).residuals(left)
+        self.evidence = Contrasts(field.subgroups, left, self.counted)
+
+    @cached_property
+    def testable(self) -> Flags:
+        return self.evidence.testable
+
+    def compare(self, rows: Sequence[int], search: Search) -> Iterator[tuple[int, Comparison]]:
+        subgroups, people = self.field.subgroups, self.evidence.counts
+        plain = Contrasts(subgroups, self.plain, self.counted, self.evidence.null).given([])
+        agree = plain.z * search.alone.z > 0
+        statistic = np.where(
+            agree, np.maximum(plain.statistic, search.alone.statistic), plain.statistic
+        )
+        for row, own, rest in zip(rows, *self._means(rows), strict=True):
+            size = size_between(own, rest)
+            comparison = Comparison(
+                subgroups.all[row].label,
+                self.metric.name,
+                Interval.of(Estimate.with_error(*own).within(*self.metric.bounds)),
+                rest.value,
+                size,
+                statistic[row] if size.excludes_zero else -np.inf,
+                (int(people.own[row]), int(people.rest[row])),
+            )
+            if max(comparison.statistic, search.alone.statistic[row]) > search.floor:
+                comparison = self._adjusted(row, comparison, search.alone.statistic[row])
+            yield row, comparison
+
+    def _means(self, rows: Sequence[int]) -> Iterator[list[Mean]]:
+        """The subgroups', and then their references'. Each is a mean of the folds' means."""
+        counted = ~np.isnan(self.values)
+        values, folds = np.where(counted, self.values, 0), len(counted)
+        moments = cluster_moments(values.sum(axis=0), counted.sum(axis=0).astype(float))
+        sums = self.field.subgroups.sums(np.column_stack([values.T, counted.T, moments]))
+        for side in (sums.own[rows], sums.rest[rows]):
+            totals, counts, moments = np.split(side, [folds, 2 * folds], axis=1)
+            means = (totals / counts.clip(1)).sum(axis=1) / (counts > 0.5).sum(axis=1)
+            users = np.square(moments[:, 1]) / moments[:, 4]
+            errors = np.sqrt(cluster_variance(moments))
+            yield [*map(Mean, means.round(12).clip(0), errors, users)]
+
+    def _adjusted(self, row: int, plain: Comparison, statistic: float) -> Comparison:
+        codes = self.field.subgroups.codes(row)
+        known, own = codes >= 0, codes == 0
+        if (key := b"" if known.all() else np.packbits(known).tobytes()) not in self._users:
+            self._users[key] = Users(self.field.among(known), self.metric, self.values, [""])
+        users = self._users[key]
+        return replace(
+            plain,
+            adjustments=users.adjustments(own, plain.size) if plain.size.excludes_zero else (),
+            at_equal_controls=users.at_equal_controls(own, replace(plain, statistic=statistic)),
+        )

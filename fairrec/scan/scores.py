@@ -1,0 +1,135 @@
+"""Subgroups of users or items on their distribution of scores."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from fairrec.base import Flags, Floats, Ints
+from fairrec.checks.comparison import Comparison, Interval
+from fairrec.checks.regression import Gap, Regression, Z, activity_control
+from fairrec.checks.scores import TOPIC
+from fairrec.compute import vectorised
+from fairrec.data.groups import MIN_USERS
+from fairrec.metrics.scores import Scores
+from fairrec.progress import checkpoint
+from fairrec.scan.contrasts import Contrasts
+from fairrec.scan.search import Search
+from fairrec.scan.topic import Field, cluster_moments, cluster_variance
+
+BINS = 8
+"""The search looks at the thresholds between this many equal parts of all scores."""
+WIDEST_NOISE = 2.72
+"""By chance alone, 95% of KS are below this many of the largest standard error at any threshold."""
+AT_ONCE = 32
+
+
+class ScoreShares:
+    """The search runs on each user's or item's share of scores above each threshold."""
+
+    name = TOPIC
+
+    def __init__(self, field: Field, scores: Scores) -> None:
+        self.field, self.scores, units = field, scores, len(field.subgroups.profile)
+        self.who = "who have a score" if field.side == "user" else "that have a score"
+        self.unit = scores.user if field.side == "user" else scores.item
+        cuts = np.searchsorted(
+            scores.score, scores.score[np.arange(1, BINS) * len(scores) // BINS], "right"
+        )
+        parts = [np.bincount(part, minlength=units) for part in np.split(self.unit, cuts)]
+        at_least = np.cumsum(parts[::-1], axis=0, dtype=float)[::-1].T
+        self.pairs, self.above = at_least[:, 0], at_least[:, 1:]
+        self.plain = left = self.above / self.pairs.clip(1)[:, None]
+        self.controls = []
+        if field.side == "user":
+            self.controls = [*activity_control(field.among()), *field.controls]
+        if self.controls:
+            left = Regression(left[:, 0], np.sign(self.pairs), self.controls).residuals(left)
+        self.evidence = Contrasts(field.subgroups, left, self.pairs > 0)
+
+    @cached_property
+    def testable(self) -> Flags:
+        return self.evidence.testable
+
+    def compare(self, rows: Sequence[int], search: Search) -> Iterator[tuple[int, Comparison]]:
+        subgroups, evidence = self.field.subgroups, self.evidence
+        plain = Contrasts(subgroups, self.plain, evidence.counted, evidence.null)
+        statistic = np.maximum(plain.given([]).statistic, search.alone.statistic)
+        total = np.bincount(self.unit, self.scores.score, len(self.pairs))
+        sums, errors = subgroups.sums(np.column_stack([total, self.pairs])), self._errors()
+        sides = np.array([subgroups.sides(row) for row in rows])
+        distances = self._distances(sides, sums.own[rows, 1], sums.rest[rows, 1])
+        for row, side, ks in zip(rows, sides, distances.tolist(), strict=True):
+            if min(users := self._users(row, side)) < MIN_USERS:
+                continue
+            size = Interval(
+                ks, max(ks - WIDEST_NOISE * errors[row], 0), min(ks + Z * errors[row], 1)
+            )
+            own, rest = (part[row, 0] / part[row, 1] for part in (sums.own, sums.rest))
+            comparison = Comparison(
+                subgroups.all[row].label,
+                "ks",
+                size,
+                0.0,
+                size,
+                statistic[row] if size.excludes_zero else -np.inf,
+                users,
+                context={"mean": own, "others' mean": rest},
+            )
+            if self.controls and comparison.statistic > search.floor:
+                comparison = self._adjusted(comparison, side[subgroups.profile], plain.widest[row])
+            yield row, comparison
+
+    def _errors(self) -> Floats:
+        """Each subgroup's largest standard error at any threshold."""
+        moments = cluster_moments(
+            self.above, np.broadcast_to(self.pairs[:, None], self.above.shape)
+        )
+        sums = self.field.subgroups.sums(moments.reshape(len(moments), -1))
+        sides = (side.reshape(-1, *moments.shape[1:]) for side in (sums.own, sums.rest))
+        return np.sqrt(sum(map(cluster_variance, sides)).max(axis=1))
+
+    def _distances(self, sides: Ints, own: Floats, rest: Floats) -> Floats:
+        """The exact KS of each row of subgroups × profiles."""
+        profile, score = self.field.subgroups.profile.take(self.unit), self.scores.score
+        ends_tie, widest = np.append(score[1:] != score[:-1], True), np.zeros(len(sides))
+        for first in range(0, len(sides), AT_ONCE):
+            checkpoint()
+            part = slice(first, first + AT_ONCE)
+            steps = (sides[part].T == 0) / own[part] - (sides[part].T == 1) / rest[part]
+            _walk(profile, ends_tie, np.ascontiguousarray(steps), widest[part])
+        return widest.clip(max=1)
+
+    def _users(self, row: int, sides: Ints) -> tuple[int, ...]:
+        if self.field.side == "user":
+            return int(self.evidence.counts.own[row]), int(self.evidence.counts.rest[row])
+        present = self._profiles_by_user @ np.column_stack([sides == 0, sides == 1])
+        return tuple(np.count_nonzero(present, axis=0).tolist())
+
+    @cached_property
+    def _profiles_by_user(self) -> "scipy.sparse.csr_array":
+        subgroups = self.field.subgroups
+        where = self.scores.user, subgroups.profile.take(self.scores.item)
+        shape = self.field.output.resampler.units, subgroups.profiles
+        return scipy.sparse.csr_array((np.ones(len(self.scores), bool), where), shape)
+
+    def _adjusted(self, plain: Comparison, codes: Ints, threshold: int) -> Comparison:
+        regression = Regression(self.plain[:, threshold], self.pairs * (codes >= 0), self.controls)
+
+        def size_of(gap: Gap) -> Interval:
+            return gap.interval.times(plain.size.value / gap.raw if gap.raw else 0)
+
+        return replace(plain, adjustments=[regression.adjust("controls", codes == 0, size_of)])
+
+
+@vectorised()
+def _walk(profile: Ints, ends_tie: Flags, steps: Floats, widest: Floats) -> None:
+    """Along the sorted scores, each subgroup's CDF less its reference's."""
+    gaps = np.zeros(len(widest))
+    for n in range(len(profile)):
+        row, counts = np.uint32(profile[n]), np.float64(ends_tie[n])
+        for subgroup in range(np.uint64(len(gaps))):
+            gaps[subgroup] += steps[row, subgroup]
+            widest[subgroup] = max(widest[subgroup], abs(gaps[subgroup]) * counts)

@@ -1,0 +1,182 @@
+"""What a scan keeps of one system and topic: the few subgroups that are worth a row."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+import scipy
+
+from fairrec.base import Flags, Floats, Ints
+from fairrec.checks.comparison import Comparison, Interval, TopicTest, size_of_ratio
+from fairrec.checks.permutation import Scale
+from fairrec.checks.regression import Z
+from fairrec.data.groups import REST
+from fairrec.data.spec import Side
+from fairrec.metrics.grouping import Control, Grouped, Grouping
+from fairrec.metrics.input import MetricInput
+from fairrec.metrics.intervals import Estimate
+from fairrec.scan.conditions import Subgroup
+from fairrec.scan.search import Evidence, Search, Standing
+from fairrec.scan.subgroups import Subgroups
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """One system's output, and the subgroups of one side that it is scanned over."""
+
+    output: MetricInput
+    subgroups: Subgroups
+    controls: Sequence[Control] = ()
+    calibrated: bool = True
+
+    @property
+    def side(self) -> Side:
+        return self.subgroups.side
+
+    def grouped(self, labels: tuple[str, ...], codes: Ints) -> Grouped:
+        """For the tests of an ordinary audit."""
+        on_activity = "activity" in self.subgroups.attributes
+        grouping = Grouping(
+            "", self.side, labels, codes, rests_on_activity=on_activity, controls=self.controls
+        )
+        return Grouped(self.output, grouping)
+
+    def among(self, known: Flags | None = None) -> Grouped:
+        """With these users or items, or else all, in one group."""
+        known = np.ones(len(self.subgroups.profile), bool) if known is None else known
+        return self.grouped(("",), known.astype(np.int16) - 1)
+
+    def divided(self, subgroup: int) -> Grouped:
+        """With a subgroup and its reference as the two groups."""
+        labels = self.subgroups.all[subgroup].label, REST
+        return self.grouped(labels, self.subgroups.codes(subgroup).astype(np.int16))
+
+
+class Lead(NamedTuple):
+    """A subgroup with a row of its own."""
+
+    subgroup: Subgroup
+    comparison: Comparison
+    standing: Standing
+    repeats: Subgroup | None = None
+    """The subgroup that `standing.repeats` numbers."""
+    mirrors: bool = False
+    """Whether it is the reference of another lead, which speaks for both."""
+
+
+@dataclass(frozen=True)
+class ScanTest:
+    """One system's subgroups of users, or of items, on one topic."""
+
+    side: Side
+    test: TopicTest
+    """Its part in the audit's budget, or why it is untested. It has no comparisons."""
+    leads: Sequence[Lead] = ()
+    picked: float | None = None
+    """The statistic of the audit's own attribute, if that is one of the subgroups."""
+
+    @classmethod
+    def of(cls, field: Field, topic: "Topic", picked: int | None) -> Self:
+        subgroups, search = field.subgroups, Search(field.subgroups, topic.evidence)
+        if not topic.testable.any():
+            reason = f"It needs a group of at least {subgroups.least} {field.side}s {topic.who}."
+            return cls(field.side, TopicTest.impossible(topic.name, reason))
+        rows = _worth_a_row(subgroups, search, topic.testable)
+        found = dict(topic.compare(rows, search))
+        leads = []
+        for row, comparison in found.items():
+            standing, mirror = search.standing(row), int(subgroups.mirror[row])
+            cause = None if standing.repeats is None else subgroups.all[standing.repeats]
+            twins = [n for n in (row, mirror) if n in found]
+            leading = min(twins, key=lambda n: (n not in search.causes, *_precedence(found[n])))
+            comparison = replace(comparison, other=subgroups.all[row].opposite)
+            leads.append(Lead(subgroups.all[row], comparison, standing, cause, row != leading))
+        test = TopicTest(topic.name, (), topic.evidence.by_chance, {})
+        if picked is None:
+            return cls(field.side, test, leads)
+        plain = found[picked].statistic if picked in found else -np.inf
+        return cls(field.side, test, leads, float(max(plain, search.alone.statistic[picked])))
+
+
+class Topic(Protocol):
+    """One topic's values, arranged for a search."""
+
+    name: str
+    who: str
+    """Follows “users” or “items”, as in “who have a list”."""
+
+    @property
+    def evidence(self) -> Evidence: ...
+
+    @property
+    def testable(self) -> Flags:
+        """For each subgroup, whether it and its reference have enough members that count."""
+
+    def compare(self, rows: Sequence[int], search: Search) -> Iterable[tuple[int, Comparison]]:
+        """These subgroups' figures. One that rests on too few users may be passed over."""
+
+
+def confirmed(
+    field: Field, topic: str, found: Iterable[tuple[Subgroup, Comparison]], among: int
+) -> ScanTest:
+    """An ordinary test's comparisons of the subgroups that a screen chose `among` so many.
+
+    Each counts only if its z beats the largest of that many independent ones.
+    """
+    resampler = field.output.resampler
+    uniform = np.random.default_rng([resampler.seed, 8]).random(resampler.count)
+    largest = scipy.special.ndtri(uniform ** (1 / among))
+    scale, leads = Scale.of_largest(largest), []
+    for subgroup, comparison in found:
+        size, statistic = comparison.size, -np.inf
+        if np.isfinite(comparison.statistic):
+            statistic = float(scale(Z * size.value / max(size.value - size.low, 1e-9)))
+        standing = Standing(statistic, statistic, 1, None)
+        leads.append(Lead(subgroup, replace(comparison, statistic=statistic), standing))
+    return ScanTest(
+        field.side, TopicTest(topic, (), scale(largest) if leads else np.empty(0), {}), leads
+    )
+
+
+def _precedence(comparison: Comparison) -> tuple[float, float]:
+    size = comparison.size.value
+    return -round(abs(size), 6), comparison.context.get("mean", size)
+
+
+def _worth_a_row(subgroups: Subgroups, search: Search, testable: Flags) -> list[int]:
+    """The causes, and single groups. A pair that is no cause only repeats one, or shows nothing."""
+    standing_out = np.flatnonzero((search.alone.statistic > search.floor) & ~subgroups.is_pair)
+    rows = {*search.causes, *subgroups.largest_singles, *standing_out.tolist()}
+    return sorted(row for row in rows if testable[row])
+
+
+class Mean(NamedTuple):
+    value: float
+    error: float
+    users: float
+
+
+def size_between(own: Mean, rest: Mean) -> Interval:
+    """From the smaller over the larger of two means that no user is in both of."""
+    smaller, larger = sorted([own, rest])
+    if not larger.value:
+        return Interval(0.0, -1.0, 1.0)
+    ratio = smaller.value / larger.value
+    error = np.hypot(smaller.error, ratio * larger.error) / larger.value
+    size = size_of_ratio(Estimate.with_error(ratio, error, min(own.users, rest.users)))
+    return size if smaller is own else size.times(-1)
+
+
+def cluster_variance(sums: Floats) -> Floats:
+    """Of Σa / Σb, when whole users or items are resampled, as `Resampler.ratio` estimates it.
+
+    The last axis has the sums of `cluster_moments`.
+    """
+    a, b, aa, ab, bb = np.moveaxis(sums, -1, 0)
+    ratio = a / (b := np.maximum(b, 1e-300))
+    return np.maximum(aa - 2 * ratio * ab + ratio**2 * bb, 0) / b / b
+
+
+def cluster_moments(above: Floats, below: Floats) -> Floats:
+    return np.stack([above, below, above * above, above * below, below * below], axis=-1)

@@ -1,0 +1,45 @@
+from functools import partial
+
+import streamlit as st
+
+from fairrec.charts import scan as charts
+from fairrec.charts import tables
+from fairrec.text import markdown
+from fairrec.ui import scan, session, widgets
+
+visit = session.visit()
+st.caption(
+    "Who is served differently? The scan checks every attribute of users and items, and every "
+    "pair of them. If nobody is, at most 5% of scans have a finding."
+)
+if visit.spec.scan is None:
+    scan.offer()
+    st.stop()
+
+result = session.result()
+assert result.scan is not None
+if scanned := session.remembered(lambda: charts.systems(result), "scanned systems"):
+    system = scanned[0]
+    if len(scanned) > 1:
+        system = widgets.view("System", scanned, "scanned", result.main_system, width=240)
+    widgets.chart(partial(charts.ranking, result, system), "scan", system)
+    scan.ranking(session.remembered(lambda: charts.rows(result, system), "scan rows", system))
+else:
+    st.info(markdown(result.conclusion))
+
+st.header("What was checked", anchor=False)
+widgets.lines(
+    [
+        result.scan.coverage.sentence,
+        *(
+            f"Of {side}s: {', '.join(names)}."
+            for side, names in result.scan.coverage.columns.items()
+        ),
+        "An intersection has a row only if it shows more than its two groups do."
+        + " Guests see findings only, with rounded figures." * visit.guest,
+        *result.scan.coverage.notes,
+        *(f"Untested: {line}" for line in tables.untested(result)),
+    ]
+)
+if not visit.guest:
+    scan.settings()

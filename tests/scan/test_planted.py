@@ -1,0 +1,146 @@
+"""Does a scan find what was planted, once, and nothing in noise?"""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairrec import demo_frames, run_audit
+from tests.audit import planted
+from tests.audit.test_error_rates import at_most_five_percent
+from tests.scan.population import RUNS, northern_women, scanned
+
+
+def found(audit, topic=None):
+    return [f.group for f in audit.findings if topic in (None, f.topic)]
+
+
+def share(outcomes):
+    print(f"{np.mean(outcomes):.1%} of {len(outcomes)}")
+    return np.mean(outcomes)
+
+
+def test_a_halved_intersection_ranks_first_and_is_one_row():
+    audits = [scanned(seed, northern_women) for seed in range(RUNS)]
+    first = [a.checks.iloc[0][["group", "verdict"]].tolist() for a in audits]
+    assert share([row == ["Women & North", "finding"] for row in first]) >= 0.9
+    assert share([found(audit) == ["Women & North"] for audit in audits]) >= 0.8
+
+
+def test_scans_of_noise_rarely_have_a_finding():
+    assert at_most_five_percent([bool(scanned(seed, systems=3).findings) for seed in range(RUNS)])
+
+
+def test_scans_of_unbiased_ratings_rarely_have_a_finding():
+    """Three models, with every topic of users and of items."""
+    wrong = []
+    for seed in range(RUNS):
+        settings = {"folds": 3, "resamples": 500, "seed": seed}
+        frames = demo_frames.__wrapped__(False, seed, 250, 150)
+        wrong.append(bool(run_audit(**frames, scan=True, evaluation=settings).findings))
+    assert at_most_five_percent(wrong)
+
+
+@pytest.mark.parametrize(
+    ("plant", "causes"),
+    [
+        (lambda u: 1 - 0.3 * (u["gender"] == "Women"), {"Women"}),
+        (lambda u: 1 - 0.4 * u["interests"].str.contains("sport"), {"sport"}),
+        (
+            lambda u: (1 - 0.3 * (u["gender"] == "Women")) * (1 - 0.3 * (u["plan"] == "free")),
+            {"Women", "free"},
+        ),
+    ],
+    ids=["one group", "one label", "two groups"],
+)
+def test_intersections_that_only_repeat_their_groups_are_folded_away(plant, causes):
+    assert share([set(found(scanned(seed, plant))) == causes for seed in range(RUNS // 2)]) >= 0.8
+
+
+def test_a_slope_is_one_row():
+    audit = scanned(0, lambda users: 1.4 - users["age"] / 80, count=6000)
+    [finding] = audit.findings
+    assert finding.attribute[0].column == "age" and "or more" in finding.group
+
+
+def test_the_groups_of_a_badly_served_intersection_are_its_echo():
+    checks = scanned(0, northern_women, count=6000).checks.query("topic == 'accuracy'")
+    north = checks.set_index("group").loc["North"]
+    assert north["verdict"] == "explained"
+    assert "echoes the difference of “gender: Women & region: North”" in north["sentence"]
+
+
+def test_a_group_that_only_varies_more_is_no_finding():
+    def erratic(users):
+        return np.where(users["device"] == "tablet", users["user"] % 2 * 2, 1)
+
+    assert sum(bool(scanned(seed, erratic).findings) for seed in range(8)) <= 1
+
+
+def test_picking_the_worst_of_noise_does_not_make_it_a_finding():
+    """Tested alone, the furthest of all groups would be one."""
+    rows = [row for row in scanned(4).result.scan.rows if row.check.topic == "accuracy"]
+    worst = max(
+        rows,
+        key=lambda row: (
+            min(abs(row.check.size.low), abs(row.check.size.high)) * row.check.size.excludes_zero
+        ),
+    )
+    assert scanned(4, attribute=worst.subgroup.specs, scan=False).findings
+    assert not scanned(4, attribute=worst.subgroup.specs).findings
+
+
+@pytest.fixture(scope="module")
+def films():
+    frames = demo_frames(biased=False)
+    train, held = planted.split(frames["ratings"])
+    return frames, train, held, planted.trained(train, held, {"model": "p3alpha"})
+
+
+def audit_of(films, lists, **more):
+    frames, train, held, _ = films
+    files = {"users": frames["users"], "items": frames["items"], "heldout": held}
+    return run_audit(train, **files | more, systems={"mine": {"lists": lists}}, scan=True)
+
+
+def test_perfect_and_random_lists_have_no_finding(films):
+    _, train, held, _ = films
+    assert not audit_of(films, planted.perfect(held)).findings
+    assert not audit_of(films, planted.uniform(train)).findings
+
+
+def test_a_banned_genre_is_one_finding(films):
+    items = films[0]["items"]
+    banned = items.loc[items["genres"].str.contains("Romance"), "item"]
+    audit = audit_of(films, planted.top(films[3][~films[3]["item"].isin(banned)]))
+    assert [(f.topic, f.group) for f in audit.findings] == [("exposure", "Romance")]
+
+
+def test_an_intersection_with_no_lists_is_one_finding(films):
+    users = films[0]["users"]
+    dropped = users.query("gender == 'Men' and region == 'East'")["user"]
+    audit = audit_of(films, planted.top(films[3][~films[3]["user"].isin(dropped)]))
+    assert found(audit, "service") == ["Men & East"]
+
+
+def test_lists_that_give_a_group_away_are_found(films):
+    users, lists = films[0]["users"], planted.top(films[3])
+    marked = lists["user"].isin(users.query("region == 'West'")["user"]) & (lists["rank"] == 10)
+    assert found(audit_of(films, lists.assign(item=lists["item"].mask(marked, 7))), "leakage") == [
+        "West"
+    ]
+
+
+def test_a_difference_that_follows_activity_is_explained(films):
+    _, train, _, lists = films
+    activity = train.groupby("user").size()
+    noise = np.random.default_rng(0).normal(0, 12, len(activity))
+    plan = pd.DataFrame({"plan": np.where(activity + noise > 50, "paid", "free")}, activity.index)
+    audit = audit_of(films, planted.top(lists), users=plan.reset_index())
+    assert planted.verdicts(audit, "accuracy") == {"free": "explained", "paid": "explained"}
+
+
+def test_the_demos_intersection_is_found():
+    audit = run_audit(**demo_frames(), scan=True, systems={"walk": {"model": "p3alpha"}})
+    first = audit.checks.query("topic == 'accuracy'").iloc[0]
+    assert (first["attribute"], first["verdict"]) == ("age × region", "finding")
+    assert first["group"].endswith("or more & South")

@@ -1,0 +1,42 @@
+"""What guests and the report get of a scan."""
+
+import re
+
+import pytest
+
+from fairrec import InputError
+from fairrec.audit.spec import Scan, Spec
+from fairrec.disclosure import check_guest_change, publish
+from tests.scan.population import northern_women, scanned
+
+
+@pytest.fixture(scope="module")
+def audit():
+    return scanned(0, northern_women, count=3000)
+
+
+def test_only_findings_are_passed_on_and_with_no_exact_count(audit):
+    public = publish(audit.result, audit._auditor)
+    [row] = public.checks.query("group != ''").itertuples()
+    [full] = audit.result.scan.findings
+    assert (row.group, row.verdict) == ("Women & North", "finding")
+    assert (
+        row.value == pytest.approx(full.check.value.value, abs=0.005)
+        and row.value != full.check.value.value
+    )
+    assert all(n % 10 == 0 for n in public.scan.findings[0].users)
+    assert f"{full.users[1]:,}" not in repr(public.scan) + repr(public.findings)
+    assert public.conclusion == audit.conclusion
+
+
+def test_the_report_names_no_other_group(audit):
+    report = audit.report().split("<script>")
+    assert "gender: Women &amp; region: North" in report[0]
+    assert not re.search("South|tablet|or more", report[0] + report[-1])
+
+
+@pytest.mark.parametrize("scan", [None, Scan(depth=1), Scan(columns=("age",))])
+def test_a_guest_cannot_change_the_scan(scan):
+    old = Spec(scan=Scan())
+    with pytest.raises(InputError, match="Only the audit's owner"):
+        check_guest_change(old, old.replace(scan=scan))
