@@ -108,6 +108,20 @@ class Audit:
         return self.result.curves
 
     @property
+    def content(self) -> pd.DataFrame:
+        """What each group of users is shown, for an attribute of users with one of items.
+
+        The columns are system, user_group, item_group, list_share, history_share, low and high (of
+        the share in lists), history_low, history_high and users.
+        """
+        return self.result.content
+
+    @property
+    def providers(self) -> pd.DataFrame:
+        """The large providers' shares, from the furthest below its demand. Empty with none."""
+        return self.result.table("providers")
+
+    @property
     def groups(self) -> pd.DataFrame:
         """group, users, items, ratings, small"""
         return self.result.groups
@@ -167,6 +181,7 @@ class Audit:
         base = self.source.parent if self.source else self._started_in
         output.make_folder(folder)
         frames = {"checks": self.checks, "metrics": self.metrics, "curves": self.curves}
+        frames |= {name: t for name in ("content", "providers") if len(t := getattr(self, name))}
         frames |= {"sweep": self._sweep.table} if self._sweep else {}
         contents = {f"{name}.csv": text.csv(frame) for name, frame in frames.items()}
         contents["report.html"] = self.report()

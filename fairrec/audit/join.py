@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fairrec.audit import sides
 from fairrec.audit.columns import controls, labels_of_items
 from fairrec.audit.logs import log_of
 from fairrec.audit.predictions import Predictions, folds_of
@@ -84,6 +85,8 @@ class Joiner(Memo):
             self.ratings if groups.level == "rating" else None,
             rests_on_activity="activity" in study.counted,
             controls=self._controls,
+            providers=sides.providers(study),
+            content=sides.content(study, folds),
         )
 
     @cached_property

@@ -8,7 +8,7 @@ from fairrec.audit.spec import System
 from fairrec.audit.summary import Summary
 from fairrec.checks.check import Check
 from fairrec.checks.comparison import Interval, size_of_ratio
-from fairrec.checks.sentences import Subject, change, percent, span
+from fairrec.checks.sentences import Subject, change, percent, share_format, span
 from fairrec.metrics import METRICS
 from fairrec.store.keys import fingerprint
 
@@ -71,7 +71,13 @@ def movement(before: Check, after: Check) -> str:
     if before.topic == "leakage":
         return f"leakage from {old:.3f} to {new:.3f}"
     if before.topic == "exposure":
-        return f"the exposure of {group} from {old:.1%} to {new:.1%}"
+        form = share_format(max(old, new))
+        return f"the exposure of {group} from {old:{form}} to {new:{form}}"
+    if before.topic == "content":
+        old, new = 100 * before.size.value, 100 * after.size.value
+        return (
+            f"what lists add to the gap in content for {group} from {old:.1f} to {new:.1f} points"
+        )
     old, new = abs(before.size.value), abs(after.size.value)
     return f"the gap in {before.topic} for {group} from {percent(old)} to {percent(new)}"
 

@@ -17,6 +17,7 @@ from fairrec.base import Flags, Level
 from fairrec.checks import check
 from fairrec.checks.verdicts import VERDICTS, Verdict
 from fairrec.data.wording import count
+from fairrec.metrics import content
 from fairrec.scan.rulings import Ranking
 
 
@@ -110,6 +111,11 @@ class Result:
         """system, k, group, share, mi, cvs"""
         return self.table("top_k").reindex(columns=["system", "k", "group", "share", "mi", "cvs"])
 
+    @cached_property
+    def content(self) -> pd.DataFrame:
+        """The columns of `content.csv`."""
+        return self.table("content").reindex(columns=["system", *content.COLUMNS])
+
     @property
     def headline(self) -> str:
         """What was audited, in a sentence."""
@@ -121,6 +127,8 @@ class Result:
         if self.level is None:
             return f"{counts}. {split}"
         names = f" ({', '.join(self.groups['group'])})" if 0 < len(self.groups) <= 3 else ""
+        if "providers" in self.groups:
+            names = f" ({self.groups['providers'].sum():,} providers)"
         return f"{counts}, with {self.level}s grouped by {self.attribute}{names}. {split}"
 
     @property

@@ -11,7 +11,7 @@ from fairrec.audit.predictions import Predictions
 from fairrec.audit.spec import System
 from fairrec.checks import compare
 from fairrec.checks.comparison import TopicTest
-from fairrec.metrics import LIST_METRICS, measure, measure_groups
+from fairrec.metrics import LIST_METRICS, content, measure, measure_groups
 from fairrec.metrics.curves import CURVES
 from fairrec.metrics.grouping import Grouped, Headcount
 from fairrec.metrics.intervals import Estimate
@@ -70,6 +70,7 @@ def headcounts(grouped: Grouped) -> dict[str, Headcount]:
         counts["scored"] = grouped.scored
     if grouped.output.lists:
         counts["listed"] = grouped.headcount(grouped.output.served)
+    counts["content"] = content.headcount(grouped)
     return {kind: count for kind, count in counts.items() if count is not None}
 
 

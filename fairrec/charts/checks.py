@@ -46,7 +46,7 @@ def picture(result: Result) -> Chart | None:
         return None
     systems = sorted(result.summaries, key=lambda name: not result.spec.systems[name].file)
     order: list[Row] = []
-    for topic in TOPICS_OF_LEVEL[result.level]:
+    for topic in [*TOPICS_OF_LEVEL[result.level], "content"]:
         own = [(topic, system) for system in systems if (topic, system) in rows]
         if len(own) > 1 and all(_is_nil(rows[row]) for row in own):
             tested[topic, EVERY_SYSTEM], own = tested[own[0]][:1], [(topic, EVERY_SYSTEM)]

@@ -4,7 +4,7 @@
 together, since they share one budget for false alarms.
 """
 
-from fairrec.checks import exposure, leakage, per_list, scores
+from fairrec.checks import content, exposure, leakage, per_list, scores
 from fairrec.checks.comparison import NEEDS_GROUPS, NEEDS_RESAMPLES, TOO_FEW_GROUPS, TopicTest
 from fairrec.metrics import LIST_METRICS
 from fairrec.metrics.grouping import Grouped
@@ -26,12 +26,15 @@ def compare(grouped: Grouped, calibrated: bool = True) -> list[TopicTest]:
     `calibrated` says that the system's scores mean the same for every user.
     """
     if reason := _obstacle(grouped):
-        return [TopicTest.impossible(topic, reason) for topic in TOPICS_OF_LEVEL[grouped.level]]
+        topics = TOPICS_OF_LEVEL[grouped.level] + [content.TOPIC] * bool(grouped.grouping.content)
+        return [TopicTest.impossible(topic, reason) for topic in topics]
     tests = [scores.test(grouped, calibrated)]
     if grouped.level == "item":
         tests.append(exposure.test(grouped))
     if grouped.level == "user":
         tests += [*(per_list.test(grouped, metric) for metric in _CHECKED), leakage.test(grouped)]
+    if grouped.grouping.content:
+        tests.append(content.test(grouped))
     return tests
 
 
@@ -40,4 +43,4 @@ def _obstacle(grouped: Grouped) -> str | None:
         return NEEDS_GROUPS
     if not grouped.output.resampler.count:
         return NEEDS_RESAMPLES
-    return TOO_FEW_GROUPS if len(grouped.labels) < 2 else None
+    return TOO_FEW_GROUPS if len(grouped.labels) < 2 and not grouped.grouping.providers else None

@@ -105,6 +105,8 @@ class Comparison:
     """The size that a random set of items can reach, beyond the interval from resampling users."""
     at_equal_controls: "Comparison | None" = None
     """The same at equal activity and controls, which can hide a difference as well as cause one."""
+    item_group: str | None = None
+    """For content: the one in which lists set the groups furthest apart."""
 
 
 @dataclass(frozen=True)

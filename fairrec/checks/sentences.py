@@ -51,6 +51,11 @@ def percent(share: float) -> str:
     return f"{share:{percent_format(share)}}"
 
 
+def share_format(largest: float) -> str:
+    """For shares that are compared: two digits of the largest, even for one provider of many."""
+    return ".1%" if largest >= 0.01 else ".2%" if largest >= 0.001 or not largest else ".3%"
+
+
 def span(interval: Interval, form: str = ".3f") -> str:
     """The interval, in brackets."""
     if np.isnan(interval.low):
@@ -102,6 +107,13 @@ def describe(subject: Subject, topic: str, ruling: Ruling, margin: float) -> Wor
         return Words(f"{statement} That is beyond chance, but {when}below {margin_text}.", detail)
     if ruling.verdict == "none" and len(comparison.context) > 1 and topic == "exposure":
         return Words(f"{statement} That is between the two, or within {margin_text}.", detail)
+    if ruling.verdict == "none" and topic == "content":
+        return Words(
+            f"Lists from “{subject.system}” set {subject.quote(comparison.group)} no further apart "
+            f"from {subject.quote(comparison.other)} than their own tastes do, within "
+            f"{margin_text}.",
+            detail,
+        )
     if ruling.verdict == "none":
         return Words(f"Any difference in {about} is below {margin_text}.", detail)
     missed = min(max(comparison.size.reach, abs(comparison.size.value) + comparison.luck), 1)
@@ -125,7 +137,7 @@ def describe_untested(subject: Subject, topic: str, group: str) -> str:
 def _amount(topic: str, size: float, form: str | None = None) -> str:
     """A KS in points, and any other size in per cent."""
     number = f"{100 * size:{form}}" if form else percent(size).removesuffix("%")
-    return f"{number} points" if topic == "scores" else f"{number}%"
+    return f"{number} points" if topic in ("scores", "content") else f"{number}%"
 
 
 def _condition(adjustment: Adjustment) -> str:
@@ -145,6 +157,8 @@ def _explanation(subject: Subject, ruling: Ruling) -> str:
         return f"that only echoes the difference of {causes}{more}"
     if adjustment.kind == "random":
         return "random lists would show that too: it is an artefact of the metric"
+    if ruling.comparison.item_group is not None:
+        return "that is explained: they differ about as much in what they liked"
     if adjustment.kind == "yardsticks" and adjustment.left.value:
         return "that is explained: it follows the nearer one, within chance or the margin"
     if adjustment.kind == "yardsticks":
@@ -206,7 +220,7 @@ def _scores(subject: Subject, comparison: Comparison) -> Words:
 
 def _exposure(subject: Subject, comparison: Comparison) -> Words:
     share = comparison.value
-    form = ".1%" if max(share.value, *comparison.context.values()) >= 0.01 else ".2%"
+    form = share_format(max(share.value, *comparison.context.values()))
     due = " and ".join(
         f"{x:{form}} of {_YARDSTICKS[name]}" for name, x in comparison.context.items()
     )
@@ -216,6 +230,25 @@ def _exposure(subject: Subject, comparison: Comparison) -> Words:
         f"Exposure is {share.value:{form}} against {comparison.reference:{form}}"
         f"{', the nearer yardstick' * (len(comparison.context) > 1)}, from the lists of "
         f"{comparison.users[0]:,} users.",
+    )
+
+
+def _content(subject: Subject, comparison: Comparison) -> Words:
+    gap, figures = comparison.value.times(100), comparison.context
+    own, others = subject.quote(comparison.group), subject.quote(comparison.other)
+    listed, rated = (
+        [percent(figures[key]) for key in (kind, f"others' {kind}")] for kind in ("list", "history")
+    )
+    where = "Over all item groups" if figures["overall"] else f"In “{comparison.item_group}”"
+    liked = bool(comparison.reference > figures["history gap"])
+    return Words(
+        f"Lists from “{subject.system}” set {own} further apart from {others} than their own "
+        f"ratings do: “{comparison.item_group}” is {listed[0]} against {listed[1]} in lists, and "
+        f"{rated[0]} against {rated[1]} in what they rated.",
+        f"{where}, they are {gap.value:.1f} points apart in lists {span(gap, '.1f')}"
+        f"{',' if liked else ' and'} {100 * figures['history gap']:.1f} in what they rated"
+        + f" and {100 * comparison.reference:.1f} in what they liked" * liked
+        + f", {_people(comparison)}.",
     )
 
 
@@ -230,4 +263,10 @@ def _leakage(subject: Subject, comparison: Comparison) -> Words:
     )
 
 
-_STATEMENTS = {"scores": _scores, "exposure": _exposure, "leakage": _leakage, "service": _service}
+_STATEMENTS = {
+    "scores": _scores,
+    "exposure": _exposure,
+    "content": _content,
+    "leakage": _leakage,
+    "service": _service,
+}

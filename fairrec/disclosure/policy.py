@@ -15,8 +15,8 @@ from fairrec.audit.result import Result, describe_split
 from fairrec.audit.spec import Spec, System
 from fairrec.audit.summary import Summary
 from fairrec.base import InputError
-from fairrec.data.groups import MIN_USERS, small_groups
-from fairrec.disclosure.population import shown_population
+from fairrec.data.groups import MIN_USERS
+from fairrec.disclosure.population import shown_population, small_names
 from fairrec.disclosure.requests import public_message
 from fairrec.disclosure.rounding import round_assessment, round_summary, round_table
 from fairrec.disclosure.scan import with_public_scan
@@ -79,7 +79,7 @@ def publish(full: Result | Sweep | Frontier, auditor: Auditor) -> Any:
 class _Policy:
     def __init__(self, auditor: Auditor) -> None:
         self.auditor, self.population = auditor, shown_population(auditor.study)
-        self.small = small_groups(auditor.study.sizes)
+        self.small = small_names(auditor.study)
 
     def result(self, full: Result) -> PublicResult:
         summaries = self.summaries(full.spec.systems, "both")

@@ -21,6 +21,8 @@ MODULES = (
     "novelty",
     "popularity",
     "exposure",
+    "providers",
+    "content",
 )
 """The files of this package whose `METRICS` are measured, in the order that tables show them."""
 

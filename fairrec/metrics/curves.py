@@ -7,9 +7,11 @@ import pandas as pd
 
 from fairrec.base import Floats, Ints, tally
 from fairrec.metrics import METRICS
+from fairrec.metrics.content import content
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.independence import mutual_information
 from fairrec.metrics.list_set import ListSet, ListSetMetric
+from fairrec.metrics.providers import provider_lorenz, providers
 from fairrec.metrics.scores import GroupedScores
 
 HISTOGRAM_BINS = 120
@@ -116,5 +118,6 @@ def lorenz(grouped: Grouped) -> pd.DataFrame | None:
 
 
 CURVES: dict[str, Callable[[Grouped], pd.DataFrame | None]] = {
-    curve.__name__: curve for curve in (top_k, histogram, pairs, by_size, lorenz)
+    curve.__name__: curve
+    for curve in (top_k, histogram, pairs, by_size, lorenz, provider_lorenz, providers, content)
 }
