@@ -16,11 +16,10 @@ from fairrec.audit.result import conclude
 from fairrec.audit.spec import Spec, parse
 from fairrec.base import InputError
 from fairrec.charts import tables
-from fairrec.data.spec import AttributeSpec, Reading
+from fairrec.data.spec import AttributeSpec
 from fairrec.disclosure import publish
 from fairrec.progress import StageProgress, no_progress
 from fairrec.reading.load import Opener, open_paths
-from fairrec.reading.tables import Table, read_table
 from fairrec.store.cache import Cache
 from fairrec.store.config import Config
 from fairrec.store.files import atomically
@@ -64,7 +63,9 @@ class Audit:
         progress("Reading", 0)
         self.cache = Config.from_environment().cache("local") if cache else Cache()
         self._started_in = Path.cwd()
-        self._auditor = Auditor(*Auditor.read(spec, opener), self.cache, progress, scheduler)
+        self._auditor = Auditor(
+            *Auditor.read(spec, opener, scheduler), self.cache, progress, scheduler
+        )
         with self._auditor:
             self.result = conclude(self._auditor)
         self._sweep: explore.Sweep | None = None
@@ -239,9 +240,6 @@ def run_audit(
             )
         return str(source) if isinstance(source, Path) else source
 
-    def opener(name: str, reading: Reading) -> Table:
-        return read_table(frames.get(name, Path(name)), name, reading)
-
     sources = {"ratings": ratings, "users": users, "items": items, "heldout": heldout}
     attributes = [attribute] if isinstance(attribute, str | Mapping | AttributeSpec) else attribute
     spec = {
@@ -255,7 +253,7 @@ def run_audit(
         },
         "limits": limits,
     }
-    audit = Audit(parse(Spec, spec), opener, cache, scheduler)
+    audit = Audit(parse(Spec, spec), open_paths(Path(), frames), cache, scheduler)
     audit.frames = list(frames)
     return audit
 

@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Self
 
+from fairrec.audit import logs
 from fairrec.audit.columns import controls
 from fairrec.audit.join import Joiner
 from fairrec.audit.predictions import FoldJob, Predictions, Wanted, blaming, folds_of
-from fairrec.audit.schedule import Scheduler
+from fairrec.audit.schedule import Scheduler, runner
 from fairrec.audit.spec import Spec, System
 from fairrec.audit.study import OWN, Study
 from fairrec.audit.summary import Summary, summarise
@@ -59,10 +60,10 @@ class Auditor:
         return self._given.model_copy(update={"systems": filled})
 
     @staticmethod
-    def read(spec: Spec, opener: Opener) -> tuple[Spec, Dataset]:
+    def read(spec: Spec, opener: Opener, scheduler: str | None = None) -> tuple[Spec, Dataset]:
         """The data that a spec names, and the spec with every guess about it filled in."""
-        dataset, data = load(spec.data, opener, spec.outputs)
-        return spec.model_copy(update={"data": data}), dataset
+        dataset, data = load(spec.data, opener, spec.outputs, runner(scheduler))
+        return logs.with_list_size(spec.model_copy(update={"data": data}), dataset), dataset
 
     def __enter__(self) -> Self:
         return self
@@ -137,6 +138,9 @@ class Auditor:
         needed: dict[tuple[object, int], dict[str, System]] = defaultdict(dict)
         for name, system in systems.items():
             with blaming(name):
+                if logs.log_of(system, self.study.dataset):
+                    found[name, OWN] = logs.predictions(system, self.study)
+                    continue
                 for step in system.steps:
                     step.check(self.study.groups)
             for fold in folds_of(system, self.study):
@@ -178,7 +182,7 @@ class Auditor:
     def _key(self, system: System, wanted: Wanted) -> str:
         """The key of a system's predictions. It leaves out the groups if they cannot matter."""
         study, dataset = self.study, self.study.dataset
-        output = vars(dataset.outputs[system.output]).values() if system.output else ()
+        output = dataset.contents_of(system.output) if system.output else ()
         shape = len(dataset.user_ids), len(dataset.item_ids)
         size = study.evaluation.list_size if wanted != "scores" or system.steps else None
         groups = study.groups_key if system.uses_groups else None

@@ -190,7 +190,7 @@ def group_sizes(dataset: Dataset, groups: Groups) -> pd.DataFrame:
     rated = groups.of_rows(dataset)
     pairs = [(dataset.user, dataset.item, rated)]
     trained = len(rated) and (dataset.heldout is None or not dataset.heldout.all())
-    if groups.level == "item" or (groups.level == "user" and not len(rated)):
+    if shown := groups.level == "item" or (groups.level == "user" and not len(rated)):
         for output in dataset.outputs.values():
             unit = output.user if groups.level == "user" else output.item
             pairs.append((output.user, output.item, groups.codes[unit]))
@@ -201,11 +201,15 @@ def group_sizes(dataset: Dataset, groups: Groups) -> pd.DataFrame:
         seen = np.zeros((size + 1, total), dtype=bool)
         for user, item, codes in pairs:
             seen[codes, user if level == "user" else item] = True
+        for log in dataset.logs.values() if shown else ():
+            log.mark(seen, groups.codes, groups.level)
         return seen[:size].sum(axis=1)
 
-    users, items = members("user", len(dataset.user_ids)), members("item", len(dataset.item_ids))
+    everyone, items = len(dataset.user_ids), members("item", len(dataset.item_ids))
     if groups.level == "item" and not trained:
-        users = np.full(size, len(dataset.user_ids))
+        users = np.full(size, everyone)
+    else:
+        users = members("user", everyone)
     columns = {"users": users, "items": items, "ratings": tally(rated, size)}
     if groups.providers:
         band = np.full(len(groups.providers.labels) + 1, -1)
