@@ -1,6 +1,6 @@
 """fairrec from Python, on DataFrames or files."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import pandas as pd
 
 from fairrec import charts, output, report, text
-from fairrec.audit import explore, rows
+from fairrec.audit import explore, rows, shipment
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.findings import Finding
 from fairrec.audit.limits import broken_limits
+from fairrec.audit.own import OwnModel, Recommender, as_table
 from fairrec.audit.result import conclude
 from fairrec.audit.spec import Spec, parse
 from fairrec.base import InputError
@@ -20,6 +21,8 @@ from fairrec.data.spec import AttributeSpec
 from fairrec.disclosure import publish
 from fairrec.progress import StageProgress, no_progress
 from fairrec.reading.load import Opener, open_paths
+from fairrec.shipping.file import RemedyFile
+from fairrec.shipping.reranker import Reranker
 from fairrec.store.cache import Cache
 from fairrec.store.config import Config
 from fairrec.store.files import atomically
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = pd.DataFrame | str | Path
 AttributeChoice = str | Mapping[str, Any] | AttributeSpec
+SystemChoice = Mapping[str, Any] | Recommender | Callable[[], Recommender]
 
 
 class Audit:
@@ -49,9 +53,6 @@ class Audit:
     source: Path | None = None
     """The spec's file, if it came from one. Its paths start from that folder."""
 
-    frames: Collection[str] = ()
-    """The names that the spec gives to DataFrames."""
-
     def __init__(
         self,
         spec: Spec,
@@ -59,13 +60,18 @@ class Audit:
         cache: bool = False,
         scheduler: str | None = None,
         progress: StageProgress = no_progress,
+        frames: Mapping[str, pd.DataFrame] | None = None,
     ) -> None:
         progress("Reading", 0)
         self.cache = Config.from_environment().cache("local") if cache else Cache()
         self._started_in = Path.cwd()
-        self._auditor = Auditor(
-            *Auditor.read(spec, opener, scheduler), self.cache, progress, scheduler
-        )
+        self.frames = list(frames or ())
+        """The names that the spec gives to DataFrames."""
+        spec, dataset = Auditor.read(spec, opener, scheduler)
+        for system in spec.systems.values():
+            if isinstance(system.model, OwnModel):
+                system.model.use_ids(dataset, spec.data, frames or {})
+        self._auditor = Auditor(spec, dataset, self.cache, progress, scheduler)
         with self._auditor:
             self.result = conclude(self._auditor)
         self._sweep: explore.Sweep | None = None
@@ -170,6 +176,12 @@ class Audit:
         with self._auditor:
             return rows.to_frame("scores", self._auditor)
 
+    def reranker(self, system: str) -> Reranker:
+        """The fitted steps of an uploaded system, or of a remedy that was measured for one."""
+        with self._auditor:
+            made = shipment.of_result(self._auditor, self.result, system)
+        return Reranker(RemedyFile.from_json(made.json))
+
     def report(self) -> str:
         """The self-contained HTML report. Nothing in it rests on only a few users."""
         with self._auditor as auditor:
@@ -187,6 +199,8 @@ class Audit:
         contents = {f"{name}.csv": text.csv(frame) for name, frame in frames.items()}
         contents["report.html"] = self.report()
         contents["audit.toml"] = output.portable_spec(spec, base, folder, self.frames)
+        with self._auditor:
+            contents |= shipment.remedy_files(self._auditor, self.result)
         kinds = list(rows.KINDS) if with_rows else []
         inputs = [(base / name).resolve() for name in spec.files() if name not in self.frames]
         output.spare_inputs(
@@ -195,6 +209,7 @@ class Audit:
             contents | dict.fromkeys(f"{kind}.parquet" for kind in kinds),
         )
         for name, content in contents.items():
+            output.make_folder((folder / name).parent)
             with atomically(folder / name, private=False) as file:
                 file.write(content.encode())
         for kind in kinds:
@@ -210,7 +225,7 @@ def run_audit(
     heldout: Source | None = None,
     attribute: AttributeChoice | Sequence[AttributeChoice] = (),
     scan: bool | Mapping[str, Any] = False,
-    systems: Mapping[str, Mapping[str, Any]] | None = None,
+    systems: Mapping[str, SystemChoice] | None = None,
     evaluation: Mapping[str, Any] | None = None,
     limits: Sequence[Mapping[str, Any]] = (),
     cache: bool = False,
@@ -219,8 +234,9 @@ def run_audit(
 ) -> Audit:
     """Audit DataFrames or files. The arguments are the spec's tables; other keywords go to [data].
 
-    A system's `lists` or `scores` may be a DataFrame too. Nothing is written to disk unless
-    `cache` is set. Bad input raises `InputError`.
+    A system's `lists` or `scores` may be a DataFrame too. A system, or its `model`, may be any
+    object with `fit(ratings)` and `recommend(users, k)`. Nothing is written to disk unless `cache`
+    is set. Bad input raises `InputError`.
 
     >>> import fairrec
     >>> audit = fairrec.run_audit(
@@ -248,14 +264,15 @@ def run_audit(
         "scan": scan,
         "evaluation": evaluation or {},
         "systems": {
-            name: {key: named(f"{name}.{key}", value) for key, value in settings.items()}
+            name: {
+                key: named(f"{name}.{key}", value)
+                for key, value in as_table(name, settings).items()
+            }
             for name, settings in (systems or {}).items()
         },
         "limits": limits,
     }
-    audit = Audit(parse(Spec, spec), open_paths(Path(), frames), cache, scheduler)
-    audit.frames = list(frames)
-    return audit
+    return Audit(parse(Spec, spec), open_paths(Path(), frames), cache, scheduler, frames=frames)
 
 
 def _add(frames: dict[str, pd.DataFrame], name: str, frame: pd.DataFrame) -> str:

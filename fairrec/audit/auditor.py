@@ -8,6 +8,7 @@ from typing import Self
 from fairrec.audit import logs
 from fairrec.audit.columns import controls
 from fairrec.audit.join import Joiner
+from fairrec.audit.own import outside_code
 from fairrec.audit.predictions import FoldJob, Predictions, Wanted, blaming, folds_of
 from fairrec.audit.schedule import Scheduler, runner
 from fairrec.audit.spec import Spec, System
@@ -51,6 +52,7 @@ class Auditor:
         self._joiner = Joiner(self.study)
         self._summaries: dict[str, Summary] = {}
         self._plan: Plan | None = None
+        self._passing = Cache()
 
     @cached_property
     def spec(self) -> Spec:
@@ -84,9 +86,9 @@ class Auditor:
         """
         whole = wanted == "both"
         context = self._joiner.key, restrict and restrict.__qualname__
-        keys = {n: fingerprint(self._key(s, wanted), *context) for n, s in systems.items()}
-        for key in set(keys.values()) - set(self._summaries):
-            if (summary := self.cache.get(key)) is not None:
+        keys = {n: fingerprint(self.key(s, wanted), *context) for n, s in systems.items()}
+        for name, key in keys.items():
+            if key not in self._summaries and (summary := self.cache_for(systems[name]).get(key)):
                 self._summaries[key] = summary
         missing = {name: systems[name] for name, key in keys.items() if key not in self._summaries}
         predictions, count = self.predictions(missing, wanted), len(missing)
@@ -97,7 +99,7 @@ class Auditor:
             grouped = restrict(grouped) if restrict else grouped
             summary = summarise(systems[name], predictions[name], grouped, whole)
             self._summaries[keys[name]] = summary
-            self.cache.put(keys[name], summary)
+            self.cache_for(systems[name]).put(keys[name], summary)
             del predictions[name]
 
         with serial_blas:
@@ -118,11 +120,11 @@ class Auditor:
         def scan(name: str) -> Sequence[ScanTest]:
             self.progress("Scanning", len(done) / len(systems))
             system = systems[name]
-            key = fingerprint("scan", self._key(system, "both"), *context)
-            if (tests := self.cache.get(key)) is None:
+            key = fingerprint("scan", self.key(system), *context)
+            if (tests := (cache := self.cache_for(system)).get(key)) is None:
                 made = self.predictions({name: system})[name]
                 output = self._joiner.join(system, made).output
-                self.cache.put(key, tests := plan.scan(output, system.calibrated, spec.attribute))
+                cache.put(key, tests := plan.scan(output, system.calibrated, spec.attribute))
             done.append(name)
             return tests
 
@@ -144,7 +146,7 @@ class Auditor:
                 for step in system.steps:
                     step.check(self.study.groups)
             for fold in folds_of(system, self.study):
-                if (cached := self.cache.get(f"{self._key(system, wanted)} {fold}")) is not None:
+                if cached := self.cache_for(system).get(f"{self.key(system, wanted)} {fold}"):
                     found[name, fold] = cached
                 else:
                     needed[self._batch(system), fold][name] = system
@@ -158,10 +160,11 @@ class Auditor:
         stage = "Training" if any(_untrained(job) for job in jobs) else "Making lists"
         for done in self._scheduler.run(jobs, lambda share: self.progress(stage, share)):
             for model, fitted in done.fitted.items():
-                self.cache.put(self._model_key(model, done.fold), fitted)
+                self.cache_for(model).put(self._model_key(model, done.fold), fitted)
             for name, made in done.predictions.items():
                 found[name, done.fold] = made
-                self.cache.put(f"{self._key(systems[name], wanted)} {done.fold}", made)
+                key = f"{self.key(systems[name], wanted)} {done.fold}"
+                self.cache_for(systems[name]).put(key, made)
         return {n: [found[n, fold] for fold in folds_of(s, self.study)] for n, s in systems.items()}
 
     def _batch(self, system: System) -> object:
@@ -170,23 +173,30 @@ class Auditor:
             return repr(system)
         return system.model.shared_fit_key() if system.model else system.output
 
+    def cache_for(self, subject: System | Model) -> Cache:
+        """What a user's own code makes is kept for this audit only."""
+        parts = (subject.model, *subject.steps) if isinstance(subject, System) else (subject,)
+        return self._passing if outside_code(*parts) else self.cache
+
     def cached_fits(self, systems: Mapping[str, System], fold: int) -> dict[Model, Fitted]:
         models = {system.model for system in systems.values() if system.model}
-        fits = {model: self.cache.get(self._model_key(model, fold)) for model in models}
+        fits = {model: self.cache_for(model).get(self._model_key(model, fold)) for model in models}
         return {model: fitted for model, fitted in fits.items() if fitted is not None}
 
     def _model_key(self, model: Model, fold: int) -> str:
         groups = self.study.groups_key if model.uses_groups else None
-        return fingerprint(self.study.data_key, groups, model, fold)
+        return fingerprint(self.study.data_key, groups, model, outside_code(model), fold)
 
-    def _key(self, system: System, wanted: Wanted) -> str:
+    def key(self, system: System, wanted: Wanted = "both") -> str:
         """The key of a system's predictions. It leaves out the groups if they cannot matter."""
         study, dataset = self.study, self.study.dataset
         output = dataset.contents_of(system.output) if system.output else ()
         shape = len(dataset.user_ids), len(dataset.item_ids)
         size = study.evaluation.list_size if wanted != "scores" or system.steps else None
         groups = study.groups_key if system.uses_groups else None
-        return fingerprint(study.data_key, groups, system, *output, shape, size, wanted)
+        code = outside_code(system.model, *system.steps)
+        keys = study.user_keys if system.output and system.steps else None
+        return fingerprint(study.data_key, groups, system, code, *output, keys, shape, size, wanted)
 
 
 def _untrained(job: FoldJob) -> bool:

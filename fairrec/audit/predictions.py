@@ -1,5 +1,6 @@
 """One job: fit related models on one fold, and take each system's lists and scores."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from fairrec.audit.own import OwnModel, OwnScorer
 from fairrec.audit.sampled import NO_LISTS, picked_from_heldout
 from fairrec.audit.spec import System
 from fairrec.audit.study import OWN, Fold, Study
@@ -85,31 +87,45 @@ class FoldRunner:
         missing = [model for model in dict.fromkeys(models) if model not in self.fitted]
         if not missing:
             return {}
-        fits = missing[0].fit_all(missing, self.rows_for(missing[0]).training, self.progress)
+        if isinstance(missing[0], OwnModel):
+            fits: Iterator[Fitted] = map(self._fit_own, missing)
+        else:
+            fits = missing[0].fit_all(missing, self.rows_for(missing[0]).training, self.progress)
         new = dict(zip(missing, fits, strict=True))
         self.fitted |= new
         return new
 
+    def _fit_own(self, model: Model) -> Fitted:
+        assert isinstance(model, OwnModel)
+        rows = np.flatnonzero(~self.study.is_heldout(self.fold))
+        return Fitted(model, model.fit_to(self.study.dataset, rows, self.plain.training, self.size))
+
     def scorer(self, system: System) -> Scorer:
         training = self.rows_for(system).training
         if system.model is None:
-            upload = self._upload(system)
-            self._check_steps(system, upload)
-            validation = self._validate_on_some_users(system)
-            return assemble(lambda _: upload, system.steps, self.size, validation, training)
+            self._check_steps(system, self.upload(system))
+            return self.refit(system, self.upload(system), training)
         self.fit([system.model])
         tuned, scorer = self.fitted[system.model]
+        if isinstance(scorer, OwnScorer):
+            self._check_own_steps(system, scorer)
 
         def source(rows: Training) -> Scorer:
             return scorer if rows is training else tuned.fit(rows)
 
         return assemble(source, system.steps, self.size, validate_by_refitting, training)
 
+    def refit(self, system: System, candidates: Scorer, training: Training) -> Scorer:
+        """An uploaded system's steps, fitted to these candidates as rules that can be shipped."""
+        validation = self._validate_on_some_users(system)
+        keys = self.study.user_keys if system.steps else None
+        return assemble(lambda _: candidates, system.steps, self.size, validation, training, keys)
+
     def predict(self, system: System, wanted: Wanted) -> Predictions:
         scorer, (training, heldout) = self.scorer(system), self.rows_for(system)
-        notes = list(self._upload(system).notes) if system.model is None else []
+        notes = list(self._notes_on_input(system))
         lists = None
-        if self._is_sampled(system):
+        if self.is_sampled(system):
             notes.append(NO_LISTS)
         elif wanted != "scores":
             items = scorer.lists(training, self.size)
@@ -117,12 +133,23 @@ class FoldRunner:
             lists = Lists.one_each(items, len(self.study.dataset.user_ids))
         tuned = self.fitted[system.model].model if system.model else None
         predictions = Predictions(lists, tuple(notes), tuned)
-        if wanted == "lists" or system.lists:
+        if wanted == "lists" or system.lists or isinstance(system.model, OwnModel):
             return predictions
         if system.scores:
             return self._with_uploaded_scores(predictions, system, scorer)
         scores = scorer.reported.pairs(training, heldout)
         return replace(predictions, scores=scores, negatives=self._negatives(system, scorer))
+
+    def _notes_on_input(self, system: System) -> tuple[str, ...]:
+        if system.model is None:
+            return self.upload(system).notes
+        if not isinstance(scorer := self.fitted[system.model].scorer, OwnScorer):
+            return ()
+        notes = scorer.shown(self.plain.training).notes
+        if len(self.study.folds) == 1:
+            return notes
+        # Each fold has counts of its own, and equal notes are said once.
+        return tuple(re.sub(r"^[\d,]+", "Some", note) for note in notes)
 
     def _negatives(self, system: System, scorer: Scorer) -> tuple[Pairs, Floats] | None:
         """Implicit feedback has no irrelevant rows, so AUC gets an unseen item beside each."""
@@ -135,7 +162,7 @@ class FoldRunner:
         pairs = pairs.take(held.by_user(training.n_users).find(pairs.user, pairs.item) < 0)
         return replace(pairs, given_groups=None), scorer.reported.pairs(training, pairs)
 
-    def _upload(self, system: System) -> Uploaded:
+    def upload(self, system: System) -> Uploaded:
         key = system.output
         assert key is not None
         if key not in self._uploads:
@@ -143,14 +170,14 @@ class FoldRunner:
             self._uploads[key] = tidy(output, key.kind, self.plain.training, self.size)
         return self._uploads[key]
 
-    def _is_sampled(self, system: System) -> bool:
-        return bool(system.scores) and picked_from_heldout(self._upload(system), *self.plain)
+    def is_sampled(self, system: System) -> bool:
+        return bool(system.scores) and picked_from_heldout(self.upload(system), *self.plain)
 
     def _check_steps(self, system: System, upload: Uploaded) -> None:
         for step in system.steps:
             if step.learns_from_scores and system.lists:
                 raise InputError(f"{step.kind} works on scores. Upload scores instead of lists.")
-            if not step.learns_from_scores and self._is_sampled(system):
+            if not step.learns_from_scores and self.is_sampled(system):
                 raise InputError(NO_LISTS)
             if not step.learns_from_scores and upload.width(self.plain.training) <= self.size:
                 raise InputError(
@@ -158,9 +185,19 @@ class FoldRunner:
                     "user has more. Upload longer lists (say 100 per user), or lower the list size."
                 )
 
+    def _check_own_steps(self, system: System, scorer: OwnScorer) -> None:
+        for step in system.steps:
+            if step.learns_from_scores:
+                raise InputError(f"{step.kind} works on scores, and your own model gives lists.")
+            if scorer.width(self.plain.training) <= self.size:
+                raise InputError(
+                    f"{step.kind} needs more candidates than the {self.size} in a list, and "
+                    f"{scorer.name}.recommend returned no more when it was asked for a larger k."
+                )
+
     def _judged(self, system: System) -> Pairs:
         """The held-out rows, or without any, every pair in the file."""
-        upload, (training, heldout) = self._upload(system), self.rows_for(system)
+        upload, (training, heldout) = self.upload(system), self.rows_for(system)
         if len(heldout):
             return heldout
         user, item, groups = upload.user, upload.rows.members, training.groups

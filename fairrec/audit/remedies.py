@@ -94,11 +94,11 @@ def _cost(before: Summary, after: Summary) -> str:
         )
         return f"has a cost in accuracy that {why}"
     moved = sorted((label for label in sizes if sizes[label].value), key=lambda x: sizes[x].value)
-    effects = [_effect(label, sizes[label]) for label in moved]
+    effects = [effect(label, sizes[label]) for label in moved]
     return " and ".join(effects) or f"leaves {' and '.join(sizes)} unchanged"
 
 
-def _effect(label: str, size: Interval) -> str:
+def effect(label: str, size: Interval) -> str:
     if size.low <= 0 <= size.high:
         return f"changes {label} by no more than chance {span(size, '+.1%')}"
     amount, way, interval = change(size)

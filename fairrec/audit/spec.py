@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from fairrec.audit.own import OwnModel
 from fairrec.base import InputError, Level, Settings
 from fairrec.data.spec import AttributeSpec, DataSpec, OutputSpec
 from fairrec.metrics import METRICS
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
     AnyModel: TypeAlias = Model
     AnyStep: TypeAlias = Step
 else:
-    AnyModel = Annotated[Union[*MODELS.values()], Field(discriminator="model")]
+    AnyModel = Annotated[Union[*MODELS.values(), OwnModel], Field(discriminator="model")]
     AnyStep = Annotated[Union[*STEPS.values()], Field(discriminator="kind")]
 
 
@@ -314,7 +315,7 @@ def parse(kind: type[S], table: Any) -> S:
 def _place(location: tuple[str | int, ...]) -> str:
     """The dotted key, without the parts that pydantic adds to name one branch of a union."""
     path = "\0".join(map(str, location))
-    path = re.sub(rf"(^|\0)model\0({'|'.join(MODELS)})(?=\0|$)", "", path)
+    path = re.sub(rf"(^|\0)model\0({'|'.join(MODELS)}|own)(?=\0|$)", "", path)
     path = re.sub(rf"(steps\0\d+)\0({'|'.join(STEPS)})(?=\0|$)", r"\1", path)
     types = ("", "str", "constrained-float")
     return ".".join(part for part in path.split("\0") if "[" not in part and part not in types)

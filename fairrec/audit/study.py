@@ -14,6 +14,7 @@ from fairrec.data.dataset import Dataset
 from fairrec.data.groups import Groups, find_attribute, group_sizes, make_groups
 from fairrec.data.spec import AttributeSpec
 from fairrec.data.training import Pairs, Training
+from fairrec.shipping.rules import key_of
 from fairrec.store.keys import fingerprint
 
 OWN = -2
@@ -91,6 +92,11 @@ class Study:
             more += [users.codes, users.labels, users.name, items.name, items.labels]
             more += items.of_item
         return fingerprint(groups.codes, groups.labels, groups.level, rules, *more)
+
+    @cached_property
+    def user_keys(self) -> Ints:
+        """What an uploaded system's steps hash each user's offsets from."""
+        return np.fromiter(map(key_of, self.dataset.user_ids.tolist()), np.int64)
 
     def is_heldout(self, fold: int) -> Flags:
         if fold != OWN:

@@ -69,7 +69,8 @@ def publish(full: Result | Sweep | Frontier, auditor: Auditor) -> Any:
     if isinstance(full, Result):
         return policy.result(full)
     if isinstance(full, Frontier):
-        return PublicFrontier(full.system, full.points, *policy.family(full.systems, "lists"))
+        family = policy.family(full.systems, full.wanted)
+        return PublicFrontier(full.system, full.points, *family, full.wanted)
     systems, summaries = policy.family(full.systems, "scores")
     has_scores = any("scored" in summary.people for summary in summaries.values())
     movement = round_table(full.movement) * (1 if has_scores else np.nan)

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 from fairrec.audit import cost, explore, memory
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.result import conclude
+from fairrec.audit.shipment import Shipment, shipment
 from fairrec.audit.spec import Spec
 from fairrec.base import InputError
 from fairrec.data.dataset import Dataset
@@ -31,6 +32,7 @@ from fairrec.hosting.uploads import Saved, Uploads
 from fairrec.hosting.visit import Visit, check_files
 from fairrec.progress import StageProgress, cancellable
 from fairrec.reading.tables import Table
+from fairrec.steps.step import Step
 from fairrec.store.config import Config
 from fairrec.store.keys import fingerprint
 from fairrec.store.machine import release_freed_memory
@@ -45,17 +47,26 @@ class TooCostly(InputError):
 class Task(NamedTuple):
     """Something slow that a page can ask for."""
 
-    kind: Literal["result", "sweep", "frontier"] = "result"
+    kind: Literal["result", "sweep", "frontier", "shipment"] = "result"
     system: str = ""
+    step: Step | None = None
+    """One more step after the system. A frontier is then of that step alone."""
 
     def run(self, auditor: Auditor) -> Any:
         if self.kind == "result":
             return conclude(auditor)
+        if self.kind == "shipment":
+            system = auditor.spec.systems[self.system]
+            return shipment(auditor, self.system, system.then(self.step) if self.step else system)
+        if self.step:
+            return explore.trial(auditor, self.system, self.step)
         return getattr(explore, self.kind)(auditor, self.system)
 
     def workload(self, spec: Spec) -> Spec:
         """An audit that is about as much work as this task."""
-        return spec if self.kind == "result" else explore.workload(spec, self.kind, self.system)
+        if self.kind == "result":
+            return spec
+        return explore.workload(spec, self.kind, self.system, self.step)
 
 
 class Answer(NamedTuple):
@@ -184,6 +195,8 @@ class Service:
 
     def ask(self, visit: Visit, task: Task) -> Any:
         """The task's value, or else its `Job`; None if this visitor has cancelled it."""
+        if task.kind == "shipment":
+            _refuse_guests(visit)
         key, value = (*visit.key, task), self.finished(visit, task)
         if isinstance(value, InputError):
             raise InputError(str(value))
@@ -220,7 +233,8 @@ class Service:
                     self._check_cost(cost.seconds(*work))
                 reserve(memory.estimate(*work))
                 full = task.run(auditor)
-                answer = Answer(full, publish(full, auditor))
+                private = isinstance(full, Shipment)
+                answer = Answer(full, InputError(OWNER_ONLY) if private else publish(full, auditor))
             progress("Saving", 1)
             cache.put(fingerprint(key), answer)
             self._answers.put(key, answer)

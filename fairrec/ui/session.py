@@ -158,9 +158,12 @@ def wait_for(task: Task) -> Any:
 
 @st.fragment(run_every=0.4)
 def _progress(job: Job, here: Visit, task: Task) -> None:
-    what = {"result": "The audit", "sweep": "The sweep of η", "frontier": "The rerankers"}[
-        task.kind
-    ]
+    what = {
+        "result": "The audit",
+        "sweep": "The sweep of η",
+        "frontier": "The rerankers",
+        "shipment": "The remedy's file",
+    }[task.kind]
     web.service().queue.watch(job, here.visitor)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.progress(job.share, f"{what}: {job.stage.lower()}…")

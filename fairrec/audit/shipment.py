@@ -1,0 +1,226 @@
+"""An uploaded system's fitted steps as a file, and what they do for users whom the fit never saw.
+
+The file's steps are fitted to all users, as the audit's are. To judge them, the users are split in
+two, the steps are fitted again to each half, and each fit serves the other half.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fairrec.audit.auditor import Auditor
+from fairrec.audit.predictions import FoldRunner, blaming
+from fairrec.audit.remedies import effect
+from fairrec.audit.result import Result
+from fairrec.audit.spec import System
+from fairrec.audit.study import OWN
+from fairrec.base import Flags, Floats, InputError, Ints
+from fairrec.checks.comparison import size_of_ratio
+from fairrec.data.training import Pairs, Training
+from fairrec.data.wording import some
+from fairrec.metrics.accuracy import list_accuracy
+from fairrec.metrics.diversity import mil_of
+from fairrec.metrics.intervals import Resampler
+from fairrec.models.candidates import Candidates, Keep
+from fairrec.models.scorer import Scorer
+from fairrec.shipping.file import Input, RemedyFile, file_names
+from fairrec.steps.ruled import layers
+from fairrec.store.keys import fingerprint
+
+FOLDER = "remedies"
+COLUMNS = ["measure", "before", "fitted", "unseen"]
+
+
+class NothingToShip(InputError):
+    """The system has no step that could be applied elsewhere."""
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """For the owner alone: the file counts each item's ratings, however few they are."""
+
+    json: str
+    sentences: tuple[str, ...]
+    table: pd.DataFrame
+    """Each measure with no step, for the users that the steps were fitted to, and for others."""
+
+
+def shipment(auditor: Auditor, name: str, system: System) -> Shipment:
+    if system.output not in auditor.study.dataset.outputs or not system.steps:
+        raise NothingToShip(
+            f"“{name}” has nothing to ship: a remedy is the steps of uploaded lists or scores."
+        )
+    names = auditor.study.dataset.item_ids.tolist(), auditor.study.groups.name
+    key = fingerprint("shipment", auditor.key(system), *names, auditor.study.evaluation.resamples)
+    cache = auditor.cache_for(system)
+    if (made := cache.get(key)) is None:
+        with blaming(name):
+            shipper = _Shipper(auditor, system)
+        made = shipper.shipment()
+        cache.put(key, made)
+    return made
+
+
+def of_result(auditor: Auditor, result: Result, name: str) -> Shipment:
+    if name not in (systems := _systems(result)):
+        raise InputError(f"There is no system {name!r}. There are: {some(systems)}.")
+    return shipment(auditor, name, systems[name])
+
+
+def remedy_files(auditor: Auditor, result: Result) -> dict[str, str]:
+    """By its path in the results, the file of each system or measured remedy that has one."""
+    made = {}
+    for name, system in _systems(result).items():
+        with suppress(NothingToShip):
+            made[name] = shipment(auditor, name, system).json
+    return {f"{FOLDER}/{file}": made[name] for name, file in file_names(made).items()}
+
+
+def _systems(result: Result) -> dict[str, System]:
+    """The audit's own, and then the remedies that it measured."""
+    systems = dict(result.spec.systems)
+    for remedy in result.assessment.remedies.values():
+        systems.setdefault(remedy.name, remedy.system)
+    return systems
+
+
+@dataclass(frozen=True)
+class _Only(Scorer):
+    """A system that has nothing for the other users."""
+
+    inner: Scorer
+    users: Flags
+
+    def pairs(self, training: Training, pairs: Pairs) -> Floats:
+        return np.where(self.users[pairs.user], self.inner.pairs(training, pairs), np.nan)
+
+    def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
+        found = self.inner.candidates(training, users, None)
+        hidden = np.where(self.users[users, None], found.scores, -np.inf)
+        return found.with_scores(hidden).keep(keep, training)
+
+    def width(self, training: Training) -> int:
+        return self.inner.width(training)
+
+
+class _Measure(NamedTuple):
+    label: str
+    of_lists: Callable[[Ints], float]
+    style: str
+
+
+class _Shipper:
+    def __init__(self, auditor: Auditor, system: System) -> None:
+        for step in system.steps:
+            step.check(auditor.study.groups)
+        self.auditor, self.system = auditor, system
+        self.runner = FoldRunner(auditor.study, OWN)
+        self.upload, self.scorer = self.runner.upload(system), self.runner.scorer(system)
+        self.training, self.heldout = self.runner.rows_for(system)
+
+    def shipment(self) -> Shipment:
+        if not (fitted := layers(self.scorer)):
+            raise NothingToShip(
+                "align has nothing to ship for groups of ratings, since a candidate is in none."
+            )
+        sentences, table = self._on_scores(), pd.DataFrame(columns=COLUMNS)
+        if not any(layer.rule.reorders for layer in fitted):
+            sentences.append("It changes scores, and nobody's own list.")
+        elif not self.runner.is_sampled(self.system):
+            more, table = self._on_lists()
+            sentences = more + sentences
+        users = next((layer.user_groups for layer in fitted if layer.user_groups), None)
+        file = RemedyFile(
+            description=self.system.describe(),
+            evidence=tuple(sentences),
+            list_size=self.runner.size,
+            input=Input(
+                kind="lists" if self.system.lists else "scores",
+                scored=self.upload.scored,
+                precision="float32" if self.upload.precision is np.float32 else "float64",
+            ),
+            user_attribute=users.name if users else "",
+            user_groups=users.labels if users else (),
+            items=self.auditor.study.dataset.item_ids.tolist(),
+            tie_rank=self.training.ties.rank,
+            steps=[layer.rule for layer in fitted],
+        )
+        return Shipment(file.to_json(), file.evidence, table)
+
+    def _on_scores(self) -> list[str]:
+        """The audit's own figures, since align is judged on users whom it did not learn from."""
+        if not any(step.learns_from_scores for step in self.system.steps):
+            return []
+        plain = self.system.model_copy(update={"steps": ()})
+        before, after = self.auditor.summaries({"before": plain, "after": self.system}).values()
+        moves = [
+            f"{name.upper()} is {after.value(name):.3f} ({before.value(name):.3f} before)"
+            for name in ("ks", "auc")
+            if before.get(name) and after.get(name)
+        ]
+        return [f"For users whom align did not learn from, {' and '.join(moves)}."] if moves else []
+
+    def _on_lists(self) -> tuple[list[str], pd.DataFrame]:
+        training, size = self.training, self.runner.size
+        before, fitted = (scorer.lists(training, size) for scorer in (self.upload, self.scorer))
+        listed = np.flatnonzero((before >= 0).any(axis=1))
+        first = np.zeros(training.n_users, dtype=bool)
+        first[np.random.default_rng([training.seed, 7]).permutation(listed)[::2]] = True
+        try:
+            unseen = np.where(first[:, None], self._fitted_to(~first), self._fitted_to(first))
+        except InputError as error:
+            cause = "Its effect on new users is unknown: it cannot be fitted to half of the users."
+            return [f"{cause} There, {error}"], pd.DataFrame(columns=COLUMNS)
+
+        def in_halves(measure: _Measure, lists: Ints) -> float:
+            """Two fits' errors would cancel, and their lists would differ, if they were pooled."""
+            halves = (np.where(half[:, None], lists, -1) for half in (first, ~first))
+            return float(np.mean([*map(measure.of_lists, halves)]))
+
+        ndcg, cost = self._accuracy(before, fitted, unseen)
+        rows, outcomes = [("NDCG", *ndcg)] if ndcg else [], []
+        for measure in self._measures():
+            old, new = measure.of_lists(before), in_halves(measure, unseen)
+            if np.isfinite([old, new]).all():
+                rows.append((measure.label, old, measure.of_lists(fitted), new))
+                outcomes.append(
+                    f"{measure.label}: {new:{measure.style}}, from {old:{measure.style}}."
+                )
+        lead = f"For users whom the fit never saw, this remedy {cost}."
+        return [lead, *outcomes], pd.DataFrame(rows, columns=COLUMNS)
+
+    def _fitted_to(self, users: Flags) -> Ints:
+        """Everyone's lists, from steps that know only these users' candidates and ratings."""
+        self.auditor.progress("Fitting to half of the users", 0.5)
+        rows = self.training.rows
+        known = replace(self.training, rows=rows.take(users[rows.user]))
+        scorer: Scorer = self.upload
+        for layer in layers(self.runner.refit(self.system, _Only(self.upload, users), known)):
+            scorer = replace(layer, inner=scorer)
+        return scorer.lists(self.training, self.runner.size)
+
+    def _accuracy(self, *lists: Ints) -> tuple[list[float], str]:
+        """NDCG of each set of lists, and in words how the last differs from the first."""
+        held, settings = self.heldout, self.auditor.study.evaluation
+        truth = held.take(held.relevant).by_user(self.training.n_users)
+        resampler = Resampler(self.training.n_users, settings.resamples, settings.seed)
+        each = (list_accuracy(items, truth)["ndcg"][None] for items in lists if len(truth.members))
+        ndcg = [resampler.mean(values, np.isfinite(values)) for values in each]
+        if not ndcg:
+            return [], "has a cost in accuracy that needs held-out data"
+        if not ndcg[0].value:
+            return [], "has a cost in accuracy that cannot be measured on this held-out data"
+        size = size_of_ratio(ndcg[-1] / ndcg[0])
+        return [e.value for e in ndcg], effect(
+            "NDCG", size
+        ) if size.value else "leaves NDCG as it is"
+
+    def _measures(self) -> Iterator[_Measure]:
+        for step in self.system.steps:
+            if goal := step.goal(self.training):
+                yield _Measure(goal.label, goal.shortfall, ".1%")
+        yield _Measure("MIL", mil_of, ".3f")
