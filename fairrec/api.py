@@ -81,7 +81,7 @@ class Audit:
         """Every comparison with its verdict, the gravest first.
 
         The columns are system, attribute, group, topic, verdict, value, reference, low, high, size,
-        size_low, size_high and sentence.
+        size_low, size_high and sentence; and for a change, metric and period.
         """
         return self.result.checks
 
@@ -108,6 +108,19 @@ class Audit:
     def metrics(self) -> pd.DataFrame:
         """system, metric, group, value, low, high. The group is empty for everyone."""
         return self.result.metrics
+
+    @property
+    def changes(self) -> pd.DataFrame:
+        """Each system less the baseline; no rows without one.
+
+        The columns are system, metric, group, value, low, high, before, after, answer and note.
+        """
+        return self.result.changes
+
+    @property
+    def trend(self) -> pd.DataFrame:
+        """system, period, metric, group, value, low, high, partial: each log that has times."""
+        return self.result.trend
 
     @property
     def curves(self) -> pd.DataFrame:
@@ -182,6 +195,11 @@ class Audit:
             made = shipment.of_result(self._auditor, self.result, system)
         return Reranker(RemedyFile.from_json(made.json))
 
+    def users(self) -> pd.DataFrame:
+        """Each user's values: system, user, group, and a column for each per-user metric."""
+        with self._auditor:
+            return rows.to_frame("users", self._auditor)
+
     def report(self) -> str:
         """The self-contained HTML report. Nothing in it rests on only a few users."""
         with self._auditor as auditor:
@@ -189,12 +207,13 @@ class Audit:
             return report.render(publish(self.result, auditor), sweep)
 
     def write(self, folder: str | Path, with_rows: bool = False) -> None:
-        """Write the files of `fairrec audit`; `with_rows`, also every list and score."""
+        """Write the files of `fairrec audit`; `with_rows`, also every list, score and user."""
         folder, spec = Path(folder), self.result.spec
         base = self.source.parent if self.source else self._started_in
         output.make_folder(folder)
         frames = {"checks": self.checks, "metrics": self.metrics, "curves": self.curves}
         frames |= {name: t for name in ("content", "providers") if len(t := getattr(self, name))}
+        frames |= {"changes": self.changes, "trend": self.trend}
         frames |= {"sweep": self._sweep.table} if self._sweep else {}
         contents = {f"{name}.csv": text.csv(frame) for name, frame in frames.items()}
         contents["report.html"] = self.report()

@@ -39,7 +39,9 @@ def test_the_files_follow_the_contract_and_the_written_spec_runs_again(folder):
     columns = {
         "metrics.csv": "system metric group value low high",
         "checks.csv": "system attribute group topic verdict value reference low high size "
-        "size_low size_high sentence",
+        "size_low size_high sentence metric period",
+        "changes.csv": "system metric group value low high before after answer note",
+        "trend.csv": "system period metric group value low high partial",
         "curves.csv": "system k group share mi cvs",
         "sweep.csv": "eta auc ks cdf_area change spearman",
         "scores.parquet": "system fold user item group relevant score",

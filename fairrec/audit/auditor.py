@@ -14,6 +14,7 @@ from fairrec.audit.schedule import Scheduler, runner
 from fairrec.audit.spec import Spec, System
 from fairrec.audit.study import OWN, Study
 from fairrec.audit.summary import Summary, summarise
+from fairrec.audit.trend import period_of
 from fairrec.compute import serial_blas, spread
 from fairrec.data import splits
 from fairrec.data.dataset import Dataset
@@ -50,6 +51,7 @@ class Auditor:
         self._given = spec.with_systems()
         self._scheduler = Scheduler(self.study, scheduler, sharing)
         self._joiner = Joiner(self.study)
+        self._period = period_of(self.study)
         self._summaries: dict[str, Summary] = {}
         self._plan: Plan | None = None
         self._passing = Cache()
@@ -85,7 +87,7 @@ class Auditor:
         tests. `restrict` narrows down what is measured.
         """
         whole = wanted == "both"
-        context = self._joiner.key, restrict and restrict.__qualname__
+        context = self._joiner.key, self._period, restrict and restrict.__qualname__
         keys = {n: fingerprint(self.key(s, wanted), *context) for n, s in systems.items()}
         for name, key in keys.items():
             if key not in self._summaries and (summary := self.cache_for(systems[name]).get(key)):
@@ -97,7 +99,7 @@ class Auditor:
             self.progress("Measuring", 1 - len(predictions) / count)
             grouped = self._joiner.join(systems[name], predictions[name], intervals=whole)
             grouped = restrict(grouped) if restrict else grouped
-            summary = summarise(systems[name], predictions[name], grouped, whole)
+            summary = summarise(systems[name], predictions[name], grouped, whole, self._period)
             self._summaries[keys[name]] = summary
             self.cache_for(systems[name]).put(keys[name], summary)
             del predictions[name]
@@ -166,6 +168,10 @@ class Auditor:
                 key = f"{self.key(systems[name], wanted)} {done.fold}"
                 self.cache_for(systems[name]).put(key, made)
         return {n: [found[n, fold] for fold in folds_of(s, self.study)] for n, s in systems.items()}
+
+    def joined(self, name: str, system: System) -> Grouped:
+        """A system's lists and scores as its metrics see them, with no resamples."""
+        return self._joiner.join(system, self.predictions({name: system})[name], intervals=False)
 
     def _batch(self, system: System) -> object:
         """Systems that can share a fit share a job, except on a cluster, with cores to spare."""

@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairrec.audit.changes import TOPIC as CHANGE
+from fairrec.audit.changes import Changes
 from fairrec.audit.remedies import Judged, Remedy, movement
 from fairrec.audit.spec import MAX_STEPS, Spec, System
 from fairrec.audit.summary import Summary
+from fairrec.audit.versions import Version
 from fairrec.base import InputError
 from fairrec.checks.check import Check, checks_of, ranked
 from fairrec.checks.comparison import NEEDS_GROUPS, Interval, size_of_ratio
@@ -51,6 +54,10 @@ class Finding:
     group: str = ""
     remedy_key: str | None = None
     """The measured `Remedy` that `remedy` names, if it names one."""
+    metric: str = ""
+    """For a change: what moved."""
+    period: str = ""
+    """For a change over time: the first day of the period in which it began."""
     attribute: tuple[AttributeSpec, ...] = ()
     """For a finding of a scan: the attribute of an audit that compares this group with the rest."""
 
@@ -66,6 +73,8 @@ class Assessment(NamedTuple):
     """Those among the audit's systems, and those that a finding names."""
     below_popular: list[str]
     """A sentence on the systems that are less accurate than most-popular, if there are any."""
+    versions: dict[str, Version]
+    """With a baseline: each other system against it."""
     scan: Ranking | None
     """Its checks are not among `checks`. Its findings are among `findings`."""
 
@@ -84,14 +93,18 @@ def assess(
 ) -> Assessment:
     """Judge every system. `summarise` measures a remedy that the audit lacks."""
     assessor = _Assessor(spec, attribute, summaries, summarise, scans.tests if scans else {})
-    checks = ranked(check for judged in assessor.judged.values() for check in judged.checks)
+    own = (check for judged in assessor.judged.values() for check in judged.checks)
+    checks = ranked([*own, *assessor.changes.checks(assessor.judge)])
     found = [check for check in checks if check.verdict == "finding" and not check.mirrors]
     findings = [assessor.finding(check) for check in found]
     scan = rank(scans, assessor.judge, checks) if scans else None
     findings = with_scan_findings(findings, scan, spec.systems)
     concentration = filter(None, map(assessor.concentration, subjects(spec.systems)))
     below_popular = _below_popular(spec.systems, summaries)
-    return Assessment(checks, findings, [*concentration], assessor.remedies, below_popular, scan)
+    versions = assessor.changes.finished()
+    return Assessment(
+        checks, findings, [*concentration], assessor.remedies, below_popular, versions, scan
+    )
 
 
 def with_scan_findings(
@@ -134,7 +147,8 @@ class _Assessor:
         self.scans = scans
         tests = [test for summary in summaries.values() for test in summary.tests]
         tests += [scanned.test for each in scans.values() for scanned in each]
-        self.judge = Judge.of(tests, spec.evaluation.margin)
+        self.changes = Changes(spec, attribute, summaries)
+        self.judge = Judge.of([*tests, *self.changes.tests], spec.evaluation.margin)
         self.judged = {
             n: self._judged(n, system, summaries[n]) for n, system in spec.systems.items()
         }
@@ -147,7 +161,16 @@ class _Assessor:
     def finding(self, check: Check) -> Finding:
         size, (text, key) = abs(check.size.value), self._remedy_for(check)
         return Finding(
-            check.system, check.topic, size, check.sentence, check.detail, text, check.group, key
+            check.system,
+            check.topic,
+            size,
+            check.sentence,
+            check.detail,
+            text,
+            check.group,
+            key,
+            check.metric,
+            check.period,
         )
 
     def concentration(self, name: str) -> Finding | None:
@@ -181,6 +204,8 @@ class _Assessor:
 
     def _remedy_for(self, check: Check) -> tuple[str, str | None]:
         """The audit's own remedy if it does enough, and else the one made for this topic."""
+        if check.topic == CHANGE:
+            return self.changes.advice(check), None
         base = self.judged[check.system]
 
         def left(other: Judged) -> float:

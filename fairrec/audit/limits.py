@@ -1,26 +1,74 @@
 """A spec's limits, checked against a result."""
 
+from collections.abc import Iterator
+from math import isnan
+
 from fairrec.audit.result import Result
 from fairrec.audit.spec import Limit
 from fairrec.base import InputError
 from fairrec.metrics import METRICS
+from fairrec.metrics.intervals import Estimate
 
 
 def broken_limits(result: Result) -> list[str]:
     """One line for each broken limit. A limit on what was not measured is an error."""
     lines = []
     for limit in result.spec.limits:
-        for name in [limit.system] if limit.system else result.summaries:
-            estimate = result.summaries[name].get(limit.metric, limit.group)
-            what = f"{limit.metric} of “{name}”" + (f" for “{limit.group}”" if limit.group else "")
-            if estimate is None:
-                why = _why(result, name, limit)
-                raise InputError(f"There is a limit on {what}, which was not measured. {why}")
-            if limit.min is not None and estimate.value < limit.min:
-                lines.append(f"{what} is {estimate.value:.6g}, below the minimum of {limit.min:g}.")
-            if limit.max is not None and estimate.value > limit.max:
-                lines.append(f"{what} is {estimate.value:.6g}, above the maximum of {limit.max:g}.")
+        every = result.assessment.versions if limit.change else result.summaries
+        if not (names := [limit.system] if limit.system else list(every)):
+            raise InputError("There is a limit on a change, and no system but the baseline.")
+        for name in names:
+            lines += (_on_change if limit.change else _on_value)(result, name, limit)
     return lines
+
+
+def _on_value(result: Result, name: str, limit: Limit) -> list[str]:
+    value = _measured(result, name, limit).value
+    said = f"{_subject(name, limit)} is {value:.6g}"
+    return [f"{said}, {side}." for side in _beyond(limit, value, value)]
+
+
+def _on_change(result: Result, name: str, limit: Limit) -> list[str]:
+    """Broken only if the whole interval is outside. With no interval, the value decides."""
+    baseline, what = result.spec.evaluation.baseline, _subject(name, limit)
+    assert baseline is not None
+    if name == baseline:
+        raise InputError(
+            f"There is a limit on the change in {what}, which is the baseline itself. Name "
+            "another system."
+        )
+    for system in (name, baseline):
+        _measured(result, system, limit)
+    change = result.assessment.versions[name].changes[limit.metric, limit.group]
+    if change.obstacle:
+        raise InputError(
+            f"There is a limit on the change in {what}, which cannot be judged. {change.obstacle}"
+        )
+    value, low, high = change.difference
+    said = f"{what} differs from that of “{baseline}” by {value:+.4g}"
+    if isnan(low):
+        return [f"{said}, {side}." for side in _beyond(limit, value, value)]
+    return [
+        f"{said} ({low:+.4g} to {high:+.4g}), wholly {side}." for side in _beyond(limit, low, high)
+    ]
+
+
+def _beyond(limit: Limit, low: float, high: float) -> Iterator[str]:
+    if limit.min is not None and high < limit.min:
+        yield f"below the minimum of {limit.min:g}"
+    if limit.max is not None and low > limit.max:
+        yield f"above the maximum of {limit.max:g}"
+
+
+def _subject(name: str, limit: Limit) -> str:
+    return f"{limit.metric} of “{name}”" + (f" for “{limit.group}”" if limit.group else "")
+
+
+def _measured(result: Result, name: str, limit: Limit) -> Estimate:
+    if (estimate := result.summaries[name].get(limit.metric, limit.group)) is None:
+        what, why = _subject(name, limit), _why(result, name, limit)
+        raise InputError(f"There is a limit on {what}, which was not measured. {why}")
+    return estimate
 
 
 def _why(result: Result, name: str, limit: Limit) -> str:

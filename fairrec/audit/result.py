@@ -13,6 +13,8 @@ from fairrec.audit.findings import Assessment, Finding, assess, subjects
 from fairrec.audit.spec import Spec
 from fairrec.audit.study import Study
 from fairrec.audit.summary import Summary
+from fairrec.audit.trend import Trend, trend_frame
+from fairrec.audit.versions import changes_frame
 from fairrec.base import Flags, Level
 from fairrec.checks import check
 from fairrec.checks.verdicts import VERDICTS, Verdict
@@ -90,6 +92,21 @@ class Result:
             ["value", "low", "high"], float
         )
         return pd.DataFrame(rows, columns=list(types)).astype(types)
+
+    @cached_property
+    def changes(self) -> pd.DataFrame:
+        """The columns of `changes.csv`."""
+        return changes_frame(self.assessment.versions.values())
+
+    @property
+    def trends(self) -> dict[str, Trend]:
+        """For each system that is a log with times."""
+        return {name: summary.trend for name, summary in self.summaries.items() if summary.trend}
+
+    @cached_property
+    def trend(self) -> pd.DataFrame:
+        """The columns of `trend.csv`."""
+        return trend_frame(self.trends)
 
     def table(self, curve: str) -> pd.DataFrame:
         """One of the summaries' curves for all systems that have it, led by a `system` column."""

@@ -13,15 +13,22 @@ from fairrec.audit.join import Joiner
 from fairrec.audit.predictions import Predictions, folds_of
 from fairrec.audit.spec import System
 from fairrec.audit.study import Study
-from fairrec.base import InputError, Ints
+from fairrec.base import Floats, InputError, Ints
 from fairrec.data.dataset import Dataset
 from fairrec.data.training import Pairs
+from fairrec.metrics import LIST_METRICS
+from fairrec.metrics.input import Lists
+from fairrec.metrics.per_list import per_user
 
 _TEXT, _INT = pa.string(), pa.int32()
 LISTS = pa.schema({"system": _TEXT, "fold": _INT, "user": _TEXT, "rank": _INT, "item": _TEXT})
 SCORES = pa.schema(
     {"system": _TEXT, "fold": _INT, "user": _TEXT, "item": _TEXT, "group": _TEXT}
     | {"relevant": pa.bool_(), "score": pa.float64()}
+)
+USERS = pa.schema(
+    dict.fromkeys(["system", "user", "group"], _TEXT)
+    | dict.fromkeys([*(m.name for m in LIST_METRICS), "click_rate", "impressions"], pa.float64())
 )
 
 
@@ -58,7 +65,59 @@ def score_rows(auditor: Auditor, systems: Mapping[str, System]) -> Iterator[pa.T
             )
 
 
-KINDS = {"scores": (score_rows, SCORES), "lists": (list_rows, LISTS)}
+def user_rows(auditor: Auditor, systems: Mapping[str, System]) -> Iterator[pa.Table]:
+    """A table per system, with a row for each user who counts for any metric.
+
+    A value is her mean over her lists, and then over the folds in which she counts.
+    """
+    study = auditor.study
+    for name, system in systems.items():
+        output = auditor.joined(name, system).output
+        if not output.lists:
+            continue
+        values = {
+            metric.name: _over_folds(per_user(output, metric.per_list)) for metric in LIST_METRICS
+        }
+        values |= _clicks(output.lists[0])
+        known = {metric: column for metric, column in values.items() if column is not None}
+        counts = np.any([output.served.any(axis=0), *map(np.isfinite, known.values())], axis=0)
+        users = np.flatnonzero(counts)
+        groups = study.groups
+        codes = (
+            groups.codes[users]
+            if groups.level == "user" and groups.labels
+            else np.full(len(users), -1)
+        )
+        columns = {
+            "system": pa.repeat(name, len(users)),
+            "user": _ids(study.dataset.user_ids, users),
+            "group": _ids(pd.Index(groups.labels, dtype=str), codes),
+        }
+        for metric in USERS.names[len(columns) :]:
+            columns[metric] = (
+                pa.array(known[metric][users], from_pandas=True)
+                if metric in known
+                else pa.nulls(len(users))
+            )
+        yield pa.table(columns).cast(USERS)
+
+
+def _over_folds(values: Floats | None) -> Floats | None:
+    if values is None:
+        return None
+    counted = np.count_nonzero(~np.isnan(values), axis=0)
+    return np.nansum(values, axis=0) / np.where(counted > 0, counted, np.nan)
+
+
+def _clicks(lists: Lists) -> dict[str, Floats]:
+    if lists.clicks is None:
+        return {}
+    shown, clicks = (lists.sum_by_user(counts) for counts in (lists.filled, lists.clicks))
+    shown = np.where(shown > 0, shown, np.nan)
+    return {"impressions": shown, "click_rate": clicks / shown}
+
+
+KINDS = {"scores": (score_rows, SCORES), "lists": (list_rows, LISTS), "users": (user_rows, USERS)}
 
 
 def write_parquet(kind: str, auditor: Auditor, file: BinaryIO) -> None:

@@ -9,14 +9,17 @@ import pandas as pd
 
 from fairrec.audit.predictions import Predictions
 from fairrec.audit.spec import System
+from fairrec.audit.trend import Trend, follow
 from fairrec.checks import compare
 from fairrec.checks.comparison import TopicTest
 from fairrec.metrics import LIST_METRICS, content, measure, measure_groups
+from fairrec.metrics.audience import Audience
 from fairrec.metrics.curves import CURVES
 from fairrec.metrics.grouping import Grouped, Headcount
 from fairrec.metrics.intervals import Estimate
 from fairrec.metrics.metric import EVERYONE
 from fairrec.metrics.per_list import headcount
+from fairrec.metrics.periods import Period
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Summary:
     notes: tuple[str, ...]
     chosen: tuple[str, ...]
     """What each "auto" setting came to."""
+    trend: Trend | None = None
+    audience: Audience | None = None
 
     def get(self, metric: str, group: str = EVERYONE) -> Estimate | None:
         return self.estimates.get((metric, group))
@@ -42,11 +47,16 @@ class Summary:
     def without_resamples(self) -> Self:
         """Small enough to keep. Only verdicts and the cost of a remedy need the resamples."""
         plain = {key: Estimate(e.value, e.low, e.high) for key, e in self.estimates.items()}
-        return replace(self, estimates=plain, tests=())
+        trend = self.trend and self.trend.finished()
+        return replace(self, estimates=plain, tests=(), trend=trend, audience=None)
 
 
 def summarise(
-    system: System, predictions: Sequence[Predictions], grouped: Grouped, whole: bool = True
+    system: System,
+    predictions: Sequence[Predictions],
+    grouped: Grouped,
+    whole: bool = True,
+    period: Period | None = None,
 ) -> Summary:
     """Unless it is `whole`, a summary has no tests, and none of the slow metrics."""
     measures = [*measure(grouped.output), *measure_groups(grouped, slow=whole)]
@@ -60,6 +70,8 @@ def summarise(
         heldout=grouped.output.contexts[0].truth is not None,
         notes=(*notes, *_negatives(system, predictions)),
         chosen=tuple(_chosen(system, predictions)),
+        trend=follow(grouped, period) if whole else None,
+        audience=Audience.of(grouped),
     )
 
 

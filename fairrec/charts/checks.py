@@ -11,6 +11,7 @@ from fairrec.charts.chart import NEUTRAL, Chart, Trace, axis, plot, values
 from fairrec.checks import TOPICS_OF_LEVEL
 from fairrec.checks.check import Check
 from fairrec.checks.verdicts import VERDICTS, Verdict
+from fairrec.metrics import METRICS
 
 STYLES: dict[Verdict, tuple[str, str]] = {
     "finding": ("#D55E00", "circle"),
@@ -46,7 +47,7 @@ def picture(result: Result) -> Chart | None:
         return None
     systems = sorted(result.summaries, key=lambda name: not result.spec.systems[name].file)
     order: list[Row] = []
-    for topic in [*TOPICS_OF_LEVEL[result.level], "content"]:
+    for topic in [*TOPICS_OF_LEVEL[result.level], "content", "change"]:
         own = [(topic, system) for system in systems if (topic, system) in rows]
         if len(own) > 1 and all(_is_nil(rows[row]) for row in own):
             tested[topic, EVERY_SYSTEM], own = tested[own[0]][:1], [(topic, EVERY_SYSTEM)]
@@ -146,7 +147,7 @@ def _names(points: Points, crowd: int, margin: float) -> list[Trace]:
         placed = list({round(place): (place, check) for place, check in furthest}.values())
     return [
         {
-            "text": text.plotly(_shortened(check.group)),
+            "text": text.plotly(_shortened(_label(check))),
             "x": check.size.low if check.size.value < 0 else check.size.high,
             "xanchor": "right" if check.size.value < 0 else "left",
             "xshift": -6 if check.size.value < 0 else 6,
@@ -159,6 +160,12 @@ def _names(points: Points, crowd: int, margin: float) -> list[Trace]:
         for place, check in placed
         if abs(check.size.value) >= margin and np.isfinite(check.size.reach)
     ]
+
+
+def _label(check: Check) -> str:
+    """A change can be in any metric, and for everyone."""
+    metric = METRICS[check.metric].label if check.metric else ""
+    return check.group or metric
 
 
 def _shortened(name: str) -> str:

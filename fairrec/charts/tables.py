@@ -104,7 +104,7 @@ def verdict_grid(result: Result) -> pd.DataFrame:
         found[topic][system].append(verdict)
 
     def counted(verdicts: list[Verdict]) -> str:
-        if not verdicts:
+        if not verdicts:  # the baseline has no change
             return ABSENT
         gravest = min(verdicts, key=VERDICTS.index)
         count = verdicts.count(gravest)

@@ -37,6 +37,12 @@ class Check:
     """With two groups, the other one."""
     mirrors: bool = False
     """Whether it only repeats the check of the other of two groups."""
+    metric: str = ""
+    """For a change: what moved."""
+    period: str = ""
+    """For a change over time: the first day of its first period."""
+    until: str = ""
+    """And of its last."""
 
 
 def checks_of(system: str, attribute: str, tests: Iterable[TopicTest], judge: Judge) -> list[Check]:
@@ -100,8 +106,10 @@ def to_frame(checks: Iterable[Check]) -> pd.DataFrame:
             *(check.value.value, check.reference, check.value.low, check.value.high),
             *check.size,
             f"{check.sentence} {check.detail}",
+            *(check.metric, check.period),
         )
         for check in checks
     ]
-    types = dict.fromkeys(_TEXT, str) | dict.fromkeys(_NUMBERS, float) | {"sentence": str}
+    types = dict.fromkeys(_TEXT, str) | dict.fromkeys(_NUMBERS, float)
+    types |= dict.fromkeys(["sentence", "metric", "period"], str)
     return pd.DataFrame(rows, columns=list(types)).astype(types)

@@ -198,6 +198,7 @@ def _without_thin_figures(summary: Summary) -> Summary:
         curves={name: table for name, table in curves.items() if len(table)},
         tests=[t for t in summary.tests if not any(c.metric in names for c in t.comparisons)],
         people={kind: count for kind, count in summary.people.items() if kind not in names},
+        trend=summary.trend and (summary.trend.public or summary.trend),
     )
 
 

@@ -8,7 +8,7 @@ from fairrec.base import InputError
 from fairrec.data.groups import small_groups
 from fairrec.disclosure.population import shown_population
 
-GUESTS_MAY_SET = frozenset({"list_size", "resamples", "try_remedies", "margin"})
+GUESTS_MAY_SET = frozenset({"list_size", "resamples", "try_remedies", "margin", "baseline"})
 """The keys of `[evaluation]` that leave alone which users and ratings are counted."""
 
 NOT_FOR_GUESTS = "That cannot be shown for this audit's data. Its owner can see why."

@@ -7,6 +7,7 @@ import pandas as pd
 
 from fairrec.audit.findings import Assessment
 from fairrec.audit.summary import Summary
+from fairrec.audit.versions import Change
 from fairrec.base import Floats
 from fairrec.checks.check import Check
 from fairrec.checks.comparison import Interval
@@ -16,6 +17,8 @@ from fairrec.metrics.intervals import Estimate
 DIGITS = 4
 """For curves and checks."""
 
+SIZE_DIGITS = 3
+
 _ON_ANY_SCALE = {"from", "to", "mi", "cdf_area", "change"}
 """Columns of curves that are rounded by their own range."""
 
@@ -23,7 +26,13 @@ _ON_ANY_SCALE = {"from", "to", "mi", "cdf_area", "change"}
 def round_summary(summary: Summary) -> Summary:
     estimates = {key: _estimate(key[0], e) for key, e in summary.estimates.items()}
     curves = {name: round_table(table) for name, table in summary.curves.items()}
-    return replace(summary, estimates=estimates, curves=curves, tests=())
+    trend = summary.trend and replace(summary.trend, table=round_table(summary.trend.table))
+    return replace(
+        summary.without_resamples(),
+        estimates=estimates,
+        curves=curves,
+        trend=trend and trend.finished(),
+    )
 
 
 def round_assessment(assessment: Assessment) -> Assessment:
@@ -39,6 +48,10 @@ def round_assessment(assessment: Assessment) -> Assessment:
             key: replace(remedy, summary=round_summary(remedy.summary))
             for key, remedy in assessment.remedies.items()
         },
+        versions={
+            name: version._replace(changes={k: _change(c) for k, c in version.changes.items()})
+            for name, version in assessment.versions.items()
+        },
     )
 
 
@@ -53,13 +66,27 @@ def round_table(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({name: rounded(str(name), column) for name, column in table.items()})
 
 
+def _digits(name: str, size: float) -> int:
+    metric = METRICS[name]
+    if metric.digits and np.isinf(metric.bounds[1]):  # scores may be tiny
+        return max(metric.digits, _decimals_for(size, 2))
+    return metric.digits
+
+
 def _estimate(name: str, estimate: Estimate) -> Estimate:
-    metric, ends = METRICS[name], Interval.of(estimate)
-    digits = metric.digits
-    if np.isinf(metric.bounds[1]):  # scores may be tiny
-        digits = max(digits, _decimals_for(abs(ends.value), 2)) if digits else 0
-    value, low, high = (round(end, digits) for end in ends)
+    digits = _digits(name, abs(estimate.value))
+    value, low, high = (round(end, digits) for end in Interval.of(estimate))
     return Estimate(value, low, high)
+
+
+def _change(change: Change) -> Change:
+    """To the digits of the two values, or it would tell them more exactly than they do."""
+    digits = _digits(change.metric, max(abs(change.before), abs(change.after)))
+    before, after, *ends = (
+        round(x, digits) for x in (change.before, change.after, *change.difference)
+    )
+    size = Interval(*(round(end, SIZE_DIGITS) for end in change.size))
+    return replace(change, before=before, after=after, difference=Interval(*ends), size=size)
 
 
 def _check(check: Check) -> Check:

@@ -1,12 +1,11 @@
 """How groups' means stand to each other: each against the rest, and the highest and the lowest."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fairrec.base import Flags, Ints
+from fairrec.base import Flags, Floats, Ints
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.intervals import Estimate, distance, widest_range
 from fairrec.metrics.metric import EVERYONE, ByGroup, CustomMetric, Metric
@@ -90,6 +89,9 @@ def _lowest_over_highest(means: GroupMeans) -> Estimate:
     values, errors = _stacked(means)
     if not values.min() > 0:
         return Estimate(0.0 if values.min() == 0 < values.max() else np.nan)
-    logs = distance(np.log(values / values.mean()), errors / values, widest_range(-1))
-    value, low, high = np.exp([-logs.value, -logs.high, -logs.low])
-    return replace(logs, value=value, low=low, high=high)
+    logs = np.log(values / values.mean())
+    return distance(logs, errors / values, widest_range(-1), _ratio_of_range)
+
+
+def _ratio_of_range(log_range: Floats) -> Floats:
+    return np.exp(-log_range)

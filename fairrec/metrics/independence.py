@@ -112,9 +112,13 @@ def _cdf_area(grouped: Grouped) -> ByGroup:
     coarse = distance(
         cdfs.values[first] - cdfs.values[second],
         cdfs.errors[:, first] - cdfs.errors[:, second],
-        largest(lambda d: (np.abs(d) * widths).sum(axis=-1)),
+        largest(partial(_area, widths)),
     )
     return {EVERYONE: around_exact(coarse, area.max())}
+
+
+def _area(widths: Floats, gaps: Floats) -> Floats:
+    return (np.abs(gaps) * widths).sum(axis=-1)
 
 
 def _mi(grouped: Grouped) -> ByGroup:
@@ -127,13 +131,20 @@ def _mi(grouped: Grouped) -> ByGroup:
     slope = cdfs.values[:, at + 1] - cdfs.values[:, at - 1]
     follows = np.outer(errors @ share, slope / (slope @ share or 1))
     # MI is close to a squared distance, so its root is what scales.
-    root = distance(
-        (below - share @ below)[None],
-        (errors - follows)[:, None],
-        largest(lambda d: np.sqrt(np.square(d - (d @ share)[..., None]) @ share)),
-    )
-    unit = information / root.value**2 if information > 1e-12 else 1 / (2 * TOP * (1 - TOP))
-    return {EVERYONE: Estimate(information, unit * root.low**2, unit * root.high**2)}
+    departures = (below - share @ below)[None]
+    root = _spread(share, departures)[0]
+    unit = information / root**2 if information > 1e-12 else 1 / (2 * TOP * (1 - TOP))
+    kind, squared = largest(partial(_spread, share)), partial(_squared, unit)
+    estimate = distance(departures, (errors - follows)[:, None], kind, squared)
+    return {EVERYONE: replace(estimate, value=information)}
+
+
+def _spread(share: Floats, departures: Floats) -> Floats:
+    return np.sqrt(np.square(departures - (departures @ share)[..., None]) @ share)
+
+
+def _squared(unit: float, root: Floats) -> Floats:
+    return unit * root**2
 
 
 @memoised

@@ -6,7 +6,7 @@ so the difference between any two estimates has an interval too.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,6 +19,8 @@ from fairrec.progress import checkpoint
 LEVEL = 0.95
 BLOCKS = 4096
 """The spread of so many blocks is known to 1%, and that of 1,000 resamples only to 2%."""
+KEPT_ERRORS = 500_000
+"""A distance among many curves keeps only as many resamples as make this many numbers."""
 _POISSON = np.repeat(np.arange(6, dtype=np.uint8), [94, 95, 47, 15, 4, 1])
 """Poisson(1) in 256ths, so that one random byte makes one weight."""
 
@@ -35,6 +37,8 @@ class Estimate:
     """The effective number of users behind it, which is lower if a few carry most weight."""
     people: float = np.nan
     """Their plain number."""
+    departures: "Departures | None" = field(default=None, repr=False)
+    """A distance has these in the place of `errors`."""
 
     @classmethod
     def around(cls, value: float, errors: Floats, users: float) -> Self:
@@ -176,37 +180,73 @@ def _add_weighted(weights: Ints, columns: Floats, totals: Floats) -> None:
 
 
 class Distance(NamedTuple):
+    """It is cached with an estimate, so its functions must be picklable: no lambdas."""
+
     size: Callable[[Floats], Floats]
     """From groups' departures (the last axes) to how far apart they are."""
     shrink: Callable[[Floats, float], Floats]
     """The nearest departures whose size is at most the given one."""
 
 
+class Departures(NamedTuple):
+    """What a distance was taken from. The difference between two distances needs it."""
+
+    observed: Floats
+    errors: Floats
+    kind: Distance
+    least: float
+    """The lower end of the interval of their size."""
+    reported: Callable[[Floats], Floats]
+    """From their size to the metric."""
+
+
 def widest_range(axis: int) -> Distance:
     """The highest group less the lowest. With `axis` -2, the widest such range along curves."""
+    return Distance(partial(_range, axis), _shrink_range)
 
-    def size(departures: Floats) -> Floats:
-        ranges = np.ptp(departures, axis=axis)
-        return ranges if axis == -1 else ranges.max(axis=-1)
 
-    def shrink(departures: Floats, most: float) -> Floats:
-        middle = (departures.max(axis=0) + departures.min(axis=0)) / 2
-        return (departures - middle).clip(-most / 2, most / 2)
+def _range(axis: int, departures: Floats) -> Floats:
+    ranges = np.ptp(departures, axis=axis)
+    return ranges if axis == -1 else ranges.max(axis=-1)
 
-    return Distance(size, shrink)
+
+def _shrink_range(departures: Floats, most: float) -> Floats:
+    middle = (departures.max(axis=0) + departures.min(axis=0)) / 2
+    return (departures - middle).clip(-most / 2, most / 2)
 
 
 def largest(each: Callable[[Floats], Floats]) -> Distance:
     """The largest of several contrasts, whose sizes `each` gives along its last axis."""
-
-    def shrink(contrasts: Floats, most: float) -> Floats:
-        return (contrasts.T * np.minimum(1, most / np.maximum(each(contrasts), 1e-30))).T
-
-    return Distance(lambda contrasts: each(contrasts).max(axis=-1), shrink)
+    return Distance(partial(_largest, each), partial(_shrink_each, each))
 
 
-def distance(observed: Floats, errors: Floats, kind: Distance) -> Estimate:
+def _largest(each: Callable[[Floats], Floats], contrasts: Floats) -> Floats:
+    return each(contrasts).max(axis=-1)
+
+
+def _shrink_each(each: Callable[[Floats], Floats], contrasts: Floats, most: float) -> Floats:
+    return (contrasts.T * np.minimum(1, most / np.maximum(each(contrasts), 1e-30))).T
+
+
+def distance(
+    observed: Floats,
+    errors: Floats,
+    kind: Distance,
+    reported: Callable[[Floats], Floats] = np.positive,
+) -> Estimate:
     """An interval for a distance between groups, such as KS or the widest gap.
+
+    `reported` is a monotone, picklable function from the distance to the metric.
+    """
+    found = _inverted_test(observed, errors, kind)
+    value, *ends = reported(np.array([found.value, found.low, found.high])).tolist()
+    kept = errors[: max(KEPT_ERRORS // observed.size, 200)].astype(np.float32)
+    departures = Departures(observed, kept, kind, found.low, reported)
+    return Estimate(value, min(ends), max(ends), departures=departures)
+
+
+def _inverted_test(observed: Floats, errors: Floats, kind: Distance) -> Estimate:
+    """The distances that could have given the observed one.
 
     Noise only ever adds to a distance, so a plain resampled interval misses 0 even when groups are
     alike. Instead, each candidate value θ is tried: move the groups' observed departures until
