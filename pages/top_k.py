@@ -5,8 +5,9 @@ import streamlit as st
 from fairrec import charts
 from fairrec.audit.result import Result
 from fairrec.charts import groups, tables, topk
+from fairrec.charts.clicks import have_clicks
 from fairrec.metrics import LIST_METRICS, METRICS
-from fairrec.ui import session, widgets
+from fairrec.ui import clicks, session, widgets
 
 BY_GROUP = [*(metric.name for metric in LIST_METRICS), "mil_within", "leakage"]
 
@@ -78,6 +79,7 @@ if result.level is None:
     st.stop()
 
 views = [("Among all pairs", pooled), ("In users' own lists", own_lists)]
+views += [("Clicks", clicks.by_group)] * have_clicks(result)
 in_order = views if charts.scored(result) else reversed(views)
 widgets.views({title: partial(draw, result) for title, draw in in_order}, "top")
 widgets.ungrouped(result)

@@ -12,7 +12,7 @@ from fairrec.audit.spec import System
 from fairrec.audit.trend import Trend, follow
 from fairrec.checks import compare
 from fairrec.checks.comparison import TopicTest
-from fairrec.metrics import LIST_METRICS, content, measure, measure_groups
+from fairrec.metrics import LIST_METRICS, clicks, content, measure, measure_groups
 from fairrec.metrics.audience import Audience
 from fairrec.metrics.curves import CURVES
 from fairrec.metrics.grouping import Grouped, Headcount
@@ -78,6 +78,7 @@ def summarise(
 def headcounts(grouped: Grouped) -> dict[str, Headcount]:
     """The users who are "scored", who are "listed", and who count for each list metric."""
     counts = {metric.name: headcount(grouped, metric) for metric in LIST_METRICS}
+    counts["click_rate"] = clicks.headcount(grouped)
     if grouped.output.scores:
         counts["scored"] = grouped.scored
     if grouped.output.lists:

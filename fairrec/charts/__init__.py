@@ -3,7 +3,7 @@
 from fairrec.audit.explore import Sweep
 from fairrec.audit.result import Result
 from fairrec.audit.summary import Summary
-from fairrec.charts import checks, diversity, groups, scan, scores, tables, topk
+from fairrec.charts import checks, clicks, diversity, groups, scan, scores, tables, topk
 from fairrec.charts import sweep as sweep_charts
 from fairrec.charts.chart import Chart
 from fairrec.metrics import LIST_METRICS
@@ -17,6 +17,7 @@ CHART_OF_TOPIC = {
     "service": "served_by_group",
     "leakage": "leakage",
     "exposure": "exposure",
+    "clicks": "click_rate_equal_position_by_group",
     "concentration": "mil_by_size",
 }
 
@@ -53,6 +54,7 @@ def sections(result: Result, sweep: Sweep | None = None) -> dict[str, list[Chart
         *(groups.quality(result, metric) for metric in per_user),
         groups.leakage(result),
     ]
+    found["Clicks"] = [clicks.rates(result, metric) for metric in clicks.RATES]
     found["Diversity"] = [
         *(diversity.by_size(result, metric) for metric in ("mil", "coverage", "gini")),
         diversity.lorenz(result),

@@ -4,7 +4,7 @@
 together, since they share one budget for false alarms.
 """
 
-from fairrec.checks import content, exposure, leakage, per_list, scores
+from fairrec.checks import clicks, content, exposure, leakage, per_list, scores
 from fairrec.checks.comparison import NEEDS_GROUPS, NEEDS_RESAMPLES, TOO_FEW_GROUPS, TopicTest
 from fairrec.metrics import LIST_METRICS
 from fairrec.metrics.grouping import Grouped
@@ -27,6 +27,7 @@ def compare(grouped: Grouped, calibrated: bool = True) -> list[TopicTest]:
     """
     if reason := _obstacle(grouped):
         topics = TOPICS_OF_LEVEL[grouped.level] + [content.TOPIC] * bool(grouped.grouping.content)
+        topics += [clicks.TOPIC] * clicks.applies(grouped)
         return [TopicTest.impossible(topic, reason) for topic in topics]
     tests = [scores.test(grouped, calibrated)]
     if grouped.level == "item":
@@ -35,6 +36,8 @@ def compare(grouped: Grouped, calibrated: bool = True) -> list[TopicTest]:
         tests += [*(per_list.test(grouped, metric) for metric in _CHECKED), leakage.test(grouped)]
     if grouped.grouping.content:
         tests.append(content.test(grouped))
+    if clicks.applies(grouped):
+        tests.append(clicks.test(grouped))
     return tests
 
 

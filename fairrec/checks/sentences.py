@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairrec.checks.clicks import POSITION
 from fairrec.checks.comparison import MOST, Adjustment, Comparison, Interval
 from fairrec.checks.verdicts import Ruling
 from fairrec.data.groups import REST
@@ -98,6 +99,8 @@ def describe(subject: Subject, topic: str, ruling: Ruling, margin: float) -> Wor
         )
     if ruling.verdict == "finding":
         return Words(statement, f"{detail} {_what_is_left(topic, ruling)}".strip())
+    if ruling.verdict == "explained" and adjustment and adjustment.held == POSITION:
+        statement = _plain_clicks(subject, comparison)
     if ruling.verdict == "explained":
         return Words(f"{statement.removesuffix('.')}, but {_explanation(subject, ruling)}.", detail)
     if ruling.verdict == "small":
@@ -171,6 +174,8 @@ def _explanation(subject: Subject, ruling: Ruling) -> str:
 
 def _what_is_left(topic: str, ruling: Ruling) -> str:
     if (adjustment := ruling.adjustment) is None or adjustment.kind == "yardsticks":
+        return ""
+    if adjustment.held == POSITION:  # The statement is at equal position already.
         return ""
     left = adjustment.left
     if topic == "scores":
@@ -263,7 +268,32 @@ def _leakage(subject: Subject, comparison: Comparison) -> Words:
     )
 
 
+def _clicks(subject: Subject, comparison: Comparison) -> Words:
+    amount, way, interval = change(comparison.size)
+    plain, reference = comparison.context.values()
+    shared = not any(a.entangled and a.held == POSITION for a in comparison.adjustments)
+    equal = f"{comparison.value.value:.2%} against {comparison.reference:.2%} at equal position"
+    return Words(
+        f"{'At equal position, the' if shared else 'The'} click rate for "
+        f"{subject.quote(comparison.group)} under “{subject.system}” is {amount} "
+        f"{'lower' if way == 'less' else 'higher'} than for {subject.quote(comparison.other)} "
+        f"{interval}.",
+        f"Click rates are {plain:.2%} against {reference:.2%} as logged"
+        f"{f', and {equal}' * shared}, {_people(comparison)}. Clicks are not held-out accuracy.",
+    )
+
+
+def _plain_clicks(subject: Subject, comparison: Comparison) -> str:
+    plain, reference = comparison.context.values()
+    return (
+        f"Under “{subject.system}”, the click rate is {plain:.2%} for "
+        f"{subject.quote(comparison.group)} and {reference:.2%} for "
+        f"{subject.quote(comparison.other)}."
+    )
+
+
 _STATEMENTS = {
+    "clicks": _clicks,
     "scores": _scores,
     "exposure": _exposure,
     "content": _content,

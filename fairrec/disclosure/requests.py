@@ -5,8 +5,7 @@ import re
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.spec import Spec
 from fairrec.base import InputError
-from fairrec.data.groups import small_groups
-from fairrec.disclosure.population import shown_population
+from fairrec.disclosure.population import shown_population, small_names
 
 GUESTS_MAY_SET = frozenset({"list_size", "resamples", "try_remedies", "margin", "baseline"})
 """The keys of `[evaluation]` that leave alone which users and ratings are counted."""
@@ -41,7 +40,7 @@ def public_message(message: str, auditor: Auditor | None) -> str:
     if auditor is None:
         return NOT_FOR_GUESTS
     try:
-        small, population = small_groups(auditor.study.sizes), shown_population(auditor.study)
+        small, population = small_names(auditor.study), shown_population(auditor.study)
     except InputError:
         return NOT_FOR_GUESTS
     may_count_hidden = not population.is_everyone or bool(auditor.spec.outputs)

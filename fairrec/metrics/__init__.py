@@ -13,6 +13,7 @@ from fairrec.metrics.per_list import ListMetric
 MODULES = (
     "auc",
     "accuracy",
+    "clicks",
     "service",
     "independence",
     "leakage",
