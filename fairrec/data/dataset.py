@@ -34,12 +34,19 @@ class Attribute:
 
 @dataclass(frozen=True)
 class Output:
-    """What the user's own recommender produced, in file order, repeats and gaps included."""
+    """What the user's own recommender produced, repeats and gaps included.
+
+    Lists are in file order, and scores in that of user and item.
+    """
 
     user: Ints
     item: Ints
     rank: Floats | None
     score: Floats | None
+
+    def at(self, rows: Ints) -> "Output":
+        rank, score = (None if c is None else c[rows] for c in (self.rank, self.score))
+        return Output(self.user[rows], self.item[rows], rank, score)
 
 
 @dataclass(frozen=True)
