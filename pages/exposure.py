@@ -82,9 +82,6 @@ if result.level == "user":
     first = {} if content.systems(result) else {"What lists reveal": revealed}
     views = first | views | {"What lists reveal": revealed}
 
-if len(views) > 1:
-    widgets.views({title: partial(draw, result) for title, draw in views.items()}, "exposure")
-else:
-    next(iter(views.values()))(result)
+widgets.views({title: partial(draw, result) for title, draw in views.items()}, "exposure")
 widgets.ungrouped(result)
 widgets.remarks(result, [name for name, system in result.spec.systems.items() if system.steps])
