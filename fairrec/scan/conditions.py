@@ -11,7 +11,7 @@ import pandas as pd
 from fairrec.base import Flags, InputError, Ints, tally
 from fairrec.data import names
 from fairrec.data.dataset import Attribute, Dataset
-from fairrec.data.divide import FEW_NUMBERS, PROVIDER_IDS, holds_provider_ids, labels_of
+from fairrec.data.divide import FEW_NUMBERS, PROVIDERS, holds_provider_ids, labels_of
 from fairrec.data.groups import MIN_USERS, divide_column, find_attribute, intersection_label
 from fairrec.data.spec import AttributeSpec, Side
 
@@ -137,7 +137,7 @@ def _unfit(name: str, attribute: Attribute, controls: Collection[str], named: bo
         return _COUNTED
     distinct = attribute.values.nunique()
     singles_out = names.matching(names.PERSONAL, [name]) and attribute.kind != "labels"
-    if attribute.level == "item" and names.matching(f"{PROVIDER_IDS}(name)?", [name]):
+    if attribute.level == "item" and names.matching(PROVIDERS, [name]):
         singles_out = False
     mostly_unique = attribute.kind == "category" and distinct > 0.9 * attribute.values.count()
     if distinct > FEW_NUMBERS and (singles_out or mostly_unique):
