@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
+
+USERS_AT_ONCE = 10_000
 
 
 def generate(
@@ -43,4 +46,27 @@ def generate(
     return {
         "data": {name: str(folder / f"{name}.csv") for name in tables},
         "attribute": [{"column": "maker"}],
+    }
+
+
+def scores(folder: Path, users: int, items: int, candidates: int) -> dict[str, Any]:
+    """Write a Parquet file of each user's best candidates, and the users. Returns the spec."""
+    rng = np.random.default_rng(0)
+    folder.mkdir(exist_ok=True)
+    schema = pa.schema({"user": pa.int64(), "item": pa.int64(), "score": pa.float32()})
+    with pyarrow.parquet.ParquetWriter(folder / "scores.parquet", schema) as file:
+        for first in range(0, users, USERS_AT_ONCE):
+            user = np.arange(first, min(first + USERS_AT_ONCE, users))
+            shape = len(user), candidates
+            # Popular items come first, and adding each one's place makes a user's items distinct.
+            item = np.sort((rng.random(shape) ** 3 * (items - candidates)).astype(int), axis=1)
+            item = rng.permuted(item + np.arange(candidates), axis=1)
+            score = np.sort(rng.random(shape, np.float32), axis=1)[:, ::-1]
+            file.write(pa.table([user.repeat(candidates), item.ravel(), score.ravel()], schema=schema))
+    people = {"user": np.arange(users), "gender": rng.choice(["F", "M"], users)}
+    pyarrow.parquet.write_table(pa.table(people), folder / "users.parquet")
+    return {
+        "data": {"users": str(folder / "users.parquet")},
+        "attribute": [{"column": "gender"}],
+        "systems": {"ours": {"scores": str(folder / "scores.parquet")}},
     }
