@@ -1,5 +1,6 @@
 """Compressed sparse rows: the little that we need of them, without building a matrix."""
 
+from itertools import pairwise
 from threading import Thread
 from typing import NamedTuple
 
@@ -30,9 +31,26 @@ class Rows(NamedTuple):
 def bucket(keys: Ints, count: int, values: Ints | None = None) -> Rows:
     """A stable counting sort: row k holds the `values` (or else the positions) whose key is k."""
     start, members = np.zeros(count + 2, dtype=np.int64), np.empty(len(keys), dtype=np.int32)
-    values = np.arange(len(keys), dtype=np.int32) if values is None else values
-    _fill(keys.astype(np.int32, copy=False), values.astype(np.int32, copy=False), start, members)
+    given = np.empty(0, np.int32) if values is None else values.astype(np.int32, copy=False)
+    _fill(keys.astype(np.int32, copy=False), given, start, members)
     return Rows(start[:-1], members)
+
+
+def stable_order(keys: Ints) -> Ints:
+    """A stable `argsort`. Keys that pack with their positions into one integer sort far faster."""
+    bits, lowest = len(keys).bit_length(), int(keys.min())
+    if (int(keys.max()) - lowest) << bits >= 2**63:
+        return np.argsort(keys, kind="stable")
+    packed = (keys.astype(np.int64, copy=False) - lowest) << bits | np.arange(len(keys))
+    packed.sort()
+    return packed & (1 << bits) - 1
+
+
+def runs_of_rows(start: Ints, members: int) -> list[slice]:
+    """Runs of whole rows that hold about so many members each, and none that is empty."""
+    marks = np.searchsorted(start, np.arange(0, start[-1], members), "right") - 1
+    cuts = [*np.unique(marks).tolist(), len(start) - 1]
+    return [slice(*ends) for ends in pairwise(cuts)]
 
 
 def warm_up() -> None:
@@ -48,7 +66,7 @@ def _fill(keys: Ints, values: Ints, start: Ints, members: Ints) -> None:
         start[n] += start[n - 1]
     for n in range(len(keys)):  # each row's cursor ends up as the next row's start
         row = np.uint32(keys[n] + 1)
-        members[np.uint64(start[row])] = values[n]
+        members[np.uint64(start[row])] = values[n] if len(values) else n
         start[row] += 1
 
 

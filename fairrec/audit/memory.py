@@ -12,6 +12,9 @@ from fairrec.steps.diversify import DEPTH
 
 ROWS_AT_ONCE = 10_000_000
 
+POOLED_FROM = 20_000
+"""More users than this are resampled in blocks, so that their weights take little room."""
+
 BYTES_AT_LEAST = 10 * 2**20
 """Blocks of scores, and other things that do not grow with the data."""
 

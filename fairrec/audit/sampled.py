@@ -27,11 +27,11 @@ def picked_from_heldout(upload: Uploaded, training: Training, heldout: Pairs) ->
 
     Only users and items that the file scores at all are looked at: a system may skip new ones.
     """
-    candidates = np.bincount(upload.user[upload.place >= 0], minlength=training.n_users)
-    has_scores = np.bincount(upload.rows.members, minlength=training.n_items) > 0
     found = upload.rows.find(heldout.user, heldout.item) >= 0
     if not found.any():
         return False
+    candidates = np.bincount(upload.user[upload.place >= 0], minlength=training.n_users)
+    has_scores = np.bincount(upload.rows.members, minlength=training.n_items) > 0
     unrated = np.maximum(training.n_items - training.seen.sizes, 1)
     blind = np.minimum(candidates / unrated, 1)[heldout.user]
     due = candidates[heldout.user] > 0

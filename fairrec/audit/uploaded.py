@@ -1,17 +1,23 @@
 """The user's own system, tidied into a scorer so that steps and metrics treat it like any other."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from fairrec.base import Flags, Floats, InputError, Ints
+from fairrec.compute import spread
 from fairrec.data.dataset import Output
 from fairrec.data.spec import OutputKind
 from fairrec.data.training import Pairs, Training
 from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.scorer import Scorer
-from fairrec.sparse import Rows, bucket
+from fairrec.sparse import Rows, bucket, runs_of_rows, stable_order
+
+ROWS_AT_ONCE = 1 << 16
+"""Sorting so few stays within the processor's cache, and takes no memory to speak of."""
 
 
 @dataclass(frozen=True)
@@ -19,25 +25,25 @@ class Uploaded(Scorer):
     """Each user's distinct items, sorted by item. `place` counts from 0; -1 is ineligible."""
 
     rows: Rows
+    user: Ints
     scores: Floats
     place: Ints
     notes: tuple[str, ...]
     scored: bool = True
     """Whether `scores` are the file's own. If not, they follow from the places."""
 
-    @property
-    def user(self) -> Ints:
-        return np.repeat(np.arange(len(self.rows.sizes), dtype=np.int32), self.rows.sizes)
-
     @cached_property
     def precision(self) -> type:
         """float32, which is quicker to rerank, unless the scores' size or offset needs more."""
-        largest = np.abs(self.scores).max()
+        largest = max(self.scores.max(), -self.scores.min())
         fits = 1e-15 < largest < 1e15 and self.scores.std() > 1e-3 * largest
         return np.float32 if fits else np.float64
 
     def pairs(self, training: Training, pairs: Pairs) -> Floats:
-        return np.append(self.scores, np.nan)[self.rows.find(pairs.user, pairs.item)]
+        if pairs.user is self.user and pairs.item is self.rows.members:
+            return self.scores
+        found = self.rows.find(pairs.user, pairs.item)
+        return np.where(found >= 0, self.scores[found], np.nan)
 
     def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
         start = self.rows.start[users.start : users.stop + 1]
@@ -59,6 +65,15 @@ class Uploaded(Scorer):
         return int(self.place.max()) + 1
 
 
+def _ranked_rows(output: Output, by_rank: bool) -> Flags:
+    key = output.rank if by_rank else output.score
+    ranked = np.ones(len(output.user), dtype=bool) if key is None else np.isfinite(key)
+    if not ranked.any():
+        what = "rank" if by_rank else "score"
+        raise InputError(f"No row of the file has a {what}. Check its columns.")
+    return ranked
+
+
 class Ranking:
     """An output's rows in the order of each user's list, less those with no rank or score.
 
@@ -72,20 +87,17 @@ class Ranking:
         key = output.rank if by_rank else None if output.score is None else -output.score
         if key is None:
             key = np.arange(len(output.user), dtype=np.float64)
-        rows = np.flatnonzero(np.isfinite(key))
-        if not len(rows):
-            what = "rank" if by_rank else "score"
-            raise InputError(f"No row of the file has a {what}. Check its columns.")
+        rows = np.flatnonzero(_ranked_rows(output, by_rank))
         if tie_order is not None:
-            rows = rows[bucket(tie_order[output.item[rows]], len(tie_order)).members]
+            rows = rows[stable_order(tie_order[output.item[rows]])]
         rows = rows[np.argsort(key[rows], kind="stable")]
-        self.rows = rows = rows[bucket(output.user[rows], self.n_users).members]
+        self.rows = rows = rows[stable_order(output.user[rows])]
         self.user, self.item, self.key = output.user[rows], output.item[rows], key[rows]
         self.same_user = np.r_[False, self.user[1:] == self.user[:-1]]
         self.tied = self.same_user & (self.key == np.roll(self.key, 1))
 
         pair = self.user * np.int64(n_items) + self.item
-        self.by_item = np.argsort(pair, kind="stable")
+        self.by_item = stable_order(pair)
         self.repeat = np.zeros(len(pair), dtype=bool)
         """Whether the user has this item at an earlier place too."""
         self.repeat[self.by_item[1:]] = np.diff(pair[self.by_item]) == 0
@@ -112,6 +124,19 @@ class Ranking:
         return lists
 
 
+class _Tidied(NamedTuple):
+    """What `tidy` makes of a run of users."""
+
+    rows: Ints
+    """The output's rows that hold each user's distinct items, in the order of the items."""
+    place: Ints
+    """Among all that take a slot."""
+    eligible: Flags
+    odd: Counter[str]
+    lowest_key: float
+    scored: bool
+
+
 def tidy(output: Output, kind: OutputKind, training: Training, size: int) -> Uploaded:
     """Order each user's rows, and count all that was odd about them.
 
@@ -119,42 +144,70 @@ def tidy(output: Output, kind: OutputKind, training: Training, size: int) -> Upl
     stays. Scores are raw material: repeats merge, and rated items are not eligible for a list.
     """
     by_rank = kind == "lists" and output.rank is not None
+    ranked = _ranked_rows(output, by_rank)
+    left_out = len(output.user) - np.count_nonzero(ranked)
+    # Rows with no rank go to one more user, who is passed over.
+    start, order = bucket(np.where(ranked, output.user, training.n_users), training.n_users + 1)
+
+    def of_users(users: slice) -> _Tidied:
+        rows = order[start[users.start] : start[users.stop]]
+        return _tidy_rows(output, rows, kind, by_rank, training, size)
+
+    parts = spread(of_users, runs_of_rows(start[:-1], ROWS_AT_ONCE), training.threads)
+    odd = Counter({f"rows have no {'rank' if by_rank else 'score'} and were left out": left_out})
+    for part in parts:
+        odd.update(part.odd)
+    notes = [f"{count:,} {what}." for what, count in odd.items() if count]
+    if by_rank and (lowest := min(part.lowest_key for part in parts)) != 1:
+        notes.append(f"Ranks start at {lowest:g}; each user's lowest is taken as first.")
+
+    scored = all(part.scored for part in parts)
+    rows, place, eligible = map(np.concatenate, zip(*(part[:3] for part in parts), strict=True))
+    is_tidy = len(rows) == len(output.user) and (rows[1:] > rows[:-1]).all()
+    distinct = output if is_tidy else output.at(rows)
+    # Steps need scores that agree with the order.
+    scores = distinct.score if scored and distinct.score is not None else 1 / np.log2(place + 2)
+    place[~eligible] = -1
+    start = np.searchsorted(distinct.user, np.arange(training.n_users + 1, dtype=np.int32))
+    return Uploaded(Rows(start, distinct.item), distinct.user, scores, place, tuple(notes), scored)
+
+
+def _tidy_rows(
+    output: Output, rows: Ints, kind: OutputKind, by_rank: bool, training: Training, size: int
+) -> _Tidied:
+    own = output.at(rows)
     tie_order = training.ties.rank if kind == "scores" else None
-    ranking = Ranking(output, by_rank, (training.n_users, training.n_items), tie_order)
+    ranking = Ranking(own, by_rank, (training.n_users, training.n_items), tie_order)
     user, item, repeat = ranking.user, ranking.item, ranking.repeat
     rated = training.seen.find(user, item) >= 0
     takes_slot = ~ranking.doubled() if kind == "lists" else ~repeat & ~rated
-    place = ranking.places(takes_slot)
+    place = ranking.places(takes_slot).astype(np.int32)
     shown = takes_slot & ~repeat & (place < size)
 
-    basis = "rank" if by_rank else "score"
     tie_rule = "the file's order" if kind == "lists" else "popularity, then id"
-    ties = (ranking.tied & shown).sum()
     odd = {
-        f"rows have no {basis} and were left out": len(output.user) - len(user),
-        "repeats of an item for the same user count once": repeat.sum(),
-        f"listed items tie with the one before, and follow {tie_rule}": ties,
+        "repeats of an item for the same user count once": repeat,
+        f"listed items tie with the one before, and follow {tie_rule}": ranking.tied & shown,
     }
     if kind == "lists":
-        odd["listed items were already rated in training, and stay in"] = (rated & shown).sum()
-        odd[f"rows lie beyond rank {size}, and serve only for reranking"] = (place >= size).sum()
+        odd["listed items were already rated in training, and stay in"] = rated & shown
+        odd[f"rows lie beyond rank {size}, and serve only for reranking"] = place >= size
     else:
-        odd["scored pairs were rated in training, and enter no list"] = (rated & ~repeat).sum()
+        odd["scored pairs were rated in training, and enter no list"] = rated & ~repeat
     if training.outside < training.n_items:
         outside = shown & (item >= training.n_items - training.outside)
-        odd["listed items are outside the catalogue, and do not count for coverage"] = outside.sum()
-    notes = [f"{count:,} {what}." for what, count in odd.items() if count]
-    if by_rank and ranking.key.min() != 1:
-        notes.append(f"Ranks start at {ranking.key.min():g}; each user's lowest is taken as first.")
+        odd["listed items are outside the catalogue, and do not count for coverage"] = outside
 
-    scores = None if output.score is None else output.score[ranking.rows]
+    scores = None if own.score is None else own.score[ranking.rows]
     scored = scores is not None and bool(
         np.isfinite(scores).all() and not (ranking.same_user & (scores > np.roll(scores, 1))).any()
     )
-    if scores is None or not scored:
-        scores = 1 / np.log2(place + 2)  # steps need scores that agree with the order
-    place = np.where(takes_slot & (shown | ~rated), place, -1)
     distinct = ranking.by_item[~repeat[ranking.by_item]]
-    start = np.searchsorted(user[distinct], np.arange(training.n_users + 1))
-    rows = Rows(start, item[distinct])
-    return Uploaded(rows, scores[distinct], place[distinct], tuple(notes), scored)
+    return _Tidied(
+        rows[ranking.rows[distinct]],
+        place[distinct],
+        (takes_slot & (shown | ~rated))[distinct],
+        Counter({what: np.count_nonzero(marked) for what, marked in odd.items()}),
+        ranking.key.min(),
+        scored,
+    )

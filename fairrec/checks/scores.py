@@ -16,6 +16,7 @@ from fairrec.checks.comparison import (
 )
 from fairrec.checks.permutation import gaps_to_rest, permuted_totals, recoded, statistics
 from fairrec.checks.regression import Gap, Regression, activity_control
+from fairrec.compute import kernel
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.independence import (
     Cdfs,
@@ -94,13 +95,27 @@ def _against_rest(grouped: Grouped, cdfs: Cdfs, g: int) -> Interval:
     weights = -cdfs.share / (1 - cdfs.share[g])
     weights[g] = 1
     coarse = distance(weights @ cdfs.values, weights @ cdfs.errors, largest(np.abs))
-    score = cdfs.compared.scores.score
-    own, exact = score.take(cdfs.compared.places[g]), 0.0
-    for side in ("left", "right"):
-        in_all, in_own = (np.searchsorted(scores, own, side) for scores in (score, own))
-        gaps = in_own / len(own) - (in_all - in_own) / (len(score) - len(own))
-        exact = max(exact, np.abs(gaps).max())
+    exact = _widest_gap(cdfs.compared.scores.score, cdfs.compared.places[g])
     return Interval.of(around_exact(coarse, exact).within(0, 1))
+
+
+@kernel()
+def _widest_gap(score: Floats, places: Ints) -> float:
+    """Between the CDF of the sorted scores at `places` and that of the others."""
+    widest, n = 0.0, 0
+    own, others = len(places), len(score) - len(places)
+    while n < own:
+        first = places[n]
+        while first > 0 and score[first - 1] == score[first]:
+            first -= 1
+        before = n / own - (first - n) / others
+        last = places[n]
+        while last < len(score) and score[last] == score[first]:
+            last += 1
+        while n < own and places[n] < last:
+            n += 1
+        widest = max(widest, abs(before), abs(n / own - (last - n) / others))
+    return widest
 
 
 class _Units:
@@ -110,7 +125,7 @@ class _Units:
         self.grouped, self.groups = grouped, len(compared.labels)
         unit = compared.scores.user if grouped.level == "user" else compared.scores.item
         self.bins = binned(unit, bin_edges(compared), len(grouped.grouping.codes))
-        self.pairs = self.bins.sum(axis=1)
+        self.pairs = self.bins.sum(axis=1, dtype=np.float64)
         codes = recoded(grouped.grouping.codes, grouped.labels, compared.labels)
         self.codes: Ints = np.where(self.pairs > 0, codes, -1)
         totals = permuted_totals(self.codes, self.groups, self.bins, grouped.output.resampler)

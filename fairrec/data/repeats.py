@@ -9,6 +9,9 @@ from fairrec.base import Flags, Floats, Ints
 from fairrec.data.attributes import gather
 from fairrec.data.dataset import Attribute
 from fairrec.data.spec import Repeats
+from fairrec.sparse import bucket, runs_of_rows, stable_order
+
+_SORTED_AT_ONCE = 1 << 16
 
 RULES: dict[Repeats, str] = {
     "latest": "keeping the latest",
@@ -52,6 +55,20 @@ class Merged:
         codes, conflicts = self.codes(codes)
         values = pd.Series(distinct.array.take(codes, allow_fill=True))
         return replace(of_rows, values=values, merged_away=conflicts)
+
+
+def pair_order(user: Ints, item: Ints) -> Ints:
+    """The stable order by user and then item, found a run of users at a time.
+
+    >>> pair_order(np.array([1, 0, 1, 0]), np.array([7, 9, 5, 9])).tolist()
+    [1, 3, 2, 0]
+    """
+    start, order = bucket(user, int(user.max()) + 1)
+    width = np.int64(item.max()) + 1
+    for users in runs_of_rows(start, _SORTED_AT_ONCE):
+        rows = order[start[users.start] : start[users.stop]]
+        rows[:] = rows[stable_order(user[rows] * width + item[rows])]
+    return order
 
 
 def merge(key: Ints, rating: Floats, time: Floats | None, rule: Repeats) -> Merged:

@@ -37,6 +37,8 @@ class Pairs:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """End to end, and so no longer sorted."""
+        if len(parts) == 1:
+            return parts[0]
         columns = zip(*(part._columns() for part in parts), strict=True)
         return cls(*map(np.concatenate, columns))
 

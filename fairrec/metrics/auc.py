@@ -21,7 +21,7 @@ def auc(scores: Scores, resampler: Resampler) -> Estimate:
         return Estimate(np.nan)
     good = int(np.count_nonzero(relevant))
     sums = np.zeros((resampler.units, 2, 2))
-    _count_wins(scores.score.astype(np.float64), relevant, scores.user, good, sums)
+    _count_wins(scores.score, relevant, scores.user, good, sums)
     wins, rows = sums[..., 0], sums[..., 1]
     value = float(wins[:, 1].sum() / good)
     influence = (wins - value * rows) @ (1 / rows.sum(axis=0))

@@ -21,6 +21,8 @@ BINS = 64
 TOP = 0.125
 """MI asks who is in this top share of the scores."""
 
+ROWS_AT_ONCE = 1 << 21
+
 WIDEST_PAIRS = 20
 """Only the pairs of groups with the largest areas can move the interval of the largest."""
 
@@ -57,10 +59,13 @@ def bin_edges(compared: GroupedScores) -> Ints:
     return np.append(cuts, len(score))
 
 
-def binned(unit: Ints, edges: Ints, units: int) -> Ints:
-    """Units × bins: how many rows each user or item has in each run of rows."""
-    bins = np.repeat(np.arange(BINS), np.diff(edges))
-    return np.bincount(unit * np.int64(BINS) + bins, minlength=units * BINS).reshape(units, BINS)
+def binned(unit: Ints, edges: Ints, units: int, places: Ints | None = None) -> Floats:
+    """Units × bins: how many rows each user or item has in each run of rows, or of `places`."""
+    counts = np.empty((BINS, units), np.float32)
+    for n in range(BINS):
+        run = slice(edges[n], edges[n + 1])
+        counts[n] = np.bincount(unit[run if places is None else places[run]], minlength=units)
+    return np.ascontiguousarray(counts.T)
 
 
 def resampled_cdfs(compared: GroupedScores, unit: Ints, resampler: Resampler) -> Cdfs:
@@ -68,7 +73,7 @@ def resampled_cdfs(compared: GroupedScores, unit: Ints, resampler: Resampler) ->
     below = compared.below(bin_edges(compared))
     cdfs = below[:, 1:] / below[:, -1:]
     counts = [
-        resampler.totals(binned(unit.take(places), edges, resampler.units))
+        resampler.totals(binned(unit, edges, resampler.units, places))
         for places, edges in zip(compared.places, below, strict=True)
     ]
     running = np.stack(counts, axis=1).cumsum(axis=2)
@@ -153,13 +158,15 @@ def mean_scores(grouped: Grouped) -> GroupMeans:
         return NO_MEANS
     scores, resampler = compared.scores, grouped.output.resampler
 
-    def sums(user: Ints, score: Floats) -> Floats:
-        return np.array([np.bincount(user, w, resampler.units) for w in (score, None)])
+    def sums(places: Ints) -> Floats:
+        """Each user's total score, and her number of scores."""
+        totals = np.zeros((2, resampler.units))
+        for run in np.array_split(places, len(places) // ROWS_AT_ONCE + 1):
+            user = scores.user[run]
+            totals += [np.bincount(user, w, resampler.units) for w in (scores.score[run], None)]
+        return totals
 
-    each = {
-        label: sums(scores.user.take(places), scores.score.take(places))
-        for label, places in zip(compared.labels, compared.places, strict=True)
-    }
+    each = dict(zip(compared.labels, map(sums, compared.places), strict=True))
     everyone = np.sum(list(each.values()), axis=0)
     return GroupMeans(
         {label: resampler.ratio(*own) for label, own in each.items()},

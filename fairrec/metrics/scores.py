@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairrec.base import Flags, Floats, Ints, tally
+from fairrec.base import Flags, Floats, Ints
 from fairrec.compute import kernel
 from fairrec.sparse import bucket
 
@@ -44,7 +44,7 @@ def _rising(score: Floats) -> Ints:
     bits = score.view(np.int32)
     keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64)  # negative floats run backwards
     keys <<= 32
-    keys |= np.arange(len(score))
+    keys |= np.arange(len(score), dtype=np.int32)
     keys.sort()
     keys &= 0xFFFFFFFF
     return keys
@@ -66,7 +66,9 @@ class GroupedScores:
         cls, scores: Scores | None, group: Ints, labels: Sequence[str], among: Sequence[str]
     ) -> "GroupedScores | None":
         """Of the groups in `among` that have scores; None if fewer than two have."""
-        kept = (tally(group, len(labels)) > 0) & np.array([x in among for x in labels], dtype=bool)
+        has_scores = np.zeros(len(labels) + 1, dtype=bool)
+        has_scores[group] = True
+        kept = has_scores[:-1] & np.array([label in among for label in labels], dtype=bool)
         if scores is None or kept.sum() < 2:
             return None
         if not kept.all():
@@ -86,19 +88,38 @@ class GroupedScores:
         """Groups × positions: how many of each group's pairs stand before each position."""
         return np.array([np.searchsorted(p, positions.astype(p.dtype)) for p in self.places])
 
+    def furthest_cut(self) -> int:
+        """How many pairs lie below the cut at which the first group is furthest from its share."""
+        return _furthest_cut(self.scores.score, self.group, self.sizes[0] / len(self.scores))
+
     @cached_property
     def distances(self) -> tuple[Floats, Floats]:
         """Groups × groups: the widest gap between two CDFs (KS), and the area between them."""
         count = len(self.labels)
         widest, area = np.zeros((count, count)), np.zeros((count, count))
-        _walk_cdfs(self.scores.score.astype(np.float64), self.group, self.sizes, widest, area)
+        _walk_cdfs(self.scores.score, self.group, self.sizes, widest, area)
         return np.maximum(widest, widest.T), area + area.T
+
+
+@kernel()
+def _furthest_cut(score: Floats, group: Ints, share: float) -> int:
+    own, furthest, cut = 0, 0.0, 1
+    for n in range(1, len(score)):
+        own += group[n - 1] == 0
+        lead = abs(own - n * share) * (score[n] != score[n - 1])
+        if lead > furthest:
+            furthest, cut = lead, n
+    return cut
 
 
 @kernel()
 def _walk_cdfs(score: Floats, group: Ints, sizes: Ints, widest: Floats, area: Floats) -> None:
     """Before a group's CDF rises, settle the stretch that just ended with every other group."""
-    seen, cdf, last = np.zeros(len(sizes)), np.zeros(len(sizes)), np.full(len(sizes), score[0])
+    seen, cdf, last = (
+        np.zeros(len(sizes)),
+        np.zeros(len(sizes)),
+        np.full(len(sizes), np.float64(score[0])),
+    )
     for n in range(len(score)):
         g = group[n]
         for h in range(len(sizes)):

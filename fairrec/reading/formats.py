@@ -16,6 +16,7 @@ from fairrec.data.coded import as_arrow, as_text
 from fairrec.data.wording import some
 from fairrec.reading import grids
 from fairrec.reading.archives import Claim, unlimited
+from fairrec.reading.decimals import widened
 from fairrec.reading.parsed import Parsed
 
 _MAX_FIELDS = 50
@@ -113,9 +114,10 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
     if pa.types.is_integer(kind) or pa.types.is_timestamp(kind):
         return column
     if kind == pa.float64():
-        return pc.if_else(pc.is_nan(column), None, column)
-    if kind == pa.float32():  # Widened by its decimal digits, so that 3.7 stays 3.7.
-        return _plain(column.cast(pa.string()).cast(pa.float64()))
+        missing = pc.is_nan(column)
+        return pc.if_else(missing, None, column) if pc.any(missing).as_py() else column
+    if kind == pa.float32():
+        return _plain(pa.chunked_array([widened(column.to_numpy())]))
     try:
         return pa.chunked_array([_text(column)]) if isinstance(kind, _LISTS) else _text(column)
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):

@@ -21,11 +21,11 @@ def is_padding(frame: Frame, scores: pa.ChunkedArray | None) -> Flags:
     padding = item.spread(matches(item.distinct, _ITEM), False)
     zero = item.spread(matches(item.distinct, "^0$"), False)
     followed = zero[:-1] & (user[1:] == user[:-1])
-    worthless = score is not None and (score[zero] == 0).all() and (score[~zero] != 0).all()
+    worthless = score is not None and np.array_equal(score == 0, zero)
     if (followed.any() or worthless) and zero[1:][followed].all():
         padding |= zero
     if score is not None and scores is not None:
-        padding |= np.isclose(score, _LOWEST_SCORE, rtol=1e-3)
+        padding |= (score <= 0.999 * _LOWEST_SCORE) & (score >= 1.001 * _LOWEST_SCORE)
         if len(blank := np.flatnonzero(np.isnan(score))):
             padding[blank] |= matches(as_text(scores.take(blank)), r"(?i)^\s*-inf")
     return padding
