@@ -62,7 +62,8 @@ def scores(folder: Path, users: int, items: int, candidates: int) -> dict[str, A
             item = np.sort((rng.random(shape) ** 3 * (items - candidates)).astype(int), axis=1)
             item = rng.permuted(item + np.arange(candidates), axis=1)
             score = np.sort(rng.random(shape, np.float32), axis=1)[:, ::-1]
-            file.write(pa.table([user.repeat(candidates), item.ravel(), score.ravel()], schema=schema))
+            columns = [user.repeat(candidates), item.ravel(), score.ravel()]
+            file.write(pa.table(columns, schema=schema))
     people = {"user": np.arange(users), "gender": rng.choice(["F", "M"], users)}
     pyarrow.parquet.write_table(pa.table(people), folder / "users.parquet")
     return {

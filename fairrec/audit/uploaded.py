@@ -41,7 +41,7 @@ class Uploaded(Scorer):
 
     def pairs(self, training: Training, pairs: Pairs) -> Floats:
         if pairs.user is self.user and pairs.item is self.rows.members:
-            return self.scores
+            return np.broadcast_to(self.scores, len(pairs))  # a view that cannot be written to
         found = self.rows.find(pairs.user, pairs.item)
         return np.where(found >= 0, self.scores[found], np.nan)
 
