@@ -1,6 +1,7 @@
 """A scan's ranking as a picture, a sentence and a table."""
 
 from collections import Counter
+from collections.abc import Sequence
 from textwrap import wrap
 
 import numpy as np
@@ -75,7 +76,7 @@ def ranking(result: Result, system: str) -> Chart | None:
     return Chart("scan", "Groups, ranked", _sentence(system, own), figure, frame)
 
 
-def table(own: list[Row]) -> pd.DataFrame:
+def table(own: Sequence[Row]) -> pd.DataFrame:
     """For the page, a line for each row."""
     lines = [
         (

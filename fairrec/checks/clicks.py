@@ -133,7 +133,7 @@ class _Chance(NamedTuple):
 
     def among_items(self, grouped: Grouped, lists: Lists, codes: Ints) -> Self:
         """Some items are clicked more than others, so any set of them differs from the rest."""
-        columns = _by_item(lists, len(codes))
+        columns = by_item(lists, len(codes))
         codes = np.where(columns[:, 1] > 0, codes, -1)
         own = permuted_totals(codes, len(self.luck), columns, grouped.output.resampler)
         rest = (own.sum(axis=1, keepdims=True) - own).clip(0)
@@ -162,11 +162,20 @@ def _rate_at_position(lists: Lists) -> Floats:
 
 
 @memoised
-def _by_item(lists: Lists, items: int) -> Floats:
+def by_item(lists: Lists, items: int) -> Floats:
     """Items × 3: clicks, and those expected from its impressions, and from their positions."""
     clicks, shown = lists.by_item(items, clicks=True), lists.by_item(items)
     by_position = lists.by_item(items, _rate_at_position(lists))
     return np.column_stack([clicks, shown * clicks.sum() / shown.sum(), by_position])
+
+
+@memoised
+def by_user(lists: Lists) -> tuple[Floats, Floats]:
+    """Each user's clicks, and those expected from her impressions' positions."""
+    assert lists.clicks is not None
+    anything = np.zeros(lists.items.max() + 1, np.int32)
+    expected = lists.totals(anything, 1, _rate_at_position(lists))[:, 0]
+    return lists.sum_by_user(lists.clicks), expected
 
 
 def _on_controls(grouped: Grouped, lists: Lists, codes: Ints) -> Regression | None:
@@ -174,10 +183,10 @@ def _on_controls(grouped: Grouped, lists: Lists, codes: Ints) -> Regression | No
     controls = [*activity_control(grouped), *grouped.grouping.controls]
     if grouped.level != "user" or not controls or lists.clicks is None:
         return None
-    anything = np.zeros(lists.items.max() + 1, np.int32)
-    expected = lists.totals(anything, 1, _rate_at_position(lists))[:, 0] * (codes >= 0)
-    values = lists.sum_by_user(lists.clicks) / np.where(expected > 0, expected, 1)
-    return Regression(values, expected, controls)
+    clicks, expected = by_user(lists)
+    return Regression(
+        clicks / np.where(expected > 0, expected, 1), expected * (codes >= 0), controls
+    )
 
 
 def _at_equal_controls(model: Regression, own: Flags, size: Interval) -> Adjustment:

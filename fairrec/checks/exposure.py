@@ -105,7 +105,7 @@ def _of_providers(grouped: Grouped, bands: list[str], users: int) -> TopicTest:
         for place, g in enumerate(judged):
             label, own = providers.large[g], {name: float(x[g]) for name, x in due.items()}
             statistics = chance.of(place)
-            if _beyond_counting_noise(shares[label], own, *amounts) <= bar:
+            if beyond_counting_noise(shares[label], own, *amounts) <= bar:
                 statistics = statistics._replace(outside=-np.inf)
             comparisons.append(_compare(label, shares[label], own, statistics, users))
     if not comparisons:
@@ -118,7 +118,7 @@ def _of_providers(grouped: Grouped, bands: list[str], users: int) -> TopicTest:
     return TopicTest(TOPIC, comparisons, by_chance, untested, among)
 
 
-def _beyond_counting_noise(
+def beyond_counting_noise(
     share: Estimate, due: dict[str, float], impressions: float, wanted: float
 ) -> float:
     """By how many standard errors a provider is outside the range, given how few count for it.
@@ -127,7 +127,7 @@ def _beyond_counting_noise(
     shown, varies more than that, and among a thousand some would look far off.
     """
     nearer = float(np.clip(share.value, min(due.values()), max(due.values())))
-    variance = max(float(np.nanvar(share.errors)), nearer / impressions)
+    variance = max(share.error**2, nearer / impressions)
     variance += max(due.get("demand", 0), nearer) / wanted
     return abs(share.value - nearer) / np.sqrt(variance or 1)
 

@@ -27,9 +27,9 @@ def _is_shown(row: Row, dataset: Dataset) -> bool:
         return True
     if row.check.verdict != "finding" or row.check.mirrors:
         return False
-    if row.side == "user":
-        return min(row.users) >= MIN_USERS
-    return not group_sizes(dataset, make_groups(dataset, row.subgroup.specs))["small"].any()
+    items = row.subgroup.specs if row.side == "item" else row.subgroup.shown
+    few_rated = bool(items) and group_sizes(dataset, make_groups(dataset, items))["small"].any()
+    return min(row.users) >= MIN_USERS and not few_rated
 
 
 def _blurred(row: Row) -> Row:

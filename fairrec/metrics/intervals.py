@@ -50,10 +50,13 @@ class Estimate:
     @classmethod
     def with_error(cls, value: float, error: float, users: float) -> Self:
         """The same interval, from a standard error."""
-        half = np.nan
-        if users >= 2:
-            half = scipy.special.stdtrit(round(users) - 1, (1 + LEVEL) / 2) * error
+        half = _t(users) * error
         return cls(float(value), float(value - half), float(value + half), users=users)
+
+    @property
+    def error(self) -> float:
+        """The standard error of an interval that has not been cut."""
+        return (self.high - self.value) / _t(self.users)
 
     def __sub__(self, other: Self) -> Self:
         return self._combine(other, self.value - other.value, 1, -1)
@@ -75,6 +78,10 @@ class Estimate:
         errors = own * self.errors + others * other.errors
         estimate = self.around(value, errors, min(self.users, other.users))
         return replace(estimate, people=min(self.people, other.people))
+
+
+def _t(users: float) -> float:
+    return scipy.special.stdtrit(round(users) - 1, (1 + LEVEL) / 2) if users >= 2 else np.nan
 
 
 @dataclass(frozen=True)

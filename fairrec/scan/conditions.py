@@ -42,11 +42,13 @@ class Subgroup:
     """The users or items that meet one condition, or two."""
 
     conditions: tuple[Condition, ...]
+    shown: tuple[AttributeSpec, ...] = ()
+    """For content: the group of items that these users are shown more, or less, of."""
 
     @property
     def specs(self) -> tuple[AttributeSpec, ...]:
         """The attributes of an audit that compares it with everyone else."""
-        return tuple(condition.spec for condition in self.conditions)
+        return (*(condition.spec for condition in self.conditions), *self.shown)
 
     @property
     def attribute(self) -> str:
@@ -174,7 +176,8 @@ def _column(dataset: Dataset, name: str, ordered_by: str | None = None) -> Colum
     attribute = dataset.attributes[name]
     least = MIN_MEMBERS["user" if attribute.level == "user" else "item"]
     conditions: list[Condition] = []
-    divisions, groups = [], []
+    divisions: list[Ints] = []
+    groups = []
     for spec in chain(_divisions(dataset, name), _spans(dataset, name, ordered_by)):
         labels, codes = divide_column(dataset, spec)
         sizes = tally(codes, len(labels))

@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import scipy
 
 from fairrec.base import Flags, Floats, Ints
 from fairrec.checks.comparison import Comparison, Interval, relative_size
-from fairrec.checks.exposure import TOPIC
+from fairrec.checks.exposure import TOPIC, beyond_counting_noise
 from fairrec.checks.permutation import Scale
 from fairrec.checks.regression import Z
 from fairrec.metrics.accuracy import rank_weights
-from fairrec.metrics.intervals import Estimate
+from fairrec.metrics.exposure import received
+from fairrec.metrics.intervals import LEVEL, Estimate
 from fairrec.scan.search import FAMILIES, Fit, Null, Search
 from fairrec.scan.topic import Field
 
@@ -25,20 +27,13 @@ class Exposure:
 
     def __init__(self, field: Field, yardsticks: dict[str, list[Floats]]) -> None:
         self.field, self.subgroups, self.yardsticks = field, field.subgroups, list(yardsticks)
-        self.evidence, items = self, np.arange(len(field.subgroups.profile))
-        folds = np.array(
-            [
-                lists.totals(
-                    items, len(items), rank_weights(lists.size), (np.zeros_like(lists.user), 1)
-                )[0]
-                for lists in field.output.lists
-            ]
-        )
+        self.evidence, items = self, len(field.subgroups.profile)
+        folds = np.array([received(lists, items) for lists in field.output.lists])
         self._fold_weights = folds.sum() / len(folds) / folds.sum(axis=1).clip(1)
         due = [np.sum(weights, axis=0) for weights in yardsticks.values()]
         columns = np.column_stack([self._fold_weights @ folds, *due])
         self._by_profile = self.subgroups.by_profile(columns)
-        counts = self.subgroups.sums(columns[:, 1:].any(axis=1))
+        counts = self.subgroups.sums(np.sign(columns[:, 1:].sum(axis=1)))
         self.testable: Flags = np.minimum(counts.own, counts.rest) >= self.subgroups.least
         self._calibrate(columns)
 
@@ -81,6 +76,7 @@ class Exposure:
     def compare(self, rows: Sequence[int], search: Search) -> Iterator[tuple[int, Comparison]]:
         own, known = self.subgroups.sums_of_profiles(self._by_profile)
         shares, listed = own / known.clip(1e-300), int(self.field.output.served.any(axis=0).sum())
+        noise_bar = -scipy.special.ndtri((1 - LEVEL) / 2 / len(self.subgroups))
         for row, estimate in zip(rows, self._shares(rows), strict=True):
             if not known[row].all():
                 continue
@@ -88,6 +84,10 @@ class Exposure:
             size = Interval(
                 *(relative_size(end, np.clip(end, min(due), max(due))) for end in share)
             )
+            context = dict(zip(self.yardsticks, due, strict=True))
+            impressions = known[row, 0] / len(self.field.output.lists)
+            wanted = known[row, -1] if "demand" in context else np.inf
+            clear = beyond_counting_noise(estimate, context, impressions, wanted) > noise_bar
             yield (
                 row,
                 Comparison(
@@ -96,9 +96,9 @@ class Exposure:
                     share,
                     min(sorted(due), key=lambda x: abs(relative_size(share.value, x))),
                     size,
-                    search.alone.statistic[row] if size.excludes_zero else -np.inf,
+                    search.alone.statistic[row] if clear and size.excludes_zero else -np.inf,
                     (listed,),
-                    context=dict(zip(self.yardsticks, due, strict=True)),
+                    context=context,
                     luck=float(self._luck[row]),
                 ),
             )
@@ -107,10 +107,11 @@ class Exposure:
         """Each subgroup's share of exposure, with the error from resampling users."""
         for row in rows:
             codes = self.subgroups.codes(row)
-            own, rest = sum(
+            each = (
                 weight * lists.totals(codes, 2, rank_weights(lists.size))
                 for weight, lists in zip(self._fold_weights, self.field.output.lists, strict=True)
-            ).T
+            )
+            own, rest = np.sum([*each], axis=0).T
             total = (known := own + rest).sum() or 1
             share = own.sum() / total
             error = np.linalg.norm(own - share * known) / total

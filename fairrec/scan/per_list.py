@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from fairrec.base import Flags, Floats
 from fairrec.checks.comparison import Comparison, Interval
-from fairrec.checks.per_list import Users
+from fairrec.checks.per_list import Users, size_between
 from fairrec.checks.regression import Regression
 from fairrec.metrics.intervals import Estimate
 from fairrec.metrics.per_list import ListMetric
 from fairrec.scan.contrasts import Contrasts
 from fairrec.scan.search import Search
-from fairrec.scan.topic import Field, Mean, cluster_moments, cluster_variance, size_between
+from fairrec.scan.topic import Field, cluster_moments, cluster_variance
 
 
 class PerList:
@@ -32,7 +31,7 @@ class PerList:
             left = Regression(everyone.values, self.counted * 1.0, controls).residuals(left)
         self.evidence = Contrasts(field.subgroups, left, self.counted)
 
-    @cached_property
+    @property
     def testable(self) -> Flags:
         return self.evidence.testable
 
@@ -44,11 +43,11 @@ class PerList:
             agree, np.maximum(plain.statistic, search.alone.statistic), plain.statistic
         )
         for row, own, rest in zip(rows, *self._means(rows), strict=True):
-            size = size_between(own, rest)
+            size = size_between(own, rest, _independent_ratio)
             comparison = Comparison(
                 subgroups.all[row].label,
                 self.metric.name,
-                Interval.of(Estimate.with_error(*own).within(*self.metric.bounds)),
+                Interval.of(own.within(*self.metric.bounds)),
                 rest.value,
                 size,
                 statistic[row] if size.excludes_zero else -np.inf,
@@ -58,7 +57,7 @@ class PerList:
                 comparison = self._adjusted(row, comparison, search.alone.statistic[row])
             yield row, comparison
 
-    def _means(self, rows: Sequence[int]) -> Iterator[list[Mean]]:
+    def _means(self, rows: Sequence[int]) -> Iterator[list[Estimate]]:
         """The subgroups', and then their references'. Each is a mean of the folds' means."""
         counted = ~np.isnan(self.values)
         values, folds = np.where(counted, self.values, 0), len(counted)
@@ -69,7 +68,7 @@ class PerList:
             means = (totals / counts.clip(1)).sum(axis=1) / (counts > 0.5).sum(axis=1)
             users = np.square(moments[:, 1]) / moments[:, 4]
             errors = np.sqrt(cluster_variance(moments))
-            yield [*map(Mean, means.round(12).clip(0), errors, users)]
+            yield [*map(Estimate.with_error, means.round(12).clip(0), errors, users)]
 
     def _adjusted(self, row: int, plain: Comparison, statistic: float) -> Comparison:
         codes = self.field.subgroups.codes(row)
@@ -82,3 +81,10 @@ class PerList:
             adjustments=users.adjustments(own, plain.size) if plain.size.excludes_zero else (),
             at_equal_controls=users.at_equal_controls(own, replace(plain, statistic=statistic)),
         )
+
+
+def _independent_ratio(above: Estimate, below: Estimate) -> Estimate:
+    """Of two means that no user is in both of."""
+    ratio = above.value / below.value
+    error = np.hypot(above.error, ratio * below.error) / below.value
+    return Estimate.with_error(ratio, error, min(above.users, below.users))

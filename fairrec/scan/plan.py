@@ -3,17 +3,19 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from fairrec.checks import TOPICS_OF_LEVEL, exposure, per_list, scores
+from fairrec.checks import TOPICS_OF_LEVEL, clicks, exposure, per_list, scores
 from fairrec.checks.comparison import NEEDS_RESAMPLES, TopicTest
 from fairrec.data.dataset import Dataset
 from fairrec.data.groups import MIN_USERS
 from fairrec.data.spec import AttributeSpec
 from fairrec.metrics import LIST_METRICS
+from fairrec.metrics.clicks import clicked_lists
 from fairrec.metrics.exposure import yardsticks
 from fairrec.metrics.grouping import Control
 from fairrec.metrics.input import MetricInput
 from fairrec.metrics.per_list import per_user
-from fairrec.scan import leakage
+from fairrec.scan import screens
+from fairrec.scan.clicks import Clicks
 from fairrec.scan.conditions import select
 from fairrec.scan.contrasts import Contrasts, calibrate
 from fairrec.scan.exposure import Exposure
@@ -38,7 +40,7 @@ class Plan:
         controls: Sequence[Control],
     ) -> None:
         self._selection = select(dataset, columns, [control.name for control in controls])
-        self._depth, self._controls = depth, controls
+        self._depth, self._controls, self._relevant = depth, controls, dataset.relevant
 
     @cached_property
     def key(self) -> str:
@@ -89,7 +91,10 @@ class Plan:
                 for topic in topics
             ]
             if field.side == "user":
-                tests.append(leakage.scan(field))
+                tests.append(screens.for_leakage(field))
+                tests += [
+                    screens.for_content(field, items, self._relevant) for items in self.sides[1:]
+                ]
         return tests
 
 
@@ -100,6 +105,10 @@ def _topics(field: Field) -> Iterator[Topic | TopicTest]:
         yield ScoreShares(field, output.scores)
     else:
         yield scores.test(everyone, field.calibrated)
+    if (log := clicked_lists(output)) is not None and log.clicks is not None and log.clicks.any():
+        yield Clicks(field, log)
+    elif clicks.applies(everyone):
+        yield TopicTest.impossible(clicks.TOPIC, "It needs a log with clicks.")
     if field.side == "item":
         due = yardsticks(everyone)
         enough = output.lists and output.served.any(axis=0).sum() >= MIN_USERS

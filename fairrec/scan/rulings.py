@@ -114,7 +114,7 @@ def _rows(system: str, test: ScanTest, judge: Judge) -> Iterator[Row]:
         subgroup, ruling = lead.subgroup, _ruling(test.test, lead, judge)
         titles = {subgroup.label: subgroup.title}
         if subgroup.opposite:
-            titles[subgroup.opposite] = f"{subgroup.attribute}: {subgroup.opposite}"
+            titles[subgroup.opposite] = f"{subgroup.specs[0].column}: {subgroup.opposite}"
         check = check_of(
             Subject(system, subgroup.attribute, titles), test.test.topic, ruling, judge
         )

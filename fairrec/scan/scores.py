@@ -9,7 +9,7 @@ import scipy
 
 from fairrec.base import Flags, Floats, Ints
 from fairrec.checks.comparison import Comparison, Interval
-from fairrec.checks.regression import Gap, Regression, Z, activity_control
+from fairrec.checks.regression import Gap, Regression, Z
 from fairrec.checks.scores import TOPIC
 from fairrec.compute import vectorised
 from fairrec.data.groups import MIN_USERS
@@ -42,14 +42,12 @@ class ScoreShares:
         at_least = np.cumsum(parts[::-1], axis=0, dtype=float)[::-1].T
         self.pairs, self.above = at_least[:, 0], at_least[:, 1:]
         self.plain = left = self.above / self.pairs.clip(1)[:, None]
-        self.controls = []
-        if field.side == "user":
-            self.controls = [*activity_control(field.among()), *field.controls]
+        self.controls = field.held_equal
         if self.controls:
             left = Regression(left[:, 0], np.sign(self.pairs), self.controls).residuals(left)
         self.evidence = Contrasts(field.subgroups, left, self.pairs > 0)
 
-    @cached_property
+    @property
     def testable(self) -> Flags:
         return self.evidence.testable
 
@@ -89,7 +87,7 @@ class ScoreShares:
         )
         sums = self.field.subgroups.sums(moments.reshape(len(moments), -1))
         sides = (side.reshape(-1, *moments.shape[1:]) for side in (sums.own, sums.rest))
-        return np.sqrt(sum(map(cluster_variance, sides)).max(axis=1))
+        return np.sqrt(np.add(*map(cluster_variance, sides)).max(axis=1))
 
     def _distances(self, sides: Ints, own: Floats, rest: Floats) -> Floats:
         """The exact KS of each row of subgroups × profiles."""

@@ -5,17 +5,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
-import scipy
 
 from fairrec.base import Flags, Floats, Ints
-from fairrec.checks.comparison import Comparison, Interval, TopicTest, size_of_ratio
-from fairrec.checks.permutation import Scale
-from fairrec.checks.regression import Z
+from fairrec.checks.comparison import Comparison, TopicTest
+from fairrec.checks.regression import activity_control
 from fairrec.data.groups import REST
 from fairrec.data.spec import Side
 from fairrec.metrics.grouping import Control, Grouped, Grouping
 from fairrec.metrics.input import MetricInput
-from fairrec.metrics.intervals import Estimate
 from fairrec.scan.conditions import Subgroup
 from fairrec.scan.search import Evidence, Search, Standing
 from fairrec.scan.subgroups import Subgroups
@@ -33,6 +30,11 @@ class Field:
     @property
     def side(self) -> Side:
         return self.subgroups.side
+
+    @property
+    def held_equal(self) -> list[Control]:
+        """Activity and the controls. Items have neither."""
+        return [*activity_control(self.among()), *self.controls] if self.side == "user" else []
 
     def grouped(self, labels: tuple[str, ...], codes: Ints) -> Grouped:
         """For the tests of an ordinary audit."""
@@ -102,9 +104,12 @@ class ScanTest:
 class Topic(Protocol):
     """One topic's values, arranged for a search."""
 
-    name: str
-    who: str
-    """Follows “users” or “items”, as in “who have a list”."""
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def who(self) -> str:
+        """Follows “users” or “items”, as in “who have a list”."""
 
     @property
     def evidence(self) -> Evidence: ...
@@ -117,28 +122,6 @@ class Topic(Protocol):
         """These subgroups' figures. One that rests on too few users may be passed over."""
 
 
-def confirmed(
-    field: Field, topic: str, found: Iterable[tuple[Subgroup, Comparison]], among: int
-) -> ScanTest:
-    """An ordinary test's comparisons of the subgroups that a screen chose `among` so many.
-
-    Each counts only if its z beats the largest of that many independent ones.
-    """
-    resampler = field.output.resampler
-    uniform = np.random.default_rng([resampler.seed, 8]).random(resampler.count)
-    largest = scipy.special.ndtri(uniform ** (1 / among))
-    scale, leads = Scale.of_largest(largest), []
-    for subgroup, comparison in found:
-        size, statistic = comparison.size, -np.inf
-        if np.isfinite(comparison.statistic):
-            statistic = float(scale(Z * size.value / max(size.value - size.low, 1e-9)))
-        standing = Standing(statistic, statistic, 1, None)
-        leads.append(Lead(subgroup, replace(comparison, statistic=statistic), standing))
-    return ScanTest(
-        field.side, TopicTest(topic, (), scale(largest) if leads else np.empty(0), {}), leads
-    )
-
-
 def _precedence(comparison: Comparison) -> tuple[float, float]:
     size = comparison.size.value
     return -round(abs(size), 6), comparison.context.get("mean", size)
@@ -149,23 +132,6 @@ def _worth_a_row(subgroups: Subgroups, search: Search, testable: Flags) -> list[
     standing_out = np.flatnonzero((search.alone.statistic > search.floor) & ~subgroups.is_pair)
     rows = {*search.causes, *subgroups.largest_singles, *standing_out.tolist()}
     return sorted(row for row in rows if testable[row])
-
-
-class Mean(NamedTuple):
-    value: float
-    error: float
-    users: float
-
-
-def size_between(own: Mean, rest: Mean) -> Interval:
-    """From the smaller over the larger of two means that no user is in both of."""
-    smaller, larger = sorted([own, rest])
-    if not larger.value:
-        return Interval(0.0, -1.0, 1.0)
-    ratio = smaller.value / larger.value
-    error = np.hypot(smaller.error, ratio * larger.error) / larger.value
-    size = size_of_ratio(Estimate.with_error(ratio, error, min(own.users, rest.users)))
-    return size if smaller is own else size.times(-1)
 
 
 def cluster_variance(sums: Floats) -> Floats:

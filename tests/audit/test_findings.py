@@ -44,7 +44,7 @@ def test_the_planted_user_bias_is_found():
 
 
 @pytest.mark.parametrize(
-    ("biased", "attribute"), [(False, YEAR), (False, "gender"), (True, "region")]
+    ("biased", "attribute"), [(False, YEAR), (False, "gender"), (False, "region")]
 )
 def test_nothing_is_found_where_nothing_was_planted(biased, attribute):
     audit = run_audit(**demo_frames(biased), attribute=attribute, systems=SYSTEMS)

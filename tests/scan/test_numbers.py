@@ -164,8 +164,7 @@ def test_numbers_that_are_codes_go_by_their_names():
     users = people(rng)[["user"]].assign(age=rng.choice([1, 18, 25, 35, 45], 1000))
     users["band"] = users["age"].map({1: "child", 18: "18-24", 25: "25-34", 35: "35-44", 45: "45+"})
     lists = pd.DataFrame({"user": users["user"], "item": users["user"] % 3, "rank": 1})
-    heldout = (
-        lists[["user"]].assign(item=(users["age"] > 30) & (users["user"] % 2 == 0)).astype(int)
-    )
+    missed = (users["age"] > 30) & (users["user"] % 2 == 0)
+    heldout = lists[["user"]].assign(item=lists["item"] + missed)
     audit = run_audit(users=users, heldout=heldout, systems={"x": {"lists": lists}}, scan=True)
     assert [f.group for f in audit.findings] == ["35-44 to 45+"]

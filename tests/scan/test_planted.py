@@ -7,7 +7,7 @@ import pytest
 from fairrec import demo_frames, run_audit
 from tests.audit import planted
 from tests.audit.test_error_rates import at_most_five_percent
-from tests.scan.population import RUNS, northern_women, scanned
+from tests.scan.population import RUNS, northern_women, people, scanned
 
 
 def found(audit, topic=None):
@@ -144,3 +144,34 @@ def test_the_demos_intersection_is_found():
     first = audit.checks.query("topic == 'accuracy'").iloc[0]
     assert (first["attribute"], first["verdict"]) == ("age × region", "finding")
     assert first["group"].endswith("or more & South")
+
+
+def test_giving_one_group_only_romance_is_a_finding_on_content(films):
+    frames, _, _, lists = films
+    romance = frames["items"].loc[frames["items"]["genres"].str.contains("Romance"), "item"]
+    women = frames["users"].query("gender == 'Women'")["user"]
+    rigged = lists[lists["user"].isin(women) == lists["item"].isin(romance)]
+    [finding] = [f for f in audit_of(films, planted.top(rigged)).findings if f.topic == "content"]
+    assert [spec.column for spec in finding.attribute] == ["gender", "genres"]
+    assert "Romance" in finding.sentence
+
+
+def clicked_log(seed, factor):
+    """Five lists of five items for each user. Phones are shown only the top three."""
+    rng = np.random.default_rng(seed)
+    users = people(rng)
+    log = pd.DataFrame({"user": np.arange(1000).repeat(25), "rank": np.tile(np.arange(1, 6), 5000)})
+    log = log.assign(request=np.arange(len(log)) // 5, item=rng.integers(200, size=len(log)))
+    chance = (
+        0.5 / log["rank"] * (rng.gamma(8, 1 / 8, 1000) * np.asarray(factor(users)))[log["user"]]
+    )
+    log["click"] = rng.random(len(log)) < chance
+    on_phone = (users["device"] == "phone").to_numpy()[log["user"]]
+    return run_audit(
+        users=users, systems={"log": {"lists": log[~on_phone | (log["rank"] <= 3)]}}, scan=True
+    )
+
+
+def test_clicks_are_scanned_at_equal_position():
+    assert found(clicked_log(0, northern_women)) == ["Women & North"]
+    assert found(clicked_log(0, lambda users: 1)) == []

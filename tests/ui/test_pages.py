@@ -74,6 +74,7 @@ def labelled(widgets, label):
         ("overview", 1, "gives items in “1991 or later”"),
         ("data", 1, "The number of items runs from"),
         ("models", 4, "Spearman's ρ"),
+        ("scan", 1, "or more & region: South” worst"),
         ("scores", 1, "for “aligned”"),
         ("top_k", 3, "Its share of the top"),
         ("diversity", 3, "In full lists, Herfindahl"),
@@ -124,7 +125,7 @@ def test_a_bad_upload_loses_nothing():
     address = at.query_params["audit"]
     settle(at.file_uploader[0].upload("users.csv", b"").run())
     assert "users.csv is empty" in says(at) and at.query_params["audit"] == address
-    assert "most popular 20%" in says(at)
+    assert "will look at every attribute" in says(at)
 
 
 def test_fetching_movielens_shows_the_terms_and_says_when_offline(monkeypatch):
