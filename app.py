@@ -15,6 +15,7 @@ SECTIONS = {
         "scan": ("Scan", "radar"),
         "scores": ("Scores", "bar_chart"),
         "top_k": ("Top-k", "format_list_numbered"),
+        "exposure": ("Exposure", "visibility"),
         "diversity": ("Diversity", "scatter_plot"),
     },
     "Act": {

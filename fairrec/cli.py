@@ -142,7 +142,7 @@ def _summarise(done: "Audit", out: Path) -> None:
     from rich import box
     from rich.table import Table
 
-    from fairrec.charts import tables
+    from fairrec.charts import brief, tables
     from fairrec.text import terminal
 
     console, result = _console(), done.result
@@ -153,12 +153,10 @@ def _summarise(done: "Audit", out: Path) -> None:
             table.add_row(*map(terminal, row))
         Console(markup=False, emoji=False, width=None if console.is_terminal else 200).print(table)
     console.print(terminal(result.conclusion), style="bold")
-    assessment = result.assessment
+    assessment, (findings, left_out) = result.assessment, brief.findings(result)
     lines = [
-        *(
-            f"{f.sentence} {f.detail} {f.remedy}"
-            for f in (*result.findings, *assessment.concentration)
-        ),
+        *(f"{f.sentence} {f.detail} {f.remedy}" for f in (*findings, *assessment.concentration)),
+        *filter(None, [left_out]),
         *assessment.below_popular,
         *tables.unserved(result),
         *(remedy.sentence for remedy in assessment.remedies.values() if remedy.in_audit),

@@ -2,7 +2,7 @@ import streamlit as st
 
 from fairrec.audit.findings import CAVEATS
 from fairrec.audit.limits import broken_limits
-from fairrec.charts import checks, scan, tables
+from fairrec.charts import brief, checks, scan, tables
 from fairrec.checks.verdicts import MEANINGS
 from fairrec.hosting import web
 from fairrec.hosting.service import Task
@@ -24,8 +24,10 @@ widgets.chart(lambda: checks.picture(result) or scan.ranking(result, result.main
 st.header("Findings", anchor=False)
 legend = "\n\n".join(f"**{verdict}**: {meaning}" for verdict, meaning in MEANINGS.items())
 st.markdown(markdown(result.conclusion), help=legend)
-findings.cards(result.leading_findings(findings.SHOWN_AT_FIRST), result.findings, "findings")
+shown, left_out = brief.findings(result)
+findings.cards(result.leading_findings(findings.SHOWN_AT_FIRST), shown, "findings")
 if notices := [
+    *filter(None, [left_out]),
     *result.assessment.below_popular,
     *tables.unserved(result),
     *(f"Untested: {x}" for x in tables.untested(result)),
@@ -36,6 +38,7 @@ if result.assessment.checks:  # a scan's are on its own page
     every = st.expander("Every check in words", key="every check", on_change="rerun")
     if every.open:
         every.table(tables.checks(result).map(markdown), hide_index=True, border="horizontal")
+        every.caption(brief.checks(result, result.assessment.checks).note)
 
 st.header("All systems", anchor=False)
 widgets.estimates(

@@ -9,7 +9,7 @@ from fairrec.charts.clicks import have_clicks
 from fairrec.metrics import LIST_METRICS, METRICS
 from fairrec.ui import clicks, session, widgets
 
-BY_GROUP = [*(metric.name for metric in LIST_METRICS), "mil_within", "leakage"]
+BY_GROUP = [*(metric.name for metric in LIST_METRICS), "mil_within"]
 
 
 def pooled(result: Result) -> None:
@@ -35,39 +35,26 @@ def own_lists(result: Result) -> None:
     st.caption(
         f"Each user gets her best {result.spec.evaluation.list_size} items. Bars are 95% intervals."
     )
-    if result.level == "item":
-        widgets.grid(
-            [partial(groups.exposure, result), partial(groups.amplification, result)], 1, "lists"
-        )
-    elif result.level == "user":
-        measured = set(result.metrics["metric"])
-        options = [
-            name
-            for name in tables.worth_showing(BY_GROUP, result.summaries.values())
-            if name in measured and name in BY_GROUP
-        ]
-        if "ndcg" not in options:
-            st.info(f"Accuracy by group {tables.NEEDS_HELDOUT}.")
-        if not options:
-            return
-        metric = widgets.view(
-            "Metric", options, "metric", format_func=lambda m: METRICS[m].label, width=240
-        )
-        if metric == "leakage":
-            widgets.chart(partial(groups.leakage, result), "leakage")
-            return
-        both = [name for name in (metric, f"{metric}_equal_activity") if name in measured]
-        widgets.grid([partial(groups.quality, result, name) for name in both], 2, "quality", metric)
-        shown = [
-            name + end for name in both for end in ("", "_gap", "_ratio") if name + end in METRICS
-        ]
-        widgets.table(session.remembered(lambda: tables.by_group(result, shown), "gaps", metric))
-        st.caption(
-            "A gap or ratio compares the group with everyone else. The Overview has the verdicts."
-        )
-    else:
-        st.info("A list has no group when the attribute belongs to single ratings.")
+    measured = set(result.metrics["metric"])
+    options = [
+        name
+        for name in tables.worth_showing(BY_GROUP, result.summaries.values())
+        if name in measured and name in BY_GROUP
+    ]
+    if "ndcg" not in options:
+        st.info(f"Accuracy by group {tables.NEEDS_HELDOUT}.")
+    if not options:
         return
+    metric = widgets.view(
+        "Metric", options, "metric", format_func=lambda m: METRICS[m].label, width=240
+    )
+    both = [name for name in (metric, f"{metric}_equal_activity") if name in measured]
+    widgets.grid([partial(groups.quality, result, name) for name in both], 2, "quality", metric)
+    shown = [name + end for name in both for end in ("", "_gap", "_ratio") if name + end in METRICS]
+    widgets.table(session.remembered(lambda: tables.by_group(result, shown), "gaps", metric))
+    st.caption(
+        "A gap or ratio compares the group with everyone else. The Overview has the verdicts."
+    )
     widgets.table(
         session.remembered(lambda: tables.by_group(result, tables.group_metrics(result)), "groups")
     )
@@ -78,9 +65,12 @@ if result.level is None:
     st.info("Choose an attribute on the Data page, to compare groups.")
     st.stop()
 
-views = [("Among all pairs", pooled), ("In users' own lists", own_lists)]
+views = [("Among all pairs", pooled)]
+views += [("In users' own lists", own_lists)] * (result.level == "user")
 views += [("Clicks", clicks.by_group)] * have_clicks(result)
 in_order = views if charts.scored(result) else reversed(views)
 widgets.views({title: partial(draw, result) for title, draw in in_order}, "top")
+if result.level != "user":
+    session.link("exposure", "See what users' own lists hold", ":material/arrow_forward:")
 widgets.ungrouped(result)
 widgets.remarks(result, [name for name, system in result.spec.systems.items() if system.steps])

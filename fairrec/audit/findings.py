@@ -39,6 +39,11 @@ ENOUGH = 1 / 3
 NO_REMEDY = "None of fairrec's remedies applies to this difference."
 TOPICS_WITH_REMEDY = ("scores", "exposure", "content")
 
+FLOOR = 0.8
+"""The part of its due exposure that the remedy for providers guarantees each."""
+
+_TARGETS = {"demand": "demand", "catalogue": "the catalogue", "history": "each group's own history"}
+
 Summarise = Callable[[str, System], Summary]
 
 
@@ -153,7 +158,7 @@ class _Assessor:
             n: self._judged(n, system, summaries[n]) for n, system in spec.systems.items()
         }
         self.remedies: dict[str, Remedy] = {}
-        self._attempts: dict[tuple[str, str], Judged | str] = {}
+        self._attempts: dict[tuple[str, str, bool], Judged | str] = {}
         for remedy in self.judged.values():
             if base := self._base_of(remedy):
                 self._remedy(base, remedy)
@@ -217,9 +222,10 @@ class _Assessor:
             if origin and left(origin) <= ENOUGH * size and check.topic != "leakage":
                 text = f"It comes from what was added to “{origin.name}”, which has little of it."
                 return text, self._remedy(origin, base).key
-            if (base.name, check.topic) not in self._attempts:
-                self._attempts[base.name, check.topic] = self._attempt(base, check)
-            if isinstance(attempt := self._attempts[base.name, check.topic], str):
+            kind = base.name, check.topic, _is_provider(base, check)
+            if kind not in self._attempts:
+                self._attempts[kind] = self._attempt(base, check)
+            if isinstance(attempt := self._attempts[kind], str):
                 return attempt, None
             best = attempt
         title = f"“{best.name}”" if self._is_in_audit(best) else _title(base.system, best.system)
@@ -277,6 +283,10 @@ def _cure(base: Judged, check: Check, has_ratings: bool) -> System | None:
         return None if shared == model else system.model_copy(update={"model": shared})
     if len(system.steps) >= MAX_STEPS:
         return None
+    if check.topic == "content":
+        return system.then(Balance(target="history"))
+    if _is_provider(base, check):  # most providers are due less than one impression
+        return system.then(Balance(target="demand" if has_ratings else "catalogue", floor=FLOOR))
     if check.topic == "exposure":  # the nearer yardstick costs less to reach
         to_demand = has_ratings and check.reference == base.summary.value(
             "demand_share", check.group
@@ -288,13 +298,18 @@ def _cure(base: Judged, check: Check, has_ratings: bool) -> System | None:
 def _title(base: System, cure: System) -> str:
     if cure.steps == base.steps:
         return "Sharing one set of parameters"
-    step = cure.steps[-1]
-    aim = (
-        f", aimed at {'demand' if step.target == 'demand' else 'the catalogue'},"
-        if isinstance(step, Balance)
-        else ""
-    )
+    step, aim = cure.steps[-1], ""
+    if isinstance(step, Balance):
+        target = _TARGETS[str(step.target)]
+        aim = f", aimed at {target},"
+        if step.floor:
+            aim = f", with a floor of {step.floor:.0%} of each provider's share of {target},"
     return f"Adding the {step.kind} step{aim}"
+
+
+def _is_provider(base: Judged, check: Check) -> bool:
+    """Whether a check is about one of many providers, and not about a group of the audit."""
+    return check.topic == "exposure" and check.group not in base.summary.people["listed"].groups
 
 
 def _below_popular(systems: Mapping[str, System], summaries: Mapping[str, Summary]) -> list[str]:

@@ -3,7 +3,18 @@
 from fairrec.audit.explore import Sweep
 from fairrec.audit.result import Result
 from fairrec.audit.summary import Summary
-from fairrec.charts import checks, clicks, diversity, groups, scan, scores, tables, topk
+from fairrec.charts import (
+    checks,
+    clicks,
+    content,
+    diversity,
+    groups,
+    providers,
+    scan,
+    scores,
+    tables,
+    topk,
+)
 from fairrec.charts import sweep as sweep_charts
 from fairrec.charts.chart import Chart
 from fairrec.metrics import LIST_METRICS
@@ -18,6 +29,7 @@ CHART_OF_TOPIC = {
     "leakage": "leakage",
     "exposure": "exposure",
     "clicks": "click_rate_equal_position_by_group",
+    "content": "content",
     "concentration": "mil_by_size",
 }
 
@@ -48,10 +60,13 @@ def sections(result: Result, sweep: Sweep | None = None) -> dict[str, list[Chart
     charted = [metric.name for metric in LIST_METRICS if metric.charted]
     per_user = [*charted, "served", "ndcg_equal_activity", "mil_within"]
     per_user = tables.worth_showing(per_user, result.summaries.values())
-    found["Users' own lists"] = [
+    found["Users' own lists"] = [groups.quality(result, metric) for metric in per_user]
+    found["Exposure"] = [
+        *providers.every_chart(result),
         groups.exposure(result),
         groups.amplification(result),
-        *(groups.quality(result, metric) for metric in per_user),
+        *(content.heat_map(result, system) for system in content.systems(result)),
+        content.miscalibration(result),
         groups.leakage(result),
     ]
     found["Clicks"] = [clicks.rates(result, metric) for metric in clicks.RATES]

@@ -7,6 +7,7 @@ import numpy as np
 
 from fairrec import text
 from fairrec.audit.result import Result
+from fairrec.charts import brief
 from fairrec.charts.chart import NEUTRAL, Chart, Trace, axis, plot, values
 from fairrec.checks import TOPICS_OF_LEVEL
 from fairrec.checks.check import Check
@@ -39,9 +40,9 @@ Points = dict[Verdict, list[tuple[float, Check]]]
 def picture(result: Result) -> Chart | None:
     """A row for each topic and system, with a point for each group."""
     rows: dict[Row, list[Check]] = defaultdict(list)
-    for check in result.assessment.checks:
-        if not check.mirrors:
-            rows[check.topic, check.system].append(check)
+    shown, left_out = brief.checks(result, result.assessment.checks)
+    for check in shown:
+        rows[check.topic, check.system].append(check)
     tested = {row: [c for c in checks if c.verdict != "untested"] for row, checks in rows.items()}
     if not any(tested.values()):
         return None
@@ -89,8 +90,8 @@ def picture(result: Result) -> Chart | None:
     figure["layout"]["margin"]["t"] = 35
     sentence = (
         f"Each point is one group against its reference, with a 95% interval. The band is the "
-        f"margin of {100 * margin:g}%: inside it, a difference is too small to matter."
-    )
+        f"margin of {100 * margin:g}%: inside it, a difference is too small to matter. {left_out}"
+    ).strip()
     return Chart("checks", "All checks", sentence, figure, result.checks)
 
 

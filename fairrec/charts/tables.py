@@ -10,6 +10,7 @@ import pandas as pd
 from fairrec.audit.explore import Frontier
 from fairrec.audit.result import Result
 from fairrec.audit.summary import Summary
+from fairrec.charts import brief
 from fairrec.checks.comparison import relative_size
 from fairrec.checks.sentences import percent
 from fairrec.checks.verdicts import VERDICTS, Verdict
@@ -91,8 +92,7 @@ def checks(result: Result) -> pd.DataFrame:
     """Every check in words."""
     rows = [
         (check.verdict, check.system, check.topic, check.group, f"{check.sentence} {check.detail}")
-        for check in result.assessment.checks
-        if not check.mirrors
+        for check in brief.checks(result, result.assessment.checks).shown
     ]
     return pd.DataFrame(rows, columns=["Verdict", "System", "Topic", "Group", "In words"])
 

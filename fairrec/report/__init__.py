@@ -11,7 +11,7 @@ import pandas as pd
 
 from fairrec import charts, text
 from fairrec.audit.findings import CAVEATS, Finding
-from fairrec.charts import tables
+from fairrec.charts import brief, tables
 from fairrec.checks.verdicts import MEANINGS
 from fairrec.disclosure import PublicResult, PublicSweep
 from fairrec.metrics import METRICS
@@ -69,6 +69,7 @@ def render(result: PublicResult, sweep: PublicSweep | None = None) -> str:
     return environment.get_template("report.html").render(
         **shared,
         first_page=first_page,
+        brief=brief,
         abbreviations=ABBREVIATIONS,
         used_first={word: meaning for word, meaning in ABBREVIATIONS.items() if word in words},
         ratios=[found for found in ratios if len(found.table) > GROUPS_ON_FIRST_PAGE],

@@ -47,7 +47,12 @@ def _evidence(finding: Finding) -> tuple[str, str, dict[str, str]]:
         bases = (n for n in subjects(systems) if systems[finding.system].remedies(systems[n]))
         return "scores", "See the scores", {"system": next(bases, finding.system)}
     if finding.topic == "exposure":
-        return "top_k", "See the exposure", OWN_LISTS
+        return "exposure", "See the exposure", {"exposed": finding.system}
+    if finding.topic == "content":
+        view = {"exposure": "What groups are shown", "exposed": finding.system}
+        return "exposure", "See what groups are shown", view
+    if finding.topic == "leakage":
+        return "exposure", "See what lists reveal", {"exposure": "What lists reveal"}
     if finding.topic == "concentration":
         return "rerank", "See what diversity costs", {"rerank": finding.system, "step": "diversify"}
     checked = (m.name for m in LIST_METRICS if m.check and m.check.topic == finding.topic)

@@ -38,8 +38,12 @@ def grid(drawings: Sequence[Callable[[], Chart | None]], across: int, *key: obje
 
 def views(drawers: Mapping[str, Callable[[], None]], key: str) -> None:
     """Draw one of several views. Unlike tabs, the others cost the browser nothing."""
+    if len(drawers) == 1:
+        return next(iter(drawers.values()))()
     style = {"required": True, "label_visibility": "collapsed"}
-    drawers[view("View", list(drawers), key, control=partial(st.segmented_control, **style))]()
+    return drawers[
+        view("View", list(drawers), key, control=partial(st.segmented_control, **style))
+    ]()
 
 
 def show(made: Chart) -> None:

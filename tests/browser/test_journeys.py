@@ -21,7 +21,7 @@ def test_movielens_by_year_and_then_gender(server, new_tab, real_data):
     every_page(tab)
     assert "for “η = 30”" in tab.go("Scores").slide().text
     assert "KS, the widest gap" in tab.click("Cumulative").text
-    assert "Lists beside histories" in tab.go("Top-k").click("In users' own lists").text
+    assert "Lists beside histories" in tab.go("Exposure").text
     assert "top 5% of items" in tab.go("Diversity").click("Lorenz curve").text
     assert "one piece of evidence" in tab.click("Why Herfindahl and MIL are one").text
 

@@ -103,7 +103,7 @@ def test_markdown_html_and_formulas_stay_text(server, new_tab, tmp_path):
     assert f"=2+2 Women{nasty}" in tab.text
     inert(tab.click("Merge categories"))
     tab.page.keyboard.press("Escape")
-    for title in ("Overview", "Models", "Scores", "Diversity", "Rerank", "Top-k"):
+    for title in ("Overview", "Models", "Scores", "Diversity", "Rerank", "Exposure", "Top-k"):
         inert(tab.go(title))
     inert(tab.click("In users' own lists"))
     assert f"=1+1 {nasty}" in tab.go("Overview").text
