@@ -9,6 +9,7 @@ import numpy as np
 from fairrec.audit import sides
 from fairrec.audit.columns import controls, labels_of_items
 from fairrec.audit.logs import log_of
+from fairrec.audit.memory import POOLED_FROM
 from fairrec.audit.predictions import Predictions, folds_of
 from fairrec.audit.spec import System
 from fairrec.audit.study import Study
@@ -110,7 +111,8 @@ class Joiner(Memo):
 @memoised
 def _resampler(joiner: Joiner, count: int) -> Resampler:
     data, seed = joiner.study.dataset, joiner.study.evaluation.seed
-    return Resampler(len(data.user_ids), count, seed, pooled=bool(data.logs))
+    users = len(data.user_ids)
+    return Resampler(users, count, seed, pooled=bool(data.logs) or users > POOLED_FROM)
 
 
 @memoised
@@ -140,4 +142,5 @@ def _pooled(parts: list[tuple[int, Pairs, Floats]], labelled: bool) -> Scores | 
     places, each, scores = zip(*parts, strict=True)
     pairs, fold = Pairs.joined(each), np.repeat(np.array(places, np.int8), [*map(len, each)])
     relevant = pairs.relevant if labelled else None
-    return Scores.of(pairs.user, pairs.item, fold, relevant, np.concatenate(scores)) or None
+    score = np.concatenate(scores) if len(scores) > 1 else scores[0]
+    return Scores.of(pairs.user, pairs.item, fold, relevant, score) or None

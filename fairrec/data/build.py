@@ -13,7 +13,8 @@ from fairrec.data.dataset import Attribute, Dataset, Output
 from fairrec.data.frame import Frame
 from fairrec.data.ids import Ids
 from fairrec.data.log_frame import LogFrame
-from fairrec.data.spec import DataSpec, OutputSpec, Side
+from fairrec.data.repeats import pair_order
+from fairrec.data.spec import DataSpec, OutputKind, OutputSpec, Side
 
 SIDES: tuple[Side, Side] = ("user", "item")
 
@@ -100,7 +101,7 @@ def build_dataset(frames: Frames, spec: DataSpec | None = None) -> tuple[Dataset
         heldout=rows.heldout,
         feedback=spec.feedback or "implicit",
         attributes={name: column.attribute for name, column in named.items()},
-        outputs={output: _output(frame, index) for output, frame in systems.items()},
+        outputs={output: _output(frame, output.kind, index) for output, frame in systems.items()},
         notes=tuple(dict.fromkeys(notes)),
         hashes={},
         scale=rows.scale,
@@ -157,9 +158,11 @@ def _padded(column: AttributeColumn, users: int) -> AttributeColumn:
     )
 
 
-def _output(frame: Frame, index: dict[Side, pa.Array]) -> Output:
+def _output(frame: Frame, kind: OutputKind, index: dict[Side, pa.Array]) -> Output:
     user, item = (ids.indices(frame.ids(side), index[side]) for side in SIDES)
-    return Output(user, item, frame.numbers("rank"), frame.numbers("score"))
+    output = Output(user, item, frame.numbers("rank"), frame.numbers("score"))
+    # The order of scores says nothing. In this one, an audit can use them without a copy.
+    return output.at(pair_order(user, item)) if kind == "scores" else output
 
 
 def _titles(found: list[AttributeColumn], frames: list[Frame]) -> list[AttributeColumn]:

@@ -68,7 +68,7 @@ def check_one_list_each(frame: Frame, kind: OutputKind) -> None:
     Traceback (most recent call last):
     fairrec.data.question.SeveralSystems: ... Column 'arm' tells them apart: 'A', 'B'. ...
     """
-    user, item = (frame.ids(side).codes.astype(np.int64) for side in ("user", "item"))
+    user, item = (frame.ids(side).codes for side in ("user", "item"))
     rank, score = frame.numbers("rank"), frame.numbers("score")
     if kind == "lists" and rank is not None:
         slot = pd.factorize(rank)[0]
@@ -95,7 +95,9 @@ def _repeats(*columns: Ints) -> int:
         size = int(column.max(initial=0)) + 2
         if int(key.max(initial=0)) * size > 2**62:
             key = pd.factorize(key)[0]
-        key = key * size + column + 1
+        key *= size
+        key += column
+        key += 1
     key.sort()
     return int(np.count_nonzero(key[1:] == key[:-1]))
 

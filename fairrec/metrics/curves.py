@@ -26,21 +26,13 @@ def top_counts(compared: GroupedScores, k: Ints) -> Floats:
     return compared.sizes[:, None] - through + (through - before) * (last - cut) / (last - first)
 
 
-def _widest_k(compared: GroupedScores) -> int:
-    """The k at which the first group's CVS is furthest from 0."""
-    score = compared.scores.score
-    own = np.cumsum(compared.group == 0)
-    lead = np.abs(own - np.arange(1, len(score) + 1) * (own[-1] / len(score)))[:-1]
-    return len(score) - 1 - int(np.argmax(lead * (score[1:] != score[:-1])))
-
-
 def top_k(grouped: Grouped) -> pd.DataFrame | None:
     """Against k pooled pairs: each group's share, MI, and CVS (the group against all others)."""
     if (compared := grouped.scores) is None:
         return None
     total, sizes = len(compared.scores), compared.sizes[:, None]
     round_numbers = np.outer(10 ** np.arange(9), [1, 1.5, 2, 3, 4, 5, 7]).ravel()
-    k = np.r_[round_numbers, np.linspace(1, total, 81), _widest_k(compared)].round()
+    k = np.r_[round_numbers, np.linspace(1, total, 81), total - compared.furthest_cut()].round()
     k = np.unique(k[k <= total]).astype(np.int64)
     top = top_counts(compared, k)
     labels = np.array(compared.labels, dtype=object)
