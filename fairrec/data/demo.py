@@ -7,7 +7,7 @@
 
 - An intersection: users over 55 in the South pick `OVERLOOKED_PICKS` at random, whatever their
   gender. Neither age nor region matters by itself.
-- A provider: the films of the second largest studio are all little known, so lists pass them over.
+- A provider: the films of the largest studio are all little known, so lists pass them over.
 
 Genre is independent of everything. `biased=False` plants no bias.
 """
@@ -20,7 +20,7 @@ import pandas as pd
 
 from fairrec.base import Ints
 
-OLD_FILM_BONUS = 0.6
+OLD_FILM_BONUS = 0.8
 RANDOM_PICKS = 0.35
 OVERLOOKED_PICKS = 0.9
 TASTES = 4
@@ -73,7 +73,7 @@ def demo_frames(
     overlooked = ((users["age"] > 55) & (users["region"] == "South")).to_numpy()
     at_random[overlooked] = biased * OVERLOOKED_PICKS
     if biased:
-        fame[studio == 1] = np.median(fame)
+        fame[studio == 0] = np.median(fame)
     by_taste = np.exp(fame + 1.3 * affinity)
     by_taste /= by_taste.sum(axis=1, keepdims=True)
     chance = (1 - at_random[:, None]) * by_taste + at_random[:, None] / n_items

@@ -48,7 +48,9 @@ class Fit(NamedTuple):
 class Evidence(Protocol):
     """One system's values on one topic."""
 
-    by_chance: Floats
+    @property
+    def by_chance(self) -> Floats:
+        """For each permutation, the largest statistic of any subgroup."""
 
     def given(self, causes: Sequence[int]) -> Fit:
         """Every subgroup's difference from its reference, with these subgroups' allowed for."""
