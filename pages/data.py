@@ -4,7 +4,7 @@ from fairrec.base import InputError
 from fairrec.charts import groups
 from fairrec.hosting import intake, web
 from fairrec.text import markdown
-from fairrec.ui import files, grouping, inbox, reading, session, upload, widgets
+from fairrec.ui import files, grouping, inbox, logs, reading, session, upload, widgets
 
 visit = session.visit()
 upload.uploader()
@@ -42,16 +42,15 @@ except InputError as error:
     dataset = None
 
 if dataset is not None:
-    with st.expander(
-        f"{len(dataset.user):,} ratings, {len(dataset.user_ids):,} users, "
-        f"{len(dataset.item_ids):,} items: what was matched, merged and assumed"
-    ):
+    with st.expander(f"{logs.contents(dataset)}: what was matched, merged and assumed"):
         widgets.lines(dataset.notes)
     if (
         not visit.spec.attribute
         and (first := intake.first_audit(visit.spec, dataset)) != visit.spec
     ):
         inbox.follow(first)
+    with question:
+        logs.offers(dataset)
 
     inbox.header("Groups")
     controls, chart = st.columns([2, 3], gap="large")

@@ -40,6 +40,11 @@ class Log:
     def depth(self) -> int:
         return self.items.shape[1]
 
+    @property
+    def nbytes(self) -> int:
+        parts = self.user, self.items, self.day, self.clicked
+        return sum(part.nbytes for part in parts if part is not None)
+
     @cached_property
     def impressions(self) -> int:
         return int(np.count_nonzero(self.items >= 0))
@@ -47,6 +52,17 @@ class Log:
     @cached_property
     def key(self) -> str:
         return fingerprint(self.user, self.items, self.day, self.clicked)
+
+    def describe(self) -> dict[str, int | str | None]:
+        dated = () if self.day is None else self.day[self.day != NO_DAY].astype("datetime64[D]")
+        return {
+            "impressions": self.impressions,
+            "lists": len(self.user),
+            "positions": self.depth,
+            "clicks": None if self.clicked is None else int(self.clicked.sum()),
+            "first_day": str(np.min(dated)) if len(dated) else None,
+            "last_day": str(np.max(dated)) if len(dated) else None,
+        }
 
     def mark(self, seen: Flags, codes: Ints, level: Level) -> None:
         """Mark whom or what each group met: its items if `codes` group users, else its users."""

@@ -47,7 +47,8 @@ def encode(spec: Spec) -> str:
 
 def decode(token: str) -> Spec:
     number, _, packed = token.rpartition(".")
-    if number not in ("", str(FORMAT)):
+    written_in = {"": 1, **{str(n): n for n in range(2, FORMAT + 1)}}.get(number)
+    if written_in is None:
         raise DeadLink("This demo link is unknown here. It may come from a newer fairrec.")
     try:
         inflater = zlib.decompressobj()
@@ -58,4 +59,4 @@ def decode(token: str) -> Spec:
         raise DeadLink(
             "This demo link is incomplete. Ask for it again, and copy all of it."
         ) from None
-    return read_spec(text, FORMAT if number else 1)
+    return read_spec(text, written_in)

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, Literal, NamedTuple, get_args
 
-from fairrec.audit.spec import Scan, Spec, System
+from fairrec.audit import logs
+from fairrec.audit.spec import Evaluation, Scan, Spec, System
 from fairrec.base import InputError
 from fairrec.data import names
 from fairrec.data.dataset import Dataset
-from fairrec.data.question import Question, SeveralSystems
+from fairrec.data.question import Question
 from fairrec.data.spec import AttributeSpec, Reading
 from fairrec.hosting import originals
 from fairrec.hosting.budget import Reserve
@@ -143,15 +144,15 @@ def without_reading(spec: Spec, name: str) -> Spec:
     return spec.replace(data=spec.data.model_copy(update={"reading": reading}))
 
 
-def split_systems(spec: Spec, several: SeveralSystems) -> Spec:
+def split_systems(spec: Spec, file: str, column: str, values: Sequence[str]) -> Spec:
     """Each system of the file becomes one for each value of the column that tells them apart."""
     systems: dict[str, System] = {}
     for title, system in spec.systems.items():
-        if system.file != several.file or several.column in (system.where or {}):
+        if system.file != file or column in (system.where or {}):
             systems[free_name(title, systems)] = system
             continue
-        for value in several.values:
-            where = (system.where or {}) | {several.column: value}
+        for value in values:
+            where = (system.where or {}) | {column: value}
             name = f"{title} {value}" if system.steps or system.where else value
             taken = {*systems, *spec.systems} - {title}
             systems[free_name(name[:74], taken)] = system.model_copy(update={"where": where})
@@ -208,19 +209,29 @@ def _share_columns(old: Table, new: Table, part: Part) -> bool:
 
 def _title(file: str) -> str:
     """A name for the system in a file: the file's own, or that of its sheet or folder."""
-    last = [piece for piece in file.split("/") if "*" not in piece] or ["mine"]
-    return last[-1].split(".")[0][:74].strip() or "mine"
+    titles = (re.split(r"[.*]", piece)[0].strip(" -_") for piece in reversed(file.split("/")))
+    return next((title[:74].strip() for title in titles if title not in ("", "part")), "mine")
 
 
 def _with_systems(spec: Spec, systems: dict[str, System]) -> Spec:
     limits = [limit for limit in spec.limits if limit.system in (None, *systems)]
-    return spec.replace(systems=systems, limits=limits)
+    evaluation = spec.evaluation
+    if evaluation.baseline not in (None, *systems):
+        evaluation = evaluation.model_copy(update={"baseline": None})
+        limits = [limit for limit in limits if not limit.change]
+    return spec.replace(systems=systems, limits=limits, evaluation=evaluation)
+
+
+def with_list_size(spec: Spec, size: int) -> Spec:
+    return spec.replace(evaluation=spec.evaluation.model_copy(update={"list_size": size}))
 
 
 def first_audit(spec: Spec, dataset: Dataset) -> Spec:
     """A scan until an attribute is chosen, and the default models unless there are systems."""
     if not spec.attribute and spec.scan is None:
         spec = spec.replace(scan=Scan())
+    if dataset.logs and spec.evaluation.list_size == Evaluation().list_size:
+        spec = with_list_size(spec, logs.depth(dataset))
     if spec.systems or not spec.data.ratings:
         return spec
     return spec.replace(systems=_default_systems(spec, dataset))

@@ -25,15 +25,18 @@ DATASET_BYTES_PER_ROW = 20
 LOADING_BYTES_PER_CELL = 40
 
 
+def _bytes_of(dataset: Dataset) -> int:
+    logged = sum(log.nbytes for log in dataset.logs.values())
+    return DATASET_BYTES_PER_ROW * len(dataset.user) + logged
+
+
 class Loader:
     """It checks no rights. `Service` does."""
 
     def __init__(self, uploads: Uploads) -> None:
         self._uploads = uploads
         self._tables = Recent(KEPT_TABLES, KEPT_BYTES, lambda table: table.cells.nbytes)
-        self._datasets = Recent(
-            KEPT_DATASETS, KEPT_BYTES, lambda pair: DATASET_BYTES_PER_ROW * len(pair[1].user)
-        )
+        self._datasets = Recent(KEPT_DATASETS, KEPT_BYTES, lambda pair: _bytes_of(pair[1]))
 
     def table(self, visit: Visit, name: str) -> Table:
         checkpoint()

@@ -4,7 +4,7 @@ from typing import Any
 
 
 def from_format_1(spec: dict[str, Any]) -> dict[str, Any]:
-    """Today's TOML table for one that fairrec 0.1.0 put in a link, a demo link or a bundle.
+    """The TOML table of format 2 for one that fairrec 0.1.0 put in a link, a demo link or a bundle.
 
     The table is not validated yet, and may come from anyone. It is not changed in place.
     """
@@ -16,14 +16,29 @@ def from_format_1(spec: dict[str, Any]) -> dict[str, Any]:
     return spec | {"systems": {name: _with_its_model(system) for name, system in systems.items()}}
 
 
+def from_format_2(spec: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 knew no logs. Its lists stay plain, whatever times or clicks stand beside them."""
+    systems, data = spec.get("systems"), spec.get("data", {})
+    if not isinstance(systems, dict) or not isinstance(data, dict):
+        return spec
+    for system in systems.values():
+        if isinstance(system, dict):
+            data = _with_reading(data, system.get("lists"), log=False)
+    return spec | {"data": data}
+
+
 def _with_its_zeros(data: dict[str, Any]) -> dict[str, Any]:
     """0.1.0 took a 0 for a rating without asking, however common it was."""
-    file, readings = data.get("ratings") or data.get("heldout"), data.get("reading", {})
+    return _with_reading(data, data.get("ratings") or data.get("heldout"), zero_is_rating=True)
+
+
+def _with_reading(data: dict[str, Any], file: Any, **settings: bool) -> dict[str, Any]:
+    readings = data.get("reading", {})
     if not isinstance(file, str) or not isinstance(readings, dict):
         return data
     if not isinstance(reading := readings.get(file, {}), dict):
         return data
-    return data | {"reading": readings | {file: reading | {"zero_is_rating": True}}}
+    return data | {"reading": readings | {file: reading | settings}}
 
 
 def _default_systems(has_attribute: bool, data: Any) -> dict[str, Any]:

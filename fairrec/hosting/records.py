@@ -1,4 +1,4 @@
-"""What is stored about an audit, as JSON. It is written in format 2, and read in any format."""
+"""What is stored about an audit, as JSON. It is written in format 3, and read in any format."""
 
 from pathlib import Path
 from typing import Annotated, Final, Literal, TypeVar
@@ -10,8 +10,8 @@ from fairrec.base import InputError
 from fairrec.hosting import migrate
 from fairrec.store.files import atomically
 
-Format = Literal[1, 2]
-FORMAT: Final = 2
+Format = Literal[1, 2, 3]
+FORMAT: Final = 3
 ID = "[0-9a-f]{24}"
 MAX_TABLES = 200
 MAX_NAME = 80
@@ -19,10 +19,12 @@ MAX_NAME = 80
 Record = TypeVar("Record", bound=BaseModel)
 
 
-def read_spec(toml: str, written_in: Format) -> Spec:
+def read_spec(toml: str, written_in: int) -> Spec:
     """A stored spec, with the meaning that it had when it was stored."""
     table = read_toml(toml)
-    return parse(Spec, migrate.from_format_1(table) if written_in == 1 else table)
+    for step in (migrate.from_format_1, migrate.from_format_2)[written_in - 1 :]:
+        table = step(table)
+    return parse(Spec, table)
 
 
 class UploadRecord(BaseModel):

@@ -124,6 +124,8 @@ def _question(table: Table, role: Role, part: str, given: str | None, reason: st
         reason = "It has only one, so its separator may be wrong."
     elif is_matrix and role not in ("users", "items") and not reason:
         reason = "A matrix with a column for each item must first become one row for each pair."
+    elif (role, part) == ("ratings", "user") and names.named("rank", columns) and not reason:
+        reason = "If it is a log of what was shown, it is a system's lists, and needs no users."
     none = "" if is_needed(part, role) else ' ("" if there is none)'
     return Question(
         " ".join(filter(None, [f"{table.name} {fault}.", reason, f"Its columns are: {offer}."])),

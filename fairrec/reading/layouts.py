@@ -79,6 +79,8 @@ def packed(table: Table, role: Role, reading: Reading) -> pa.Table | None:
     if scores is not None:
         lists["score"] = scores
     for other in list(others):
+        if role == "lists" and contents.is_dates(cells[other]):  # The time of the whole list.
+            continue
         if names.matching(_PER_ITEM, [names.leaf(other)]):
             members = packing.split(table.name, cells[other])
             lengths = pc.list_value_length(members)

@@ -1,7 +1,7 @@
 """From a `[data]` table to a Dataset: open the files, settle their columns, and type them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from fairrec.reading.doubts import settle
 from fairrec.reading.layouts import long_table
 from fairrec.reading.log_parts import slices
 from fairrec.reading.logs import LogFile, Runner, on_threads, read_log
-from fairrec.reading.propose import has_role_in_name, more_of, propose
+from fairrec.reading.propose import has_role_in_name, is_log, more_of, propose
 from fairrec.reading.sources import SeveralFiles, locate
 from fairrec.reading.tables import Table, read_table
 
@@ -61,13 +61,24 @@ def load(
     >>> list(dataset.item_ids), spec.reading["r.csv"].rating, spec.relevant_from
     (['0316', '0451'], 'Stars', 4.0)
     """
+    return _load(_Files(opener, dict(spec.reading)), spec, list(outputs), run)
+
+
+def load_any(spec: DataSpec, opener: Opener) -> Dataset:
+    """As `load`, but what `ratings` names may be a log, or a zip or folder of logs."""
     files = _Files(opener, dict(spec.reading))
+    spec, logs = files.find_logs(spec)
+    return _load(files, spec, [OutputSpec(name, "lists") for name in logs], on_threads)[0]
+
+
+def _load(
+    files: "_Files", spec: DataSpec, outputs: list[OutputSpec], run: Runner
+) -> tuple[Dataset, DataSpec]:
     spec = files.expand(spec)
     rated = files.rated(spec)
     users = [files.profiles(name, "users") for name in spec.attribute_files("user")]
     items = [files.profiles(name, "items") for name in spec.attribute_files("item")]
     taken = {names.plain(c) for frame in (*rated.values(), *users, *items) for c in frame.rows}
-    outputs = list(outputs)
     logs = files.logs(outputs, taken, run)
     plain = files.outputs([output for output in outputs if output not in logs])
     typed = Frames(rated.get("ratings"), rated.get("heldout"), users, items, plain, logs)
@@ -84,14 +95,16 @@ def load(
 def describe(dataset: Dataset) -> dict[str, Any]:
     """What `fairrec inspect` prints."""
     scale = dataset.scale
+    logs = {output.file: log.describe() for output, log in dataset.logs.items()}
     return {
         "ratings": len(dataset.user),
-        "users": dataset.n_users,
-        "items": int(np.count_nonzero(np.bincount(dataset.item))),
+        "users": dataset.n_users or len(dataset.user_ids),
+        "items": int(np.count_nonzero(np.bincount(dataset.item))) or len(dataset.item_ids),
         "relevant": int(dataset.relevant.sum()),
         "feedback": dataset.feedback,
         "scale": scale and {"low": scale.low, "high": scale.high},
         "attributes": {name: attribute.level for name, attribute in dataset.attributes.items()},
+        **({"logs": logs} if logs else {}),
         "notes": list(dataset.notes),
     }
 
@@ -205,6 +218,26 @@ class _Files:
                 typed[name, kind] = frames.output_frame(table, kind, plain, self.notes)
         return {output: typed[output.file, output.kind] for output in outputs}
 
+    def find_logs(self, spec: DataSpec) -> tuple[DataSpec, list[str]]:
+        """If `ratings` holds logs and no ratings: their names, and the spec without it."""
+        name = spec.ratings or ""
+        try:
+            with self._parts(name) as parts:
+                table = log_files.first_table(name, parts, Reading()) if parts else self.open(name)
+            logs, found = [name] * is_log(name, table), spec
+        except SeveralFiles as heap:
+            for member in heap.members:
+                with suppress(InputError):
+                    self.open(f"{name.rstrip('/')}/{member}")
+            found = propose(self.tables)
+            logs = [n for n, table in self.tables.items() if is_log(n, table) and not found.ratings]
+        if not logs:
+            return spec, []
+        profiles = {
+            side: getattr(spec, side) or getattr(found, side) for side in ("users", "items")
+        }
+        return spec.model_copy(update=profiles | {"ratings": None}), logs
+
     def expand(self, spec: DataSpec) -> DataSpec:
         """If `ratings` is a zip or a folder, name the files in it that belong together."""
         try:
@@ -223,6 +256,8 @@ class _Files:
                 problems.append(str(error))
         found = propose(self.tables)
         if not found.ratings:
+            logs = (n for n, table in self.tables.items() if is_log(n, table))
+            problems[:0] = [f"{log} is a log: give it as a system's lists." for log in logs]
             raise InputError(" ".join([f"{spec.ratings} holds no file of ratings.", *problems[:1]]))
         if more := more_of(found, self.tables):
             raise InputError(

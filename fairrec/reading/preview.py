@@ -7,8 +7,8 @@ import pandas as pd
 
 from fairrec.base import InputError
 from fairrec.data.spec import Reading
-from fairrec.reading import frames
-from fairrec.reading.columns import Guesses, Role
+from fairrec.reading import frames, log_cells
+from fairrec.reading.columns import Guesses, Role, without_log_roles
 from fairrec.reading.doubts import checked_columns, settle
 from fairrec.reading.layouts import long_table
 from fairrec.reading.tables import Table
@@ -40,14 +40,27 @@ def preview(table: Table, role: Role | None, reading: Reading) -> Preview:
     head = top.text()[:ROWS].to_pandas()
     parts = {column: part for part, column in guesses.items() if column}
     with suppress(InputError):
-        typed = frames.role_columns(top, role, settle(long, role, reading)).rows if role else {}
-        for column in typed:
-            head[column] = _shown(parts[column], typed[column][:ROWS])
+        for column, values in (
+            _typed(top, role, settle(long, role, reading)) if role else {}
+        ).items():
+            head[column] = _shown(parts[column], values[:ROWS])
     ordered = [*parts, *(column for column in head if column not in parts)][:COLUMNS]
     titles = {column: _title(part, column) for column, part in parts.items()}
     head = head[ordered].rename(columns=titles)
     per_user = len(long.cells) != len(table.cells)
     return Preview(len(long.cells), long.cells.column_names, guesses, head, per_user)
+
+
+def _typed(table: Table, role: Role, reading: Reading) -> dict[str, pd.Series]:
+    if role != "lists":
+        return {str(n): c for n, c in frames.role_columns(table, role, reading).rows.items()}
+    rows = frames.role_columns(table, role, without_log_roles(reading)).rows
+    typed = {str(name): column for name, column in rows.items()}
+    if reading.log is not False and reading.time:
+        typed[reading.time] = pd.Series(log_cells.read_times(table, reading.time, reading))
+    if reading.log is not False and reading.click:
+        typed[reading.click] = pd.Series(log_cells.read_clicks(table, reading.click, reading))
+    return typed
 
 
 def _title(part: str, column: str) -> str:
@@ -57,6 +70,8 @@ def _title(part: str, column: str) -> str:
 def _shown(part: str, values: pd.Series) -> pd.Series:
     if part in ("user", "item"):
         return pd.Series(values.tolist(), dtype="str")
+    if part == "click":
+        return values.map({True: "yes", False: "no"})
     if part == "time" and values.between(1e8, 1e10).all():
         return pd.to_datetime(values, unit="s").dt.strftime("%Y-%m-%d %H:%M")
     return values.map("{:.15g}".format, na_action="ignore")

@@ -14,7 +14,7 @@ from fairrec.data import names
 from fairrec.data.coded import as_text
 from fairrec.data.spec import DataSpec, OutputKind
 from fairrec.reading import contents
-from fairrec.reading.columns import Guesses, Role, guess_columns
+from fairrec.reading.columns import LOG_ROLES, Guesses, Role, guess_columns
 from fairrec.reading.layouts import long_table
 from fairrec.reading.tables import Table
 from fairrec.reading.values import read_ids
@@ -24,6 +24,8 @@ _HELDOUT = r"(?<![a-z])(test|held[-_ ]?out|hold[-_ ]?out|qrels?)"
 _VALIDATION = r"(?<![a-z])(val(id(ation)?)?|dev)(?![a-z])"
 _RATINGS = r"rating|inter|review|train|u\.data"
 _NEITHER = r"(?<![a-z])(tags?|links?|friends?|trust|genome)(?![a-z])|\.(kg|link|net)$"
+_FOR_TRAINING = r"^(test|train|ratings)\b|qrels?"
+_LOG = r"(?<![a-z])(impressions?|exposures?|served|shown)(?![a-z])"
 _OUTPUT = r"(?<![a-z])(lists?|recs|recommend\w*|scores|pred(ict\w*|s)?|run|submission)(?![a-z])"
 
 
@@ -63,6 +65,25 @@ def propose(names_and_tables: Mapping[str, Table]) -> DataSpec:
 def propose_outputs(tables: Mapping[str, Table]) -> dict[str, OutputKind]:
     """The files that look like what a recommender produced."""
     return _outputs(tables, _pair_tables(tables))
+
+
+def is_log(name: str, table: Table) -> bool:
+    """Whether it records what was shown at each request. Clicks alone are implicit ratings."""
+    with suppress(InputError):
+        return not _side(name) and _is_log(name, long_table(table, "lists"))
+    return False
+
+
+def _is_log(name: str, long: Table) -> bool:
+    columns = long.cells.column_names
+    placed = names.matching("(item|rec|list)?(rank|position)|pos|slot", columns)
+    said = _says(_LOG, name) and names.named("click", columns)
+    if names.matching("ratings?", columns) or _says(_FOR_TRAINING, name):
+        return False
+    if not (placed or said or names.named("request", columns)):
+        return False
+    guesses = guess_columns(long, "lists")
+    return bool(guesses["item"]) and any(guesses[role] for role in LOG_ROLES)
 
 
 def holds_pairs(name: str, table: Table) -> bool:
@@ -106,6 +127,9 @@ def _pair_tables(tables: Mapping[str, Table]) -> dict[str, Table]:
     """The long form of each table that holds pairs."""
     found = {}
     for name, table in tables.items():
+        if is_log(name, table):
+            found[name] = long_table(table, "lists")
+            continue
         with suppress(InputError):
             long = (
                 table
@@ -134,6 +158,8 @@ def _is_output(name: str, table: Table, long: Table, beside_ratings: bool) -> bo
     """By a rank, by the file's name, by a list for each user, or by scores that are no ratings."""
     columns, guesses = long.cells.column_names, guess_columns(long, "ratings")
     rated = names.matching("ratings?", columns)
+    if _is_log(name, long):
+        return True
     if names.matching("rank", columns) and not rated:
         return True
     if _says(_OUTPUT, name) and not guesses["time"]:
@@ -151,7 +177,8 @@ def _is_output(name: str, table: Table, long: Table, beside_ratings: bool) -> bo
 
 def _is_scores(name: str, table: Table) -> bool:
     guesses = guess_columns(long_table(table, "lists"), "lists")
-    return bool(guesses["score"]) and not guesses["rank"] and not _says("list|rec|top", name)
+    shown = guesses["rank"] or is_log(name, table)
+    return bool(guesses["score"]) and not shown and not _says("list|rec|top", name)
 
 
 def _says(pattern: str, name: str) -> bool:

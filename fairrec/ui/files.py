@@ -18,13 +18,14 @@ TITLES = {
     "heldout": "Held-out ratings",
     "users": "User attributes",
     "items": "Item attributes",
-    "lists": "My system's lists",
+    "lists": "My system's lists or log",
     "scores": "My system's scores",
     "unused": "Not used",
 }
 _CHOICES: dict[str, tuple[str, dict[Any, str]]] = {
     "decimal": ("Decimal mark", {None: "guess", ".": "1.5", ",": "1,5"}),
     "day_first": ("Dates", {None: "guess", True: "day first", False: "month first"}),
+    "log": ("A log", {None: "guess", True: "yes", False: "no"}),
 }
 
 
@@ -54,7 +55,7 @@ def _card(name: str, table: Table, part: Part) -> None:
             format_func=TITLES.get,
             placeholder="What does it hold?",
             label_visibility="visible" if role else "collapsed",
-            width=190,
+            width=215,
         )
         if chosen and chosen != current:
             undecided.discard(name)
@@ -65,10 +66,11 @@ def _card(name: str, table: Table, part: Part) -> None:
 
 
 def _columns(name: str, seen: Preview) -> None:
+    is_log = "click" in seen.guesses  # It may be one, and so may have no users.
     for part, guess in seen.guesses.items():
         chosen = widgets.pick(
             f"{part.capitalize()} column",
-            seen.columns + ([] if part in ("user", "item") else [""]),
+            seen.columns + [""] * (part not in ("user", "item") or (part == "user" and is_log)),
             guess,
             f"{name} {part}",
             format_func=lambda column: column or "(none)",
@@ -99,6 +101,8 @@ def _options(name: str, table: Table) -> None:
     with popover:
         with st.container(horizontal=True):
             for key, (label, titles) in _CHOICES.items():
+                if key == "log" and intake.part_of(session.visit().spec, name) != "lists":
+                    continue
                 current = getattr(_reading(name), key)
                 chosen = widgets.pick(
                     label, list(titles), current, f"{name} {key}", format_func=titles.get, width=150

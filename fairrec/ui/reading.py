@@ -16,8 +16,9 @@ from fairrec.ui import inbox, session, typed, widgets
 _ADVICE = {
     **{
         part: f"Choose its “{part.capitalize()} column”."
-        for part in ("user", "item", "rating", "time", "rank", "score", "title")
+        for part in ("user", "item", "rating", "time", "rank", "score", "title", "click")
     },
+    "log": "Choose that as its “Request column”; under “Options”, “A log” must not be “no”.",
     "decimal": "Set “Decimal mark” under the file's “Options”.",
     "number": "Or choose another column, or the “Decimal mark” under the file's “Options”.",
     "day_first": "Set “Dates” under the file's “Options”.",
@@ -45,9 +46,10 @@ def problem(error: InputError) -> None:
         st.error(text.markdown(error), icon=":material/error:")
         return
     st.error(worded(error.cause, error.setting), icon=":material/help:")
+    spec = session.visit().spec
     if isinstance(error, SeveralSystems):
         if st.button(text.markdown(f"Make a system of each {error.column}"), type="primary"):
-            inbox.change(intake.split_systems(session.visit().spec, error))
+            inbox.change(intake.split_systems(spec, error.file, error.column, error.values))
     elif error.setting == "unrated":
         with st.container(horizontal=True):
             if st.button("0 means “not rated”"):

@@ -26,8 +26,8 @@ def uploader() -> None:
         )
         adding = mode == modes[0]
     files = st.file_uploader(
-        "Ratings, user and item attributes, a held-out file, your recommender's lists or scores, "
-        "or a saved audit. Text, Excel, Parquet, JSON, gzip or zip.",
+        "Ratings, user and item attributes, a held-out file, your recommender's log, lists or "
+        "scores, or a saved audit. Text, Excel, Parquet, JSON, gzip or zip.",
         accept_multiple_files=True,
         key=f"files {drop}",
     )

@@ -11,14 +11,16 @@ import pytest
 
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.spec import Spec, parse
-from fairrec.hosting import bundle, migrate
+from fairrec.hosting import bundle, migrate, records
 from fairrec.hosting.service import Service
 from fairrec.reading.tables import read_table
 from fairrec.store.config import Config
+from tests.logs.synthetic import world
 from tests.support import finish
 
 V1 = Path(__file__).parent / "format-1"
 V2 = Path(__file__).parent / "format-2"
+V3 = Path(__file__).parent / "format-3"
 DEMO_V1 = Path(__file__).with_name("demo-link-0.1.0.txt").read_text().strip()
 
 
@@ -75,14 +77,14 @@ def test_format_1_is_migrated_and_what_is_saved_from_it_is_not(open_it, home, mo
     assert old.spec.evaluation.seed == new.spec.evaluation.seed == 1
 
 
-def test_new_links_and_bundles_are_format_2_and_old_links_stay_as_they_were(home):
+def test_new_links_and_bundles_are_format_3_and_old_links_stay_as_they_were(home):
     service = Service(Config(home=home))
     old = from_folder(service, home)
     before = {path: path.read_bytes() for path in home.rglob("*.json")}
     new = service.change(old, old.spec)
     assert {path: path.read_bytes() for path in before} == before
-    assert json.loads(next(home.rglob(f"{new.saved.link}.json")).read_text())["format"] == 2
-    assert json.loads(zipfile.ZipFile(BytesIO(service.pack(old))).read("audit.json"))["format"] == 2
+    assert json.loads(next(home.rglob(f"{new.saved.link}.json")).read_text())["format"] == 3
+    assert json.loads(zipfile.ZipFile(BytesIO(service.pack(old))).read("audit.json"))["format"] == 3
 
 
 def test_a_format_1_audit_keeps_the_models_that_it_had(home):
@@ -146,3 +148,27 @@ def test_format_2_keeps_its_owners_key_variants_and_demo_links(home):
         "gender",
         "auto",
     )
+
+
+@pytest.mark.parametrize("written_in", [1, 2, 3])
+def test_lists_with_times_and_clicks_were_no_log_before_format_3(written_in):
+    log = world()[0]
+    table = read_table(
+        log[log["request_id"].isin(log.drop_duplicates("user_id")["request_id"])], "l"
+    )
+    spec = records.read_spec('[systems.mine]\nlists = "l"', written_in)
+    data = Auditor.read(spec, lambda *_: table)[1]
+    assert (len(data.outputs), len(data.logs)) == ((0, 1) if written_in == 3 else (1, 0))
+
+
+@pytest.mark.parametrize("open_it", [from_folder, from_file])
+def test_format_3_opens_whole(open_it, home):
+    service = Service(Config(home=home))
+    visit = open_it(service, home, V3)
+    settings = visit.spec.evaluation
+    assert (visit.saved.name, settings.baseline, settings.period) == ("Two arms", "old", "week")
+    assert visit.spec.limits[0].change and visit.spec.scan.depth == 1
+    rates = [summary.value("click_rate") for summary in finish(service, visit).summaries.values()]
+    assert rates == pytest.approx([84 / 459, 96 / 441])
+    demo = service.open({"demo": (V3 / "demo-link.txt").read_text().strip()}, "anyone").spec
+    assert demo.attribute[0].column == "year"
