@@ -1,7 +1,7 @@
 """From summaries to verdicts, and for each finding a remedy that was measured."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +63,7 @@ class Finding:
     """For a change: what moved."""
     period: str = ""
     """For a change over time: the first day of the period in which it began."""
-    attribute: tuple[AttributeSpec, ...] = ()
+    attribute: tuple[AttributeSpec, ...] = field(default=(), hash=False)
     """For a finding of a scan: the attribute of an audit that compares this group with the rest."""
 
 
