@@ -92,17 +92,17 @@ def audit(
 
 @app.command()
 def inspect(
-    ratings: Annotated[str, typer.Argument(help="A ratings file, a zip or a folder")],
+    ratings: Annotated[str, typer.Argument(help="Ratings or a log: a file, a zip or a folder")],
     users: Annotated[list[str] | None, typer.Option(help="A file of user attributes")] = None,
     items: Annotated[list[str] | None, typer.Option(help="A file of item attributes")] = None,
 ) -> None:
     """Print, as JSON, how files are understood."""
     from fairrec.data.spec import DataSpec
-    from fairrec.reading.load import describe, load, open_paths
+    from fairrec.reading.load import describe, load_any, open_paths
 
     with _messages():
         spec = DataSpec(ratings=ratings, users=tuple(users or ()), items=tuple(items or ()))
-        dataset, _ = load(spec, open_paths(Path()))
+        dataset = load_any(spec, open_paths(Path()))
     print(json.dumps(describe(dataset), indent=2))
 
 
