@@ -15,7 +15,7 @@ from fairrec.base import Floats
 from fairrec.checks.check import Check
 from fairrec.checks.comparison import MOST, Interval, TopicTest, relative_size
 from fairrec.checks.permutation import Scale
-from fairrec.checks.sentences import Subject
+from fairrec.checks.sentences import Subject, Words
 from fairrec.checks.verdicts import Judge, Verdict
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics import METRICS
@@ -59,7 +59,9 @@ class Changes:
             found = list(family.checks(judge)) if self.settings.resamples else []
             reason = family.needs if self.settings.resamples else NEEDS_RESAMPLES
             sentence = f"{family.about} could not be tested."
-            yield from found or [Check(*family.subject, "", TOPIC, "untested", sentence, reason)]
+            yield from found or [
+                _check(family.subject, EVERYONE, "untested", Words(sentence, reason))
+            ]
 
     def advice(self, check: Check) -> str:
         """It stands in the place of a finding's remedy."""
@@ -75,6 +77,10 @@ class Changes:
             )
             for name, version in self.versions.items()
         }
+
+
+def _check(subject: Subject, group: str, verdict: Verdict, words: Words) -> Check:
+    return Check(subject.system, subject.attribute, group, TOPIC, verdict, *words)
 
 
 def _verdict(statistic: float, size: float, reach: float, judge: Judge) -> Verdict:
@@ -164,7 +170,7 @@ class _VersionChecks:
 
     def _check(self, change: Change, verdict: Verdict) -> Check:
         words = change_words.of_version(self.subject, self.baseline, change, verdict)
-        check = Check(*self.subject, change.group, TOPIC, verdict, *words, metric=change.metric)
+        check = replace(_check(self.subject, change.group, verdict, words), metric=change.metric)
         if change.harm is None:
             return check
         # As with other topics, a size is negative where someone gets less.
@@ -265,15 +271,11 @@ class _TrendChecks:
             (c.metric, c.group) == (movement.metric, other) for c in causes
         )
         value = np.clip(shift.before + np.array(shift.difference), *METRICS[movement.metric].bounds)
-        return Check(
-            *self.subject,
-            movement.group,
-            TOPIC,
-            verdict,
-            *words,
-            Interval(*value.tolist()),
-            shift.before,
-            _size(movement),
+        return replace(
+            _check(self.subject, movement.group, verdict, words),
+            value=Interval(*value.tolist()),
+            reference=shift.before,
+            size=_size(movement),
             other=other,
             mirrors=in_pair and shift.difference.value > 0 and not is_alone,
             metric=movement.metric,

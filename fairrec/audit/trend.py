@@ -15,6 +15,7 @@ from fairrec.checks.comparison import Interval
 from fairrec.checks.shifts import Shift, shifts
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics import METRICS
+from fairrec.metrics.clicks import UNSEEN_CLICKS
 from fairrec.metrics.differences import TAILS
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.intervals import LEVEL
@@ -78,8 +79,8 @@ def trend_frame(trends: Mapping[str, Trend]) -> pd.DataFrame:
 
 def period_of(study: Study) -> Period | None:
     """The one that all of an audit's logs are cut into; None if none has times."""
-    times = (getattr(output, "day", None) for output in study.dataset.outputs.values())
-    if not (days := [distinct_days(day) for day in times if day is not None]):
+    logs = study.dataset.logs.values()
+    if not (days := [distinct_days(log.day) for log in logs if log.day is not None]):
         return None
     return study.evaluation.period or suitable_period(np.unique(np.concatenate(days)))
 
@@ -188,7 +189,10 @@ class _Builder:
 
     def _table(self, metric: str, group: str, series: Series) -> pd.DataFrame:
         freedom = np.where((series.people > 1) & self.has_intervals, series.freedom.clip(1), np.nan)
-        half = scipy.special.stdtrit(freedom, TAILS[1]) * np.linalg.norm(series.errors, axis=1)
+        variance = np.square(series.errors).sum(axis=1)
+        if metric == "click_rate":
+            variance += UNSEEN_CLICKS / np.square(series.totals.clip(1))
+        half = scipy.special.stdtrit(freedom, TAILS[1]) * np.sqrt(variance)
         low, high = np.clip([series.values - half, series.values + half], *METRICS[metric].bounds)
         columns = (
             self.calendar.names,

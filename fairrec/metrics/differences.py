@@ -80,46 +80,58 @@ def z_of(t: float, freedom: float) -> float:
 def _between_distances(value: float, new: Departures, old: Departures) -> Estimate:
     """The widest of the resampled intervals under several truths that the data allow.
 
-    Noise adds most to a distance when groups nearly tie, and the observed departures tie less than
-    the true ones. So either side is also tried at the lower end of its own interval. The other
-    side follows as far as the two have the same noise, and so equal systems differ by exactly 0.
+    What noise adds to a distance depends on the truth: most when groups tie, and nothing when one
+    stands out. So each side is tried both shrunk to the lower end of its own interval and clear of
+    any tie. The other side follows as far as the two have the same noise, so that equal systems
+    differ by exactly 0.
     """
     count = min(len(new.errors), len(old.errors))
     new, old = (side._replace(errors=side.errors[:count]) for side in (new, old))
     if count < 2 or not np.isfinite([new.least, old.least]).all():
         return Estimate(value)
-    own, others = (
-        side.kind.shrink(side.observed, side.least) - side.observed for side in (new, old)
-    )
-    moves: list[tuple[Floats | float, Floats | float]] = [
-        (0, 0),
-        (own, others),
-        (own, _follows(old, new, own)),
-        (_follows(new, old, others), others),
+    own, others = _moves(new), _moves(old)
+    moves = [
+        *zip(own, others, strict=True),
+        *(
+            (move, _follows(old, new, move, free))
+            for move, free in zip(own, _facing(others), strict=True)
+        ),
+        *(
+            (_follows(new, old, move, free), move)
+            for move, free in zip(others, _facing(own), strict=True)
+        ),
     ]
     errors = np.array([_noise(new, first) - _noise(old, second) for first, second in moves])
-    if np.isfinite(errors[0]).sum() < 2:
-        return Estimate(value)
     below, above = np.nanquantile(errors, TAILS, axis=1)
     binned = _reported(new, new.observed) - _reported(old, old.observed)  # KS is resampled in bins
-    least, most = _triangle(new, old, old.observed + others)
+    least, most = _triangle(new, old, others)
     low = max(binned - max(above.max(), 0), least) + min(value - binned, 0)
     high = min(binned - min(below.min(), 0), most) + max(value - binned, 0)
     return Estimate(value, float(low), float(high), errors[0] - np.nanmean(errors[0]))
 
 
-def _triangle(new: Departures, old: Departures, shrunk: Floats) -> tuple[float, float]:
+def _moves(side: Departures) -> list[Floats]:
+    """From the observed departures: none, to the least plausible, away from a tie, and across it."""
+    size, noise = side.kind.size(side.observed), np.nanquantile(side.kind.size(side.errors), LEVEL)
+    shrink = side.kind.shrink(side.observed, side.least) - side.observed
+    grow = side.observed * noise / (size or 1)
+    return [0 * grow, shrink, grow, shrink if side.least else -grow]
+
+
+def _facing(moves: list[Floats]) -> list[Floats]:
+    """For each of one side's moves, the other side's that contrasts most with it."""
+    return [moves[n] for n in (1, 2, 1, 0)]
+
+
+def _triangle(new: Departures, old: Departures, moves: list[Floats]) -> tuple[float, float]:
     """Two distances differ by no more than the distance of the difference between their inputs."""
     if new.errors.shape != old.errors.shape:
         return -np.inf, np.inf
     size = new.kind.size
-    apart = size(new.observed - old.observed) + np.nanquantile(
-        size(new.errors - old.errors), TAILS[1]
-    )
-    ends = [
-        new.reported(np.maximum(size(truth) + np.array([-apart, apart]), 0)) - _reported(old, truth)
-        for truth in (old.observed, shrunk, 2 * old.observed - shrunk)
-    ]
+    noise = np.nanquantile(size(new.errors - old.errors), TAILS[1])
+    apart = (size(new.observed - old.observed) + noise) * np.array([-1, 1])
+    truths = [old.observed + move for move in moves]
+    ends = [new.reported(np.maximum(size(x) + apart, 0)) - _reported(old, x) for x in truths]
     return float(np.min(ends)), float(np.max(ends))
 
 
@@ -127,16 +139,20 @@ def _reported(side: Departures, departures: Floats) -> Floats:
     return side.reported(side.kind.size(departures))
 
 
-def _noise(side: Departures, move: Floats | float) -> Floats:
+def _noise(side: Departures, move: Floats) -> Floats:
     """Each resample's error, were the truth this far from what was observed."""
     truth = side.observed + move
     return _reported(side, truth + side.errors) - _reported(side, truth)
 
 
-def _follows(follower: Departures, leader: Departures, move: Floats) -> Floats | float:
-    """The move of one side that goes with this move of the other, by regressing their errors."""
+def _follows(follower: Departures, leader: Departures, move: Floats, free: Floats) -> Floats:
+    """The leader's `move` as far as the two share their noise, and for the rest a `free` one."""
     if follower.errors.shape != leader.errors.shape:
-        return 0
-    spread = np.nansum(np.square(leader.errors), dtype=np.float64)
-    shared = np.nansum(follower.errors * leader.errors, dtype=np.float64)
-    return move * shared / spread if spread else 0
+        return free
+    own, others, shared = (
+        np.nansum(first.errors * second.errors, dtype=np.float64)
+        for first, second in ((follower, follower), (leader, leader), (follower, leader))
+    )
+    if not own or not others:
+        return free
+    return move * shared / others + free * np.sqrt(max(1 - shared**2 / (own * others), 0))

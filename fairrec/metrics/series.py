@@ -275,6 +275,8 @@ class Series(NamedTuple):
     """The effective number of blocks in each period, less one."""
     people: Ints
     """There are at least so many users behind each value."""
+    totals: Floats
+    """What each value is taken over, such as impressions."""
 
     @classmethod
     def of(cls, above: Floats, below: Floats) -> "Series":
@@ -284,7 +286,9 @@ class Series(NamedTuple):
             values, effective = above.sum(axis=1) / total, total**2 / np.square(below).sum(axis=1)
             errors = (above - values[:, None] * below) / (total[:, None] - below)
             weights = total * effective / people
-        return cls(values, np.where(np.isfinite(errors), errors, 0), weights, effective - 1, people)
+        return cls(
+            values, np.where(np.isfinite(errors), errors, 0), weights, effective - 1, people, total
+        )
 
     def take(self, periods: Flags | Ints) -> "Series":
         return Series(*(part[periods] for part in self))
