@@ -4,6 +4,7 @@ Demand is shaped by past exposure, and the catalogue ignores quality, so neither
 counts is how far exposure lies outside the range between them.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -23,10 +24,11 @@ from fairrec.checks.comparison import (
     other_of,
     relative_size,
 )
-from fairrec.checks.permutation import Scale, permuted_totals
+from fairrec.checks.permutation import Scale, permuted_totals, recoded
 from fairrec.checks.regression import Z
 from fairrec.data import wording
 from fairrec.data.groups import MIN_USERS
+from fairrec.metrics.accuracy import rank_weights
 from fairrec.metrics.exposure import (
     due_shares,
     exposure,
@@ -65,71 +67,12 @@ def test(grouped: Grouped) -> TopicTest:
         return _of_providers(grouped, tested if len(tested) > 1 else [], users)
     if len(tested) < 2:
         return TopicTest.impossible(TOPIC, TOO_FEW_GROUPS)
-    comparisons, by_chance = _of_groups(grouped, tested, users)
-    comparisons = [replace(c, other=other_of(c.group, tested)) for c in comparisons]
+    measured, by_chance = _of_groups(grouped, tested)
+    comparisons = [replace(_compare(m, users), other=other_of(m.label, tested)) for m in measured]
     untested = left_untested(grouped.grouping, tested, "")
     return TopicTest(
         TOPIC, comparisons, by_chance, untested, partial(_size_among, _table(comparisons))
     )
-
-
-def _of_groups(grouped: Grouped, tested: list[str], users: int) -> tuple[list[Comparison], Floats]:
-    totals = _permuted(grouped, grouped.grouping.codes, len(grouped.labels))
-    chance = _LogRatios(totals, [grouped.labels.index(label) for label in tested])
-    shares, comparisons = exposure(grouped), []
-    for g, label in enumerate(tested):
-        due = {name: due_shares(grouped, name)[label].value for name in yardsticks(grouped)}
-        comparisons.append(_compare(label, shares[label], due, chance.of(g), users))
-    return comparisons, chance.by_chance
-
-
-def _of_providers(grouped: Grouped, bands: list[str], users: int) -> TopicTest:
-    """Each provider that is large enough, and each band of providers by size."""
-    providers, (shares, due) = grouped.grouping.providers, large_provider_shares(grouped)
-    assert providers is not None
-    comparisons, by_chance = _of_groups(grouped, bands, users) if bands else ([], np.empty(0))
-    judged: list[int] = []
-    if count := len(shares):
-        totals = _permuted(grouped, providers.large_codes, count + 1)
-        above_none = np.log1p(2 * totals[1:, :count, 0])
-        missable = above_none.mean(axis=0) > CLEAR_BAN * above_none.std(axis=0)
-        judged = np.flatnonzero(missable | (np.arange(count) < LARGEST)).tolist()
-        chance, bar = (
-            _LogRatios(totals, judged),
-            -scipy.special.ndtri((1 - LEVEL) / 2 / len(judged)),
-        )
-        by_chance = np.maximum(by_chance, chance.by_chance) if bands else chance.by_chance
-        # One user's exposure is much the same in every fold, but she has other held-out ratings.
-        counted = totals[0].sum(axis=0)
-        amounts = counted[0] / len(grouped.output.lists), counted[-1] if "demand" in due else np.inf
-        for place, g in enumerate(judged):
-            label, own = providers.large[g], {name: float(x[g]) for name, x in due.items()}
-            statistics = chance.of(place)
-            if beyond_counting_noise(shares[label], own, *amounts) <= bar:
-                statistics = statistics._replace(outside=-np.inf)
-            comparisons.append(_compare(label, shares[label], own, statistics, users))
-    if not comparisons:
-        return TopicTest.impossible(TOPIC, TOO_SMALL_TO_MISS)
-    others = providers.size - len(judged)
-    untested = {wording.count(others, "smaller provider"): TOO_SMALL_TO_MISS} if others else {}
-    place_of = {grouped.labels.index(band): place for place, band in enumerate(bands)}
-    within = np.array([-1] * len(bands) + [place_of.get(providers.band[g], -1) for g in judged])
-    among = partial(_size_without, _table(comparisons), within)
-    return TopicTest(TOPIC, comparisons, by_chance, untested, among)
-
-
-def beyond_counting_noise(
-    share: Estimate, due: dict[str, float], impressions: float, wanted: float
-) -> float:
-    """By how many standard errors a provider is outside the range, given how few count for it.
-
-    Permuting items gives every provider typical ones. One whose items few people want, or are
-    shown, varies more than that, and among a thousand some would look far off.
-    """
-    nearer = float(np.clip(share.value, min(due.values()), max(due.values())))
-    variance = max(share.error**2, nearer / impressions)
-    variance += max(due.get("demand", 0), nearer) / wanted
-    return abs(share.value - nearer) / np.sqrt(variance or 1)
 
 
 class _Statistics(NamedTuple):
@@ -140,9 +83,98 @@ class _Statistics(NamedTuple):
     luck: float
 
 
-def _compare(
-    label: str, estimate: Estimate, due: dict[str, float], statistics: _Statistics, users: int
-) -> Comparison:
+class _Measured(NamedTuple):
+    """A group or a provider."""
+
+    label: str
+    share: Estimate
+    due: dict[str, float]
+    statistics: _Statistics
+
+
+def _of_groups(grouped: Grouped, tested: list[str]) -> tuple[list[_Measured], Floats]:
+    """With the largest statistic of each permutation."""
+    totals = _permuted(grouped, grouped.grouping.codes, len(grouped.labels))
+    chance = _LogRatios(totals, [grouped.labels.index(label) for label in tested])
+    shares, measured = exposure(grouped), []
+    due = {name: due_shares(grouped, name) for name in yardsticks(grouped)}
+    for g, label in enumerate(tested):
+        own = {name: of_all[label].value for name, of_all in due.items()}
+        measured.append(_Measured(label, shares[label], own, chance.of(g)))
+    return measured, chance.by_chance
+
+
+def _of_large_providers(grouped: Grouped) -> tuple[list[_Measured], Floats]:
+    """The same for those that are large enough to judge."""
+    providers, (shares, due) = grouped.grouping.providers, large_provider_shares(grouped)
+    assert providers is not None
+    totals = _permuted(grouped, providers.large_codes, len(shares) + 1)
+    above_none = np.log1p(2 * totals[1:, :-1, 0])
+    missable = above_none.mean(axis=0) > CLEAR_BAN * above_none.std(axis=0)
+    judged = np.flatnonzero(missable | (np.arange(len(shares)) < LARGEST)).tolist()
+    chance, measured = _LogRatios(totals, judged), []
+    for place, g in enumerate(judged):
+        label, own = providers.large[g], {name: float(x[g]) for name, x in due.items()}
+        measured.append(_Measured(label, shares[label], own, chance.of(place)))
+    return measured, chance.by_chance
+
+
+def _of_providers(grouped: Grouped, bands: list[str], users: int) -> TopicTest:
+    """Each band of providers by size, and each provider that is large enough."""
+    providers = grouped.grouping.providers
+    assert providers is not None
+    parts = [_of_groups(grouped, bands)] if bands else []
+    parts += [_of_large_providers(grouped)] if providers.large else []
+    if not parts:
+        return TopicTest.impossible(TOPIC, TOO_SMALL_TO_MISS)
+    measured = [each for part, _ in parts for each in part]
+    comparisons = [_compare(each, users) for each in _unless_noise(grouped, measured)]
+    judged = measured[len(bands) :]
+    others = providers.size - len(judged)
+    untested = {wording.count(others, "smaller provider"): TOO_SMALL_TO_MISS} if others else {}
+    row_of_band = recoded(providers.band, grouped.labels, bands).tolist()
+    row_of = dict(zip(providers.large, row_of_band, strict=True))
+    within = np.array([-1] * len(bands) + [row_of[each.label] for each in judged])
+    by_chance = np.max([largest for _, largest in parts], axis=0)
+    among = partial(_size_without, _table(comparisons), within)
+    return TopicTest(TOPIC, comparisons, by_chance, untested, among)
+
+
+def _unless_noise(grouped: Grouped, measured: list[_Measured]) -> Iterator[_Measured]:
+    """None is outside the range unless that is also more than the noise of its own counts.
+
+    Permuting gives every provider typical items. One whose items few people want, or are shown,
+    varies more than that, and among a thousand some would look far off.
+    """
+    folds, items = grouped.output.lists, grouped.grouping.codes >= 0
+    weights = rank_weights(folds[0].size)
+    # A user's lists are much the same in every fold, but her held-out ratings are others.
+    shown = np.mean([received(lists, len(items)) @ items for lists in folds])
+    impressions = shown * weights.sum() / np.square(weights).sum()
+    wanted = sum(fold @ items for fold in yardsticks(grouped).get("demand", ()))
+    bar = -scipy.special.ndtri((1 - LEVEL) / 2 / len(measured))
+
+    for each in measured:
+        clear = beyond_counting_noise(each.share, each.due, impressions, wanted) > bar
+        yield each if clear else each._replace(statistics=each.statistics._replace(outside=-np.inf))
+
+
+def beyond_counting_noise(
+    share: Estimate, due: dict[str, float], impressions: float, wanted: float
+) -> float:
+    """By how many standard errors a share is outside the range, given how few count for it."""
+
+    def distance(yardstick: str) -> float:
+        variance = max(share.error**2, due[yardstick] / impressions)
+        if yardstick == "demand":
+            variance += max(due[yardstick], share.value) / wanted
+        return abs(share.value - due[yardstick]) / np.sqrt(variance or 1)
+
+    return 0 if min(due.values()) <= share.value <= max(due.values()) else min(map(distance, due))
+
+
+def _compare(measured: _Measured, users: int) -> Comparison:
+    label, estimate, due, statistics = measured
     share, least, most = Interval.of(estimate.within(0, 1)), min(due.values()), max(due.values())
     size = Interval(*(relative_size(end, min(max(end, least), most)) for end in share))
     nearer, further = sorted([least, most], key=lambda x: abs(relative_size(share.value, x)))
