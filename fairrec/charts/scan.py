@@ -1,6 +1,5 @@
 """A scan's ranking as a picture, a sentence and a table."""
 
-from collections import Counter
 from collections.abc import Sequence
 from textwrap import wrap
 
@@ -54,7 +53,11 @@ def ranking(result: Result, system: str) -> Chart | None:
         ]
         for verdict in VERDICTS
     }
-    traces = [luck_of(placed["unclear"])] if any(c.luck for _, c in placed["unclear"]) else []
+    traces = (
+        [luck_of(placed["unclear"]) | {"name": "within chance, among so many groups"}]
+        if any(c.luck for _, c in placed["unclear"])
+        else []
+    )
     traces += [points_of(verdict, points, 1) for verdict, points in placed.items() if points]
     margin = result.spec.evaluation.margin
     reach = min(max(2 * margin, *(np.nan_to_num(row.check.size.reach) for row in shown)), 1) * 1.08
@@ -111,12 +114,15 @@ def _sentence(system: str, own: list[Row]) -> str:
         shortfall = SHORTFALLS[check.topic].format(change(check.size).amount)
         more = f" It has {count(len(found) - 1, 'more finding')}." * (len(found) > 1)
         return f"“{system}” serves “{_title(worse[0])}” worst: {shortfall}.{more}"
-    if found:
-        topics = ", ".join(Counter(row.check.topic for row in found))
-        lead = f"“{system}” has {count(len(found), 'finding')} ({topics})."
-    else:
-        lead = f"Under “{system}”, no group stands out by the margin and beyond chance."
-    return f"{lead} {_doubt(own)}".strip()
+    if better := [row for row in found if row.check.topic in SHORTFALLS]:
+        return f"“{system}” favours “{_title(better[0])}” in {better[0].check.topic}, so everyone else gets less."
+    lead = f"Under “{system}”, no group is clearly served worse. {_doubt(own)}".strip()
+    topics = " and ".join(dict.fromkeys(row.check.topic for row in found))
+    return (
+        f"{lead} It has {count(len(found), 'finding')} of another kind: {topics}."
+        if found
+        else lead
+    )
 
 
 def _doubt(own: list[Row]) -> str:

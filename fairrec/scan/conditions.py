@@ -234,7 +234,7 @@ def _spans(dataset: Dataset, name: str, ordered_by: str | None) -> Iterator[Attr
     both = pd.DataFrame({n: dataset.attributes[n].values for n in (name, ordered_by)})
     order = both.dropna().drop_duplicates().sort_values(ordered_by)[name].tolist()
     for cut in range(2, len(order) - 1):
-        merge = {f"{part[0]} to {part[-1]}": tuple(part) for part in (order[:cut], order[cut:])}
+        merge = {f"up to {order[cut - 1]}": order[:cut], f"from {order[cut]}": order[cut:]}
         yield AttributeSpec.model_validate({"column": name, "merge": merge})
 
 

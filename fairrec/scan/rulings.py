@@ -118,6 +118,9 @@ def _rows(system: str, test: ScanTest, judge: Judge) -> Iterator[Row]:
         check = check_of(
             Subject(system, subgroup.attribute, titles), test.test.topic, ruling, judge
         )
+        if check.verdict == "unclear" and check.size.excludes_zero:
+            detail = f"{check.detail} Among so many groups, some are that far off by chance."
+            check = replace(check, detail=detail, luck=max(check.luck, abs(check.size.value)))
         yield Row(subgroup, test.side, replace(check, mirrors=lead.mirrors), lead.comparison.users)
 
 

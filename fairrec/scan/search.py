@@ -17,6 +17,7 @@ from fairrec.scan.subgroups import Subgroups
 
 FAMILIES = 4
 MOST_CAUSES = 25
+BROAD = 0.25
 
 
 class Null(NamedTuple):
@@ -101,10 +102,13 @@ class Search:
         return Standing(float(self.alone.statistic[subgroup]), statistic, share, cause)
 
     def _forward(self) -> list[int]:
+        # If a broad intersection gets more, the answer to who gets less lies in its groups.
+        sizes = self.subgroups.sizes
+        broad = self.subgroups.is_pair & (sizes.own > BROAD * sizes.known)
         picks: list[int] = []
         while len(picks) < MOST_CAUSES:
             fit = self._given(tuple(picks))
-            if not (beyond := fit.statistic > self.floor).any():
+            if not (beyond := (fit.statistic > self.floor) & ~(broad & (fit.z > 0))).any():
                 break
             merit = self._merit(picks)
             best = int(np.where(beyond, merit, -np.inf).argmax())

@@ -167,4 +167,4 @@ def test_numbers_that_are_codes_go_by_their_names():
     missed = (users["age"] > 30) & (users["user"] % 2 == 0)
     heldout = lists[["user"]].assign(item=lists["item"] + missed)
     audit = run_audit(users=users, heldout=heldout, systems={"x": {"lists": lists}}, scan=True)
-    assert [f.group for f in audit.findings] == ["35-44 to 45+"]
+    assert [f.group for f in audit.findings] == ["from 35-44"]
