@@ -24,6 +24,7 @@ from fairrec.checks.comparison import (
 from fairrec.checks.per_list import size_among, size_between
 from fairrec.checks.permutation import Scale, permuted_totals, recoded
 from fairrec.checks.regression import Regression, Z, activity_control
+from fairrec.compute import kernel
 from fairrec.metrics.clicks import (
     Counts,
     at_equal_position,
@@ -155,18 +156,20 @@ def _excess(own: Counts, rest: Counts) -> tuple[Floats, float]:
 
 @memoised
 def _rate_at_position(lists: Lists) -> Floats:
-    assert lists.clicked is not None
     stratum = strata(lists.size)
-    clicks = np.bincount(stratum, lists.clicked.sum(axis=0))
-    return (clicks / np.bincount(stratum, (lists.items >= 0).sum(axis=0)).clip(1))[stratum]
+    shown, clicks = (
+        np.bincount(stratum, counts) for counts in _by_slot(lists.items, lists.clicked)
+    )
+    return (clicks / shown.clip(1))[stratum]
 
 
 @memoised
 def by_item(lists: Lists, items: int) -> Floats:
     """Items × 3: clicks, and those expected from its impressions, and from their positions."""
-    clicks, shown = lists.by_item(items, clicks=True), lists.by_item(items)
-    by_position = lists.by_item(items, _rate_at_position(lists))
-    return np.column_stack([clicks, shown * clicks.sum() / shown.sum(), by_position])
+    columns = np.zeros((items, 3))
+    _add_by_item(lists.items, lists.clicked, _rate_at_position(lists), columns)
+    columns[:, 1] *= columns[:, 0].sum() / columns[:, 1].sum()
+    return columns
 
 
 @memoised
@@ -176,6 +179,27 @@ def by_user(lists: Lists) -> tuple[Floats, Floats]:
     anything = np.zeros(lists.items.max() + 1, np.int32)
     expected = lists.totals(anything, 1, _rate_at_position(lists))[:, 0]
     return lists.sum_by_user(lists.clicks), expected
+
+
+@kernel()
+def _by_slot(items: Ints, clicked: Flags) -> Ints:
+    counts = np.zeros((2, items.shape[1]), np.int64)
+    for request in range(len(items)):
+        for slot in range(items.shape[1]):
+            counts[0, slot] += items[request, slot] >= 0
+            counts[1, slot] += clicked[request, slot]
+    return counts
+
+
+@kernel()
+def _add_by_item(items: Ints, clicked: Flags, rates: Floats, columns: Floats) -> None:
+    for request in range(len(items)):
+        for slot in range(items.shape[1]):
+            if items[request, slot] >= 0:
+                item = np.uint32(items[request, slot])
+                columns[item, 0] += clicked[request, slot]
+                columns[item, 1] += 1
+                columns[item, 2] += rates[slot]
 
 
 def _on_controls(grouped: Grouped, lists: Lists, codes: Ints) -> Regression | None:

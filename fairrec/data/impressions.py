@@ -12,9 +12,8 @@ import numpy as np
 
 from fairrec.base import Flags, Floats, InputError, Ints
 from fairrec.compute import kernel
-from fairrec.data.coded import Coded
 from fairrec.data.log import MAX_IMPRESSIONS, MAX_RANK, MAX_REQUESTS, MAX_SLOTS, NO_DAY
-from fairrec.data.vocabulary import Hashes, TextVocabulary, Vocabulary, combined, hashed
+from fairrec.data.vocabulary import Hashed, Hashes, TextVocabulary, Vocabulary, combined
 from fairrec.data.wording import count
 from fairrec.progress import checkpoint
 
@@ -31,21 +30,7 @@ _DATES = 1e8, 1e10
 def days(seconds: Floats) -> Ints:
     """Days since 1970-01-01 in UTC, and `NO_DAY` for what is no date."""
     dated = (seconds > _DATES[0]) & (seconds < _DATES[1])
-    return np.where(dated, seconds // 86_400, NO_DAY).astype(np.int32)
-
-
-class Hashed(NamedTuple):
-    """A column of ids, with a hash of each distinct one."""
-
-    ids: Coded
-    hashes: Hashes
-
-    @classmethod
-    def of(cls, ids: Coded) -> "Hashed":
-        return cls(ids, hashed(ids.distinct))
-
-    def each(self) -> Hashes:
-        return self.ids.spread(self.hashes, 0)
+    return np.where(dated, seconds / 86_400, NO_DAY).astype(np.int32)
 
 
 @dataclass(frozen=True)
@@ -140,15 +125,15 @@ class Collector:
 
         user = np.full(len(new), -1, np.int32)
         if part.user is not None:
-            codes = self.users.add(part.user.ids.distinct, part.user.hashes)
-            user = np.append(codes, np.int32(-1))[part.user.ids.codes[new]]
+            codes = self.users.add(part.user)
+            user = np.append(codes, np.int32(-1))[part.user.codes[new]]
         time = np.full(len(new), np.nan) if part.time is None else part.time[new]
         has_id = np.zeros(len(new), bool) if part.request is None else part.request[new] != 0
         self._requests.append(Requests(user, time, keys[new], has_id))
-        items = self.items.add(part.item.ids.distinct, part.item.hashes)
+        items = self.items.add(part.item)
         rank = np.empty(0, np.uint8) if part.rank is None else part.rank
         clicked = np.empty(0, bool) if part.clicked is None else part.clicked
-        kept = _Rows(part.starts, request, part.item.ids.codes, items, rank, part.score, clicked)
+        kept = _Rows(part.starts, request, part.item.codes, items, rank, part.score, clicked)
         self._parts.append(kept)
         return request, items
 

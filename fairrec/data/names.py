@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 _USER = (
     "user|customer|cust|reviewer|visitor|member|client|account|person|profile|student|learner"
@@ -100,6 +101,7 @@ TIERS = {
 }
 
 
+@lru_cache(4096)
 def plain(name: str) -> str:
     """`User-ID`, `user_id` and `userId` are all `userid`, as is a second column of that name."""
     return re.sub(r" \(column \d+\)|[\W_]", "", name.casefold())

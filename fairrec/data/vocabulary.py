@@ -4,24 +4,39 @@ Values are told apart by a 64-bit hash. Among ten million of them, the chance th
 taken for one is three in a million.
 """
 
+from typing import NamedTuple, Self
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from fairrec.base import Ints
 from fairrec.compute import kernel
+from fairrec.data.coded import Coded, as_text
 
 Hashes = NDArray[np.uint64]
 
+_DIGITS, _ZERO = 18, ord("0")
 
-def hashed(text: pa.Array) -> Hashes:
-    """The same in every process. A null is like an empty text."""
-    text = text.cast(pa.string()).fill_null("")
-    _, offsets, data = text.buffers()
-    ends = np.frombuffer(offsets, np.int32)[text.offset : text.offset + len(text) + 1]
-    hashes = np.empty(len(text), np.uint64)
-    _hash_bytes(ends, np.frombuffer(data or b"", np.uint8), hashes)
+
+def hashed(ids: pa.Array) -> Hashes:
+    """Of text or numbers, and alike in every process. 7 is like `7`, and a null is 0."""
+    hashes = np.empty(len(ids), np.uint64)
+    if is_plain_number(ids):
+        _hash_numbers(ids.to_numpy().astype(np.uint64), hashes)
+    else:
+        text = as_text(ids).fill_null("")
+        _, offsets, data = text.buffers()
+        ends = np.frombuffer(offsets, np.int32)[text.offset : text.offset + len(text) + 1]
+        _hash_text(ends, np.frombuffer(data or b"", np.uint8), hashes)
     return hashes
+
+
+def is_plain_number(ids: pa.Array) -> bool:
+    if not pa.types.is_integer(ids.type) or ids.null_count or not len(ids):
+        return False
+    numbers = ids.to_numpy()
+    return bool(numbers.min() >= 0 and numbers.max() < 10**_DIGITS)
 
 
 def combined(first: Hashes, second: np.ndarray) -> Hashes:
@@ -59,15 +74,37 @@ class Vocabulary:
         return codes, new[:added]
 
 
+class Hashed(NamedTuple):
+    """A column of ids. `codes` index its `distinct` values, and are -1 for a null."""
+
+    codes: Ints
+    distinct: pa.Array
+    hashes: Hashes
+
+    @classmethod
+    def of(cls, column: pa.ChunkedArray) -> Self:
+        """Numbers stay numbers: most are known from earlier parts, and never need their text."""
+        if pa.types.is_integer(column.type) and is_plain_number(ids := column.combine_chunks()):
+            hashes = hashed(ids)
+            codes, first = Vocabulary().add(hashes)
+            return cls(codes, ids.take(first), hashes[first])
+        coded = Coded.of(column)
+        return cls(coded.codes, coded.distinct, hashed(coded.distinct))
+
+    def each(self) -> Hashes:
+        return np.append(self.hashes, np.uint64(0))[self.codes]
+
+
 class TextVocabulary:
     """The same for ids, whose text it keeps."""
 
     def __init__(self) -> None:
         self._known, self._text = Vocabulary(), [pa.array([], pa.string())]
 
-    def add(self, text: pa.Array, hashes: Hashes) -> Ints:
-        codes, new = self._known.add(hashes)
-        self._text.append(text.take(new).cast(pa.string()))
+    def add(self, ids: Hashed) -> Ints:
+        """The code of each distinct id."""
+        codes, new = self._known.add(ids.hashes)
+        self._text.append(as_text(ids.distinct.take(new)))
         return codes
 
     @property
@@ -84,12 +121,23 @@ def _mixed(value: np.uint64) -> np.uint64:
 
 
 @kernel()
-def _hash_bytes(ends: Ints, data: Ints, hashes: Hashes) -> None:
+def _hash_numbers(numbers: Hashes, hashes: Hashes) -> None:
     for row in range(len(hashes)):
-        value = np.uint64(0xCBF29CE484222325)  # FNV-1a
-        for at in range(np.uint64(ends[row]), np.uint64(ends[row + 1])):
+        hashes[row] = _mixed(numbers[row] + np.uint64(1))
+
+
+@kernel()
+def _hash_text(ends: Ints, data: Ints, hashes: Hashes) -> None:
+    """FNV-1a, or for the usual spelling of a whole number, that number's hash. Empty text has 0."""
+    for row in range(len(hashes)):
+        first, end = np.uint64(ends[row]), np.uint64(ends[row + 1])
+        value, number = np.uint64(0xCBF29CE484222325), np.uint64(0)
+        is_number = end - first == 1 or (1 < end - first <= _DIGITS and data[first] != _ZERO)
+        for at in range(first, end):
             value = (value ^ np.uint64(data[at])) * np.uint64(0x100000001B3)
-        hashes[row] = _mixed(value)
+            is_number &= (data[at] >= _ZERO) & (data[at] <= _ZERO + 9)
+            number = number * np.uint64(10) + np.uint64(data[at] - _ZERO)
+        hashes[row] = _mixed(number + np.uint64(1) if is_number else value) * np.uint64(end > first)
 
 
 @kernel()

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from fairrec.base import Flags, Floats, Ints
+from fairrec.compute import kernel
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.input import FoldContext, Lists, MetricInput, memoised
 from fairrec.metrics.intervals import Estimate
@@ -29,15 +30,33 @@ def list_accuracy(lists: Ints, truth: Rows, user: Ints | None = None) -> dict[st
     {'ndcg': 0.704, 'precision': 0.667, 'recall': 0.5}
     """
     user, size = np.arange(len(lists), dtype=np.int32) if user is None else user, lists.shape[1]
-    found = truth.find(np.repeat(user, size), lists.ravel())
-    hits = (found >= 0).reshape(-1, size).astype(np.float64)
-    weights, wanted, count = rank_weights(size), truth.sizes[user], hits @ np.ones(size)
+    weights, wanted = rank_weights(size), truth.sizes[user]
+    gain, count = np.zeros(len(lists)), np.zeros(len(lists))
+    _add_hits(lists, user.astype(np.int32, copy=False), *truth, weights, gain, count)
     counted = np.where(wanted > 0, 1, np.nan)
     return {
-        "ndcg": counted * (hits @ weights) / weights.cumsum()[wanted.clip(1, size) - 1],
+        "ndcg": counted * gain / weights.cumsum()[wanted.clip(1, size) - 1],
         "precision": counted * count / size,
         "recall": counted * count / wanted.clip(1),
     }
+
+
+@kernel()
+def _add_hits(
+    lists: Ints, user: Ints, start: Ints, liked: Ints, weights: Floats, gain: Floats, count: Floats
+) -> None:
+    """An item that a list holds twice is a hit only the first time."""
+    highest = liked.max() if len(liked) else 0
+    open_in = np.full(highest + 2, -1, np.int32)  # For each item, the row in which it is a hit.
+    for row in range(len(lists)):
+        for item in liked[start[user[row]] : start[user[row] + 1]]:
+            open_in[item] = row
+        for slot in range(lists.shape[1]):
+            item = min(lists[row, slot], highest + 1)
+            if open_in[item] == row:
+                open_in[item] = -1
+                gain[row] += weights[slot]
+                count[row] += 1
 
 
 @memoised

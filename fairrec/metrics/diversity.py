@@ -30,7 +30,7 @@ def mil(lists: ListSet) -> Statistic | None:
         return None
     rec, slots = lists.counts_in_full, lists.items.shape[1] * users * (users - 1)
     value = 1 - int(rec @ (rec - 1)) / slots
-    return Statistic(value, lists.full, lambda: -2 * lists.sum_of(rec) / slots)
+    return Statistic(value, lists.full, lambda: -2 * lists.overlaps / slots)
 
 
 def herfindahl(lists: ListSet) -> Statistic | None:
@@ -38,7 +38,7 @@ def herfindahl(lists: ListSet) -> Statistic | None:
         return None
     rec, slots = lists.counts_in_full, (users * lists.items.shape[1]) ** 2
     value = 1 - int(rec @ rec) / slots
-    return Statistic(value, lists.full, lambda: -2 * lists.sum_of(rec) / slots)
+    return Statistic(value, lists.full, lambda: -2 * lists.overlaps / slots)
 
 
 def hamming(lists: ListSet) -> Statistic | None:

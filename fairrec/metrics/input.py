@@ -10,7 +10,7 @@ import numpy as np
 from fairrec.base import Flags, Floats, Ints
 from fairrec.compute import kernel, vectorised
 from fairrec.data.log import NO_DAY
-from fairrec.metrics.intervals import Resampler
+from fairrec.metrics.intervals import Resampler, sum_rows
 from fairrec.metrics.scores import Scores
 from fairrec.sparse import Rows
 
@@ -100,7 +100,7 @@ class Lists(Memo):
     @cached_property
     def clicks(self) -> Ints | None:
         """The number of clicks on each list."""
-        return None if self.clicked is None else self.clicked.sum(axis=1, dtype=np.int32)
+        return None if self.clicked is None else count_filled(self.clicked.view(np.int8), 1)
 
     @cached_property
     def _is_one_each(self) -> bool:
@@ -140,11 +140,6 @@ class Lists(Memo):
             clicked=None if self.clicked is None else self.clicked & ~theirs[:, None],
         )
 
-    def by_item(self, items: int, weights: Floats | None = None, clicks: bool = False) -> Floats:
-        """Each item's impressions, or only the clicked ones, with the ranks' `weights`."""
-        everyone = np.zeros(len(self.user), np.int32), 1
-        return self.totals(np.arange(items, dtype=np.int32), items, weights, everyone, clicks)[0]
-
     def mean_of(self, per_item: Floats) -> Floats:
         """Each list's mean of a value that every item has; NaN for an empty list."""
         return sum_in_lists(self.items, per_item) / np.where(self.filled > 0, self.filled, np.nan)
@@ -175,7 +170,7 @@ class Lists(Memo):
         return totals
 
     def sum_by_user(self, per_list: np.ndarray) -> Floats:
-        return np.bincount(self.user, per_list, self.users)
+        return sum_rows(self.user, self.users, per_list[:, None])[:, 0]
 
     def mean_by_user(self, per_list: Floats) -> Floats:
         """Each user's mean over her lists that have a value; NaN if none has."""
@@ -186,10 +181,10 @@ class Lists(Memo):
         return self.sum_by_user(np.where(known, per_list, 0)) / np.where(count > 0, count, np.nan)
 
 
-def count_filled(items: Ints) -> Ints:
-    """The number of items in each row of lists × size."""
+def count_filled(items: Ints, least: int = 0) -> Ints:
+    """In each row of lists × size, the slots that hold at least `least`, as any item does."""
     filled = np.empty(len(items), np.int32)
-    _count_filled(items, filled)
+    _count_filled(items, least, filled)
     return filled
 
 
@@ -201,11 +196,11 @@ def sum_in_lists(items: Ints, per_item: np.ndarray) -> Floats:
 
 
 @vectorised()
-def _count_filled(items: Ints, filled: Ints) -> None:
+def _count_filled(items: Ints, least: int, filled: Ints) -> None:
     for row in range(len(items)):
         count = 0
         for slot in range(items.shape[1]):
-            count += items[row, slot] >= 0
+            count += items[row, slot] >= least
         filled[row] = count
 
 

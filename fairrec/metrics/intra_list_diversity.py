@@ -4,7 +4,7 @@ import numpy as np
 
 from fairrec.base import Floats, Ints
 from fairrec.compute import kernel
-from fairrec.metrics.input import FoldContext, Lists
+from fairrec.metrics.input import FoldContext, Lists, memoised
 from fairrec.metrics.per_list import ListMetric
 
 
@@ -13,11 +13,39 @@ def intra_list_diversity(lists: Lists, context: FoldContext) -> Floats | None:
 
     Items with no label are passed over, and a list with fewer than two others does not count.
     """
-    if (labels := context.item_labels) is None:
-        return None
-    values = np.full(len(lists.items), np.nan)
-    _mean_distances(lists.items, *labels, labels.members.max(initial=0) + 1, values)
+    return None if context.item_labels is None else _of(lists, context)
+
+
+@memoised
+def _of(lists: Lists, context: FoldContext) -> Floats:
+    labels, values = context.item_labels, np.full(len(lists.items), np.nan)
+    assert labels is not None
+    count = labels.members.max(initial=0) + 1
+    if labels.sizes.max(initial=0) > 1:
+        _mean_distances(lists.items, *labels, count, values)
+    else:
+        label = np.full(len(labels.sizes) + 1, count, np.int32)
+        label[:-1][labels.sizes > 0] = labels.members
+        _shares_of_unequal_pairs(lists.items, label, count, values)
     return values
+
+
+@kernel()
+def _shares_of_unequal_pairs(lists: Ints, label: Ints, none: int, out: Floats) -> None:
+    """The same for one label each, four times as fast. The last of `label` is an empty slot's."""
+    earlier, own = np.zeros(none + 1, np.int64), np.empty(lists.shape[1], np.uint32)
+    for row in range(len(lists)):
+        equal = 0
+        for slot in range(len(own)):
+            own[slot] = label[lists[row, slot]]
+            equal += earlier[own[slot]]
+            earlier[own[slot]] += 1
+        unlabelled = earlier[none]
+        for code in own:
+            earlier[code] = 0
+        items = len(own) - unlabelled
+        if items > 1:
+            out[row] = 1 - (2 * equal - unlabelled * (unlabelled - 1)) / (items * (items - 1))
 
 
 @kernel()

@@ -1,13 +1,14 @@
 """Metrics of all lists taken together, which no single list has a value of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from fairrec.base import Flags, Floats, Ints, tally
+from fairrec.base import Flags, Floats, Ints
+from fairrec.compute import kernel
 from fairrec.metrics.input import Lists, MetricInput, count_filled, memoised, sum_in_lists
 from fairrec.metrics.intervals import Estimate, Resampler
 from fairrec.metrics.metric import Metric
@@ -32,12 +33,27 @@ class ListSet:
     @cached_property
     def counts(self) -> Ints:
         """The lists that hold each item. The catalogue's items come first."""
-        return tally(self.items, self.catalogue)
+        return _count(self.items, np.ones(len(self.items), dtype=bool), self.catalogue)
 
     @cached_property
     def counts_in_full(self) -> Ints:
         """The same, among the full lists."""
-        return self.counts if self.full.all() else tally(self.items[self.full], len(self.counts))
+        return self.counts if self.full.all() else _count(self.items, self.full, len(self.counts))
+
+    @cached_property
+    def overlaps(self) -> Floats:
+        """Each list's sum of `counts_in_full`."""
+        return self.sum_of(self.counts_in_full)
+
+    def tops(self, sizes: Iterable[int]) -> Iterator["ListSet"]:
+        """The lists' first so many places, for rising sizes. Each slot is counted just once."""
+        counts, filled, done = np.zeros_like(self.counts), np.zeros_like(self.filled), 0
+        for size in sizes:
+            counts, filled = counts.copy(), filled.copy()
+            _add_places(self.items, done, size, counts, filled)
+            top, done = ListSet(self.items[:, :size], self.catalogue), size
+            vars(top).update(counts=counts, filled=filled)
+            yield top
 
     def sum_of(self, per_item: np.ndarray) -> Floats:
         """Each list's sum of a value that the first items have. The others count 0."""
@@ -60,14 +76,14 @@ class ListSetMetric(Metric):
 
     def overall(self, output: MetricInput) -> Estimate | None:
         folds = [
-            (lists, self.statistic(_whole(lists, context.catalogue)))
+            (lists, self.statistic(whole(lists, context.catalogue)))
             for lists, context in output.folds
         ]
         return averaged(folds, output.resampler)
 
 
 @memoised
-def _whole(lists: Lists, catalogue: int) -> ListSet:
+def whole(lists: Lists, catalogue: int) -> ListSet:
     return ListSet(lists.items, catalogue)
 
 
@@ -77,9 +93,33 @@ def averaged(folds: list[tuple[Lists, Statistic | None]], resampler: Resampler) 
     for lists, statistic in folds:
         if statistic is not None:
             drop, counted = statistic.drop(), statistic.counted
+            influence = (drop - drop.mean(where=counted)) * counted
             values.append(statistic.value)
-            influences.append(lists.sum_by_user(np.where(counted, drop - drop[counted].mean(), 0)))
-            users[lists.user[counted]] = True
+            influences.append(lists.sum_by_user(influence))
+            users |= lists.served if counted.all() else lists.sum_by_user(counted) > 0
     if not values:
         return None
     return resampler.linear(float(np.mean(values)), np.mean(influences, axis=0), users.sum())
+
+
+@kernel()
+def _count(items: Ints, chosen: Flags, at_least: int) -> Ints:
+    """How often each item is in the chosen lists."""
+    highest = at_least - 1
+    for row in range(len(items)):
+        for slot in range(items.shape[1]):
+            highest = max(highest, items[row, slot])
+    counts = np.zeros(highest + 2, np.int32)
+    for row in range(len(items)):
+        for slot in range(items.shape[1] if chosen[row] else 0):
+            counts[np.uint32(items[row, slot] + 1)] += 1
+    return counts[1:].astype(np.int64)
+
+
+@kernel()
+def _add_places(items: Ints, first: int, end: int, counts: Ints, filled: Ints) -> None:
+    for row in range(len(items)):
+        for slot in range(np.uint64(first), np.uint64(end)):
+            if items[row, slot] >= 0:
+                counts[np.uint32(items[row, slot])] += 1
+                filled[row] += 1

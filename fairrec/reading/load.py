@@ -183,7 +183,10 @@ class _Files:
         def whole() -> Table:
             return long_table(self.open(name), "lists", given)
 
-        table = log_files.first_table(name, parts, given).renamed(name) if parts else whole()
+        stored = (
+            log_files.first_table(name, parts, given).renamed(name) if parts else self.open(name)
+        )
+        table = long_table(stored, "lists", given)
         reading, head = settle(table, "lists", given), next(slices(table))
         if not log_files.may_be_log(reading):
             return None
@@ -206,7 +209,8 @@ class _Files:
         # Each file may have its own separator, encoding and header.
         reading = reading.model_copy(update={key: getattr(given, key) for key in _OF_ONE_FILE})
         self.notes.append(f"{name}: read {count(len(parts), 'file')} as one table.")
-        return LogFile(name, head, reading, log_files.stored(name, parts, given))
+        alike = given.model_copy(update={"layout": "rows"} if table is stored else {})
+        return LogFile(name, head, reading, log_files.stored(name, parts, alike))
 
     def outputs(self, outputs: list[OutputSpec]) -> dict[OutputSpec, Frame]:
         """Scores are settled first, so that a file that is both reads alike in any order."""

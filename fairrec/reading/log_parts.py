@@ -14,10 +14,10 @@ from fairrec.base import Floats, InputError, Ints
 from fairrec.compute import kernel
 from fairrec.data import names
 from fairrec.data.coded import Coded, as_text, matches
-from fairrec.data.impressions import Hashed, Part
+from fairrec.data.impressions import Part
 from fairrec.data.outputs import MAX_SYSTEMS, picked
 from fairrec.data.spec import OutputSpec, Reading, Side
-from fairrec.data.vocabulary import Hashes, hashed
+from fairrec.data.vocabulary import Hashed, Hashes, hashed
 from fairrec.data.wording import some
 from fairrec.reading import log_cells, parts, values
 from fairrec.reading.cells import MISSING
@@ -39,13 +39,12 @@ class Stored(NamedTuple):
     reading: Reading
 
     def table(self) -> Table | None:
-        """A row for each impression, or None if it has none."""
+        """None if it has no rows."""
         try:
             table = read_files(
                 {self.path: self.content.__bytes__}, f"{self.log} ({self.path})", self.reading
             )
-            table = replace(table, cells=parts.dated(self.path, table.cells))
-            return long_table(table, "lists", self.reading)
+            return replace(table, cells=parts.dated(self.path, table.cells))
         except NoRows:
             return None
 
@@ -97,7 +96,7 @@ def digest(source: Stored | Table, plan: Plan) -> Digested:
     elif (found := source.table()) is None:
         return Digested({}, 0, hashlib.sha256(source.content).hexdigest(), [], {})
     else:
-        table = found
+        table = long_table(found, "lists", source.reading)
     table, digests, offered = _with_names(table, plan), {}, {}
     for output in plan.outputs:
         own = table
@@ -119,9 +118,11 @@ def digest(source: Stored | Table, plan: Plan) -> Digested:
 def _with_names(table: Table, plan: Plan) -> Table:
     """With its columns spelled as in the first part, which may be the only one with a header."""
     own = table.cells.column_names
+    if own == plan.header:
+        return table
     if table.is_unnamed and len(own) == len(plan.header):
         own = list(plan.header)
-    elif own != plan.header:
+    else:
         spelling = {names.find(name, own): name for name in plan.header}
         own = [spelling.get(name, name) for name in own]
     table = replace(table, cells=table.cells.rename_columns(own))
@@ -132,7 +133,7 @@ def _with_names(table: Table, plan: Plan) -> Table:
 
 def _find(table: Table, wanted: str) -> str:
     columns = table.cells.column_names
-    if (column := names.find(wanted, columns)) is None:
+    if (column := wanted if wanted in columns else names.find(wanted, columns)) is None:
         raise InputError(f"{table.name} has no column {wanted!r}. It has: {some(columns)}.")
     return column
 
@@ -150,10 +151,10 @@ def _digest(table: Table, plan: Plan) -> Digest:
     by_score = reading.score and not reading.rank
     part = Part(
         starts,
-        Hashed.of(Coded.of(heads[reading.user])) if reading.user else None,
-        _request_ids(heads[reading.request]) if reading.request else None,
+        Hashed.of(heads[reading.user]) if reading.user else None,
+        hashed(heads[reading.request].combine_chunks()) if reading.request else None,
         _times(table, heads, reading),
-        Hashed.of(Coded.of(cells[reading.item])),
+        Hashed.of(cells[reading.item]),
         log_cells.read_ranks(table, reading.rank, reading) if reading.rank else None,
         values.read_numbers(table, reading.score or "", reading) if by_score else None,
         log_cells.read_clicks(table, reading.click, reading) if reading.click else None,
@@ -180,11 +181,6 @@ def _changes(column: pa.ChunkedArray) -> np.ndarray:
     return pc.not_equal(column[1:], column[:-1]).to_numpy()
 
 
-def _request_ids(cells: pa.ChunkedArray) -> Hashes:
-    text = as_text(cells).combine_chunks()
-    return np.where(pc.binary_length(text).fill_null(0).to_numpy() > 0, hashed(text), 0)
-
-
 def _times(table: Table, heads: pa.Table, reading: Reading) -> Floats | None:
     if not reading.time:
         return None
@@ -205,16 +201,16 @@ def _described(
             continue
         about = run = np.repeat(np.arange(len(keys), dtype=np.int32), np.diff(part.starts))
         if side == "item":
-            about = owner = part.item.ids.codes
+            about = owner = part.item.codes
         elif part.is_row_by_row:
             found[side] = run, cells.select(columns)
             continue
         elif part.user is None:
             owner = run
         else:  # A run with no user stands for itself.
-            user, blank = part.user.ids, matches(part.user.ids.distinct, MISSING)
+            user, blank = part.user.codes, matches(as_text(part.user.distinct), MISSING)
             own = np.arange(len(keys), dtype=np.int32) + np.int32(len(blank))
-            owner = np.where(user.spread(blank, True), own, user.codes)[run]
+            owner = np.where(np.append(blank, True)[user], own, user)[run]
         tells = np.zeros(len(cells), dtype=bool)
         for name in columns:
             _mark_changes(owner, Coded.of(cells[name]).codes, tells)

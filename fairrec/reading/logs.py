@@ -205,6 +205,8 @@ class _Gatherer:
         """By the rules for ids, which each distinct one meets just once."""
         if not column or not len(text):
             return Coded(pa.array([], pa.string()), np.empty(0, np.int32))
+        if pc.all(pc.ascii_is_decimal(text)).as_py():  # No rule changes these.
+            return Coded(text.combine_chunks(), np.arange(len(text), dtype=np.int32))
         name = f"{self.file.name} (among its distinct ids)"
         cells = pa.table({column: text})
         return values.read_ids(
