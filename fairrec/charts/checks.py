@@ -83,7 +83,7 @@ def picture(result: Result) -> Chart | None:
         annotations=[
             *_topic_names(order),
             *_untested_rows(order, tested),
-            *_names(points, crowd, margin),
+            *_names(points, crowd, margin, reach),
         ],
     )
     figure["layout"]["legend"] |= {"traceorder": "reversed"}
@@ -140,27 +140,32 @@ def _with_luck(check: Check) -> tuple[float, float]:
     return max(check.size.value - check.luck, lowest), min(check.size.value + check.luck, 1)
 
 
-def _names(points: Points, crowd: int, margin: float) -> list[Trace]:
+def _names(points: Points, crowd: int, margin: float, reach: float) -> list[Trace]:
     """Each group's name beyond its interval, where there is room."""
     placed = [pair for pairs in points.values() for pair in pairs]
     if crowd > MOST_NAMES:
         furthest = sorted(points["finding"], key=lambda pair: abs(pair[1].size.value))
         placed = list({round(place): (place, check) for place, check in furthest}.values())
     return [
-        {
-            "text": text.plotly(_shortened(_label(check))),
-            "x": check.size.low if check.size.value < 0 else check.size.high,
-            "xanchor": "right" if check.size.value < 0 else "left",
-            "xshift": -6 if check.size.value < 0 else 6,
-            "yshift": 6
-            * (check.verdict == "unclear" and check.luck > 0),  # clear of its dotted line
-            "y": place,
-            "showarrow": False,
-            "font": {"size": 11},
-        }
+        _name(place, check, reach)
         for place, check in placed
         if abs(check.size.value) >= margin and np.isfinite(check.size.reach)
     ]
+
+
+def _name(place: float, check: Check, reach: float) -> Trace:
+    """Near the chart's edge, it stands on the inner side."""
+    left = (check.size.value < 0) != (check.size.reach > 0.55 * reach)
+    return {
+        "text": text.plotly(_shortened(_label(check))),
+        "x": check.size.low if left else check.size.high,
+        "xanchor": "right" if left else "left",
+        "xshift": -6 if left else 6,
+        "yshift": 6 * (check.verdict == "unclear" and check.luck > 0),  # clear of its dotted line
+        "y": place,
+        "showarrow": False,
+        "font": {"size": 11},
+    }
 
 
 def _label(check: Check) -> str:

@@ -115,7 +115,8 @@ def _sentence(system: str, own: list[Row]) -> str:
         more = f" It has {count(len(found) - 1, 'more finding')}." * (len(found) > 1)
         return f"“{system}” serves “{_title(worse[0])}” worst: {shortfall}.{more}"
     if better := [row for row in found if row.check.topic in SHORTFALLS]:
-        return f"“{system}” favours “{_title(better[0])}” in {better[0].check.topic}, so everyone else gets less."
+        group, topic = _title(better[0]), better[0].check.topic
+        return f"“{system}” favours “{group}” in {topic}, so everyone else gets less."
     lead = f"Under “{system}”, no group is clearly served worse. {_doubt(own)}".strip()
     topics = " and ".join(dict.fromkeys(row.check.topic for row in found))
     return (

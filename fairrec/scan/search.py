@@ -108,7 +108,10 @@ class Search:
         picks: list[int] = []
         while len(picks) < MOST_CAUSES:
             fit = self._given(tuple(picks))
-            if not (beyond := (fit.statistic > self.floor) & ~(broad & (fit.z > 0))).any():
+            beyond = fit.statistic > self.floor
+            if (others := beyond & ~(broad & (fit.z > 0))).any() or picks:
+                beyond = others
+            if not beyond.any():
                 break
             merit = self._merit(picks)
             best = int(np.where(beyond, merit, -np.inf).argmax())
