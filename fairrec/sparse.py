@@ -1,5 +1,6 @@
 """Compressed sparse rows: the little that we need of them, without building a matrix."""
 
+from functools import reduce
 from itertools import pairwise
 from threading import Thread
 from typing import NamedTuple
@@ -8,6 +9,8 @@ import numpy as np
 
 from fairrec.base import Ints
 from fairrec.compute import kernel
+
+_COUNTED_AT_ONCE = 1 << 20
 
 
 class Rows(NamedTuple):
@@ -19,6 +22,15 @@ class Rows(NamedTuple):
     @property
     def sizes(self) -> Ints:
         return np.diff(self.start)
+
+    @property
+    def owners(self) -> Ints:
+        """The row of each member."""
+        return np.arange(len(self.start) - 1, dtype=np.int32).repeat(self.sizes)
+
+    def run(self, rows: slice) -> "Rows":
+        """Some rows that follow each other, with `members` shared."""
+        return Rows(self.start[rows.start : rows.stop + 1], self.members)
 
     def find(self, row: Ints, member: Ints) -> Ints:
         """The position of each (row, member) in `members`, or -1. Each row must be sorted."""
@@ -34,6 +46,12 @@ def bucket(keys: Ints, count: int, values: Ints | None = None) -> Rows:
     given = np.empty(0, np.int32) if values is None else values.astype(np.int32, copy=False)
     _fill(keys.astype(np.int32, copy=False), given, start, members)
     return Rows(start[:-1], members)
+
+
+def count_each(keys: Ints, count: int) -> Ints:
+    """`bincount`, without the copy of all keys as int64 that it makes."""
+    runs = np.array_split(keys, len(keys) // max(_COUNTED_AT_ONCE, 4 * count) + 1)
+    return reduce(np.add, (np.bincount(run, minlength=count) for run in runs))
 
 
 def stable_order(keys: Ints) -> Ints:

@@ -9,9 +9,10 @@ import numpy as np
 
 from fairrec.base import Flags, Floats, Ints
 from fairrec.data.groups import NO_GROUPS, Groups
-from fairrec.sparse import Rows
+from fairrec.sparse import Rows, count_each
 
 VALIDATION_SHARE = 0.2
+ROWS_AT_ONCE = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,19 @@ class Pairs:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """End to end, and so no longer sorted."""
-        if len(parts) == 1:
-            return parts[0]
         columns = zip(*(part._columns() for part in parts), strict=True)
         return cls(*map(np.concatenate, columns))
 
     def take(self, keep: Flags) -> Self:
-        return self.at(np.flatnonzero(keep))
+        """A run at a time, since the rows' numbers would take as much room as the pairs."""
+        columns, count, done = self._columns(), np.count_nonzero(keep), 0
+        kept = [np.empty(count, column.dtype) for column in columns]
+        for first in range(0, len(keep), ROWS_AT_ONCE):
+            rows = np.flatnonzero(keep[first : first + ROWS_AT_ONCE])
+            for column, out in zip(columns, kept, strict=True):
+                column[first:].take(rows, out=out[done : done + len(rows)], mode="clip")
+            done += len(rows)
+        return type(self)(*kept)
 
     def at(self, rows: Ints) -> Self:
         return type(self)(*(column[rows] for column in self._columns()))
@@ -89,7 +96,7 @@ class Training:
 
     @cached_property
     def popularity(self) -> Ints:
-        return np.bincount(self.rows.item, minlength=self.n_items)
+        return count_each(self.rows.item, self.n_items)
 
     @cached_property
     def unrated_items(self) -> Ints:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fairrec.base import Flags, Floats, Ints
 from fairrec.compute import kernel
+from fairrec.data.training import Pairs
 from fairrec.sparse import bucket
 
 
@@ -26,8 +27,20 @@ class Scores:
         cls, user: Ints, item: Ints, fold: Ints, relevant: Flags | None, score: Floats
     ) -> "Scores":
         """From pairs in any order. Those with no score are left out."""
-        order = _rising(score)[: np.count_nonzero(~np.isnan(score))]
-        return cls(user, item, fold, relevant, score).at(order)
+        return cls(user, item, fold, relevant, score).at(_rising(score))
+
+    @classmethod
+    def pooled(cls, parts: Sequence[tuple[int, Pairs, Floats]], labelled: bool) -> "Scores":
+        """From each fold's number, pairs and scores, with no more than one column copied twice."""
+        folds, pairs, scores = zip(*parts, strict=True)
+        order = _rising(_end_to_end(scores))
+
+        def column(name: str) -> np.ndarray:
+            return _end_to_end([getattr(each, name) for each in pairs]).take(order)
+
+        fold = np.array(folds, np.int8).repeat([*map(len, pairs)]).take(order)
+        relevant = column("relevant") if labelled else None
+        return cls(column("user"), column("item"), fold, relevant, _end_to_end(scores).take(order))
 
     def __len__(self) -> int:
         return len(self.score)
@@ -37,10 +50,14 @@ class Scores:
         return Scores(*columns)  # type: ignore[arg-type]
 
 
+def _end_to_end(parts: Sequence[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
 def _rising(score: Floats) -> Ints:
-    """`argsort`. A float32 packs with its position into one integer, and those sort far faster."""
-    if score.dtype != np.float32 or np.isnan(score).any():
-        return np.argsort(score)
+    """`argsort`, less NaN. A float32 packs with its position into an integer, and sorts faster."""
+    if (missing := np.count_nonzero(np.isnan(score))) or score.dtype != np.float32:
+        return np.argsort(score)[: len(score) - missing]
     bits = score.view(np.int32)
     keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64)  # negative floats run backwards
     keys <<= 32

@@ -24,6 +24,7 @@ from fairrec.models.lanes import (
     multiply_add,
     store,
 )
+from fairrec.sparse import Rows
 
 MAX_LENGTH = 16
 """Boxes around longer vectors are too loose to save anything."""
@@ -56,9 +57,7 @@ class BoxTree(NamedTuple):
         first_node = np.cumsum([0, *map(len, ranks[:-1])])
         return cls(np.concatenate(bounds).reshape(-1, LANES), np.concatenate(ranks), first_node)
 
-    def search(
-        self, vectors: Floats, users: Ints, seen: tuple[Ints, Ints], ties: Ties, heaps: Ints
-    ) -> None:
+    def search(self, vectors: Floats, users: Ints, seen: Rows, ties: Ties, heaps: Ints) -> None:
         """Improve the heaps of these users with the items that they have not `seen`."""
         _search(*self, np.ascontiguousarray(vectors), users, *seen, ties.order, heaps)
 

@@ -9,7 +9,7 @@ import numpy as np
 from fairrec.base import Floats, Ints
 from fairrec.compute import vectorised
 from fairrec.data.training import Ties, Training
-from fairrec.models.keys import EMPTY, key_of, unpack
+from fairrec.models.keys import EMPTY, key_of, prune, unpack
 
 u64 = np.uint64
 STRIDE = 32
@@ -144,18 +144,5 @@ def _shortlist(
         for n in range(size):
             at = u64(keys[n])
             keys[n] = key_of(line[at], tie_rank[ids[at]])
-
-        turn = u64(row)
-        while size > out.shape[1]:  # drop what lies beyond a random pivot, if enough remains
-            turn = turn * u64(6364136223846793005) + u64(1)
-            pivot, within = keys[(turn >> u64(33)) % size], 0
-            for n in range(size):
-                within += keys[n] <= pivot
-            if within >= count:
-                kept = u64(0)
-                for n in range(size):
-                    key = keys[kept] = keys[n]
-                    kept += u64(key <= pivot)
-                size = kept
-        for n in range(size):
+        for n in range(prune(keys, np.int64(size), count, out.shape[1])[0]):
             out[row, n] = keys[n]

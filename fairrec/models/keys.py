@@ -41,6 +41,27 @@ def replace_worst(heaps: Ints, row: int, key: int) -> None:
 
 
 @kernel()
+def prune(keys: Ints, size: int, count: int, room: int) -> tuple[int, int]:
+    """Keep from `count` to `room` of the best of `keys[:size]`, unordered.
+
+    Returns their number, and a key that none of them exceeds.
+    """
+    turn, worst = np.uint64(size), EMPTY
+    while size > room:  # drop what lies beyond a random pivot, if enough remains
+        turn = turn * np.uint64(6364136223846793005) + np.uint64(1)
+        pivot, within = keys[(turn >> np.uint64(33)) % np.uint64(size)], 0
+        for n in range(np.uint64(size)):
+            within += keys[n] <= pivot
+        if within >= count:
+            kept = np.uint64(0)
+            for n in range(np.uint64(size)):
+                key = keys[kept] = keys[n]
+                kept += np.uint64(key <= pivot)
+            size, worst = within, pivot
+    return size, worst
+
+
+@kernel()
 def unpack(keys: Ints, tie_order: Ints, items: Ints, scores: Floats) -> None:
     for row in range(len(items)):
         for n in range(items.shape[1]):

@@ -191,6 +191,18 @@ def store(_: Any, table: Any, row: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to fetch an entry from memory. The index may lie beyond the end."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, values[1:]), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
+
+    return types.void(array, types.intp), generate
+
+
+@intrinsic
 def flag(_: Any, table: Any, row: Any, mask: Any) -> Any:
     """1 where a row of an int32 table that is `LANES` wide has a bit of the mask, and else 0."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from fairrec.models.solver import Parameters, Penalised, Solver
 from fairrec.models.terms import TERMS
 from fairrec.models.tuning import USUAL_TRIALS, climb
 from fairrec.progress import Progress, no_progress
+from fairrec.store.keys import fingerprint
 
 NEGATIVES_PER_ROW = 4
 TUNING_SWEEPS = 7
@@ -39,7 +41,7 @@ class LogisticScorer(VectorScorer):
 
     def logits(self, user: Ints, item: Ints, group: Ints) -> Floats:
         sets, n_users, width = self.users.shape
-        chosen = group.astype(np.int32) % sets if sets > 1 else np.int32(0)
+        chosen = np.where(group < 0, np.int32(sets - 1), group) if sets > 1 else np.int32(0)
         users, items = self.users.reshape(-1, width), self.items.reshape(-1, width)
         return dots(users, items, chosen * n_users + user, chosen * self.items.shape[1] + item)
 
@@ -93,24 +95,33 @@ class LogisticPMF(Model):
         if self.regularization != "auto":
             return self
         _require_both_labels(training)
+        rows, settings = training.rows, (self.factors, self.negatives)
+        about = *_shape(training), training.implicit, training.seed, *settings
+        memo = _tunings(fingerprint(rows.user, rows.item, rows.relevant, *about))
+        if not memo:
+            memo["regularization"] = self._best_lambda(training)
+        return self.model_copy(update=memo)
+
+    def _best_lambda(self, training: Training) -> float:
         smaller, validation = training.validation_split
         solver = Solver(
             self._labelled(smaller, check=False), _shape(training), threads=training.threads
         )
         validation = self._with_negatives(training, validation)
-        sign = np.where(validation.relevant, -1, 1)
+        sign = np.where(validation.relevant, np.float32(-1), np.float32(1))
 
         def likelihood(ridge: float) -> float:
             fitted = solver.fit(self.factors, ridge, TUNING_SWEEPS, training.seed)
             scorer = LogisticScorer.of(fitted, np.ones(1))
-            logits = scorer.logits(validation.user, validation.item, validation.group)
-            return -float(np.logaddexp(0, sign * logits).sum())
+            against = sign * scorer.logits(validation.user, validation.item, validation.group)
+            losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
+            return -float(losses.sum(dtype=np.float64))
 
         ridge = climb(likelihood, start=4, factor=2)
         # The same ridge suits the full training rows, where it is a slightly smaller λ.
         grown = len(training.rows) / max(len(smaller.rows), 1)
         chosen = ridge / max(solver.ridge(grown, self.factors), 1e-9)
-        return self.model_copy(update={"regularization": float(f"{chosen:.3g}")})
+        return float(f"{chosen:.3g}")
 
     def memory(self, training_rows: int, users: int, items: int, groups: int) -> int:
         sets = groups + 1 if dict(self).get("parameters") == "per_group" else 1
@@ -179,12 +190,11 @@ class IndependentPMF(LogisticPMF):
         """A fit for each η. They share all sweeps but the last few, and equal separate fits."""
         penalised, rows = self._penalised(training), self._labelled(training)
         solver = Solver(rows, _shape(training), penalised, training.threads)
-        share = np.bincount(rows.group % solver.sets, minlength=solver.sets) / len(rows)
         ridge = solver.ridge(self._lambda(training), self.factors)
         start = solver.fit(self.factors, ridge, self.sweeps, training.seed, progress)
         for eta in etas:
             fitted = solver.enhance(start, ridge, eta, TERMS[self.term], max(4, self.sweeps // 4))
-            yield LogisticScorer.of(fitted, share)
+            yield LogisticScorer.of(fitted, solver.share)
 
     def _penalised(self, training: Training) -> Penalised:
         groups = training.groups
@@ -213,6 +223,12 @@ class IndependentPMF(LogisticPMF):
 
     def baseline(self) -> LogisticPMF:
         return LogisticPMF(**self.model_dump(exclude={"model", "eta", "term", "parameters"}))
+
+
+@lru_cache(maxsize=100)
+def _tunings(key: str) -> dict[str, float]:
+    """A place for what is chosen on some rows. It serves the standard and the enhanced model."""
+    return {}
 
 
 def _shape(training: Training) -> tuple[int, int]:

@@ -26,6 +26,9 @@ from fairrec.sparse import Rows
 MAX_MOVE = 2.0
 """The most that one step may move an entity's logits, as a root mean square."""
 
+TILE = 16
+"""So many rows are fetched before any is used, so that their waits for memory overlap."""
+
 RELEVANT, LIVE, FLAG_BITS = 1, 2, 2
 """A member is the other side's entity, followed by two flags. Padding is not `LIVE`."""
 
@@ -64,11 +67,15 @@ def _interleave(first: Ints, length: Ints, members: Ints, start: Ints, out: Ints
             out[np.uint64(top + j), lane] = members[np.uint64(first[n] + j)]
 
 
+def aligned_zeros(rows: int, width: int) -> Floats:
+    """A table that starts where one of the processor's cache lines does."""
+    room = np.zeros(rows * width + LANES, np.float32)
+    return room[-room.ctypes.data % 64 // 4 :][: rows * width].reshape(rows, width)
+
+
 def parameter_table(entities: int, columns: int) -> Floats:
-    """Zeros, with room for the prices, in rows that start where the processor's cache lines do."""
-    width = -(-(columns + PRICES) // CHUNK) * CHUNK
-    room = np.zeros(entities * width + LANES, np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][: entities * width].reshape(entities, width)
+    """With room for the prices."""
+    return aligned_zeros(entities, -(-(columns + PRICES) // CHUNK) * CHUNK)
 
 
 @vectorised(forceinline=True)
@@ -103,6 +110,7 @@ def newton_systems(
     prices: Floats,
     steps: Floats,
     response: Floats,
+    tile: Floats,
     dims: tuple[int, ...],
 ) -> None:
     """Solve for the entities' next steps while the other side stays `fixed`.
@@ -115,9 +123,9 @@ def newton_systems(
     `counted_from` enter those sums.
 
     `dims` is any tuple with one entry per column, prices included: its length is known when numba
-    compiles, which unrolls the loops over columns.
+    compiles, which unrolls the loops over columns. `tile` is room for `TILE` times so many lanes.
     """
-    d, sides, members = len(dims) - PRICES, len(steps), batches.members
+    width, d, sides, members = len(dims), len(dims) - PRICES, len(steps), batches.members
     x, theta, gradient, hessian = vector(dims), vector(dims), vector(dims), triangle(dims)
     # The systems leave the registers here, since the loops that solve them are not unrolled.
     # `right` holds the three right sides, and then the two sums.
@@ -134,31 +142,39 @@ def newton_systems(
             store(right, cell, zero)
         for cell in range(_at(d, 0)):
             hessian[cell] = zero
-        for row in range(batches.start[batch], batches.start[batch + 1]):
-            gather(fixed, members, row, FLAG_BITS, x, dims)
-            z = offset + theta[0] + x[0]
-            for a in range(1, d):
-                z += theta[a] * x[a]
-            x[0] = everywhere(1)
-            s = _sigmoid(z) * flag(members, row, LIVE)
-            weight, pull = s * (1 - s), s - flag(members, row, RELEVANT)
-            if sides > 1:
-                s *= flag(members, row, counted)
-                slope, quadratic = s * (1 - s), 2 * (prices[1] + x[d + 1])
-                price = prices[0] + x[d] + quadratic * s
-                pull += price * slope
-                weight += slope * maximum(price * (1 - 2 * s) + quadratic * slope, 0)
-                _add(right, 3 * d, s)
-                _add(right, 3 * d + 1, s * s)
+        for first in range(batches.start[batch], batches.start[batch + 1], TILE):
+            size = min(TILE, batches.start[batch + 1] - first)
+            for n in range(size):
+                gather(fixed, members, first + n, FLAG_BITS, x, dims)
+                for a in range(width):
+                    store(tile, n * width + a, x[a])
+            for n in range(size):  # each row's score takes the place of its bias
+                z = offset + theta[0] + load(tile, n * width)
+                for a in range(1, d):
+                    z += theta[a] * load(tile, n * width + a)
+                store(tile, n * width, _sigmoid(z) * flag(members, first + n, LIVE))
+            for n in range(size):
+                for a in range(width):
+                    x[a] = load(tile, n * width + a)
+                row, s, x[0] = first + n, x[0], everywhere(1)
+                weight, pull = s * (1 - s), s - flag(members, row, RELEVANT)
+                if sides > 1:
+                    s *= flag(members, row, counted)
+                    slope, quadratic = s * (1 - s), 2 * (prices[1] + x[d + 1])
+                    price = prices[0] + x[d] + quadratic * s
+                    pull += price * slope
+                    weight += slope * maximum(price * (1 - 2 * s) + quadratic * slope, 0)
+                    _add(right, 3 * d, s)
+                    _add(right, 3 * d + 1, s * s)
+                    for a in range(d):
+                        _add(right, d + a, slope * x[a])
+                        _add(right, 2 * d + a, 2 * s * slope * x[a])
                 for a in range(d):
-                    _add(right, d + a, slope * x[a])
-                    _add(right, 2 * d + a, 2 * s * slope * x[a])
-            for a in range(d):
-                gradient[a] += pull * x[a]
-                scaled = weight * x[a]
-                for b in range(d):
-                    if b <= a:
-                        hessian[_at(a, b)] += scaled * x[b]
+                    gradient[a] += pull * x[a]
+                    scaled = weight * x[a]
+                    for b in range(d):
+                        if b <= a:
+                            hessian[_at(a, b)] += scaled * x[b]
 
         for cell in range(_at(d, 0)):
             store(system, cell, hessian[cell])

@@ -7,6 +7,7 @@ import numpy as np
 from fairrec.data.training import Training
 from fairrec.models.scorer import Factors, Model
 from fairrec.progress import Progress, no_progress
+from fairrec.sparse import count_each
 
 
 class Popular(Model):
@@ -17,5 +18,5 @@ class Popular(Model):
     model: Literal["popular"] = "popular"
 
     def fit(self, training: Training, progress: Progress = no_progress) -> Factors:
-        counts = np.bincount(training.liked.members, minlength=training.n_items)
+        counts = count_each(training.liked.members, training.n_items)
         return Factors(np.ones((training.n_users, 1), np.float32), counts[:, None].astype("f4"))

@@ -128,8 +128,7 @@ class CatalogueScorer(Scorer):
 
     def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
         raw = self.block(training, users)
-        start = training.seen.start[users.start : users.stop + 1]
-        _hide(raw, start, training.seen.members, training.unrated_items)
+        _hide(raw, *training.seen.run(users), training.unrated_items)
         everything = np.arange(training.n_items, dtype=np.int32)[None]
         kept = Candidates(everything, raw).keep(keep, training)
         return kept.with_scores(self.link(kept.scores))
@@ -177,7 +176,7 @@ class VectorScorer(CatalogueScorer):
         if keep is None or not self._is_searched(training, keep):
             return super().candidates(training, users, keep)
         heaps = np.full((keep.runs(training), users.stop - users.start, keep.size), EMPTY)
-        seen = training.seen.start[users.start : users.stop + 1], training.seen.members
+        seen = training.seen.run(users)
         for piece, run, tree in self._trees(training, keep):
             rows = np.flatnonzero(piece.of_users[users])
             tree.search(piece.users[users], rows, seen, training.ties, heaps[run])

@@ -27,13 +27,15 @@ from fairrec.models.newton import (
     LIVE,
     MAX_MOVE,
     PRICES,
+    TILE,
     Batches,
+    aligned_zeros,
     newton_systems,
     parameter_table,
 )
 from fairrec.models.terms import Term
 from fairrec.progress import Progress, no_progress
-from fairrec.sparse import Rows, bucket
+from fairrec.sparse import Rows, bucket, count_each
 
 OVERSHOOT = 1.5
 """Alternating steps zigzag; going past each one's own optimum halves the sweeps needed."""
@@ -120,15 +122,17 @@ class Solver:
         self.sets = self.groups = 1
         self.counts, self.counted_from = np.zeros(0, dtype=np.int64), 0
         self.mixed_side: int | None = None
+        self.share = np.ones(1)
+        """Each set's part of the rows."""
         user, item = rows.user, rows.item
         if penalised:  # rows with no group form one more, the last
             self.groups = penalised.groups + penalised.ungrouped
-            group = rows.group % self.groups
+            group = np.where(rows.group < 0, np.int16(self.groups - 1), rows.group)
             counted = group[rows.relevant] if penalised.positives_only else group
-            self.counts = np.bincount(counted, minlength=self.groups)[: penalised.groups]
+            self.counts = count_each(counted, self.groups)[: penalised.groups]
             self.counted_from = int(penalised.positives_only)
             if penalised.shared_by is None:
-                self.sets = self.groups
+                self.sets, self.share = self.groups, count_each(group, self.groups) / len(rows)
                 user, item = user + group * np.int32(shape[0]), item + group * np.int32(shape[1])
         self.entity_groups = [np.arange(self.sets, dtype=np.int16).repeat(n) for n in shape]
         if penalised and penalised.shared_by:
@@ -187,9 +191,10 @@ class Solver:
         self, state: Parameters, side: int, ridge: float, prices: Floats, moments: int
     ) -> tuple[Floats, Floats]:
         own, fixed, columns = state.tables[side], state.tables[1 - side], state.columns
+        width = columns + PRICES
         steps = np.zeros((1 + moments, *own.shape), np.float32)
         if moments and side == self.mixed_side:  # each row pays the price of its other entity
-            fixed[:, columns : columns + PRICES] = prices[self.entity_groups[1 - side]]
+            fixed[:, columns:width] = prices[self.entity_groups[1 - side]]
 
         def solve(job: tuple[int, Batches]) -> Floats:
             group, batches = job
@@ -197,7 +202,8 @@ class Solver:
             response = np.zeros((self.groups, 2, 4))
             newton_systems(
                 *(batches, own, fixed, state.mu[group % self.sets], float(ridge)),
-                *(self.counted_from, paid, steps, response[group], (0,) * (columns + PRICES)),
+                *(self.counted_from, paid, steps, response[group]),
+                *(aligned_zeros(TILE * width, LANES), (0,) * width),
             )
             return response
 

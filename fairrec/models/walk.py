@@ -10,14 +10,15 @@ from fairrec.base import Floats, Ints
 from fairrec.compute import kernel, spread
 from fairrec.data.training import Pairs, Training
 from fairrec.models.candidates import Candidates, Keep
-from fairrec.models.keys import EMPTY, key_of, replace_worst, score_of
-from fairrec.models.lanes import LANES
+from fairrec.models.keys import EMPTY, key_of, prune, replace_worst, score_of
+from fairrec.models.lanes import LANES, any_reaches, everywhere, load, prefetch, store
 from fairrec.models.scorer import BLOCK_CELLS, HELD_PER_SLOT, CatalogueScorer, Model, blocks
 from fairrec.progress import Progress, no_progress
 from fairrec.sparse import Rows, bucket
 
 u64 = np.uint64
 USERS_AT_ONCE = 4096
+ROWS_AHEAD = 2
 _LEAST = np.finfo(np.float32).smallest_subnormal
 
 
@@ -29,21 +30,22 @@ class Similarity(CatalogueScorer):
     weights: Floats
 
     def block(self, training: Training, users: slice) -> Floats:
-        rows = np.arange(users.start, users.stop, dtype=np.int32)
-        return self.product(training.liked, rows, training.n_items)
-
-    def product(self, left: Rows, rows: Ints, width: int) -> Floats:
-        """Some rows of a binary sparse matrix, times this one, as a dense block."""
-        out = np.zeros((len(rows), width), np.float32)
-        _add_rows(rows, *left, *self.rows, self.weights, out)
+        out = np.zeros((users.stop - users.start, training.n_items), np.float32)
+        _add_rows(training.liked.run(users), self.rows, self.weights, out)
         return out
+
+    def transposed(self) -> "Similarity":
+        """Of a square matrix."""
+        size = len(self.rows.sizes)
+        start, order = bucket(self.rows.members, size)
+        return Similarity(Rows(start, self.rows.owners[order]), self.weights[order])
 
     def pairs(self, training: Training, pairs: Pairs) -> Floats:
         scores = np.empty(len(pairs), np.float32)
         asked = pairs.by_user(training.n_users)
 
         def score(users: slice) -> None:
-            liked, wanted = (_of_users(rows, users) for rows in (training.liked, asked))
+            liked, wanted = (rows.run(users) for rows in (training.liked, asked))
             _score_pairs(liked, self.rows, self.weights, training.n_items, wanted, scores)
 
         spread(
@@ -59,16 +61,12 @@ class Similarity(CatalogueScorer):
             return super().candidates(training, users, keep)
         runs, run_of, ties = keep.runs(training), keep.run_of_items(training), training.ties
         rated = ties.order[: training.n_items - len(training.unrated_items)]
-        liked, seen = (_of_users(rows, users) for rows in (training.liked, training.seen))
+        liked, seen = (rows.run(users) for rows in (training.liked, training.seen))
         heaps = np.full(((users.stop - users.start) * runs, keep.size), EMPTY)
         spares = bucket(run_of[rated], runs, rated)
         _search(liked, seen, self.rows, self.weights, ties.rank, run_of, spares, heaps)
         found = Candidates.of_keys(heaps, keep.size, ties)
         return Candidates(*(t.reshape(-1, runs * keep.size) for t in (found.items, found.scores)))
-
-
-def _of_users(rows: Rows, users: slice) -> Rows:
-    return Rows(rows.start[users.start : users.stop + 1], rows.members)
 
 
 class P3alpha(Model):
@@ -82,20 +80,17 @@ class P3alpha(Model):
 
     def fit(self, training: Training, progress: Progress = no_progress) -> Similarity:
         liked, n_items = training.liked, training.n_items
-        user = np.repeat(np.arange(training.n_users, dtype=np.int32), liked.sizes)
-        fans = bucket(liked.members, n_items, user)
+        fans = bucket(liked.members, n_items, liked.owners)
         # The item → user step scales a whole row, which the normalisation below undoes.
-        onward = np.maximum(liked.sizes, 1)[user] ** -self.alpha
+        onward = np.repeat(np.maximum(liked.sizes, 1) ** -self.alpha, liked.sizes)
         onward *= self._discount(np.maximum(fans.sizes, 1))[liked.members]
-        weights = onward.astype(np.float32)
-
+        walk = Similarity(liked, onward.astype(np.float32))
+        del onward
+        walk = self._strongest(fans, walk, training, progress)
+        totals = np.bincount(walk.rows.owners, walk.weights, n_items).astype(np.float32)
+        walk = Similarity(walk.rows, walk.weights / totals.repeat(walk.rows.sizes)).transposed()
         each = Rows(np.arange(n_items + 1), np.arange(n_items, dtype=np.int32))
-        walk = Similarity(liked, weights)
-        source, target, weight = self._strongest(fans, walk, training, progress)
-        weight /= np.bincount(source, weight, n_items)[source].astype(np.float32)
-        columns = _matrix(target, source, weight, n_items)
-        target, source, weight = self._strongest(each, columns, training, no_progress)
-        return _matrix(source, target, weight, n_items)
+        return self._strongest(each, walk, training, no_progress).transposed()
 
     def memory(self, training_rows: int, users: int, items: int, groups: int) -> int:
         return 36 * training_rows + 20 * items * min(self.neighbours, items)
@@ -109,31 +104,24 @@ class P3alpha(Model):
 
     def _strongest(
         self, left: Rows, right: Similarity, training: Training, progress: Progress
-    ) -> tuple[Ints, Ints, Floats]:
-        """Row, column and value of each row's largest entries in a product, off the diagonal."""
-        n_items = training.n_items
-        everything = np.arange(n_items, dtype=np.int32)
-        terms = np.diff(np.r_[0, right.rows.sizes[left.members].cumsum()][left.start])
-        # Rows with few terms go together, so that a long tail never pays for the catalogue's width.
-        order = np.argsort(terms, kind="stable").astype(np.int32)
+    ) -> Similarity:
+        """Each row's largest entries in a binary matrix times `right`, off the diagonal."""
+        ties, count = training.ties, min(self.neighbours, training.n_items)
+        # In tie order the popular items lie together, where the processor's cache keeps them.
+        ranked = Rows(right.rows.start, ties.rank[right.rows.members])
 
-        def cut(run: slice) -> tuple[Ints, Ints, Floats]:
-            rows, width = order[run], max(terms[order[run]].max(), 1)
-            if 4 * width < n_items:
-                shape = (len(rows), width)
-                block = Candidates(np.zeros(shape, np.int32), np.zeros(shape, np.float32))
-                _gather(rows, *left, *right.rows, right.weights, n_items, block.items, block.scores)
-            else:
-                block = Candidates(everything[None], right.product(left, rows, n_items))
-                block.scores[np.arange(len(rows)), rows] = 0
-            best = block.best(min(self.neighbours, width), training.ties, above=0)
-            progress(run.stop / n_items)
+        def cut(rows: slice) -> tuple[Ints, Ints, Floats]:
+            keys = np.full((rows.stop - rows.start, 2 * count), EMPTY)
+            own = left.run(rows)
+            _largest(own, ranked, right.weights, ties.rank[rows], training.n_items, keys)
+            best = Candidates.of_keys(keys, count, ties)
+            progress(rows.stop / training.n_items)
             kept = best.items >= 0
-            return np.repeat(rows, kept.sum(axis=1)), best.items[kept], best.scores[kept]
+            return kept.sum(axis=1), best.items[kept], best.scores[kept]
 
-        parts = spread(cut, list(blocks(n_items, n_items)), training.threads)
-        row, column, value = map(np.concatenate, zip(*parts, strict=True))
-        return row, column, value
+        parts = spread(cut, list(blocks(training.n_items, 4 * count)), training.threads)
+        sizes, columns, weights = map(np.concatenate, zip(*parts, strict=True))
+        return Similarity(Rows(np.append(0, sizes.cumsum()), columns), weights)
 
 
 class RP3beta(P3alpha):
@@ -148,16 +136,15 @@ class RP3beta(P3alpha):
         return popularity**-self.beta
 
 
-def _matrix(row: Ints, column: Ints, value: Floats, size: int) -> Similarity:
-    order = bucket(row, size)
-    return Similarity(Rows(order.start, column[order.members]), value[order.members])
-
-
 @kernel()
-def _add_row(members: Ints, start: Ints, columns: Ints, weights: Floats, line: Floats) -> int:
-    """Returns the number of terms."""
-    terms = 0
-    for member in members:
+def _add_row(members: Ints, matrix: Rows, weights: Floats, line: Floats) -> int:
+    """Add some rows of a matrix to `line`. Returns the number of terms."""
+    (start, columns), terms = matrix, 0
+    for n, member in enumerate(members):
+        ahead = start[members[min(n + ROWS_AHEAD, len(members) - 1)]]
+        for at in range(ahead, ahead + 4 * LANES, LANES):
+            prefetch(columns, at)
+            prefetch(weights, at)
         terms += start[member + 1] - start[member]
         for at in range(u64(start[member]), u64(start[member + 1])):
             line[np.uint32(columns[at])] += weights[at]
@@ -165,36 +152,45 @@ def _add_row(members: Ints, start: Ints, columns: Ints, weights: Floats, line: F
 
 
 @kernel()
-def _add_rows(
-    rows: Ints, left: Ints, members: Ints, start: Ints, columns: Ints, weights: Floats, out: Floats
-) -> None:
-    for n in range(len(rows)):
-        _add_row(members[left[rows[n]] : left[rows[n] + 1]], start, columns, weights, out[n])
+def _add_rows(left: Rows, matrix: Rows, weights: Floats, out: Floats) -> None:
+    for n in range(len(out)):
+        _add_row(left.members[left.start[n] : left.start[n + 1]], matrix, weights, out[n])
+
+
+@kernel(forceinline=True)
+def _take(line: Floats, column: int, worst: int, keys: Ints, size: int) -> int:
+    """Move an entry from the line to `keys[size]`, and count it if it is good enough."""
+    key = keys[u64(size)] = key_of(line[u64(column)], column)
+    line[u64(column)] = 0
+    return size + (key <= worst)
 
 
 @kernel()
-def _gather(
-    rows: Ints,
-    left: Ints,
-    members: Ints,
-    start: Ints,
-    columns: Ints,
-    weights: Floats,
-    width: int,
-    items: Ints,
-    values: Floats,
+def _largest(
+    left: Rows, matrix: Rows, weights: Floats, diagonal: Ints, width: int, out: Ints
 ) -> None:
-    """Like `_add_rows`, but lists each row's entries other than 0 and the diagonal."""
-    line = np.zeros(width, np.float32)
-    for n in range(len(rows)):
-        own, size = members[left[rows[n]] : left[rows[n] + 1]], 0
-        _add_row(own, start, columns, weights, line)
-        line[rows[n]] = 0
-        for member in own:
-            for column in columns[start[member] : start[member + 1]]:
-                if line[column]:
-                    items[n, size], values[n, size], line[column] = column, line[column], 0
-                    size += 1
+    """Fill each row of `out` with keys, among which are the best that would fill half of it."""
+    (start, columns), count, room = matrix, out.shape[1] // 2, out.shape[1]
+    table = np.zeros((width // LANES + 1, LANES), np.float32)
+    line, keys = table.ravel(), np.empty(width + LANES + 1, np.int64)
+    for row in range(len(out)):
+        own = left.members[left.start[row] : left.start[row + 1]]
+        terms = _add_row(own, matrix, weights, line)
+        line[diagonal[row]], size, worst = 0, 0, key_of(_LEAST, width)
+        is_dense = 4 * terms > width
+        for part in range(len(table) if is_dense else len(own)):
+            if not is_dense:
+                for at in range(u64(start[own[part]]), u64(start[own[part] + 1])):
+                    size = _take(line, np.uint32(columns[at]), worst, keys, size)
+            elif any_reaches(load(table, part), score_of(worst)):
+                for column in range(part * LANES, (part + 1) * LANES):
+                    size = _take(line, column, worst, keys, size)
+            else:
+                store(table, part, everywhere(0))
+            if size > 2 * room:
+                size, worst = prune(keys, size, count, room)
+        for n in range(prune(keys, size, count, room)[0]):
+            out[row, n] = keys[n]
 
 
 @kernel()
@@ -208,7 +204,7 @@ def _score_pairs(
         if asked.start[user] == asked.start[user + 1]:
             continue
         own = liked.members[liked.start[user] : liked.start[user + 1]]
-        terms = _add_row(own, start, columns, weights, line)
+        terms = _add_row(own, similar, weights, line)
         for at in range(asked.start[user], asked.start[user + 1]):
             scores[at] = line[asked.members[at]]
         if LANES * terms > width:
@@ -239,7 +235,7 @@ def _search(
     line, settled_for = np.zeros(len(tie_rank), np.float32), np.full(len(tie_rank), -1, np.int32)
     for user in range(len(seen.start) - 1):
         own = liked.members[liked.start[user] : liked.start[user + 1]]
-        _add_row(own, start, columns, weights, line)
+        _add_row(own, similar, weights, line)
         for at in range(seen.start[user], seen.start[user + 1]):
             line[seen.members[at]], settled_for[seen.members[at]] = 0, user
         floor = _LEAST
