@@ -130,14 +130,13 @@ def _index(side: Side, frames: Frames, least: float, notes: list[str]) -> tuple[
         enough = min(least, 1e-9) if frames.ratings is None else least
         notes.append(ids.match(Ids.of([frame], side), own, side, enough))
 
-    core = own.distinct
+    catalogued = frames.items if frames.ratings is None and side == "item" else ()
+    core = ids.union([own.distinct, *(frame.ids(side).used() for frame in catalogued)])
     if frames.ratings is None:
         audited = Ids.of([*rated, *systems], side)
-        if side == "item":
-            core = Ids.of([*rated, *frames.items], side).distinct
     for frame in frames.profiles(side):
         notes.append(ids.match(audited, Ids.of([frame], side), side, least))
-    everyone = ids.extended(core, [Ids.of(systems, side).distinct])
+    everyone = ids.extended(core, [frame.ids(side).used() for frame in systems])
     if side == "item" and frames.ratings is not None and frames.items:
         described = Ids.of(frames.items, side)
         if unseen := len(ids.extended(everyone, [described.distinct])) - len(everyone):
