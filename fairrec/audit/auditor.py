@@ -27,6 +27,7 @@ from fairrec.scan.rulings import Scans
 from fairrec.scan.topic import ScanTest
 from fairrec.store.cache import Cache
 from fairrec.store.keys import fingerprint
+from fairrec.store.machine import release_freed_memory
 
 Restriction = Callable[[Grouped], Grouped]
 """A top-level function: its name is part of the cache key."""
@@ -67,6 +68,7 @@ class Auditor:
     def read(spec: Spec, opener: Opener, scheduler: str | None = None) -> tuple[Spec, Dataset]:
         """The data that a spec names, and the spec with every guess about it filled in."""
         dataset, data = load(spec.data, opener, spec.outputs, runner(scheduler))
+        release_freed_memory()
         return logs.with_list_size(spec.model_copy(update={"data": data}), dataset), dataset
 
     def __enter__(self) -> Self:
@@ -104,6 +106,8 @@ class Auditor:
             self.cache_for(systems[name]).put(keys[name], summary)
             del predictions[name]
 
+        if missing:
+            release_freed_memory()
         with serial_blas:
             spread(measure, list(missing), self._scheduler.side_by_side)
         return {name: self._summaries[key] for name, key in keys.items()}

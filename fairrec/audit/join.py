@@ -137,10 +137,4 @@ def _context(joiner: Joiner, fold: int) -> FoldContext:
 
 def _pooled(parts: list[tuple[int, Pairs, Floats]], labelled: bool) -> Scores | None:
     """From each fold's place among the folds, its pairs and their scores."""
-    if not parts:
-        return None
-    places, each, scores = zip(*parts, strict=True)
-    pairs, fold = Pairs.joined(each), np.repeat(np.array(places, np.int8), [*map(len, each)])
-    relevant = pairs.relevant if labelled else None
-    score = np.concatenate(scores) if len(scores) > 1 else scores[0]
-    return Scores.of(pairs.user, pairs.item, fold, relevant, score) or None
+    return (Scores.pooled(parts, labelled) or None) if parts else None

@@ -90,7 +90,7 @@ class Grouping(Memo):
         unit = user if self.level == "user" else item
         if self.ratings is not None:
             unit = self.ratings.find(user, item)
-        codes = self.codes.take(unit) if self.by_fold is None else self.by_fold[fold, unit]
+        codes = self.codes[unit] if self.by_fold is None else self.by_fold[fold, unit]
         return codes if self.ratings is None else np.where(unit < 0, np.int16(-1), codes)
 
 
