@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fairrec.audit.study import Study
 from fairrec.base import InputError
@@ -93,6 +94,5 @@ def labels_of_items(study: Study) -> Rows | None:
         parts = value.split("|") if column.kind == "labels" else [value]
         labels = filter(None, (part.strip().casefold() for part in parts))
         sets.append(sorted({codes.setdefault(label, len(codes)) for label in labels}))
-    each = [*sets, []]
-    members = np.fromiter((label for n in cell.tolist() for label in each[n]), np.int32)
-    return Rows(np.r_[0, np.array([*map(len, each)])[cell].cumsum()], members)
+    own = pa.array([*sets, []], pa.list_(pa.int32())).take(cell % (len(sets) + 1))
+    return Rows(own.offsets.to_numpy().astype(np.int64), own.flatten().to_numpy().copy())

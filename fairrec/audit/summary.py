@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import call
 from typing import Self
 
 import numpy as np
@@ -12,6 +14,7 @@ from fairrec.audit.spec import System
 from fairrec.audit.trend import Trend, follow
 from fairrec.checks import compare
 from fairrec.checks.comparison import TopicTest
+from fairrec.compute import spread
 from fairrec.metrics import LIST_METRICS, clicks, content, measure, measure_groups
 from fairrec.metrics.audience import Audience
 from fairrec.metrics.curves import CURVES
@@ -59,6 +62,17 @@ def summarise(
     period: Period | None = None,
 ) -> Summary:
     """Unless it is `whole`, a summary has no tests, and none of the slow metrics."""
+    overall = partial(_overall, system, predictions, grouped, whole)
+    if not whole or period is None:
+        return overall()
+    # A log's trend takes about as long as all the rest.
+    summary, trend = spread(call, [overall, partial(follow, grouped, period)], threads=2)
+    return replace(summary, trend=trend)
+
+
+def _overall(
+    system: System, predictions: Sequence[Predictions], grouped: Grouped, whole: bool
+) -> Summary:
     measures = [*measure(grouped.output), *measure_groups(grouped, slow=whole)]
     curves = {name: table for name, draw in CURVES.items() if (table := draw(grouped)) is not None}
     notes = dict.fromkeys(note for made in predictions for note in made.notes)
@@ -70,7 +84,6 @@ def summarise(
         heldout=grouped.output.contexts[0].truth is not None,
         notes=(*notes, *_negatives(system, predictions)),
         chosen=tuple(_chosen(system, predictions)),
-        trend=follow(grouped, period) if whole else None,
         audience=Audience.of(grouped),
     )
 

@@ -37,14 +37,15 @@ def indices(column: Coded, ids: pa.Array) -> Ints:
 
 
 class Ids(NamedTuple):
-    """The distinct ids of one side, and the frames that they are from."""
+    """The distinct ids of one side, in no order, and the frames that they are from."""
 
     distinct: pa.Array
     frames: Sequence[Frame]
 
     @classmethod
     def of(cls, frames: Sequence[Frame], side: Side) -> Self:
-        return cls(union(frame.ids(side).used() for frame in frames), frames)
+        used = [frame.ids(side).used() for frame in frames]
+        return cls(pa.chunked_array(used, pa.string()).unique(), frames)
 
     @property
     def source(self) -> str:
@@ -58,8 +59,8 @@ def match(ids: Ids, among: Ids, side: Side, least: float) -> str:
     note = f"{matched:,} of the {total:,} {side}s in {ids.source} are in {among.source}"
     if matched >= least * total and (matched or not least or not total):
         return f"{note}."
-    lacking = some(ids.distinct.filter(pc.invert(found))[:4].to_pylist(), 3)
-    present = some(among.distinct[:4].to_pylist(), 3)
+    lacking = some(union([ids.distinct.filter(pc.invert(found))])[:4].to_pylist(), 3)
+    present = some(union([among.distinct])[:4].to_pylist(), 3)
     cause = f"Only {note}, which lacks {lacking} and has {present or 'none'}."
     if _share(_bare(ids.distinct), _bare(among.distinct)) > max(least, matched / total):
         cause += " Ids are compared as text, so 007 is not 7."

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from fairrec.base import Floats, Ints, tally
+from fairrec.base import Floats, Ints
 from fairrec.metrics import METRICS
 from fairrec.metrics.content import content
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.independence import mutual_information
-from fairrec.metrics.list_set import ListSet, ListSetMetric
+from fairrec.metrics.list_set import ListSetMetric, whole
 from fairrec.metrics.providers import provider_lorenz, providers
 from fairrec.metrics.scores import GroupedScores
 
@@ -85,9 +85,9 @@ def by_size(grouped: Grouped) -> pd.DataFrame | None:
         return None
     metrics = [metric for metric in METRICS.values() if isinstance(metric, ListSetMetric)]
     rows = []
-    for size in np.unique(np.linspace(1, folds[0][0].size, 10).round().astype(int)):
-        for lists, context in folds:
-            tops = ListSet(lists.items[:, :size], context.catalogue)
+    sizes = np.unique(np.linspace(1, folds[0][0].size, 10).round().astype(int))
+    for lists, context in folds:
+        for size, tops in zip(sizes, whole(lists, context.catalogue).tops(sizes), strict=True):
             found = {metric.name: metric.statistic(tops) for metric in metrics}
             values = {name: statistic.value for name, statistic in found.items() if statistic}
             rows.append({"size": size, "full_lists": tops.full.sum()} | values)
@@ -102,7 +102,7 @@ def lorenz(grouped: Grouped) -> pd.DataFrame | None:
     items = np.r_[np.arange(0, 180, 4), np.arange(180, 201)] / 200
     curves = []
     for lists in output.lists:
-        running = np.r_[0, np.sort(tally(lists.items, catalogue)[:catalogue]).cumsum()]
+        running = np.r_[0, np.sort(whole(lists, catalogue).counts[:catalogue]).cumsum()]
         curves.append(
             np.interp(items * catalogue, np.arange(catalogue + 1), running / (running[-1] or 1))
         )
