@@ -50,9 +50,11 @@ def shown_to_groups(result: Result) -> None:
         return
     system = choose_system(result, names)
     widgets.chart(partial(content.heat_map, result, system), "content", system)
+    rated = result.content["history_share"].notna().any()
     st.caption(
-        "A cell is the mean share of a user's list, in per cent, with its 95% interval. An item "
-        "with several labels counts for each."
+        "A cell is the mean share of a user's list, in per cent. "
+        + "Orange is more than in her ratings, and blue less. " * bool(rated)
+        + "Point at a cell for its 95% intervals. An item with several labels counts for each."
     )
     widgets.chart(partial(content.miscalibration, result), "miscalibration")
 

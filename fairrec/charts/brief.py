@@ -9,6 +9,7 @@ from fairrec.audit.result import Result
 from fairrec.checks.check import Check
 
 MOST_CHECKS = 25
+MOST_IN_A_PICTURE = 5
 MOST_FINDINGS = 8
 
 T = TypeVar("T", Check, Finding)
@@ -20,8 +21,8 @@ class Brief(NamedTuple, Generic[T]):
     """A sentence on what was left out; empty if nothing was."""
 
 
-def checks(result: Result, ranked: Iterable[Check]) -> Brief[Check]:
-    return _brief(result, [check for check in ranked if not check.mirrors], MOST_CHECKS, "checks")
+def checks(result: Result, ranked: Iterable[Check], most: int = MOST_CHECKS) -> Brief[Check]:
+    return _brief(result, [check for check in ranked if not check.mirrors], most, "checks")
 
 
 def findings(result: Result) -> Brief[Finding]:

@@ -1,5 +1,7 @@
 """What each group of users is shown, beside what it has rated."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 
@@ -116,17 +118,23 @@ def _tooltip(item_group: str, user_group: str, cell: pd.Series) -> str:
 
 
 def _sentence(result: Result, system: str, table: pd.DataFrame) -> str:
-    """The gravest check, or with none, the item group that differs most between large groups."""
-    checks = (c for c in result.assessment.checks if (c.system, c.topic) == (system, "content"))
-    if (check := next((c for c in checks if not c.mirrors), None)) and check.verdict != "untested":
-        return check.sentence
+    """The gravest check if it says something, and else the item group that differs most."""
+    own = (c for c in result.assessment.checks if (c.system, c.topic) == (system, "content"))
+    checks = [check for check in own if not check.mirrors]
+    verdicts = Counter(check.verdict for check in checks)
+    tested = [check for check in checks if check.verdict != "untested"]
+    if tested and (len(tested) == 1 or tested[0].verdict not in ("unclear", "none")):
+        return tested[0].sentence
     large = table[table["users"] >= MIN_USERS]
     by_label = (large if large["user_group"].nunique() > 1 else table).groupby("item_group")
     widest = (by_label["list_share"].max() - by_label["list_share"].min()).idxmax()
     shares = by_label.get_group(widest).set_index("user_group")["list_share"].sort_values()
     ends = (f"{percent(shares.iloc[n])} for “{shares.index[n]}”" for n in (0, -1))
-    why = f" There is no verdict. {check.detail}" if check else ""
-    return f"“{widest}” differs most in lists: from {' to '.join(ends)}.{why}"
+    said = f"“{widest}” differs most in lists: from {' to '.join(ends)}."
+    if tested:
+        counts = ", ".join(f"{number} {verdict}" for verdict, number in verdicts.items())
+        return f"{said} No group is clearly set further apart than by its own ratings ({counts})."
+    return f"{said} There is no verdict. {checks[0].detail}" if checks else said
 
 
 def miscalibration(result: Result) -> Chart | None:
@@ -144,7 +152,7 @@ def miscalibration(result: Result) -> Chart | None:
         for name, rows in groups.groupby("system", sort=False)
     ]
     overall = table[table["group"] == ""].set_index("system")["value"]
-    sentence = extremes(overall, ".0%", "The part of a list's mix that differs from her ratings'")
+    sentence = extremes(overall, ".3f", "Over all users, the distance between list and ratings")
     x = metric_axis("miscalibration")
     figure = by_rows(traces, x, "Group of users", groups["group"].nunique())
     return Chart("miscalibration", "Miscalibration, by group", sentence, figure, table)

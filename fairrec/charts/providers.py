@@ -1,5 +1,6 @@
 """How exposure is spread over providers, and which of them get the least for their demand."""
 
+import numpy as np
 import pandas as pd
 
 from fairrec import text
@@ -29,6 +30,14 @@ SPREAD = ("provider_gini", "provider_coverage")
 _YARDSTICKS = {
     "demand_share": ("demand", "x-thin", 9),
     "catalogue_share": ("the catalogue", "line-ns", 18),
+}
+_MEANINGS = {
+    "finding": "That is a finding.",
+    "small": "That is beyond chance, but below the margin.",
+    "explained": "That is explained, by its share of the catalogue or by another finding.",
+    "unclear": "There is too little data to tell that from chance.",
+    "none": "It gets its share of the catalogue or is within the margin, so that is no finding.",
+    "untested": "That could not be tested.",
 }
 
 
@@ -78,12 +87,15 @@ def worst_served(result: Result, system: str) -> Chart | None:
         form = share_format(first[known[0]])
         sentence = (
             f"“{first['provider']}” is furthest below: {first['exposure_share']:{form}} of "
-            f"exposure against {first[known[0]]:{form}} of {against}, with the verdict "
-            f"“{first['verdict']}”."
+            f"exposure against {first[known[0]]:{form}} of {against}. {_MEANINGS[first['verdict']]}"
         )
+    if len(more := table[table["verdict"] == "finding"].drop(worst.index, errors="ignore")):
+        sentence += f" After the first {len(worst)} come other providers with a finding."
+        worst = pd.concat([worst, more.head(WORST_SHOWN)])
     # The rank keeps two names apart that begin alike.
-    worst = worst.assign(row=[f"{n}. {shortened(x)}" for n, x in enumerate(worst["provider"], 1)])
-    traces = [_marks(worst, column) for column in known]
+    names = zip(worst.index + 1, worst["provider"], strict=True)
+    worst = worst.assign(row=[f"{rank}. {shortened(name)}" for rank, name in names])
+    traces = [_shortfalls(worst, known[0]), *(_marks(worst, column) for column in known)]
     for verdict, rows in worst.groupby("verdict", sort=False):
         colour, symbol = STYLES.get(verdict, (NEUTRAL, "square-open"))  # type: ignore[call-overload]
         points = rows.rename(columns={"exposure_share": "value"})
@@ -96,6 +108,19 @@ def worst_served(result: Result, system: str) -> Chart | None:
     figure["layout"] |= {"scattermode": "overlay", "height": 150 + 26 * len(worst)}
     title = f"Furthest below {against}, under “{system}”"
     return Chart("worst_served", title, sentence, figure, table)
+
+
+def _shortfalls(rows: pd.DataFrame, column: str) -> Trace:
+    ends = rows[["exposure_share", column]].assign(gap=np.nan)
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "x": values(ends.to_numpy().ravel()),
+        "y": [text.plotly(row) for row in rows["row"].repeat(3)],
+        "line": {"color": "rgba(138,143,152,0.35)", "width": 5},
+        "showlegend": False,
+        "hoverinfo": "skip",
+    }
 
 
 def _marks(rows: pd.DataFrame, column: str) -> Trace:

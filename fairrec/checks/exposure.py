@@ -26,7 +26,6 @@ from fairrec.checks.comparison import (
 )
 from fairrec.checks.permutation import Scale, permuted_totals, recoded
 from fairrec.checks.regression import Z
-from fairrec.data import wording
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics.accuracy import rank_weights
 from fairrec.metrics.exposure import (
@@ -46,9 +45,10 @@ LARGEST = 20
 CLEAR_BAN = 4
 """Another is judged if no exposure at all would lie so many standard deviations below that of a
 random set of as many items. That follows from its size alone, and not from what it got."""
+OTHERS = "all other providers"
 TOO_SMALL_TO_MISS = (
-    f"It needs {MIN_USERS} users, and so many items that these lists would hardly miss them all by "
-    "chance. Provider Gini and coverage describe such providers together."
+    f"It needs a provider with {MIN_USERS} users, and with so many items that lists would hardly "
+    "miss them all by chance. Provider Gini and coverage describe all providers together."
 )
 
 
@@ -130,8 +130,7 @@ def _of_providers(grouped: Grouped, bands: list[str], users: int) -> TopicTest:
     measured = [each for part, _ in parts for each in part]
     comparisons = [_compare(each, users) for each in _unless_noise(grouped, measured)]
     judged = measured[len(bands) :]
-    others = providers.size - len(judged)
-    untested = {wording.count(others, "smaller provider"): TOO_SMALL_TO_MISS} if others else {}
+    untested = {OTHERS: TOO_SMALL_TO_MISS} if len(judged) < providers.size else {}
     row_of_band = recoded(providers.band, grouped.labels, bands).tolist()
     row_of = dict(zip(providers.large, row_of_band, strict=True))
     within = np.array([-1] * len(bands) + [row_of[each.label] for each in judged])

@@ -106,13 +106,20 @@ def divide_by_size(provider: Ints, catalogue: int) -> Division:
     """Items by the size of their provider, in bands that hold about a third of them each.
 
     >>> divide_by_size(np.array([0, 1, 2, 2, 3, 3, 3, -1]), catalogue=8)[0]
-    ['providers of up to 2 items', 'providers of 3 or more items']
+    ['small providers, up to 2 items', 'large providers, 3 or more items']
     """
     counted = provider[:catalogue] if (provider[:catalogue] >= 0).any() else provider
     sizes = tally(counted, provider.max() + 1)
-    cuts = np.unique(_quantiles(sizes[counted[counted >= 0]], (1 / 3, 2 / 3))).tolist()
+    known = sizes[counted[counted >= 0]]
+    if known.min() == known.max():
+        return [f"all providers, {count(known[0], 'item')} each"], np.where(provider < 0, -1, 0)
+    cuts = np.unique(_quantiles(known, (1 / 3, 2 / 3))).tolist()
     ranges = _ranges(cuts, True, "1" if cuts[0] == 1 else "up to {}", "{} or more")
-    labels = [f"providers of {size} item{'s' * (size != '1')}" for size in ranges]
+    words = ("small", "medium", "large") if len(cuts) > 1 else ("small", "large")
+    labels = [
+        f"{word} providers, {size} item{'s' * (size != '1')}"
+        for word, size in zip(words, ranges, strict=True)
+    ]
     return labels, np.where(provider < 0, -1, np.searchsorted(cuts, sizes)[provider])
 
 

@@ -105,7 +105,7 @@ def test_intervals_of_gini_and_coverage_match_the_spread_over_new_users():
 def test_a_banned_provider_is_the_one_finding_and_a_floor_brings_it_back(rows):
     items = sellers(pd.concat(rows))
     banned = items.loc[items["seller"] == "s1", "item"]
-    candidates = trained(*rows, {"model": "als"}, size=200)
+    candidates = trained(*rows, {"model": "p3alpha"}, size=200)
     last = candidates.assign(last=candidates["item"].isin(banned)).sort_values(["last", "rank"])
     audit = audit_of(rows, items, top(last, 200), try_remedies=True)
     assert [finding.group for finding in audit.findings] == ["s1"]
