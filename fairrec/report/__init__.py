@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from datetime import UTC, datetime
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -54,8 +55,7 @@ def render(result: PublicResult, sweep: PublicSweep | None = None) -> str:
         alike = (pair for pair in numbered if pair[1].name == name)
         return next((n for n, chart in alike if finding.system in set(chart.table["system"])), None)
 
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(__name__, "."), autoescape=True)
-    environment.filters["download"] = _download
+    environment = _environment()
     shared = {"result": result, "tables": tables, "anchor": anchor, "meanings": MEANINGS}
     ratios = to_best_served(result)
     first_page = environment.get_template("first_page.html").render(
@@ -80,6 +80,19 @@ def render(result: PublicResult, sweep: PublicSweep | None = None) -> str:
         versions=versions(),
         plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8"),
     )
+
+
+def macros() -> Any:
+    """`table` and `cells` give a DataFrame as HTML, for the pages too."""
+    return _environment().get_template("macros.html").module
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__name__, "."), autoescape=True)
+    environment.filters["download"] = _download
+    environment.tests["missing"] = pd.isna
+    return environment
 
 
 def _printable(plot: dict[str, Any]) -> dict[str, Any]:

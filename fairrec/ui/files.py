@@ -62,7 +62,7 @@ def _card(name: str, table: Table, part: Part) -> None:
             inbox.change(intake.assign(visit.spec, name, chosen))
         _columns(name, seen)
     if visit.saved and current != "unused":
-        widgets.table(seen.head, row_height=26)
+        widgets.cells(seen.head)
 
 
 def _columns(name: str, seen: Preview) -> None:
@@ -110,7 +110,7 @@ def _options(name: str, table: Table) -> None:
                 if chosen != current:
                     _edit_reading(name, **{key: chosen})
         if session.visit().saved is None:
-            widgets.table(preview(table, None, Reading()).head)
+            widgets.cells(preview(table, None, Reading()).head)
             return
         found = table.reading.model_dump(exclude_none=True)
         how = ", ".join(f"{key.replace('_', ' ')} {value!r}" for key, value in found.items())

@@ -63,7 +63,7 @@ def _sidebar(pages: Mapping[str, StreamlitPage], icons: Icons, visit: Visit) -> 
             )
         if identity.account():
             st.button("Sign out", on_click=st.logout, type="tertiary")
-        for name in ("phones.css", "phones.html"):
+        for name in ("style.css", "phones.html"):
             st.html(Path(__file__).with_name(name), unsafe_allow_javascript=True)
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import pandas as pd
 import streamlit as st
 
-from fairrec import text
+from fairrec import report, text
 from fairrec.audit.result import Result
 from fairrec.charts.chart import Chart
 from fairrec.data.groups import MIN_USERS
@@ -18,7 +18,6 @@ from fairrec.ui import session
 
 T = TypeVar("T")
 
-_BADGES = {"finding": "red", "small": "orange", "explained": "blue", "none": "green"}
 _PLOTLY = {"displaylogo": False, "modeBarButtons": [["toImage", "resetScale2d"]]}
 
 
@@ -81,17 +80,12 @@ def table(frame: pd.DataFrame, **more: Any) -> None:
 
 def estimates(frame: pd.DataFrame, verdicts: pd.DataFrame | None = None) -> None:
     """A short table whose cells have their intervals, and perhaps a verdict, below them."""
+    st.html(report.macros().table(frame, verdicts))
 
-    def stacked(cell: str) -> str:
-        value, bracket, interval = cell.partition(" (")
-        interval = interval if "-" in interval else interval.replace(" to ", "\u2060–\u2060")
-        below = f"  \n:small[:gray[{text.markdown(bracket + interval)}]]" if bracket else ""
-        return text.markdown(value) + below
 
-    cells = frame.map(stacked).assign(System=frame["System"].map(text.markdown))
-    if verdicts is not None:
-        cells += verdicts.map(lambda v: v and f"  \n:{_BADGES.get(v, 'gray')}-badge[{v}]")
-    st.table(cells, hide_index=True, border="horizontal")
+def cells(frame: pd.DataFrame) -> None:
+    """A few rows of a file."""
+    st.html(report.macros().cells(frame))
 
 
 def remarks(result: Result, names: Iterable[str]) -> None:

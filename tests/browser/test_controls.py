@@ -85,4 +85,6 @@ def test_on_a_phone_the_sidebar_closes_and_tables_say_that_they_scroll(server, n
     sidebar = tab.go("Diversity").page.get_by_test_id("stSidebar")
     assert sidebar.get_attribute("data-collapsed") == "true"
     hint = "e => getComputedStyle(e.closest('[data-testid=stElementContainer]'), ':before').content"
-    assert "scroll sideways" in tab.page.get_by_test_id("stTable").evaluate(hint)
+    assert "scroll sideways" in tab.page.get_by_test_id("stHtml").filter(
+        has=tab.page.locator("table")
+    ).evaluate(hint)

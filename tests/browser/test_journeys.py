@@ -55,7 +55,8 @@ def test_lists_made_by_implicit(server, new_tab, real_data, tmp_path):
         table.to_csv(tmp_path / f"{name}.csv", index=False)
 
     tab = new_tab().open(server.url).go("Data")
-    tab.upload(*tmp_path.glob("*.csv"), real_data / "ml-1m/users.dat").click("Run the audit")
+    tab.upload(*tmp_path.glob("*.csv"), real_data / "ml-1m/users.dat")
+    tab.choose("Sensitive attribute", "gender").click("Run the audit")
     assert "Lists from “als_lists” for “F” are" in tab.text
     reranked = pd.read_csv(
         tab.go("Rerank")

@@ -1,10 +1,9 @@
 import numpy as np
 
-from tests.browser.driver import Tab
 from tests.scan.population import northern_women, people, recommendations
 
 
-def test_an_upload_is_scanned_and_a_click_opens_the_group(browser, server, tmp_path):
+def test_an_upload_is_scanned_and_a_click_opens_the_group(server, new_tab, tmp_path):
     rng = np.random.default_rng(0)
     users = people(rng).replace({"North": "<b>*North*</b>"})
     factor = northern_women(users.replace({"<b>*North*</b>": "North"})).to_numpy()
@@ -12,11 +11,11 @@ def test_an_upload_is_scanned_and_a_click_opens_the_group(browser, server, tmp_p
     for name, frame in {"users": users, "lists": lists, "heldout": heldout}.items():
         frame.to_csv(tmp_path / f"{name}.csv", index=False)
 
-    tab = Tab(browser).open(server.url).go("Data").upload(*tmp_path.glob("*.csv"))
+    tab = new_tab().open(server.url).go("Data").upload(*tmp_path.glob("*.csv"))
     tab.click("Run the audit")
     assert "serves “gender: Women & region: <b>*North*</b>” worst" in tab.text and tab.charts == 1
 
-    guest = Tab(browser).open(tab.page.url)
+    guest = new_tab().open(tab.page.url)
     assert "about 80 and 920 users" in guest.text and "Audit this group" not in guest.text
 
     tab.click("Audit this group")
