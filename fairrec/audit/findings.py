@@ -222,7 +222,7 @@ class _Assessor:
             if origin and left(origin) <= ENOUGH * size and check.topic != "leakage":
                 text = f"It comes from what was added to “{origin.name}”, which has little of it."
                 return text, self._remedy(origin, base).key
-            kind = base.name, check.topic, _is_provider(base, check)
+            kind = base.name, check.topic, base.is_of_provider(check)
             if kind not in self._attempts:
                 self._attempts[kind] = self._attempt(base, check)
             if isinstance(attempt := self._attempts[kind], str):
@@ -285,7 +285,7 @@ def _cure(base: Judged, check: Check, has_ratings: bool) -> System | None:
         return None
     if check.topic == "content":
         return system.then(Balance(target="history"))
-    if _is_provider(base, check):  # most providers are due less than one impression
+    if base.is_of_provider(check):  # most providers are due less than one impression
         return system.then(Balance(target="demand" if has_ratings else "catalogue", floor=FLOOR))
     if check.topic == "exposure":  # the nearer yardstick costs less to reach
         to_demand = has_ratings and check.reference == base.summary.value(
@@ -305,11 +305,6 @@ def _title(base: System, cure: System) -> str:
         if step.floor:
             aim = f", with a floor of {step.floor:.0%} of each provider's share of {target},"
     return f"Adding the {step.kind} step{aim}"
-
-
-def _is_provider(base: Judged, check: Check) -> bool:
-    """Whether a check is about one of many providers, and not about a group of the audit."""
-    return check.topic == "exposure" and check.group not in base.summary.people["listed"].groups
 
 
 def _below_popular(systems: Mapping[str, System], summaries: Mapping[str, Summary]) -> list[str]:

@@ -29,6 +29,10 @@ class Judged(NamedTuple):
         alike = (c for c in self.checks if (c.topic, c.group) == (other.topic, other.group))
         return next((check for check in alike if check.verdict != "untested"), None)
 
+    def is_of_provider(self, check: Check) -> bool:
+        """Whether a check is about one of many providers, and not about a group of the audit."""
+        return check.topic == "exposure" and check.group not in self.summary.people["listed"].groups
+
 
 @dataclass(frozen=True)
 class Remedy:
@@ -119,6 +123,8 @@ def _wider_gaps(base: Judged, remedy: Judged, margin: float) -> Iterator[str]:
         before = base.check_like(after)
         if before is None or after.mirrors or after.verdict not in ("finding", "unclear"):
             continue
+        if after.verdict != "finding" and remedy.is_of_provider(after):
+            continue  # any change of lists moves some of hundreds
         grown = abs(after.size.value) - abs(before.size.value) >= margin
         turned = after.size.value * before.size.value < 0 and abs(after.size.value) >= margin
         clearly = not after.size.low <= before.size.value <= after.size.high

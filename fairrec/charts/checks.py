@@ -40,7 +40,7 @@ Points = dict[Verdict, list[tuple[float, Check]]]
 def picture(result: Result) -> Chart | None:
     """A row for each topic and system, with a point for each group."""
     rows: dict[Row, list[Check]] = defaultdict(list)
-    shown, left_out = brief.checks(result, result.assessment.checks)
+    shown, left_out = brief.checks(result, result.assessment.checks, brief.MOST_IN_A_PICTURE)
     for check in shown:
         rows[check.topic, check.system].append(check)
     tested = {row: [c for c in checks if c.verdict != "untested"] for row, checks in rows.items()}

@@ -10,7 +10,7 @@ import pandas as pd
 from fairrec.audit.explore import Frontier
 from fairrec.audit.result import Result
 from fairrec.audit.summary import Summary
-from fairrec.charts import brief
+from fairrec.charts import brief, providers
 from fairrec.checks.comparison import relative_size
 from fairrec.checks.sentences import percent
 from fairrec.checks.verdicts import VERDICTS, Verdict
@@ -68,7 +68,8 @@ def of_systems(
 
 def overview(result: Result, intervals: bool = True) -> pd.DataFrame:
     """The headline metrics of all systems."""
-    return of_systems(result.summaries, intervals=intervals)
+    spread = providers.SPREAD if providers.applies(result) else ()
+    return of_systems(result.summaries, [*HEADLINE, *spread], intervals)
 
 
 def overview_verdicts(result: Result) -> pd.DataFrame:

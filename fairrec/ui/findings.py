@@ -47,7 +47,10 @@ def _evidence(finding: Finding) -> tuple[str, str, dict[str, str]]:
         bases = (n for n in subjects(systems) if systems[finding.system].remedies(systems[n]))
         return "scores", "See the scores", {"system": next(bases, finding.system)}
     if finding.topic == "exposure":
-        return "exposure", "See the exposure", {"exposed": finding.system}
+        groups = session.result().groups
+        of_band = "providers" in groups and finding.group in set(groups["group"])
+        view = {"exposure": "Providers by size" if of_band else "Providers"}
+        return "exposure", "See the exposure", view | {"exposed": finding.system}
     if finding.topic == "content":
         view = {"exposure": "What groups are shown", "exposed": finding.system}
         return "exposure", "See what groups are shown", view
