@@ -91,6 +91,26 @@ def audit(
 
 
 @app.command()
+def rerank(
+    remedy: Annotated[Path, typer.Argument(help="A remedy's JSON file, from an audit")],
+    candidates: Annotated[Path, typer.Argument(help="Rows of user, item, and score or rank")],
+    out: Annotated[Path, typer.Option(help="The CSV or Parquet file for the lists")],
+    seen: Annotated[Path | None, typer.Option(help="Ratings, whose pairs are left out")] = None,
+    users: Annotated[
+        Path | None, typer.Option(help="Each user's group, if the remedy needs it")
+    ] = None,
+    scores: Annotated[bool, typer.Option("--scores", help="Also write the new scores")] = False,
+) -> None:
+    """Apply a remedy to your candidates, and write each list as user, item and rank."""
+    from fairrec.rerank_files import rerank_files
+    from fairrec.text import terminal
+
+    with _messages():
+        for line in rerank_files(remedy, candidates, out, seen=seen, users=users, scores=scores):
+            _console().print(terminal(line))
+
+
+@app.command()
 def inspect(
     ratings: Annotated[str, typer.Argument(help="Ratings or a log: a file, a zip or a folder")],
     users: Annotated[list[str] | None, typer.Option(help="A file of user attributes")] = None,
@@ -142,6 +162,7 @@ def _summarise(done: "Audit", out: Path) -> None:
     from rich import box
     from rich.table import Table
 
+    from fairrec.audit.shipment import FOLDER
     from fairrec.charts import brief, tables
     from fairrec.text import terminal
 
@@ -168,6 +189,8 @@ def _summarise(done: "Audit", out: Path) -> None:
     for note in filter(None, [*tables.notes(result), done.cache.trouble]):
         console.print(terminal(note), style="dim")
     console.print(terminal(f"\nThe report is {out / 'report.html'}"))
+    if (out / FOLDER).is_dir():
+        console.print(terminal(f"Remedies for `fairrec rerank` are in {out / FOLDER}"))
 
 
 def main() -> None:

@@ -2,7 +2,7 @@ import streamlit as st
 
 from fairrec.charts import tables
 from fairrec.text import markdown
-from fairrec.ui import rows, session, systems, widgets
+from fairrec.ui import rows, session, shipping, systems, widgets
 
 result = session.result()
 if not (remedies := result.assessment.remedies):
@@ -35,3 +35,7 @@ with st.container(horizontal=True):
         systems.add_remedy(remedy)
     if not session.visit().guest and "listed" in remedy.summary.people:
         rows.lists_csv("Its lists", {remedy.name: remedy.system}, "remedy.csv")
+if remedy.system.file and remedy.in_audit:
+    shipping.section(remedy.name, remedy.name, None)
+elif remedy.system.file:  # one that was tried is its base and one more step
+    shipping.section(remedy.base, remedy.name, remedy.system.steps[-1])

@@ -1,26 +1,19 @@
-from functools import partial
-
 import streamlit as st
 
 from fairrec import text
-from fairrec.charts import diversity, tables
-from fairrec.hosting.service import Task
+from fairrec.charts import tables
 from fairrec.steps import STEPS
-from fairrec.ui import rows, session, systems, widgets
+from fairrec.ui import rerankers, rows, session, shipping, systems, widgets
+
+AS_IT_IS = "none"
 
 result = session.result()
-st.caption(
-    "Spread recommendations over more items, and see what it costs. Dividing by popularity is "
-    "RP³β's reranker; diversifying optimises MIL itself. Neither retrains anything."
-)
-controls = st.container(horizontal=True, vertical_alignment="bottom", gap="medium")
+about = st.empty()
+controls = st.container(horizontal=True, vertical_alignment="bottom", gap="small")
 with controls:
     name = widgets.view("System", list(result.summaries), "rerank", result.main_system, width=200)
-if (frontier := session.wait_for(Task("frontier", name))) is None:
-    st.stop()
-
-before = systems.current()[name]
-offered, applied = list(frontier.table["step"].unique()), {step.kind for step in before.steps}
+before, guest = systems.current()[name], session.visit().guest
+offered, applied = rerankers.suited(result, name, before), {step.kind for step in before.steps}
 if twice := [f"“{STEPS[kind].title}”" for kind in offered if kind in applied]:
     st.info(
         text.markdown(
@@ -28,44 +21,44 @@ if twice := [f"“{STEPS[kind].title}”" for kind in offered if kind in applied
             "To try another setting of it, choose the system without it."
         )
     )
-if not (kinds := [kind for kind in offered if kind not in applied]):
+ships = bool(before.file and before.steps and not guest)
+if not (kinds := [AS_IT_IS] * ships + [kind for kind in offered if kind not in applied]):
     st.stop()
 
 with controls:
-    kind = widgets.view("Reranker", kinds, "step", format_func=lambda k: STEPS[k].title, width=200)
-    grid = frontier.table[frontier.table["step"] == kind]
-    values, setting = list(grid["value"]), grid["setting"].iloc[0]
-    label = "β, the power on popularity" if setting == "beta" else setting.capitalize()
-    value = widgets.slider(label, values, setting, values[2])
-row = grid.index[values.index(value)]
-after = before.then(step) if (step := frontier.steps[row]) else before
+    titles = {AS_IT_IS: "No further step"} | {kind: step.title for kind, step in STEPS.items()}
+    kind = widgets.view("Reranker", kinds, "step", format_func=titles.get, width=270)
+if kind == AS_IT_IS:
+    about.caption(text.markdown(before.describe()))
+    shipping.section(name, name, None)
+    st.stop()
+more = " To balance or align groups, choose an attribute on the Data page." * (not result.level)
+about.caption(f"Try a step after a system, and see what it costs. {rerankers.ABOUT[kind]}{more}")
+if (choice := rerankers.choose(result, name, kind, controls)) is None:
+    st.stop()
+frontier, step = choice.frontier, choice.step
+after = before.then(step) if step else before
 
-for column, change in zip(st.columns(4), tables.changes(grid.iloc[0], grid.loc[row]), strict=False):
-    column.metric(**change, border=True)
-
-if lines := tables.beside_the_cost(result, frontier, row):
-    widgets.lines(lines)
-
-has_accuracy = "ndcg" in frontier.table
-axes = (
-    [("mil", "ndcg"), ("coverage", "ndcg")]
-    if has_accuracy
-    else [("mil", "coverage"), ("mil", "gini")]
-)
-widgets.grid(
-    [partial(diversity.trade_off, frontier, x, y, row) for x, y in axes], 2, "frontier", name, row
-)
+if listed := "listed" in frontier.summaries[step].people:
+    cards = tables.changes(frontier.table.iloc[0], frontier.table.loc[choice.row])
+    for column, change in zip(st.columns(4), cards, strict=False):
+        column.metric(**change, border=True)
+    # For balance, a change in the groups' exposure is the aim and no side effect.
+    if kind != "balance" and (lines := tables.beside_the_cost(result, frontier, choice.row)):
+        widgets.lines(lines)
+rerankers.pictures(result, name, choice)
 
 kept = systems.name_of(after)
-title = kept or f"{name} + {kind} {value:g}"
+title = kept or f"{name} + {choice.words}"
 with st.container(horizontal=True, vertical_alignment="center"):
     if st.button("Add to the audit", icon=":material/add:", disabled=bool(kept)) and not kept:
         st.query_params["rerank"] = name  # the new audit may have another main system
         systems.add(title, after)
-    if not session.visit().guest:
+    if listed and not guest:
         rows.lists_csv("Reranked lists", {title: after}, "reranked.csv")
     if kept and step:
         st.markdown(f":green[:material/check: In the audit as “{text.markdown(kept)}”]")
-if not session.visit().guest:
+shipping.section(name, title, step)
+if listed and not guest:
     st.subheader("One user's list", anchor=False)
     rows.one_user(name, {"Before": before, "After": after})

@@ -42,3 +42,25 @@ def test_misuse_is_named():
         LogisticPMF().fit(X, RATINGS["rating"])
     with pytest.raises(InputError, match="user, item, group"):
         IndependentPMF().fit(X, Y)
+
+
+def test_seeds_and_jobs_mean_what_they_do_in_scikit_learn():
+    def scores(**settings):
+        return LogisticPMF(regularization=0.5, **settings).fit(X, Y).decision_function(X)
+
+    np.testing.assert_array_equal(scores(n_jobs=-1), scores(n_jobs=None))
+    assert not np.array_equal(scores(random_state=None), scores(random_state=None))
+    np.testing.assert_array_equal(*(scores(random_state=np.random.RandomState(1)) for _ in "ab"))
+
+
+@pytest.mark.parametrize("ids", [X, demo_frames()["ratings"][["user", "item"]]])
+def test_swapped_columns_are_noticed(ids):
+    model = LogisticPMF(regularization=0.5, sweeps=1)
+    with pytest.raises(InputError, match="'user' should be column 1"):
+        model.fit(ids[["item", "user"]], Y)
+    named = ids.set_axis(["a", "b"], axis=1)
+    with pytest.raises(InputError, match="it has b, a, and the model was fitted to a, b"):
+        model.fit(named, Y).predict(named[["b", "a"]])
+    with pytest.raises(InputError, match="the first holds items"):
+        model.fit(ids.to_numpy(), Y).predict(ids.to_numpy()[:, ::-1])
+    assert len(model.predict(ids.to_numpy()[:3])) == 3

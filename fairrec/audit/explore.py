@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fairrec.audit import logs
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.predictions import FoldRunner, Wanted, blaming, folds_of
 from fairrec.audit.spec import Spec, System
@@ -162,6 +163,8 @@ def trial(auditor: Auditor, name: str, step: Step) -> Frontier:
 def frontier(auditor: Auditor, name: str) -> Frontier:
     """A system under each reranker, from gentle to strong. Nothing is retrained."""
     system, study = auditor.spec.systems[name], auditor.study
+    if logs.log_of(system, study.dataset):
+        raise InputError(logs.NO_STEPS)
     auditor.predictions({name: system})
     fold = folds_of(system, study)[0]
     runner = FoldRunner(study, fold)

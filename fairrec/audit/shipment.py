@@ -32,7 +32,7 @@ from fairrec.steps.ruled import layers
 from fairrec.store.keys import fingerprint
 
 FOLDER = "remedies"
-COLUMNS = ["measure", "before", "fitted", "unseen"]
+COLUMNS = ["measure", "before", "fitted", "unseen", "style"]
 
 
 class NothingToShip(InputError):
@@ -47,6 +47,18 @@ class Shipment:
     sentences: tuple[str, ...]
     table: pd.DataFrame
     """Each measure with no step, for the users that the steps were fitted to, and for others."""
+    user_attribute: str
+    """What the reranker must be told about each user, if anything."""
+
+    def for_people(self) -> pd.DataFrame:
+        rows = [
+            (
+                row.measure,
+                *(f"{value:{row.style}}" for value in (row.before, row.fitted, row.unseen)),
+            )
+            for row in self.table.itertuples()
+        ]
+        return pd.DataFrame(rows, columns=["Measure", "No step", "Users in the fit", "New users"])
 
 
 def shipment(auditor: Auditor, name: str, system: System) -> Shipment:
@@ -55,7 +67,7 @@ def shipment(auditor: Auditor, name: str, system: System) -> Shipment:
             f"“{name}” has nothing to ship: a remedy is the steps of uploaded lists or scores."
         )
     names = auditor.study.dataset.item_ids.tolist(), auditor.study.groups.name
-    key = fingerprint("shipment", auditor.key(system), *names, auditor.study.evaluation.resamples)
+    key = fingerprint("shipment", auditor.key(system), *names)
     cache = auditor.cache_for(system)
     if (made := cache.get(key)) is None:
         with blaming(name):
@@ -132,11 +144,15 @@ class _Shipper:
             sentences.append("It changes scores, and nobody's own list.")
         elif not self.runner.is_sampled(self.system):
             more, table = self._on_lists()
-            sentences = more + sentences
+            sentences += more
+        outcomes = (
+            f"{row.measure}: {row.unseen:{row.style}} for them, from {row.before:{row.style}}."
+            for row in table.itertuples()
+        )
         users = next((layer.user_groups for layer in fitted if layer.user_groups), None)
         file = RemedyFile(
             description=self.system.describe(),
-            evidence=tuple(sentences),
+            evidence=(*sentences, *outcomes),
             list_size=self.runner.size,
             input=Input(
                 kind="lists" if self.system.lists else "scores",
@@ -149,7 +165,7 @@ class _Shipper:
             tie_rank=self.training.ties.rank,
             steps=[layer.rule for layer in fitted],
         )
-        return Shipment(file.to_json(), file.evidence, table)
+        return Shipment(file.to_json(), tuple(sentences), table, file.user_attribute)
 
     def _on_scores(self) -> list[str]:
         """The audit's own figures, since align is judged on users whom it did not learn from."""
@@ -182,16 +198,13 @@ class _Shipper:
             return float(np.mean([*map(measure.of_lists, halves)]))
 
         ndcg, cost = self._accuracy(before, fitted, unseen)
-        rows, outcomes = [("NDCG", *ndcg)] if ndcg else [], []
+        rows = [("NDCG", *ndcg, ".3f")] if ndcg else []
         for measure in self._measures():
-            old, new = measure.of_lists(before), in_halves(measure, unseen)
-            if np.isfinite([old, new]).all():
-                rows.append((measure.label, old, measure.of_lists(fitted), new))
-                outcomes.append(
-                    f"{measure.label}: {new:{measure.style}}, from {old:{measure.style}}."
-                )
-        lead = f"For users whom the fit never saw, this remedy {cost}."
-        return [lead, *outcomes], pd.DataFrame(rows, columns=COLUMNS)
+            values = measure.of_lists(before), measure.of_lists(fitted), in_halves(measure, unseen)
+            if np.isfinite(values).all():
+                rows.append((measure.label, *values, measure.style))
+        sentence = f"For users whom the fit never saw, this remedy {cost}."
+        return [sentence], pd.DataFrame(rows, columns=COLUMNS)
 
     def _fitted_to(self, users: Flags) -> Ints:
         """Everyone's lists, from steps that know only these users' candidates and ratings."""
@@ -205,9 +218,9 @@ class _Shipper:
 
     def _accuracy(self, *lists: Ints) -> tuple[list[float], str]:
         """NDCG of each set of lists, and in words how the last differs from the first."""
-        held, settings = self.heldout, self.auditor.study.evaluation
+        held = self.heldout
         truth = held.take(held.relevant).by_user(self.training.n_users)
-        resampler = Resampler(self.training.n_users, settings.resamples, settings.seed)
+        resampler = Resampler(self.training.n_users, seed=self.training.seed, pooled=True)
         each = (list_accuracy(items, truth)["ndcg"][None] for items in lists if len(truth.members))
         ndcg = [resampler.mean(values, np.isfinite(values)) for values in each]
         if not ndcg:

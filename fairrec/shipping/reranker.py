@@ -34,6 +34,7 @@ class Reranker:
         self._index |= {int(item): n for item, n in self._index.items() if _is_integer(item)}
         self._tie_rank = np.append(remedy.tie_rank, len(remedy.items))
         self._groups = {label: code for code, label in enumerate(remedy.user_groups)}
+        self._groups = {label.casefold(): n for label, n in self._groups.items()} | self._groups
         self._precision = np.dtype(remedy.input.precision)
         last = max((n + 1 for n, rule in enumerate(remedy.steps) if rule.reorders), default=0)
         self._choosing, self._after = remedy.steps[:last], remedy.steps[last:]
@@ -50,6 +51,10 @@ class Reranker:
 
     def __repr__(self) -> str:
         return f"<Reranker: {self.remedy.description}; lists of {self.remedy.list_size}>"
+
+    def needs_user_group(self, scores: bool = False) -> bool:
+        """Whether lists, or with `scores` the new scores, depend on the user's group."""
+        return self._lists_need_group or (scores and bool(self._groups))
 
     def rerank_one(
         self,
@@ -107,8 +112,8 @@ class Reranker:
         item, values = rows["known"].to_numpy(), rows["score"].to_numpy()
         if 2 * (new := np.count_nonzero(item < 0)) > len(item):
             warnings.warn(
-                f"{new:,} of {len(item):,} candidates are items that the remedy does not know, "
-                f"and cannot act on. Its ids look like {self.remedy.items[0]!r}.",
+                f"{new:,} of {len(item):,} candidates are items that the remedy does not know. "
+                f"Check the ids, which should look like {self.remedy.items[0]!r}, or fit it again.",
                 stacklevel=2,
             )
 
@@ -189,6 +194,11 @@ class Reranker:
         rows = rows.iloc[np.lexsort((rows["order"], rows["request"]))]
         if (repeated := rows.duplicated(["request", "item"])).any():
             rows = rows[~rows.duplicated(["request", "item", "order"])]
+        if self._is_ranked(candidates) and rows.duplicated(["request", "order"]).any():
+            raise InputError(
+                "Two candidates of one list have the same rank. If a user has several lists, tell "
+                "them apart in a column named request."
+            )
         place = rows.groupby("request").cumcount()
         if not self.remedy.input.scored:
             rows["score"] = score_of_place(place.to_numpy())
@@ -198,6 +208,9 @@ class Reranker:
             eligible &= shown | ~_among(candidates, seen)[rows.index]
         return rows[eligible].assign(known=lambda kept: known[kept["item"]])
 
+    def _is_ranked(self, candidates: "pd.DataFrame") -> bool:
+        return "rank" in candidates and self.remedy.input.kind == "lists"
+
     def _order_and_score(self, candidates: "pd.DataFrame") -> tuple[Floats, Floats]:
         """What sorts a request's rows as they were ranked, and their own scores if those count."""
         rank, score = (_numbers(candidates, column) for column in ("rank", "score"))
@@ -206,12 +219,12 @@ class Reranker:
             raise InputError(
                 "This remedy was fitted to scores. Give the candidates a score column."
             )
-        if rank is None or given.kind == "scores":
+        if rank is None or not self._is_ranked(candidates):
             rank = np.arange(len(candidates), dtype=np.float64) if score is None else -score
         return rank, score if given.scored and score is not None else np.zeros(len(rank))
 
     def _user_groups(self, requests: "pd.DataFrame", scores: bool) -> Ints:
-        if not (self._lists_need_group or (scores and self._groups)):
+        if not self.needs_user_group(scores):
             return np.full((len(requests), 1), -1)
         names = (USER_GROUP, self.remedy.user_attribute)
         if (column := next((name for name in names if name in requests), None)) is None:
@@ -222,12 +235,12 @@ class Reranker:
     def _group(self, label: Any) -> int:
         if label is None or label != label or not self._groups or not (text := _text(label)):
             return -1
-        if text not in self._groups:
-            raise InputError(self._needs_group(f"{text!r} is none; leave an unknown one empty."))
-        return self._groups[text]
+        if (code := self._groups.get(text, self._groups.get(text.casefold()))) is None:
+            raise InputError(self._needs_group(f"It got {text!r}. Leave an unknown group empty."))
+        return code
 
     def _needs_group(self, advice: str) -> str:
-        labels = ", ".join(map(repr, self._groups))
+        labels = ", ".join(map(repr, self.remedy.user_groups))
         return (
             f"This remedy needs each user's group by {self.remedy.user_attribute}: "
             f"one of {labels}. {advice}"

@@ -43,6 +43,11 @@ class Ruled(Scorer):
     def width(self, training: Training) -> int:
         return self.inner.width(training)
 
+    def held(self, training: Training, keep: Keep) -> int:
+        if not self.rule.depth:
+            return self.width(training)
+        return self.inner.held(training, Keep(self.rule.depth))
+
     def _rescored(self, found: Candidates, users: slice) -> Candidates:
         requests = self._requests(np.arange(users.start, users.stop)[:, None], found.items)
         return found.with_scores(self.rule.rescore(found.scores, requests))
@@ -60,10 +65,15 @@ class GroupMap(Ruled):
     """
 
     def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
-        by_item = self.rule.reorders
-        wanted = Keep(keep.size, per_group=True) if keep and by_item else keep
-        changed = self._rescored(self.inner.candidates(training, users, wanted), users)
-        return changed.keep(keep, training) if by_item else changed
+        found = self.inner.candidates(training, users, keep and self._enough(keep))
+        changed = self._rescored(found, users)
+        return changed.keep(keep, training) if self.rule.reorders else changed
+
+    def held(self, training: Training, keep: Keep) -> int:
+        return self.inner.held(training, self._enough(keep))
+
+    def _enough(self, keep: Keep) -> Keep:
+        return Keep(keep.size, per_group=True) if self.rule.reorders else keep
 
 
 class PairMap(Ruled):
@@ -75,6 +85,9 @@ class PairMap(Ruled):
 
     def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
         return self.inner.candidates(training, users, keep)
+
+    def held(self, training: Training, keep: Keep) -> int:
+        return self.inner.held(training, keep)
 
 
 @dataclass(frozen=True)

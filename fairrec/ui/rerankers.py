@@ -1,0 +1,133 @@
+"""The Rerank page's controls and charts for each kind of step."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from fairrec import text
+from fairrec.audit.explore import Frontier
+from fairrec.audit.findings import FLOOR
+from fairrec.audit.result import Result
+from fairrec.audit.spec import MAX_STEPS, System
+from fairrec.charts import content, diversity, groups, providers, scores, tables
+from fairrec.charts.chart import Chart
+from fairrec.hosting.service import Task
+from fairrec.steps import Align, Balance
+from fairrec.steps.step import Step
+from fairrec.ui import session, widgets
+
+ABOUT = {
+    "popularity": "Dividing scores by popularity is RP³β's reranker. It favours less rated items.",
+    "diversify": "Diversifying optimises MIL itself: it spreads lists over more items.",
+    "balance": "Balancing adds a price to each group's scores, until exposure meets a target.",
+    "align": "Aligning gives every group the same distribution of scores.",
+}
+TARGETS = {
+    "catalogue": "Share of the catalogue",
+    "demand": "Share of demand",
+    "history": "Each user group's history",
+}
+EXACT = 1.0
+FLOORS = (0.25, 0.5, FLOOR, 0.9, EXACT)
+
+
+class Choice(NamedTuple):
+    """One setting of one reranker, and the family of systems that it was measured in."""
+
+    frontier: Frontier
+    row: int
+    words: str
+    """For a name, as in “diversify 2”."""
+
+    @property
+    def step(self) -> Step | None:
+        return self.frontier.steps[self.row]
+
+
+def suited(result: Result, name: str, system: System) -> list[str]:
+    """The kinds of step that this audit's data and groups allow for the system."""
+    people = result.summaries[name].people
+    reranks = "listed" in people or not system.scores
+    allowed = {
+        "popularity": reranks and bool(result.spec.data.ratings),
+        "diversify": reranks,
+        "balance": reranks and bool(_targets(result)),
+        "align": result.level is not None and "scored" in people,
+    }
+    kinds = [kind for kind, suits in allowed.items() if suits] or ["diversify"]  # it says why not
+    return kinds if len(system.steps) < MAX_STEPS else []
+
+
+def choose(result: Result, name: str, kind: str, controls: DeltaGenerator) -> Choice | None:
+    """The step's settings, drawn in `controls`. None until its results are there."""
+    if kind in ("balance", "align"):
+        with controls:
+            step, words = _balance(result) if kind == "balance" else (Align(), "align")
+        frontier = session.wait_for(Task("frontier", name, step))
+        return frontier and Choice(frontier, 1, words)
+    if (frontier := session.wait_for(Task("frontier", name))) is None:
+        return None
+    grid = frontier.table[frontier.table["step"] == kind]
+    values, setting = list(grid["value"]), grid["setting"].iloc[0]
+    label = "β, the power on popularity" if setting == "beta" else setting.capitalize()
+    with controls:
+        value = widgets.slider(label, values, setting, values[2])
+    return Choice(frontier, grid.index[values.index(value)], f"{kind} {value:g}")
+
+
+def _targets(result: Result) -> list[str]:
+    rated = bool(result.spec.data.ratings)
+    if result.level == "item":
+        return ["catalogue", *["demand"] * rated]
+    return ["history"] * (rated and bool(content.systems(result)))
+
+
+def _balance(result: Result) -> tuple[Step, str]:
+    targets, many = _targets(result), "providers" in result.groups
+    default = targets[-1] if many else targets[0]
+    target = widgets.view("Target", targets, "target", default, format_func=TARGETS.get, width=230)
+    floor = EXACT
+    if target != "history":
+        exact = "Exact, by size band" if many else "Exact shares"
+        floor = widgets.view(
+            "Guarantee",
+            FLOORS,
+            "floor",
+            FLOOR if many else EXACT,
+            format_func=lambda share: exact if share == EXACT else f"At least {share:.0%} of it",
+            help="Meet the target, or only give each group or provider a part of it.",
+            width=200,
+        )
+    step = Balance.model_validate({"target": target, "floor": None if floor == EXACT else floor})
+    return step, f"balance {target}" + f" {floor:g}" * (floor != EXACT)
+
+
+def pictures(result: Result, name: str, choice: Choice) -> None:
+    """What the step does, in the charts that suit it."""
+    frontier, row, step = choice.frontier, choice.row, choice.step
+    if not isinstance(step, Balance | Align):
+        others = [("mil", "coverage"), ("mil", "gini")]
+        axes = [("mil", "ndcg"), ("coverage", "ndcg")] if "ndcg" in frontier.table else others
+        drawings = [partial(diversity.trade_off, frontier, x, y, row) for x, y in axes]
+        widgets.grid(drawings, 2, "frontier", name, row)
+        return
+    panels = {"Before": frontier.summaries[None], "After": frontier.summaries[step]}
+    pair = replace(result, summaries=panels)
+    draw: Callable[[], Chart | None]
+    if isinstance(step, Align):
+        draw = partial(scores.cdfs, result, panels)
+    elif step.target == "history":
+        draw = partial(content.heat_map, pair, "After")
+    elif step.floor and "providers" in result.groups:
+        draw = partial(providers.lorenz, pair)
+    else:
+        draw = partial(groups.exposure, pair)
+    if isinstance(step, Balance) or all("pairs" in s.curves for s in panels.values()):
+        widgets.chart(draw, "trial", name, repr(step))
+    widgets.estimates(session.remembered(lambda: tables.of_systems(panels), name, repr(step)))
+    if notes := [note for note in panels["After"].notes if note not in panels["Before"].notes]:
+        st.caption(text.markdown(" ".join(notes)))
