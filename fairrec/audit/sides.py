@@ -66,6 +66,15 @@ def content(study: Study, folds: Sequence[int]) -> Content | None:
     )
 
 
+def notes(study: Study) -> list[str]:
+    if (sides := study.groups.sides) is None or not sides.items.left_out:
+        return []
+    name, labels, _, left_out = sides.items
+    return [
+        f"Content covers the {len(labels)} commonest labels of {name!r}, and not {left_out:,} more."
+    ]
+
+
 def small_sides(study: Study) -> frozenset[str]:
     """The small groups of users and of items, of an attribute that has both."""
     found = content(study, ())

@@ -46,7 +46,7 @@ def sizes(table: pd.DataFrame, attribute: str, level: str) -> Chart:
     if "providers" in table:
         sentence = (
             f"{attribute} has {table['providers'].sum():,} providers. The Exposure page judges the "
-            "large ones one by one. Scores and models compare them by size."
+            "large ones one by one. Scores and models compare these bands."
         )
         bars["text"] = [f"{count:,} providers" for count in table["providers"]]
     if small := table["small"].sum():

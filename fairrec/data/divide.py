@@ -105,6 +105,8 @@ def holds_provider_ids(name: str, attribute: Attribute) -> bool:
 def divide_by_size(provider: Ints, catalogue: int) -> Division:
     """Items by the size of their provider, in bands that hold about a third of them each.
 
+    Some models and steps need two groups, so providers that are all of one size are halved.
+
     >>> divide_by_size(np.array([0, 1, 2, 2, 3, 3, 3, -1]), catalogue=8)[0]
     ['small providers, up to 2 items', 'large providers, 3 or more items']
     """
@@ -112,7 +114,8 @@ def divide_by_size(provider: Ints, catalogue: int) -> Division:
     sizes = tally(counted, provider.max() + 1)
     known = sizes[counted[counted >= 0]]
     if known.min() == known.max():
-        return [f"all providers, {count(known[0], 'item')} each"], np.where(provider < 0, -1, 0)
+        labels = [f"{half} half of the providers, by name" for half in ("first", "second")]
+        return labels, np.where(provider < 0, -1, provider >= len(sizes) / 2)
     cuts = np.unique(_quantiles(known, (1 / 3, 2 / 3))).tolist()
     ranges = _ranges(cuts, True, "1" if cuts[0] == 1 else "up to {}", "{} or more")
     words = ("small", "medium", "large") if len(cuts) > 1 else ("small", "large")

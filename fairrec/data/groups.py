@@ -12,7 +12,14 @@ import pandas as pd
 from fairrec.base import Flags, Floats, InputError, Ints, Level, tally
 from fairrec.data import names
 from fairrec.data.dataset import Dataset
-from fairrec.data.divide import Division, divide, divide_by_size, divide_counts, divide_labels
+from fairrec.data.divide import (
+    Division,
+    divide,
+    divide_by_size,
+    divide_counts,
+    divide_labels,
+    labels_of,
+)
 from fairrec.data.limits import MAX_GROUPS
 from fairrec.data.spec import AttributeSpec
 from fairrec.data.wording import some
@@ -45,6 +52,8 @@ class ItemLabels(NamedTuple):
     labels: tuple[str, ...]
     of_item: Rows
     """Each item's indices into `labels`, sorted."""
+    left_out: int = 0
+    """How many rarer labels there are, past the most that can be compared."""
 
     @classmethod
     def of(cls, groups: "Groups") -> Self:
@@ -151,8 +160,9 @@ def _overlapping(dataset: Dataset, chosen: Chosen) -> ItemLabels | None:
     if others or attribute.kind != "labels" or spec != AttributeSpec(column=spec.column):
         return None
     labels, rows = divide_labels(attribute, MAX_GROUPS)
+    left_out = len(labels_of(attribute)) - MAX_GROUPS if len(labels) == MAX_GROUPS else 0
     _check(dataset, name, labels, [name])
-    return ItemLabels(name, tuple(labels), rows)
+    return ItemLabels(name, tuple(labels), rows, left_out)
 
 
 def divide_column(dataset: Dataset, spec: AttributeSpec) -> Division:

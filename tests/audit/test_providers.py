@@ -13,7 +13,7 @@ from fairrec.data import groups as groups_module
 from fairrec.disclosure import publish
 from tests.audit.planted import perfect, split, top, trained, uniform, verdicts
 from tests.audit.test_error_rates import at_most_five_percent
-from tests.support import value
+from tests.support import small_frames, value
 
 RUNS = int(os.environ.get("FAIRREC_TEST_RUNS", 6))
 QUICK = {"resamples": 200, "try_remedies": False}
@@ -137,12 +137,12 @@ def test_a_ban_is_found_among_hundreds_of_equal_providers_with_numbers_for_names
         evaluation=QUICK,
     )
     assert [finding.group for finding in audit.findings] == ["399"]
-    assert len(verdicts(audit, "exposure")) == 400 and "400 providers" in audit.result.headline
+    assert len(verdicts(audit, "exposure")) == 402 and "400 providers" in audit.result.headline
 
     shown, note = brief.checks(audit.result, audit.result.all_checks)
     assert len(shown) <= brief.MOST_CHECKS + 1 and shown[0].group == "399"
     report = audit.report()
-    assert "the other 375" in note and "“399” is furthest below" in report
+    assert "the other 377" in note and "“399” is furthest below" in report
 
 
 def test_built_in_models_compare_providers_by_size(rows):
@@ -156,6 +156,14 @@ def test_built_in_models_compare_providers_by_size(rows):
     folds = audit.lists().query("system == 'walk'").astype({"item": int}).groupby("fold")
     ginis = [gini_of(exposure_of(lists, items)) for _, lists in folds]
     assert value(audit, "walk", "provider_gini") == pytest.approx(np.mean(ginis))
+
+
+def test_providers_of_one_size_suit_the_default_systems():
+    frames = small_frames()
+    ratings = frames["ratings"].assign(item=lambda rows: rows["item"] * 2 + rows["user"] % 2)
+    ratings["seller"] = "s" + ratings["item"].astype(str)
+    audit = run_audit(ratings, attribute="seller", evaluation=QUICK | {"folds": 2})
+    assert len(audit.groups) == 2 and value(audit, "enhanced", "provider_coverage") > 0
 
 
 def test_no_provider_of_few_users_is_named_or_left_over_by_subtraction(rows):
