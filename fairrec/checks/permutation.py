@@ -46,17 +46,24 @@ def permutations(
     labels: Ints, groups: int, rows: Floats, resampler: Resampler, most: int = MAX_ROTATIONS
 ) -> Iterator[Floats]:
     """Each group's sums of float32 `rows` under permuted labels, at `most` so many at a time."""
-    rng = np.random.default_rng([resampler.seed, 4])
-    rotations = int(np.clip(len(labels) // MIN_SHIFT, 1, MAX_ROTATIONS))
-    shift = len(labels) // rotations
-    for first in range(0, resampler.count, rotations):
-        shuffled = np.tile(labels[rng.permutation(len(labels))], 2)
-        count = min(rotations, resampler.count - first)
+    for shuffled, shift, count in _shuffles(labels, resampler):
         for turn in range(0, count, most):
             checkpoint()
             totals = np.zeros((min(most, count - turn), groups, rows.shape[1]), np.float32)
             _add_rotations(shuffled[turn * shift :], shift, rows, totals)
             yield totals
+
+
+def _shuffles(labels: Ints, resampler: Resampler) -> Iterator[tuple[Ints, int, int]]:
+    """Runs of labels, in each of which a permutation starts every so many places, so many times."""
+    rng, units = np.random.default_rng([resampler.seed, 4]), len(labels)
+    if (rotations := min(units // MIN_SHIFT, MAX_ROTATIONS)) < 2:
+        each = rng.permuted(np.tile(labels, (resampler.count, 1)), axis=1)
+        yield each.ravel(), units, resampler.count
+        return
+    for first in range(0, resampler.count, rotations):
+        twice = np.tile(labels[rng.permutation(units)], 2)
+        yield twice, units // rotations, min(rotations, resampler.count - first)
 
 
 @vectorised()

@@ -193,7 +193,9 @@ def _per_list(subject: Subject, comparison: Comparison) -> Words:
     metric = METRICS[comparison.metric]
     assert isinstance(metric, ListMetric) and metric.check
     amount, way, interval = change(comparison.size)
-    own, rest = (f"{x:.{metric.digits}f}" for x in (comparison.value.value, comparison.reference))
+    values = comparison.value.value, comparison.reference
+    digits = max(metric.digits, 2 - int(np.floor(np.log10(max(values) or 1))))  # three that count
+    own, rest = (f"{x:.{digits}f}" for x in values)
     return Words(
         f"Lists from “{subject.system}” for {subject.quote(comparison.group)} "
         f"{metric.check.claim.format(change=f'{amount} {way}')} than those for "
