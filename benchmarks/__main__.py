@@ -8,7 +8,7 @@ from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
 
-from benchmarks import estimates, growth, load, pages, races, survey
+from benchmarks import estimates, growth, load, pages, races, shipping, survey
 from benchmarks.common import ROOT
 from tests.browser.driver import FLAGS, chromium
 
@@ -25,6 +25,7 @@ parser.add_argument("--peers", type=Path, default=ROOT / ".venv-peers/bin/python
 options = parser.parse_args()
 sections = {
     "growth": growth.run,
+    "shipping": shipping.run,
     "races": lambda: races.run(options.data, options.peers),
     "pages": lambda: in_browser(lambda browser: pages.run(options.data, browser)),
     "load": lambda: load.run(options.data),
