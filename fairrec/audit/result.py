@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from fairrec.audit import sides
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.columns import diversity_column
 from fairrec.audit.findings import Assessment, Finding, assess, subjects
@@ -198,7 +199,7 @@ def conclude(auditor: Auditor) -> Result:
     spec, study, dataset = auditor.spec, auditor.study, auditor.study.dataset
     summaries = auditor.summaries(spec.systems)
     scans = auditor.scans()
-    notes = (*dataset.notes, *(scans.coverage.notes if scans else ()))
+    notes = (*dataset.notes, *sides.notes(study), *(scans.coverage.notes if scans else ()))
     if any(summary.get("intra_list_diversity") for summary in summaries.values()):
         notes += (f"Intra-list diversity is measured over {diversity_column(study)!r}.",)
     return Result(
