@@ -25,6 +25,8 @@ PER_SLOT = 300
 
 PER_RESAMPLED_BIN = 150
 PER_RESAMPLED_USER = 20
+PER_SCANNED = 60
+"""One user or item in one permutation of a scan."""
 
 
 def seconds(spec: Spec, dataset: Dataset, groups: Groups) -> float:
@@ -48,6 +50,7 @@ def seconds(spec: Spec, dataset: Dataset, groups: Groups) -> float:
 
     fits = {system.model.shared_fit_key(): fit(system) for system in systems if system.model}
     resampled = PER_RESAMPLED_USER * users + PER_RESAMPLED_BIN * len(groups.labels) * BINS
+    resampled += PER_SCANNED * (users + items) * bool(spec.scan)
     measuring = (
         PER_ROW * rows
         + PER_SLOT * folds * users * settings.list_size

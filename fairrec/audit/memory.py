@@ -7,6 +7,7 @@ from fairrec.data.dataset import Dataset
 from fairrec.data.groups import Groups
 from fairrec.metrics.independence import BINS
 from fairrec.models.logistic import NEGATIVES_PER_ROW
+from fairrec.scan.subgroups import MAX_SUBGROUPS
 from fairrec.steps import Diversify
 from fairrec.steps.diversify import DEPTH
 
@@ -28,6 +29,7 @@ BYTES_PER_RESAMPLED_BIN = 44
 """Each group's CDF in each resample and permutation, with the copies that an interval takes."""
 
 BYTES_PER_CANDIDATE = 16
+BYTES_PER_SCANNED, BYTES_PER_PERMUTED_SUBGROUP = 1200, 16
 
 
 def side_by_side(dataset: Dataset) -> int:
@@ -51,6 +53,9 @@ def estimate(spec: Spec, dataset: Dataset, groups: Groups) -> int:
     measuring = BYTES_PER_SCORE * rows + settings.folds * users * per_list
     if any(not system.lists for system in systems):
         measuring += BYTES_PER_RESAMPLED_BIN * settings.resamples * count * BINS
+    if spec.scan:  # a catalogue seldom makes more subgroups than it has items
+        measuring += BYTES_PER_SCANNED * (users + items)
+        measuring += BYTES_PER_PERMUTED_SUBGROUP * settings.resamples * min(items, MAX_SUBGROUPS)
     kept = len(systems) * 4 * (rows + settings.folds * users * settings.list_size)
     weights = settings.resamples * (users + items * (groups.level == "rating"))
     trained = sum(settings.folds if system.model else 1 for system in systems)

@@ -50,9 +50,12 @@ class Exposure:
         )
         self._scale = Scale.of_groups(ratios)
         self._luck = -np.expm1(-Z * ratios.std(axis=0).min(axis=1))
-        z, self._nulls = self._scale(ratios), {}
+        self._nulls = {}
+        z = ratios  # in place: it has a number for each permutation and subgroup
+        z -= self._scale.centre
+        z /= self._scale.unit
         for tail in (1, -1):  # on a log scale the lower tail is the long one
-            widest = (tail * z).max(axis=2).clip(0) * self.testable
+            widest = tail * (z.max(axis=2) if tail > 0 else z.min(axis=2)) * self.testable
             largest = [
                 widest[:, subgroups.family == n].max(axis=1, initial=0) for n in range(FAMILIES)
             ]
