@@ -7,10 +7,12 @@ from typing import Generic, NamedTuple, TypeVar
 from fairrec.audit.findings import Finding
 from fairrec.audit.result import Result
 from fairrec.checks.check import Check
+from fairrec.checks.exposure import OTHERS
+from fairrec.metrics.metric import EVERYONE
 
 MOST_CHECKS = 25
 MOST_IN_A_PICTURE = 5
-MOST_FINDINGS = 8
+MOST_FINDINGS = 5
 
 T = TypeVar("T", Check, Finding)
 
@@ -30,15 +32,18 @@ def findings(result: Result) -> Brief[Finding]:
 
 
 def _brief(result: Result, ranked: list[T], most: int, noun: str) -> Brief[T]:
-    seen: Counter[str] = Counter()
+    if "providers" not in result.groups:
+        return Brief(ranked, "")
+    never_left_out = {EVERYONE, OTHERS, *result.groups["group"]}
+    seen: Counter[tuple[str, str]] = Counter()
     shown = []
     for each in ranked:
-        crowded = each.topic == "exposure" and getattr(each, "verdict", "") != "untested"
-        seen[each.system] += crowded and "providers" in result.groups
-        if not crowded or seen[each.system] <= most:
+        of_provider = each.topic in ("exposure", "change") and each.group not in never_left_out
+        seen[each.system, each.topic] += of_provider
+        if not of_provider or seen[each.system, each.topic] <= most:
             shown.append(each)
     note = (
-        f"Of each system's {noun} on providers, these are the {most} gravest. The table of checks "
-        f"has the other {len(ranked) - len(shown):,}."
+        f"Of the {noun} on single providers, only the {most} gravest of each system and topic are "
+        f"shown. The table of checks has the other {len(ranked) - len(shown):,}."
     )
     return Brief(shown, note if len(shown) < len(ranked) else "")

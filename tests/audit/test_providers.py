@@ -140,9 +140,9 @@ def test_a_ban_is_found_among_hundreds_of_equal_providers_with_numbers_for_names
     assert len(verdicts(audit, "exposure")) == 402 and "400 providers" in audit.result.headline
 
     shown, note = brief.checks(audit.result, audit.result.all_checks)
-    assert len(shown) <= brief.MOST_CHECKS + 1 and shown[0].group == "399"
+    assert len(shown) <= brief.MOST_CHECKS + 3 and shown[0].group == "399"
     report = audit.report()
-    assert "the other 377" in note and "“399” is furthest below" in report
+    assert "the other 375" in note and "“399” is furthest below" in report
 
 
 def test_built_in_models_compare_providers_by_size(rows):
