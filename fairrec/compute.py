@@ -11,6 +11,8 @@ from functools import cache, partial
 from typing import Any, TypeVar
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from threadpoolctl import threadpool_limits
 
 from fairrec.progress import checked
@@ -21,13 +23,25 @@ Out = TypeVar("Out")
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+class _MachineCode(FunctionCache):
+    """numba's cache, without the fifth of a second that it takes to start the whole compiler.
+
+    Saved code needs only the runtime. If there is none, compiling starts the rest by itself.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with suppress(OSError):
+            return self._load_overload(sig, target_context)
+
+
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """A decorator that compiles a function, and keeps the machine code if it can be written."""
 
     def compiled(function: Callable[..., Any]) -> Any:
         dispatcher = numba.njit(**_OPTIONS, **options)(function)
         with suppress(RuntimeError):  # numba found no folder that this user may write to
-            dispatcher.enable_caching()
+            dispatcher._cache = _MachineCode(function)
         return dispatcher
 
     return compiled

@@ -1,6 +1,5 @@
 """Compressed sparse rows: the little that we need of them, without building a matrix."""
 
-from functools import reduce
 from itertools import pairwise
 from threading import Thread
 from typing import NamedTuple
@@ -9,8 +8,6 @@ import numpy as np
 
 from fairrec.base import Ints
 from fairrec.compute import kernel
-
-_COUNTED_AT_ONCE = 1 << 20
 
 
 class Rows(NamedTuple):
@@ -49,9 +46,10 @@ def bucket(keys: Ints, count: int, values: Ints | None = None) -> Rows:
 
 
 def count_each(keys: Ints, count: int) -> Ints:
-    """`bincount`, without the copy of all keys as int64 that it makes."""
-    runs = np.array_split(keys, len(keys) // max(_COUNTED_AT_ONCE, 4 * count) + 1)
-    return reduce(np.add, (np.bincount(run, minlength=count) for run in runs))
+    """`bincount` for keys from 0 to below `count`, without its copy of them as int64."""
+    counts = np.zeros(count, np.int64)
+    _count(keys.astype(np.int32, copy=False), counts)
+    return counts
 
 
 def stable_order(keys: Ints) -> Ints:
@@ -74,6 +72,12 @@ def runs_of_rows(start: Ints, members: int) -> list[slice]:
 def warm_up() -> None:
     """Start numba in the background. Its first kernel takes as long as reading a million rows."""
     Thread(target=bucket, args=(np.zeros(1, np.int32), 1), name="fairrec-warm-up").start()
+
+
+@kernel()
+def _count(keys: Ints, counts: Ints) -> None:
+    for key in keys:
+        counts[key] += 1
 
 
 @kernel()

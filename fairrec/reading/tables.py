@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Self
 
-import charset_normalizer
 import pandas as pd
 import pyarrow as pa
 
@@ -177,6 +176,8 @@ def _as_utf8(name: str, content: bytes, encoding: str | None) -> tuple[bytes, st
     if encoding is None and content.isascii():
         encoding = "utf_8"
     elif encoding is None:
+        import charset_normalizer
+
         among = ["utf_8", "utf_16", "cp1252"]
         fits = charset_normalizer.from_bytes(content, cp_isolation=among, threshold=1)
         # Its own ranking would read valid UTF-8 that has a few minus signs as cp1252.
