@@ -3,18 +3,16 @@
 It needs Linux, where a process can reset its own peak memory.
 """
 
-import multiprocessing
 import re
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
 
-from benchmarks.common import table
-from benchmarks.shapes import generate
+from benchmarks.common import in_own_process, table
+from benchmarks.shapes import SHAPES, generate, scores
 from fairrec.audit import cost, memory
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.result import conclude
@@ -33,8 +31,7 @@ class Outcome(NamedTuple):
 
 def measure(spec: dict[str, Any], scratch: Path) -> Outcome:
     """One audit, in a process of its own that has loaded all libraries and kernels."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_measure, spec, scratch).result()
+    return in_own_process(_measure, spec, scratch)
 
 
 def _measure(spec: dict[str, Any], scratch: Path) -> Outcome:
@@ -47,7 +44,8 @@ def _measure(spec: dict[str, Any], scratch: Path) -> Outcome:
         conclude(auditor(small | {"attribute": {"column": column}}))
     audit = auditor(spec)
     work = audit.spec, audit.study.dataset, audit.study.groups
-    data = sum(getattr(column, "nbytes", 0) for column in vars(audit.study.dataset).values())
+    holders = audit.study.dataset, *audit.study.dataset.outputs.values()
+    data = sum(getattr(column, "nbytes", 0) for each in holders for column in vars(each).values())
     release_freed_memory()
     before, start = psutil.Process().memory_info().rss - data, time.process_time()
     Path("/proc/self/clear_refs").write_text("5")
@@ -57,12 +55,13 @@ def _measure(spec: dict[str, Any], scratch: Path) -> Outcome:
     return Outcome(memory.estimate(*work) >> 20, peak >> 20, cost.seconds(*work), seconds)
 
 
-def run(shapes: dict[str, tuple[int, ...]]) -> None:
+def run() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        specs = {n: generate(scratch / str(k), *s) for k, (n, s) in enumerate(shapes.items())}
+        specs = {n: generate(scratch / str(k), *s) for k, (n, s) in enumerate(SHAPES.items())}
         specs["53 groups, 5,000 resamples"] = generate(scratch / "many", 900, 600, 60_000, 53) | {
             "evaluation": {"resamples": 5000}
         }
+        specs["10 million uploaded scores"] = scores(scratch / "scores", 100_000, 200_000, 100)
         header = ("Data", "Estimate (MB)", "Peak (MB)", "Estimate (s)", "Processor time (s)")
         table("Estimates", header, ((n, *measure(spec, scratch)) for n, spec in specs.items()))

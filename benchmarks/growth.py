@@ -1,34 +1,35 @@
-"""Time and memory of `fairrec audit` as the data grows."""
+"""Time and memory of `fairrec audit` as ratings and uploaded scores grow."""
 
 import tempfile
-from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-import tomli_w
+from benchmarks.common import FAIRREC, in_own_process, marked, process, ratio, table
+from benchmarks.shapes import generate, saved, scores
 
-from benchmarks.common import FAIRREC, process, table
-from benchmarks.shapes import generate
-
-SIZES = [(6_040, 3_706, 1_000_000), (60_400, 3_706, 10_000_000), (200_000, 85_000, 32_000_000)]
+RATINGS = [(6_040, 3_706, 1_000_000), (60_400, 3_706, 10_000_000)]
+SCORES = [(50_000, 100_000, 100), (500_000, 1_000_000, 100)]
+MOST_MB = 3000
 
 
 def run() -> None:
-    header = ("Users", "Items", "Ratings", "Seconds", "Against the first", "Peak memory (MB)")
-    table("Growth: the default audit", header, _rows())
+    measured = ("Seconds", "Against the first", "Peak memory (MB)")
+    table("Growth of ratings", ("Users", "Items", "Ratings", *measured), _rows(generate, RATINGS))
+    header = ("Users", "Items", "Candidates each", *measured)
+    table("Growth of uploaded scores", header, _rows(scores, SCORES))
 
 
-def _rows() -> Iterator[tuple[object, ...]]:
+def _rows(
+    write: Callable[..., dict[str, Any]], sizes: Sequence[tuple[int, ...]]
+) -> Iterator[tuple[object, ...]]:
     first = None
-    for size in SIZES:
-        with tempfile.TemporaryDirectory() as scratch:
-            # In a process of its own: a child's peak memory starts from its parent's.
-            with ProcessPoolExecutor(1) as pool:
-                spec = pool.submit(generate, Path(scratch), *size).result()
-            (path := Path(scratch) / "spec.toml").write_text(tomli_w.dumps(spec))
+    for size in sizes:
+        with tempfile.TemporaryDirectory() as name:
+            spec = saved(in_own_process(write, Path(name), *size), Path(name))
             runs = [
-                process(FAIRREC, "audit", path, "--out", scratch) for _ in range(1 if first else 2)
+                process(FAIRREC, "audit", spec, "--out", name) for _ in range(1 if first else 2)
             ]
         seconds, memory = min(runs)
         first = first or seconds
-        yield *(f"{n:,}" for n in size), seconds, f"{seconds / first:.1f}×", f"{memory:,.0f}"
+        yield *size, seconds, ratio(seconds / first), marked(f"{memory:,.0f}", memory <= MOST_MB)

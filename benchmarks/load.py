@@ -18,7 +18,7 @@ from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 from websockets.asyncio.client import ClientConnection, connect
 
-from benchmarks.common import table
+from benchmarks.common import ROOT, table
 from fairrec.audit.spec import Spec, parse
 from fairrec.data.demo import demo_frames
 from fairrec.hosting import demo, web
@@ -28,9 +28,9 @@ from fairrec.reading.tables import read_table
 from fairrec.store.config import Config
 from tests.browser.driver import Server
 
-VISITORS, SECONDS, HEAVY_SECONDS, MAX_PAGES = 20, 30, 10, 200
-AUDITS = 100
-PAGES = ("", "data", "models", "scores", "top_k", "diversity", "rerank", "remedies", "share")
+VISITORS, SECONDS, HEAVY_SECONDS, MAX_PAGES = 20, 20, 10, 200
+AUDITS = 60
+PAGES = tuple(sorted(page.stem.replace("overview", "") for page in (ROOT / "pages").glob("*.py")))
 
 
 class PageError(AssertionError):
@@ -184,7 +184,7 @@ async def _many_audits(server: Server) -> list[tuple[int, int]]:
         tables = {name: read_table(frame, name) for name, frame in demo_frames(True, seed).items()}
         visit = service.create(web.new_visitor(), Spec.from_toml(demo.SPEC), tables)
         await _finish(server, visit, ("", "data", "top_k", "diversity"), time.monotonic() + 120)
-        if seed % 20 == 0:
+        if seed % 15 == 0:
             rows.append((seed, process.memory_info().rss >> 20))
     return rows
 

@@ -1,42 +1,47 @@
-"""How long the dashboard takes in Chromium, beside a bare Streamlit page with one Plotly chart."""
+"""How long the dashboard takes in Chromium, beside bare Streamlit pages with as many charts."""
 
-import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 
 from playwright.sync_api import Browser
 
-from benchmarks.common import ROOT, table
+from benchmarks.common import ratio, table
+from fairrec.audit.spec import Spec, parse
+from fairrec.hosting import web
+from fairrec.hosting.service import Service
+from fairrec.reading.tables import read_table
+from fairrec.store.config import Config
 from tests.browser.driver import SETTLED, Server, Tab
 
 BARE = """
 import plotly.graph_objects as go
 import streamlit as st
 
-def page(title):
+def page(title, charts, slider):
     st.title(title)
-    slope = st.slider("Slope", 1, 9, 5)
-    st.plotly_chart(go.Figure(go.Scatter(x=list(range(100)), y=[x**slope for x in range(100)])))
+    power = st.slider("Power", 1, 9, 5) if slider else 5
+    for n in range(charts):
+        line = go.Scatter(x=list(range(100)), y=[x**power + n for x in range(100)])
+        st.plotly_chart(go.Figure(line), key=f"{title} {n}")
 
-pages = [st.Page(lambda t=t: page(t), title=t, url_path=t) for t in ("One", "Two")]
-st.navigation(pages).run()
+pages = {f"{kind} {n}.": (n, kind == "Slider") for kind in ("Plain", "Slider") for n in range(9)}
+pages = [
+    st.Page(lambda t=t, how=how: page(t, *how), title=t, url_path=t.replace(" ", "").strip("."))
+    for t, how in ({"Away": (0, False)} | pages).items()
+]
+st.navigation(pages, expanded=True).run()
 """
-PAGES = (
-    "Overview",
-    "Data",
-    "Models",
-    "Scores",
-    "Top-k",
-    "Diversity",
-    "Rerank",
-    "Remedies",
-    "Share",
-)
+SPEC = {
+    "data": {"ratings": "ratings.dat", "users": "users.dat", "items": "movies.dat"},
+    "attribute": [{"column": "year", "cuts": [1990]}],
+    "evaluation": {"baseline": "standard"},
+    "scan": {},
+}
+GOAL, REPEATS = 1.5, 5
 
 # From the event until the page's content has changed and all is drawn, on the browser's clock.
 STOPWATCH = f"""() => {{
@@ -68,7 +73,7 @@ def _timed(tab: Tab, act: Callable[[], object]) -> float:
 
 def _switch(tab: Tab, title: str, away: str) -> float:
     link = tab.page.get_by_test_id("stSidebar").get_by_role("link", name=title)
-    return statistics.median(_timed(tab.go(away), link.click) for _ in range(7))
+    return statistics.median(_timed(tab.go(away), link.click) for _ in range(REPEATS))
 
 
 def _slide(tab: Tab) -> float:
@@ -86,43 +91,30 @@ def run(data: Path, browser: Browser) -> None:
 def _rows(data: Path, browser: Browser, scratch: Path) -> Iterator[tuple[object, ...]]:
     (scratch / "bare.py").write_text(BARE)
     command = [sys.executable, "-m", "streamlit", "run", str(scratch / "bare.py")]
-    with Server(scratch / "bare", command) as server:
-        tab = Tab(browser).open(server.url)
-        switch, slide = _switch(tab, "Two", "One"), _slide(tab)
-        tab.context.close()
-    with Server(scratch / "home") as server:
-        tab = Tab(browser).open(server.url).go("Data")
-        tab.upload(*(data / "ml-1m").glob("*.dat"))
-        tab.choose("Sensitive attribute", "year").type("Cut at values", "1990")
-        for title in PAGES:
+    with Server(scratch / "bare", command) as plain, Server(scratch / "home") as server:
+        bare, tab = Tab(browser).open(plain.url), _as_owner(data / "ml-1m", server, browser)
+        links = tab.page.get_by_test_id("stSidebar").get_by_test_id("stPageLink")
+        titles = [text.splitlines()[-1] for text in links.all_inner_texts()]
+        for title in titles:
             tab.go(title)
-        for title in PAGES:
-            ours = _switch(tab, title, "Share" if title != "Share" else "Overview")
-            yield f"Open {title}", tab.charts, round(switch), round(ours), f"{ours / switch:.1f}×"
+        opening = cache(lambda charts: _switch(bare, f"Plain {charts}.", "Away"))
+        for title in titles:
+            ours = _switch(tab, title, "Share" if title != "Share" else "Remedies")
+            yield _row(f"Open {title}", tab.charts, opening(tab.charts), ours)
         for title, name in (("Scores", "η"), ("Rerank", "β")):
             ours = _slide(tab.go(title))
-            yield f"Move {name}", tab.charts, round(slide), round(ours), f"{ours / slide:.1f}×"
-        tab.context.close()
+            yield _row(f"Move {name}", tab.charts, _slide(bare.go(f"Slider {tab.charts}.")), ours)
 
 
-def first_chart(browser: Browser) -> None:
-    """From a fresh clone: `make run` with the packages downloaded already, then a first visit."""
-    with tempfile.TemporaryDirectory() as name:
-        clone = Path(name) / "clone"
-        subprocess.run([shutil.which("git") or "git", "clone", "-q", ROOT, clone], check=True)
-        start, times = time.perf_counter(), []
-        subprocess.run(["make", "-s", "install"], cwd=clone, check=True, capture_output=True)
-        times.append(time.perf_counter() - start)
-        with Server(
-            Path(name) / "home", [str(clone / ".venv/bin/fairrec"), "app"], clone
-        ) as server:
-            page = Tab(browser).page
-            page.goto(server.url)
-            page.locator(".main-svg").or_(page.get_by_text("All systems")).first.wait_for()
-            times.append(time.perf_counter() - start)
-            page.get_by_text("All systems").wait_for()
-            times.append(time.perf_counter() - start)
-            page.context.close()
-    table(
-        "A fresh install (s from the start)", ("Installed", "First chart", "Finished demo"), [times]
-    )
+def _as_owner(folder: Path, server: Server, browser: Browser) -> Tab:
+    """A tab on an audit that gives every page something to show."""
+    spec, visitor = parse(Spec, SPEC), web.new_visitor()
+    tables = {name: read_table(folder / name, name) for name in spec.files()}
+    visit = Service(Config(home=server.home)).create(visitor, spec.with_systems(), tables)
+    tab = Tab(browser)
+    tab.context.add_cookies([{"name": web.COOKIE, "value": visitor, "url": server.url}])
+    return tab.open(f"{server.url}?audit={visit.address['audit']}")
+
+
+def _row(action: str, charts: int, bare: float, ours: float) -> tuple[object, ...]:
+    return action, charts, round(bare), round(ours), ratio(ours / bare, most=GOAL)

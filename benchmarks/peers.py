@@ -6,7 +6,6 @@ peers' favour, and building their input objects is not timed.
 
 import json
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -80,15 +79,6 @@ def lightfm() -> dict[str, Any]:
     best = max(auc for _, auc in runs)
     seconds, auc = min(run for run in runs if run[1] >= best - 0.001)
     return {"seconds": seconds, "auc": auc, "to_0.812": min(s for s, auc in runs if auc >= 0.812)}
-
-
-def ten_fits() -> dict[str, Any]:
-    _lightfm(1, 1)
-    one_at_a_time = fastest(lambda: [_lightfm(5, 2) for _ in range(10)], 1)[0]
-    two_at_a_time = fastest(
-        lambda: list(ThreadPoolExecutor(2).map(_lightfm, [5] * 10, [1] * 10)), 3
-    )[0]
-    return {"seconds": min(one_at_a_time, two_at_a_time)}
 
 
 def recommend() -> dict[str, Any]:

@@ -13,7 +13,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import fairrec
-from benchmarks.common import FAIRREC, ROOT, fastest, process, table
+from benchmarks.common import FAIRREC, ROOT, fastest, process, ratio, table
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.explore import ETAS
 from fairrec.audit.spec import Spec
@@ -42,17 +42,25 @@ Row = tuple[str, str, float, float, str, str, str]
 
 def run(data: Path, peers: Path) -> None:
     header = ("Work", "Peer", "Peer (s)", "fairrec (s)", "Ratio", "Goal", "Checked")
-    with tempfile.TemporaryDirectory() as scratch, serial_blas():
+    with tempfile.TemporaryDirectory() as scratch, serial_blas:
         table("Against peers", header, Races(data / "ml-1m", peers, Path(scratch)).rows())
         command = (FAIRREC, "audit", Path(scratch) / "spec.toml", "--out", scratch)
-        cold, warm = (process(*command, NUMBA_CACHE_DIR=f"{scratch}/numba")[0] for _ in range(2))
-        print(f"\nCompiling that audit's kernels, once per install: {cold - warm:.1f} s")
+        runs = [process(*command, NUMBA_CACHE_DIR=f"{scratch}/numba")[0] for _ in range(2)]
+        table("Compiling kernels", ("The first audit (s)", "Each later one (s)"), [runs])
 
 
 def row(
     work: str, peer: str, theirs: float, ours: float, goal: int | None, checked: str = ""
 ) -> Row:
-    return work, peer, theirs, ours, f"{theirs / ours:.1f}×", f"{goal}×" if goal else "", checked
+    return (
+        work,
+        peer,
+        theirs,
+        ours,
+        ratio(theirs / ours, goal or 0),
+        f"{goal}×" if goal else "",
+        checked,
+    )
 
 
 class Races:
@@ -118,17 +126,7 @@ class Races:
             yield row(f"One fit to AUC ≥ {goal}", name, theirs["seconds"], seconds, times, checked)
         yield row("The same", "LightFM, to 0.812", theirs["to_0.812"], seconds, None)
 
-        command = (FAIRREC, "audit", self.scratch / "spec.toml", "--out", self.scratch)
-        # In turns, since the peer's time varies widely from minute to minute.
-        turns = [(self.peer("ten_fits")["seconds"], process(*command)[0]) for _ in range(5)]
-        ten_fits, seconds = np.min(turns, axis=0)
-        yield row(
-            "`fairrec audit`, files to report",
-            "Ten bare LightFM fits",
-            ten_fits,
-            seconds,
-            2,
-        )
+        yield self.whole_process()
 
         theirs, seconds = (
             self.peer("recommend"),
@@ -170,6 +168,20 @@ class Races:
             10,
         )
         yield self.resampling()
+
+    def whole_process(self) -> Row:
+        ours = (FAIRREC, "audit", self.scratch / "spec.toml", "--out", self.scratch)
+        theirs = (self.peers, "-m", "benchmarks.peer_audit", self.folder, self.scratch)
+        # In turns, since times vary from minute to minute. The peer gets one and two BLAS threads.
+        turns = [
+            (process(*theirs, OPENBLAS_NUM_THREADS=threads)[0], process(*ours)[0])
+            for threads in "1121"
+        ]
+        values = pd.read_csv(self.scratch / "metrics.csv").query("metric == 'auc'")["value"]
+        peer = pd.read_csv(self.scratch / "peer.csv", index_col="system")["auc"]
+        checked = f"AUC {values.iloc[0]:.4f}; peer {peer['standard']:.4f}"
+        peers = "pandas, Cornac, implicit and RecTools"
+        return row("Files to report, whole process", peers, *np.min(turns, axis=0), 4, checked)
 
     def list_metrics(self) -> Row:
         theirs, held = self.peer("rectools"), self.heldout.take(self.heldout.relevant)

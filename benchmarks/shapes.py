@@ -7,8 +7,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
+import tomli_w
 
 USERS_AT_ONCE = 10_000
+SHAPES = {
+    "very sparse": (100_000, 30_000, 300_000),
+    "100,000 items": (5_000, 100_000, 500_000),
+    "one huge user": (5_000, 30_000, 300_000, 2, True),
+    "50 groups": (6_000, 4_000, 1_000_000, 50),
+}
+
+
+def saved(spec: dict[str, Any], folder: Path) -> Path:
+    (path := folder / "spec.toml").write_text(tomli_w.dumps(spec))
+    return path
 
 
 def generate(

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import tomli_w
 from playwright.sync_api import Browser
 
 import fairrec
 from benchmarks.common import FAIRREC, fastest, process, table
-from benchmarks.shapes import generate
+from benchmarks.shapes import SHAPES, generate, saved
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.join import Joiner
 from fairrec.audit.predictions import FoldRunner
@@ -40,12 +39,7 @@ REAL = {
     "lastfm-2k": "popularity",
     "uci-restaurant": "price",
     "itm-rec": "popularity",
-}
-SHAPES = {
-    "very sparse": (100_000, 30_000, 300_000),
-    "100,000 items": (5_000, 100_000, 500_000),
-    "one huge user": (5_000, 30_000, 300_000, 2, True),
-    "50 groups": (6_000, 4_000, 1_000_000, 50),
+    "book-crossing": "popularity",
 }
 
 
@@ -101,7 +95,7 @@ def _parts(table: dict[str, Any]) -> Iterator[object]:
 def _interfaces(
     table: dict[str, Any], scratch: Path, server: Server, browser: Browser
 ) -> Iterator[object]:
-    (path := scratch / "spec.toml").write_text(tomli_w.dumps(table))
+    path = saved(table, scratch)
     seconds, audit = fastest(lambda: fairrec.run_spec(path), 1)
     yield seconds
     yield process(FAIRREC, "audit", path, "--out", scratch)[0]

@@ -3,30 +3,32 @@
 It is for telling a minute from an hour. Times are in nanoseconds of one core of a recent machine.
 """
 
-from fairrec.audit.memory import candidates, training_rows
+from fairrec.audit.memory import candidates, resampled_users, training_rows, uploaded_rows
 from fairrec.audit.spec import Spec, System
 from fairrec.data.dataset import Dataset
 from fairrec.data.groups import Groups
 from fairrec.metrics.independence import BINS
-from fairrec.steps import Diversify
-
-PER_PAIR = 1.5
-"""Scoring one item for one user."""
+from fairrec.models.scorer import NANOSECONDS_PER_SCORE
+from fairrec.steps import Diversify, Popularity
 
 PER_CANDIDATE = 60
 SEARCH = 4
 """Reaching a MIL takes about so many times longer than applying a strength."""
 
-PER_ROW = 400
+PER_ROW = 200
 """Measuring one held-out rating."""
 
-PER_SLOT = 300
+PER_UPLOADED_ROW = 300
+"""Ordering and measuring it."""
+
+PER_SLOT = 150
 """Measuring one place in a list."""
 
 PER_RESAMPLED_BIN = 150
-PER_RESAMPLED_USER = 20
 PER_SCANNED = 60
 """One user or item in one permutation of a scan."""
+PER_RESAMPLED_USER = 10
+PER_PERMUTED_USER = 4
 
 
 def seconds(spec: Spec, dataset: Dataset, groups: Groups) -> float:
@@ -38,18 +40,26 @@ def seconds(spec: Spec, dataset: Dataset, groups: Groups) -> float:
     def fit(system: System) -> float:
         return system.model.nanoseconds(rows, users, items) if system.model else 0
 
+    def listing(system: System) -> float:
+        if system.model is None:
+            return PER_UPLOADED_ROW * uploaded_rows(system, dataset) / folds
+        scores_all = any(isinstance(step, Popularity) for step in system.steps)
+        each = NANOSECONDS_PER_SCORE * items * scores_all + system.model.nanoseconds_per_list(items)
+        return users * each
+
     def predicting(system: System) -> float:
         searches = sum(
             isinstance(step, Diversify) and step.mil is not None for step in system.steps
         )
         picking = PER_CANDIDATE * candidates(system, spec, items, groups) * (1 + SEARCH * searches)
-        once = users * (PER_PAIR * items + picking) * (1 + len(system.steps))
+        once = (listing(system) + users * picking) * (1 + len(system.steps))
         # A step that learns from scores repeats all that comes before it, on a validation split.
         repeats = 2 ** sum(step.learns_from_scores for step in system.steps)
         return repeats * once + (repeats - 1) * fit(system)
 
     fits = {system.model.shared_fit_key(): fit(system) for system in systems if system.model}
-    resampled = PER_RESAMPLED_USER * users + PER_RESAMPLED_BIN * len(groups.labels) * BINS
+    resampled = PER_RESAMPLED_USER * resampled_users(dataset) + PER_PERMUTED_USER * users
+    resampled += PER_RESAMPLED_BIN * len(groups.labels) * BINS
     resampled += PER_SCANNED * (users + items) * bool(spec.scan)
     measuring = (
         PER_ROW * rows

@@ -6,6 +6,7 @@ from fairrec.audit.spec import Spec, System
 from fairrec.data.dataset import Dataset
 from fairrec.data.groups import Groups
 from fairrec.metrics.independence import BINS
+from fairrec.metrics.intervals import BLOCKS
 from fairrec.models.logistic import NEGATIVES_PER_ROW
 from fairrec.scan.subgroups import MAX_SUBGROUPS
 from fairrec.steps import Diversify
@@ -19,15 +20,16 @@ POOLED_FROM = 20_000
 BYTES_AT_LEAST = 10 * 2**20
 """Blocks of scores, and other things that do not grow with the data."""
 
-BYTES_PER_ROW = 45
+BYTES_PER_ROW = 22
 """The data, its folds, and their held-out rows."""
 
-BYTES_PER_SCORE = 70
+BYTES_PER_SCORE = 30
 """Sorting and measuring one system's held-out scores."""
 
 BYTES_PER_RESAMPLED_BIN = 44
 """Each group's CDF in each resample and permutation, with the copies that an interval takes."""
 
+BYTES_PER_BINNED_USER = 12 * BINS
 BYTES_PER_CANDIDATE = 16
 BYTES_PER_SCANNED, BYTES_PER_PERMUTED_SUBGROUP = 1200, 16
 
@@ -53,11 +55,12 @@ def estimate(spec: Spec, dataset: Dataset, groups: Groups) -> int:
     measuring = BYTES_PER_SCORE * rows + settings.folds * users * per_list
     if any(not system.lists for system in systems):
         measuring += BYTES_PER_RESAMPLED_BIN * settings.resamples * count * BINS
+        measuring += BYTES_PER_BINNED_USER * users
     if spec.scan:  # a catalogue seldom makes more subgroups than it has items
         measuring += BYTES_PER_SCANNED * (users + items)
         measuring += BYTES_PER_PERMUTED_SUBGROUP * settings.resamples * min(items, MAX_SUBGROUPS)
     kept = len(systems) * 4 * (rows + settings.folds * users * settings.list_size)
-    weights = settings.resamples * (users + items * (groups.level == "rating"))
+    weights = settings.resamples * (resampled_users(dataset) + items * (groups.level == "rating"))
     trained = sum(settings.folds if system.model else 1 for system in systems)
     busiest = max(
         min(side_by_side(dataset), trained) * max(map(predicting, systems)),
@@ -69,6 +72,17 @@ def estimate(spec: Spec, dataset: Dataset, groups: Groups) -> int:
 def training_rows(dataset: Dataset) -> int:
     """With the negatives that are sampled for implicit feedback."""
     return len(dataset.user) * (1 + NEGATIVES_PER_ROW * (dataset.feedback == "implicit"))
+
+
+def uploaded_rows(system: System, dataset: Dataset) -> int:
+    output = dataset.outputs.get(system.output) if system.output else None
+    return len(output.user) if output else 0
+
+
+def resampled_users(dataset: Dataset) -> int:
+    """Or their blocks."""
+    users = len(dataset.user_ids)
+    return min(users, BLOCKS) if dataset.logs or users > POOLED_FROM else users
 
 
 def candidates(system: System, spec: Spec, items: int, groups: Groups) -> int:

@@ -1,10 +1,10 @@
-"""How much input is accepted. MovieLens 32M (0.9 GB, 32 million rows) fits within every limit."""
+"""How much input is accepted. MovieLens 32M fits, and so do 100 scores for a million users."""
 
 from fairrec.base import InputError
 
 MAX_BYTES = 2_000_000_000
 """For one file, and for everything in one archive after decompression."""
-MAX_ROWS = 50_000_000
+MAX_ROWS = 100_000_000
 MAX_COLUMNS = 1_000
 MAX_CELLS = 400_000_000
 MAX_MEMBERS = 200

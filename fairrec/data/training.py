@@ -1,7 +1,7 @@
 """What a model or a step may learn from. Held-out rows are not in here, so they cannot leak."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
@@ -85,6 +85,8 @@ class Training:
     """How many threads a model or step may use. No result depends on it."""
     outside: int = 0
     """How many of the last items are outside the catalogue. Only uploaded systems have any."""
+    tunings: dict[str, float] = field(default_factory=dict, repr=False)
+    """Tuned settings by a hash of all that they rest on. One audit's models share them."""
 
     @cached_property
     def seen(self) -> Rows:

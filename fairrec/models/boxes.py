@@ -12,8 +12,7 @@ import numpy as np
 from fairrec.base import Floats, Ints
 from fairrec.compute import kernel
 from fairrec.data.training import Ties
-from fairrec.models.keys import key_of, replace_worst, score_of
-from fairrec.models.lanes import (
+from fairrec.lanes import (
     LANES,
     Lanes,
     any_reaches,
@@ -24,6 +23,7 @@ from fairrec.models.lanes import (
     multiply_add,
     store,
 )
+from fairrec.models.keys import key_of, replace_worst, score_of
 from fairrec.sparse import Rows
 
 MAX_LENGTH = 16

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
@@ -97,10 +96,10 @@ class LogisticPMF(Model):
         _require_both_labels(training)
         rows, settings = training.rows, (self.factors, self.negatives)
         about = *_shape(training), training.implicit, training.seed, *settings
-        memo = _tunings(fingerprint(rows.user, rows.item, rows.relevant, *about))
-        if not memo:
-            memo["regularization"] = self._best_lambda(training)
-        return self.model_copy(update=memo)
+        key = fingerprint(rows.user, rows.item, rows.relevant, *about)
+        if key not in training.tunings:
+            training.tunings[key] = self._best_lambda(training)
+        return self.model_copy(update={"regularization": training.tunings[key]})
 
     def _best_lambda(self, training: Training) -> float:
         smaller, validation = training.validation_split
@@ -125,12 +124,15 @@ class LogisticPMF(Model):
 
     def memory(self, training_rows: int, users: int, items: int, groups: int) -> int:
         sets = groups + 1 if dict(self).get("parameters") == "per_group" else 1
-        return 40 * training_rows + 32 * sets * (users + items) * (self.factors + 2)
+        return 30 * training_rows + 32 * sets * (users + items) * (self.factors + 2)
 
     def nanoseconds(self, training_rows: int, users: int, items: int) -> float:
         sweeps = self.sweeps + USUAL_TRIALS * TUNING_SWEEPS * (self.regularization == "auto")
         width = self.factors + 1
-        return sweeps * (training_rows * (5 + width**2 / 8) + (users + items) * width**3 / 8)
+        return sweeps * (training_rows * (2 + width**2 / 20) + (users + items) * width**3 / 8)
+
+    def nanoseconds_per_list(self, items: int) -> float:
+        return min(super().nanoseconds_per_list(items), 500 + 3 * self.factors * items**0.5)
 
     def _lambda(self, training: Training) -> float:
         return float(self.tuned(training).regularization)
@@ -223,12 +225,6 @@ class IndependentPMF(LogisticPMF):
 
     def baseline(self) -> LogisticPMF:
         return LogisticPMF(**self.model_dump(exclude={"model", "eta", "term", "parameters"}))
-
-
-@lru_cache(maxsize=100)
-def _tunings(key: str) -> dict[str, float]:
-    """A place for what is chosen on some rows. It serves the standard and the enhanced model."""
-    return {}
 
 
 def _shape(training: Training) -> tuple[int, int]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairrec.base import Floats, Ints
 from fairrec.compute import kernel, vectorised
-from fairrec.models.lanes import (
+from fairrec.lanes import (
     CHUNK,
     LANES,
     Lanes,

@@ -20,3 +20,6 @@ class Popular(Model):
     def fit(self, training: Training, progress: Progress = no_progress) -> Factors:
         counts = count_each(training.liked.members, training.n_items)
         return Factors(np.ones((training.n_users, 1), np.float32), counts[:, None].astype("f4"))
+
+    def nanoseconds_per_list(self, items: int) -> float:
+        return 300

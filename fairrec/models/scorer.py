@@ -16,6 +16,7 @@ from fairrec.models.keys import EMPTY
 from fairrec.progress import Progress, checkpoint, no_progress
 
 BLOCK_CELLS = 1 << 19
+NANOSECONDS_PER_SCORE = 1.5
 HELD_PER_SLOT = 8
 """A slot of a searched list, with its key and its copies, takes the room of so many scores."""
 FEW_SLOTS, ITEMS_PER_SLOT = 32, 150
@@ -107,6 +108,10 @@ class Model(Settings, ABC):
     def nanoseconds(self, training_rows: int, users: int, items: int) -> float:
         """About how long one fit takes on one core, with its tuning."""
         return 50 * training_rows
+
+    def nanoseconds_per_list(self, items: int) -> float:
+        """About how long it takes to find one user's few best items."""
+        return 500 + NANOSECONDS_PER_SCORE * items
 
 
 class Fitted(NamedTuple):

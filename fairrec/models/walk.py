@@ -9,9 +9,9 @@ from pydantic import Field
 from fairrec.base import Floats, Ints
 from fairrec.compute import kernel, spread
 from fairrec.data.training import Pairs, Training
+from fairrec.lanes import LANES, any_reaches, everywhere, load, prefetch, store
 from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.keys import EMPTY, key_of, prune, replace_worst, score_of
-from fairrec.models.lanes import LANES, any_reaches, everywhere, load, prefetch, store
 from fairrec.models.scorer import BLOCK_CELLS, HELD_PER_SLOT, CatalogueScorer, Model, blocks
 from fairrec.progress import Progress, no_progress
 from fairrec.sparse import Rows, bucket
@@ -93,11 +93,14 @@ class P3alpha(Model):
         return self._strongest(each, walk, training, no_progress).transposed()
 
     def memory(self, training_rows: int, users: int, items: int, groups: int) -> int:
-        return 36 * training_rows + 20 * items * min(self.neighbours, items)
+        return 16 * training_rows + 24 * items * min(self.neighbours, items)
 
     def nanoseconds(self, training_rows: int, users: int, items: int) -> float:
         kept = min(self.neighbours, items)
         return training_rows * (training_rows / max(users, 1) + kept) / 2 + 50 * items * kept
+
+    def nanoseconds_per_list(self, items: int) -> float:
+        return 5 * self.neighbours
 
     def _discount(self, popularity: Ints) -> Floats:
         return np.ones(len(popularity))

@@ -61,13 +61,19 @@ class Table:
         columns = [as_text(column).fill_null("") for column in self.cells.columns]
         return pa.table(columns, names=self.cells.column_names)
 
+    def has_cells_of(self, other: Self) -> bool:
+        """Whether the two read alike as text."""
+        if self.cells.shape != other.cells.shape or self.cells.schema == other.cells.schema:
+            return self.cells == other.cells
+        return self.text() == other.text()
+
     def write(self, file: Path | str | IO[bytes]) -> None:
-        """Save as one Parquet file of text, with all but the cells as JSON in its metadata."""
+        """Save as one Parquet file, with all but the cells as JSON in its metadata."""
         import pyarrow.parquet as pq
 
         about = {key: value for key, value in vars(self).items() if key != "cells"}
         about["reading"] = self.reading.model_dump(exclude_none=True)
-        cells = self.text().replace_schema_metadata({_KEY: json.dumps(about)})
+        cells = self.cells.replace_schema_metadata({_KEY: json.dumps(about)})
         with Path(file).open("wb") if isinstance(file, Path | str) else nullcontext(file) as sink:
             pq.write_table(cells, sink, compression="zstd", write_page_checksum=True)
 
@@ -82,10 +88,10 @@ class Table:
         try:
             cells = formats.open_parquet(label, content)
             about = json.loads(cells.schema.metadata[_KEY])
-            cells = cells.cast(pa.schema(dict.fromkeys(cells.column_names, pa.string())))
+            cells = pa.table(list(map(_as_saved, cells.columns)), names=cells.column_names)
             cells.validate(full=True)
-            if not cells.num_rows or any(column.null_count for column in cells.columns):
-                raise ValueError("a table has rows, and no nulls")
+            if not cells.num_rows:
+                raise ValueError("a table has rows")
             line = about["first_line"]
             return cls(
                 name=str(about["name"]),
@@ -99,6 +105,16 @@ class Table:
             raise
         except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{label} is damaged, or was not saved by fairrec.") from error
+
+
+def _as_saved(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """With one of the types that a table's column may have."""
+    kind = column.type
+    if pa.types.is_integer(kind) or pa.types.is_timestamp(kind) or kind == pa.float64():
+        return column
+    if column.null_count:
+        raise ValueError("text has no nulls")
+    return column.cast(pa.string())
 
 
 def read_table(

@@ -1,0 +1,49 @@
+"""`fairrec audit` against release 0.1.0, each with its own defaults."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.common import ROOT, in_own_process, marked, process, ratio, table
+from benchmarks.shapes import SHAPES, generate, saved
+
+RELEASE = "ae77aa5"
+MOVIELENS_32M = (200_000, 85_000, 32_000_000)
+MOST_MB = 4000
+
+
+def run(data: Path) -> None:
+    header = ("Data", "0.1.0 (s)", "Now (s)", "Ratio", "Goal", "0.1.0 (MB)", "Now (MB)")
+    with tempfile.TemporaryDirectory() as scratch:
+        table("Against release 0.1.0", header, _rows(data, Path(scratch)))
+
+
+def _rows(data: Path, scratch: Path) -> Iterator[tuple[object, ...]]:
+    archive = scratch / "release.tar"
+    subprocess.run(["git", "archive", "-o", archive, RELEASE, "fairrec"], cwd=ROOT, check=True)
+    subprocess.run(["tar", "-xf", archive], cwd=scratch, check=True)
+
+    def audit(spec: dict[str, object], checkout: Path) -> tuple[float, float]:
+        """Python takes the package from the folder that it starts in."""
+        command = (sys.executable, "-c", "from fairrec.cli import main; main()", "audit")
+        return process(*command, saved(spec, scratch), "--out", scratch / "out", cwd=checkout)
+
+    # Both compile their kernels on a small set whose findings call for both remedies.
+    small = {"ratings": str(data / "ml-100k")}
+    for checkout in (scratch, ROOT):
+        audit({"data": small, "attribute": [{"column": "year", "cuts": [1990]}]}, checkout)
+    books = {
+        "data": {"ratings": str(data / "book-crossing")},
+        "attribute": [{"column": "Year-Of-Publication", "cuts": [1995]}],
+    }
+    for name, shape, goal in [
+        ("Very sparse", SHAPES["very sparse"], 4),
+        ("Book-Crossing", None, 2),
+        ("The shape of MovieLens 32M", MOVIELENS_32M, 2.5),
+    ]:
+        spec = in_own_process(generate, scratch / "data", *shape) if shape else books
+        (old, old_mb), (new, new_mb) = (audit(spec, checkout) for checkout in (scratch, ROOT))
+        memory = marked(f"{new_mb:,.0f}", new_mb <= MOST_MB)
+        yield name, old, new, ratio(old / new, goal), f"{goal}×", old_mb, memory
