@@ -134,7 +134,8 @@ def assign(spec: Spec, name: str, part: Part) -> Spec:
             systems = {title: system for title, system in systems.items() if system.file}
         source: dict[str, Any] = {"lists": None, "scores": None, part: name}
         own = {t: s.model_copy(update=source) for t, s in spec.systems.items() if s.file == name}
-        systems = (own or {free_name(_title(name), systems): System(**source)}) | systems
+        uploaded = {title: system for title, system in systems.items() if system.file}
+        systems = uploaded | (own or {free_name(_title(name), systems): System(**source)}) | systems
     return _with_systems(spec, systems).replace(data=data.model_copy(update=changes))
 
 

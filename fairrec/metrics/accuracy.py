@@ -32,7 +32,8 @@ def list_accuracy(lists: Ints, truth: Rows, user: Ints | None = None) -> dict[st
     user, size = np.arange(len(lists), dtype=np.int32) if user is None else user, lists.shape[1]
     weights, wanted = rank_weights(size), truth.sizes[user]
     gain, count = np.zeros(len(lists)), np.zeros(len(lists))
-    _add_hits(lists, user.astype(np.int32, copy=False), *truth, weights, gain, count)
+    open_in = np.full(truth.members.max(initial=0) + 2, -1, np.int32)
+    _add_hits(lists, user.astype(np.int32, copy=False), *truth, open_in, weights, gain, count)
     counted = np.where(wanted > 0, 1, np.nan)
     return {
         "ndcg": counted * gain / weights.cumsum()[wanted.clip(1, size) - 1],
@@ -43,16 +44,24 @@ def list_accuracy(lists: Ints, truth: Rows, user: Ints | None = None) -> dict[st
 
 @kernel()
 def _add_hits(
-    lists: Ints, user: Ints, start: Ints, liked: Ints, weights: Floats, gain: Floats, count: Floats
+    lists: Ints,
+    user: Ints,
+    start: Ints,
+    liked: Ints,
+    open_in: Ints,
+    weights: Floats,
+    gain: Floats,
+    count: Floats,
 ) -> None:
-    """An item that a list holds twice is a hit only the first time."""
-    highest = liked.max() if len(liked) else 0
-    open_in = np.full(highest + 2, -1, np.int32)  # For each item, the row in which it is a hit.
+    """An item that a list holds twice is a hit only the first time.
+
+    `open_in` is for the row in which each item would be a hit. Its last place is for all others.
+    """
     for row in range(len(lists)):
         for item in liked[start[user[row]] : start[user[row] + 1]]:
             open_in[item] = row
         for slot in range(lists.shape[1]):
-            item = min(lists[row, slot], highest + 1)
+            item = min(lists[row, slot], len(open_in) - 1)
             if open_in[item] == row:
                 open_in[item] = -1
                 gain[row] += weights[slot]

@@ -22,7 +22,7 @@ def _of(lists: Lists, context: FoldContext) -> Floats:
     assert labels is not None
     count = labels.members.max(initial=0) + 1
     if labels.sizes.max(initial=0) > 1:
-        _mean_distances(lists.items, *labels, count, values)
+        _mean_distances(lists.items, *labels, count, labels.sizes.max(), values)
     else:
         label = np.full(len(labels.sizes) + 1, count, np.int32)
         label[:-1][labels.sizes > 0] = labels.members
@@ -49,11 +49,13 @@ def _shares_of_unequal_pairs(lists: Ints, label: Ints, none: int, out: Floats) -
 
 
 @kernel()
-def _mean_distances(lists: Ints, start: Ints, labels: Ints, count: int, out: Floats) -> None:
+def _mean_distances(
+    lists: Ints, start: Ints, labels: Ints, count: int, most: int, out: Floats
+) -> None:
     size = lists.shape[1]
     # For each label, a chain through the earlier items of this list that have it.
     latest = np.full(count, -1)
-    room = size * np.diff(start).max()
+    room = size * most
     holder, before = np.empty(room, np.int64), np.empty(room, np.int64)
     sizes, common = np.empty(size, np.int64), np.zeros(size, np.int64)
     for row in range(len(lists)):

@@ -22,23 +22,33 @@ class ListSet:
     """Lists × size, with -1 for an empty slot."""
     catalogue: int = 0
 
+    @property
+    def size(self) -> int:
+        return self.items.shape[1]
+
     @cached_property
     def filled(self) -> Ints:
         return count_filled(self.items)
 
     @cached_property
     def full(self) -> Flags:
-        return self.filled == self.items.shape[1]
+        return self.filled == self.size
 
     @cached_property
     def counts(self) -> Ints:
         """The lists that hold each item. The catalogue's items come first."""
-        return _count(self.items, np.ones(len(self.items), dtype=bool), self.catalogue)
+        known = max(self.catalogue, self.items.max(initial=-1) + 1)
+        return self._counts_in(np.ones(len(self.items), dtype=bool), known)
 
     @cached_property
     def counts_in_full(self) -> Ints:
         """The same, among the full lists."""
-        return self.counts if self.full.all() else _count(self.items, self.full, len(self.counts))
+        return self.counts if self.full.all() else self._counts_in(self.full, len(self.counts))
+
+    def _counts_in(self, chosen: Flags, items: int) -> Ints:
+        counts = np.zeros(items + 1, np.int64)
+        _count(np.ascontiguousarray(self.items), chosen, counts)
+        return counts[:-1]
 
     @cached_property
     def overlaps(self) -> Floats:
@@ -103,17 +113,11 @@ def averaged(folds: list[tuple[Lists, Statistic | None]], resampler: Resampler) 
 
 
 @kernel()
-def _count(items: Ints, chosen: Flags, at_least: int) -> Ints:
-    """How often each item is in the chosen lists."""
-    highest = at_least - 1
-    for row in range(len(items)):
-        for slot in range(items.shape[1]):
-            highest = max(highest, items[row, slot])
-    counts = np.zeros(highest + 2, np.int32)
+def _count(items: Ints, chosen: Flags, counts: Ints) -> None:
+    """An empty slot counts in the last place."""
     for row in range(len(items)):
         for slot in range(items.shape[1] if chosen[row] else 0):
-            counts[np.uint32(items[row, slot] + 1)] += 1
-    return counts[1:].astype(np.int64)
+            counts[items[row, slot]] += 1
 
 
 @kernel()

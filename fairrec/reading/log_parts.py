@@ -55,6 +55,9 @@ def slices(table: Table) -> Iterator[Table]:
         if first and line is None:
             name = f"{name} (counting from its row {first + 1:,})"
         cells = table.cells.slice(first, ROWS)
+        if len(table.cells) > ROWS:  # A mere slice would be pickled with the whole table's buffers.
+            columns = [pa.concat_arrays(column.chunks) for column in cells.columns]
+            cells = pa.table(columns, names=cells.column_names)
         yield replace(table, name=name, cells=cells, first_line=line and line + first, notes=())
 
 
@@ -213,14 +216,14 @@ def _described(
             owner = np.where(np.append(blank, True)[user], own, user)[run]
         tells = np.zeros(len(cells), dtype=bool)
         for name in columns:
-            _mark_changes(owner, Coded.of(cells[name]).codes, tells)
+            latest = np.full(owner.max() + 2, -2, np.int32)
+            _mark_changes(owner, Coded.of(cells[name]).codes, latest, tells)
         found[side] = about[tells], cells.select(columns).filter(tells)
     return found
 
 
 @kernel()
-def _mark_changes(owner: Ints, codes: Ints, marks: np.ndarray) -> None:
-    latest = np.full(owner.max() + 2, -2, np.int32)
+def _mark_changes(owner: Ints, codes: Ints, latest: Ints, marks: np.ndarray) -> None:
     for row in range(len(owner)):
         if latest[owner[row]] != codes[row]:
             latest[owner[row]], marks[row] = codes[row], True

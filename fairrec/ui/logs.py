@@ -32,7 +32,7 @@ def offers(dataset: Dataset) -> None:
             icon=":material/call_split:",
         )
         label = text.markdown(f"Make a system of each {column}")
-        if st.button(label, widgets.keyed("split", file, column), type="primary"):
+        if st.button(label, widgets.keyed("split", (file, column)), type="primary"):
             inbox.change(intake.split_systems(spec, file, column, values))
     if (depth := logs.depth(dataset)) > (size := spec.evaluation.list_size):
         st.info(f"A log has {depth} positions, and only the first {size} are counted.")

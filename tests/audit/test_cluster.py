@@ -10,14 +10,17 @@ from distributed import Client
 
 from fairrec import Audit, InputError, demo_frames, run_audit
 from fairrec.audit.spec import Spec
+from fairrec.data.impressions import Collector
 from fairrec.hosting import demo
 from fairrec.hosting.jobs import Cancelled
 from fairrec.hosting.service import Service, Task
 from fairrec.models.solver import Solver
 from fairrec.progress import cancellable
+from fairrec.reading import log_parts
 from fairrec.reading.tables import read_table
 from fairrec.store.config import Config
 from tests.browser.driver import free_port
+from tests.logs.synthetic import world
 from tests.support import YEAR, finish
 
 DASK = str(Path(sys.executable).with_name("dask"))
@@ -73,6 +76,37 @@ def test_results_equal_the_local_ones_though_a_worker_is_killed(cluster):
         run_audit(
             **demo_frames(), systems={"x": {"model": "popular", "steps": steps}}, scheduler=address
         )
+
+
+def test_a_logs_parts_are_jobs_that_survive_a_killed_worker(cluster, tmp_path, monkeypatch):
+    address, workers, _ = cluster
+    log, _, items = world()
+    (folder := tmp_path / "log").mkdir()
+    for day, rows in log.groupby(log["timestamp"].dt.date):
+        rows.to_parquet(folder / f"{day}.parquet")
+
+    def audit(lists, scheduler=None):
+        systems = {"log": {"lists": lists}}
+        return run_audit(items=items, attribute="kind", systems=systems, scheduler=scheduler)
+
+    def kill_one(collector, *part):
+        if collector.rows and workers[0].poll() is None:
+            workers[0].kill()
+            workers[0].wait()
+        return add(collector, *part)
+
+    local, add = audit(folder), Collector.add
+    monkeypatch.setattr(Collector, "add", kill_one)
+    monkeypatch.setattr(log_parts, "ROWS", 1000)
+    monkeypatch.delattr(log_parts, "_digest")  # so that only the workers can read a part
+    for remote in (audit(folder, address), audit(log, address)):
+        pd.testing.assert_frame_equal(remote.metrics, local.metrics, check_exact=True)
+        pd.testing.assert_frame_equal(remote.trend, local.trend, check_exact=True)
+    assert workers[0].poll() is not None
+
+    log.assign(click="maybe").to_parquet(folder / "2024-02-01.parquet")
+    with pytest.raises(InputError, match=r"\(2024-02-01.parquet\), row 1 .* 'maybe'"):
+        audit(folder, address)
 
 
 def test_the_dashboard_sweeps_on_the_cluster(cluster, monkeypatch):
