@@ -1,5 +1,7 @@
 """How a change, between versions or over time, is put into words."""
 
+from math import isnan
+
 from fairrec.audit.trend import Movement, Trend
 from fairrec.audit.versions import Change, family_of
 from fairrec.checks.comparison import Interval
@@ -13,8 +15,8 @@ _NAMES = {
     "served": "the share of users with a list",
     "click_rate": "the click rate",
     "exposure_share": "the share of exposure",
-    "gini": "the Gini index",
-    "provider_gini": "the providers' Gini index",
+    "gini": "concentration on few items (Gini)",
+    "provider_gini": "concentration on few providers (Gini)",
     "popularity": "the popularity of listed items",
 }
 _SHARES = ("served", "click_rate", "exposure_share", "coverage")
@@ -39,11 +41,11 @@ def moved(metric: str, difference: Interval, *levels: float) -> str:
     >>> moved("click_rate", Interval(-0.012, -0.02, -0.004), 0.1)
     '-1.2 points (-2.0 to -0.4)'
     """
-    form = f"+{form_of(metric, *levels)}"
-    if not form.endswith("%"):
-        return f"{difference.value:{form}} {span(difference, form)}"
-    points, form = difference.times(100), form.replace("%", "f")
-    return f"{points.value:{form}} points {span(points, form)}"
+    form, unit = f"+z{form_of(metric, *levels)}", ""
+    if form.endswith("%"):
+        difference, form, unit = difference.times(100), form.replace("%", "f"), " points"
+    interval = "(no interval)" if isnan(difference.low) else span(difference, form)
+    return f"{difference.value:{form}}{unit} {interval}"
 
 
 def topic_of(subject: Subject, metric: str, group: str) -> str:
@@ -100,7 +102,7 @@ def when(trend: Trend, movement: Movement) -> str:
         return one
     if movement.shift.lasts and last == trend.names[-1]:
         return f"from {start} on"
-    return f"from {start} to {'that of ' * (trend.period != 'day')}{last}"
+    return f"from {start} through {'that of ' * (trend.period != 'day')}{last}"
 
 
 def of_movement(
@@ -114,7 +116,8 @@ def of_movement(
     )
     levels = f"from {shift.before:{form}} to {shift.after:{form}}"
     way = "fell" if shift.after < shift.before else "rose"
-    statement = f"Under “{subject.system}”, {what} {way} {levels} {when(trend, movement)}"
+    under = f"Under “{subject.system}”"
+    statement = f"{under}, {when(trend, movement)}, {what} {way} {levels}"
     others = f"{len(shift.outside)} {unit}s" if len(shift.outside) > 1 else unit
     detail = (
         f"That is a change of {moved(metric, shift.difference, shift.before, shift.after)} "
@@ -128,11 +131,18 @@ def of_movement(
         return Words(f"{statement}. That is beyond chance, but below the margin.", detail)
     if verdict == "explained":
         return Words(f"{statement}, but {cause}.", detail)
-    detail = f"At its least steady, it {way} {levels} {when(trend, movement)}."
+    detail = f"The clearest sign of one: {when(trend, movement)}, it {way} {levels}."
     if verdict == "none":
-        return Words(f"Under “{subject.system}”, {what} was steady to within the margin.", detail)
+        return Words(f"{under}, {what} showed no change as large as the margin.", detail)
+    if shift.swing:
+        low, high = (f"{end:{form}}" for end in shift.swing)
+        return Words(
+            f"{under}, {what} swings between {low} and {high} from {unit} to {unit}, and no one "
+            "change stands out from that.",
+            detail,
+        )
     return Words(
-        f"Under “{subject.system}”, {what} moved no more than chance allows, but a change of "
-        f"{percent(missed)} could have been missed.",
+        f"{under}, {what} showed no change beyond chance, but one of {percent(missed)} could have "
+        "been missed.",
         detail,
     )

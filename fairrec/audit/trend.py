@@ -18,7 +18,6 @@ from fairrec.metrics import METRICS
 from fairrec.metrics.clicks import UNSEEN_CLICKS
 from fairrec.metrics.differences import TAILS
 from fairrec.metrics.grouping import Grouped
-from fairrec.metrics.intervals import LEVEL
 from fairrec.metrics.metric import EVERYONE
 from fairrec.metrics.periods import Calendar, Period, distinct_days, suitable_period
 from fairrec.metrics.series import Rate, Series, Sums, Timeline, public_cells
@@ -28,6 +27,8 @@ COLUMNS: dict[str, type] = (
     | dict.fromkeys(["value", "low", "high"], float)
     | {"partial": bool}
 )
+WORTH_EXPLAINING = 0.5
+"""A shift that chance gives more often than this cannot become a finding."""
 RESTATED = ("novelty", "gini")
 """They are followed but not checked: popularity and coverage move with them."""
 
@@ -172,7 +173,7 @@ class _Builder:
             if group in self.timeline.grouped.grouping.small:
                 continue
             for movement in self._movements(rate.metric, group, series):
-                if movement.shift.chance < 1 - LEVEL:
+                if movement.shift.chance < WORTH_EXPLAINING:
                     movement = self._with_explanations(movement, rate, sums, returning)
                 found.movements.append(movement)
         return found

@@ -22,6 +22,12 @@ WIDEST_WOBBLE = 0.1
 """As a share of the level. Few periods cannot tell how much they wobble, nor a partial one how much
 its days of the week matter. A shift that stands out even from this much counts regardless."""
 
+SWINGS = 3
+"""Periods whose wobble has this many times the variance from users are said to swing."""
+
+SECOND_EDGE = 3
+"""A pulse claims two changes. It must fit better than a step by this many standard errors."""
+
 LOOK_FURTHER = 0.001
 """Around a shift that chance gives less often than this, further ones are looked for."""
 
@@ -39,6 +45,8 @@ class Shift(NamedTuple):
     above 1."""
     missed: float
     """How large a shift in one usual period could go unseen."""
+    swing: tuple[float, float] | None
+    """The lowest and the highest period, if they wobble far more than users account for."""
 
     @property
     def after(self) -> float:
@@ -74,15 +82,21 @@ def _strongest(series: Series, periods: Ints, partial: Flags) -> Shift | None:
     )
     fit = excess**2 / (share * (1 - share)).clip(1e-300)
 
-    found = []
     kinds = [kind for kind in (end == len(periods), end < len(periods)) if kind.any()]
-    for kind in kinds:  # steps and pulses get half of the budget each
-        best = np.flatnonzero(kind)[fit[kind].argmax()]
-        inside = np.zeros(len(periods), dtype=bool)
-        inside[start[best] : end[best]] = True
+
+    def best_of(kind: Flags) -> Shift:
+        """Steps and pulses get half of the budget each."""
+        best, places = np.flatnonzero(kind)[fit[kind].argmax()], np.arange(len(periods))
+        inside = (start[best] <= places) & (places < end[best])
         shift = _tested(usable, periods, inside, partial[periods])
-        found.append(shift._replace(chance=shift.chance * len(kinds) * int(kind.sum())))
-    return min(found, key=lambda shift: (shift.chance, -shift.t))
+        return shift._replace(chance=shift.chance * len(kinds) * int(kind.sum()))
+
+    step_fit, pulse_fit = fit[kinds[0]].max(), fit[kinds[-1]].max()
+    if pulse_fit > step_fit:
+        pulse = best_of(kinds[-1])
+        if pulse.t * np.sqrt(1 - step_fit / pulse_fit) > SECOND_EDGE:
+            return pulse
+    return best_of(kinds[0])
 
 
 def _tested(series: Series, periods: Ints, inside: Flags, partial: Flags) -> Shift:
@@ -108,7 +122,11 @@ def _tested(series: Series, periods: Ints, inside: Flags, partial: Flags) -> Shi
     half, t, chance = min((_t_test(difference, *test) for test in tests), key=lambda x: x[::-2])
     usual = scipy.special.ndtri(TAILS[1]) * np.sqrt(np.median(variances) + wobble)
     interval = Interval(difference, difference - half, difference + half)
-    return Shift(periods[inside], periods[~inside], before, interval, t, chance, float(usual))
+    ends = float(series.values.min()), float(series.values.max())
+    swing = ends if wobble > SWINGS * np.median(variances) else None
+    return Shift(
+        periods[inside], periods[~inside], before, interval, t, chance, float(usual), swing
+    )
 
 
 def _t_test(difference: float, variance: float, freedom: float) -> tuple[float, float, float]:

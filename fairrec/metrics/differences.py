@@ -111,7 +111,7 @@ def _between_distances(value: float, new: Departures, old: Departures) -> Estima
 
 
 def _moves(side: Departures) -> list[Floats]:
-    """From the observed departures: none, to the least plausible, away from a tie, and across it."""
+    """From what was observed: none, to the least plausible, away from a tie, and across it."""
     size, noise = side.kind.size(side.observed), np.nanquantile(side.kind.size(side.errors), LEVEL)
     shrink = side.kind.shrink(side.observed, side.least) - side.observed
     grow = side.observed * noise / (size or 1)

@@ -1,0 +1,206 @@
+"""A log's metrics by period, with partial periods and changes marked."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pandas as pd
+
+from fairrec import text
+from fairrec.audit.change_words import form_of, name_of
+from fairrec.audit.changes import TOPIC
+from fairrec.audit.result import Result
+from fairrec.charts.chart import (
+    NEUTRAL,
+    Chart,
+    Trace,
+    axis,
+    metric_axis,
+    of_groups,
+    of_systems,
+    plot,
+    values,
+)
+from fairrec.checks.check import Check
+from fairrec.metrics import METRICS
+from fairrec.metrics.metric import EVERYONE
+from fairrec.metrics.series import SET_METRICS
+
+MOST_LINES = 6
+ALWAYS_REPORTED = ("exposure_share", "click_rate")
+_HALF_A_PERIOD = {"day": 0.5, "week": 3.5, "month": 15}
+_MARK = "#D55E00"
+
+
+class _Line(NamedTuple):
+    name: str
+    colour: str
+    rows: pd.DataFrame
+
+
+def chart_name(metric: str) -> str:
+    return f"{metric}_over_time"
+
+
+def checks_over_time(result: Result, system: str, metric: str | None = None) -> list[Check]:
+    """The gravest first."""
+    own = (c for c in result.assessment.checks if (c.topic, c.system) == (TOPIC, system))
+    return [c for c in own if not c.baseline and metric in (None, c.metric)]
+
+
+def metrics_of(result: Result, system: str) -> list[str]:
+    """Those with a finding first."""
+    found = [c.metric for c in checks_over_time(result, system) if c.verdict == "finding"]
+    return list(dict.fromkeys([*found, *result.trends[system].table["metric"]]))
+
+
+def reported(result: Result) -> Iterator[Chart]:
+    """Each log's exposure and clicks, and whatever else has a finding."""
+    for system in result.trends:
+        found = {c.metric for c in checks_over_time(result, system) if c.verdict == "finding"}
+        for metric in metrics_of(result, system):
+            if metric in found or metric in ALWAYS_REPORTED:
+                yield over_time(result, system, metric)
+
+
+def over_time(result: Result, system: str, metric: str) -> Chart:
+    """A line for everyone and for each group; of many, for those that moved or are the largest."""
+    table = result.trend[(result.trend["system"] == system) & (result.trend["metric"] == metric)]
+    period, checks = result.trends[system].period, checks_over_time(result, system, metric)
+    found = [check for check in checks if check.verdict == "finding"]
+    present = dict(list(table.groupby("group", sort=False)))
+    by_size = result.groups.sort_values(f"{result.level or 'user'}s", ascending=False)
+    usual = table.groupby("group")["value"].mean().sort_values(ascending=False).index
+    wanted = [
+        EVERYONE,
+        *(c.group for c in found),
+        *(usual if metric == "exposure_share" else by_size["group"]),
+    ]
+    drawn = [group for group in dict.fromkeys(wanted) if group in present][:MOST_LINES]
+    palette = of_groups(result)
+    lines = [
+        _Line(group or "everyone", palette.colour(group) if group else NEUTRAL, rows)
+        for group, rows in present.items()
+        if group in drawn
+    ]
+    form = form_of(metric, *table["value"])
+    y = metric_axis(metric, tickformat=".1~%" if form.endswith("%") else "")
+    figure = _figure(lines, period, y)
+    runs = dict.fromkeys((check.period, check.until) for check in found)
+    figure["layout"]["shapes"] = [_run(*run, period) for run in runs]
+    if runs:
+        key = {
+            "mode": "markers",
+            "marker": {"color": _MARK, "opacity": 0.25, "symbol": "square", "size": 12},
+        }
+        figure["data"].append(
+            {"type": "scatter", "name": "changed", "x": [None], "y": [None]} | key
+        )
+
+    sentences = [_sentence(system, metric, checks, table)]
+    if metric in SET_METRICS and metric != "mil":
+        sentences.append(
+            f"It depends on traffic, so {period}s are judged on equal samples of users."
+        )
+    if hidden := len(present) - len(drawn):
+        sentences.append(f"{hidden} more groups are in the CSV.")
+    title = f"{METRICS[metric].label} by {period}"
+    return Chart(chart_name(metric), title, " ".join(sentences), figure, table)
+
+
+def traffic(result: Result) -> Chart:
+    """Each log's users by period."""
+    palette, trends = of_systems(result), result.trends
+    table = pd.concat([trend.traffic.assign(system=name) for name, trend in trends.items()])
+    table = table[["system", "period", "users", "requests", "partial"]]
+    period = next(iter(trends.values())).period
+    lines = [
+        _Line(name, palette.colour(name), trend.traffic.rename(columns={"users": "value"}))
+        for name, trend in trends.items()
+    ]
+    users = table["users"][~table["partial"] | table["partial"].all()]
+    sentence = f"A log has from {users.min():,} to {users.max():,} users in a {period}."
+    figure = _figure(lines, period, axis("Users", rangemode="tozero"))
+    return Chart("traffic", f"Users by {period}", sentence, figure, table)
+
+
+def _sentence(system: str, metric: str, checks: list[Check], table: pd.DataFrame) -> str:
+    """The gravest check's, unless many groups were all steady."""
+    if not (checks := [check for check in checks if not check.mirrors]):
+        whole = table["value"][~table["partial"] | table["partial"].all()]
+        form = form_of(metric, whole.max())
+        return (
+            f"Under “{system}”, {name_of(metric)} runs from {whole.min():{form}} to "
+            f"{whole.max():{form}}. It is not checked for changes."
+        )
+    if checks[0].period:
+        more = sum(check.verdict == "finding" for check in checks[1:])
+        return f"{checks[0].sentence} {checks[0].detail}" + f" {more} more below." * bool(more)
+    first = next((check for check in checks if check.group == EVERYONE), checks[0])
+    return first.sentence + " No group's change stands out either." * (len(checks) > 1)
+
+
+def _figure(lines: list[_Line], period: str, y: Trace) -> Trace:
+    traces = [_band(line) for line in lines if "low" in line.rows]
+    traces += [_line(line) for line in lines]
+    if any(line.rows["partial"].any() for line in lines):
+        traces += [_partial(line) for line in lines]
+        marker = {"color": NEUTRAL, "symbol": "circle-open", "size": 8}
+        key = {"type": "scatter", "mode": "markers", "x": [None], "y": [None], "marker": marker}
+        traces.append(key | {"name": f"partial {period}"})
+    title = "Day (UTC)" if period == "day" else f"First day of the {period} (UTC)"
+    days = sorted({day for line in lines for day in line.rows["period"]})
+    ticks = {"tickvals": days[:: len(days) // 13 + 1], "tickformat": "%Y-%m-%d"}
+    figure = plot(traces, axis(title, type="date") | ticks, y, height=400)
+    figure["layout"]["legend"] = {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"}
+    return figure
+
+
+def _line(line: _Line) -> Trace:
+    """Partial periods stand apart, so that the line does not lead to them."""
+    rows = line.rows
+    return {
+        "type": "scatter",
+        "mode": "lines+markers" if len(rows) <= 60 else "lines",
+        "name": text.plotly(line.name),
+        "legendgroup": text.plotly(line.name),
+        "x": rows["period"].tolist(),
+        "y": values(rows["value"].where(~rows["partial"])),
+        "line": {"color": line.colour, "width": 2},
+    }
+
+
+def _partial(line: _Line) -> Trace:
+    rows = line.rows[line.rows["partial"]]
+    trace = _line(line._replace(rows=rows.assign(partial=False))) | {
+        "mode": "markers",
+        "showlegend": False,
+        "marker": {"color": line.colour, "symbol": "circle-open", "size": 8},
+    }
+    if "low" in rows:
+        reach = {"array": rows["high"] - rows["value"], "arrayminus": rows["value"] - rows["low"]}
+        style = {"color": line.colour, "width": 0, "thickness": 1}
+        trace["error_y"] = style | {side: values(length) for side, length in reach.items()}
+    return trace
+
+
+def _band(line: _Line) -> Trace:
+    rows = line.rows[~line.rows["partial"]].dropna()
+    return {
+        "type": "scatter",
+        "mode": "none",
+        "legendgroup": text.plotly(line.name),
+        "x": [*rows["period"], *rows["period"][::-1]],
+        "y": values([*rows["high"], *rows["low"][::-1]]),
+        "fill": "toself",
+        "fillcolor": line.colour,
+        "opacity": 0.18,
+        "showlegend": False,
+        "hoverinfo": "skip",
+    }
+
+
+def _run(first: str, last: str, period: str) -> Trace:
+    half = pd.Timedelta(days=_HALF_A_PERIOD[period])
+    ends = {"x0": str(pd.Timestamp(first) - half), "x1": str(pd.Timestamp(last) + half)}
+    style = {"fillcolor": _MARK, "opacity": 0.08, "line": {"width": 0}, "layer": "below"}
+    return {"type": "rect", "yref": "paper", "y0": 0, "y1": 1} | ends | style

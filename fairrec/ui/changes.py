@@ -1,0 +1,122 @@
+"""The two halves of the Changes page."""
+
+from functools import partial
+from typing import Any, get_args
+
+import streamlit as st
+
+from fairrec import text
+from fairrec.audit.result import Result
+from fairrec.charts import trend, versions
+from fairrec.data.groups import MIN_USERS
+from fairrec.hosting import demo
+from fairrec.metrics import METRICS
+from fairrec.metrics.periods import Period
+from fairrec.ui import session, widgets
+
+VERSIONS, OVER_TIME = "Between versions", "Over time"
+TRAFFIC = "traffic"
+
+
+def between_versions(result: Result) -> None:
+    names, compared = list(result.summaries), result.assessment.versions
+    if len(names) < 2:
+        st.info(
+            "There is only one system. Upload another version's lists or log on the Data page, or "
+            "add a system on the Models page."
+        )
+        return
+    with st.container(horizontal=True):
+        hint = "The system that the others are compared with, such as the one in production."
+        _setting("Baseline", "baseline", names, "(none)", help=hint)
+        name = next(iter(compared), "")
+        if len(compared) > 1:
+            name = widgets.view("Compared with it", list(compared), "version", width=240)
+    if not name:
+        st.info("Choose a baseline, to see where each other system is better or worse than it.")
+        return
+
+    widgets.chart(partial(versions.picture, result, name), "version", name)
+    margin = f"{100 * result.spec.evaluation.margin:g}%"
+    st.caption(f"The band is the margin of {margin}. {compared[name].pairing}")
+    every = list(compared[name].changes.values())
+    is_whole = st.toggle(f"All {len(every):,} metrics, gaps and groups")
+    shown = every if is_whole else versions.main_changes(result, name)
+    table = versions.table(result, name, shown)
+    if is_whole:
+        widgets.table(table)
+    else:
+        st.table(table.map(text.markdown), hide_index=True, border="horizontal")
+    st.caption(text.markdown(" ".join([versions.LEGEND, *versions.obstacles(shown)])))
+
+
+def over_time(result: Result) -> None:
+    trends = {name: found for name, found in result.trends.items() if len(found.traffic)}
+    if not trends:
+        needs = f"A period needs {MIN_USERS} users to be shown, and none has as many."
+        if not result.trends:
+            needs = "This needs a log with times. Upload one on the Data page, as a system's lists."
+        st.info(needs)
+        return
+    with st.container(horizontal=True):
+        changed = (f.system for f in result.findings if f.period)
+        system = next(changed, next(iter(trends)))
+        if len(trends) > 1:
+            system = widgets.view("Log", list(trends), "log", system, width=240)
+        labels = {metric: METRICS[metric].label for metric in trend.metrics_of(result, system)}
+        labels[TRAFFIC] = "Users"
+        metric = widgets.view("Metric", list(labels), "followed", format_func=labels.get, width=240)
+        if not session.visit().guest:
+            _setting("Period", "period", list(get_args(Period)), "auto")
+    if metric == TRAFFIC:
+        widgets.chart(partial(trend.traffic, result), TRAFFIC)
+    else:
+        widgets.chart(partial(trend.over_time, result, system, metric), "trend", system, metric)
+        st.caption("Bands are 95% intervals for one period. A finding allows for all of them.")
+
+    if result.level not in ("user", "item"):
+        st.caption("To follow groups of users or items, choose an attribute on the Data page.")
+
+    checks = [check for check in trend.checks_over_time(result, system) if not check.mirrors]
+    in_the_chart = next((check for check in checks if check.metric == metric), None)
+    grave = (check for check in checks if check.verdict in ("finding", "untested"))
+    for check in (check for check in grave if check is not in_the_chart):
+        with st.container(border=True, gap="xsmall"):
+            st.markdown(f"**{text.markdown(check.sentence)}**")
+            st.text(check.detail)
+    if rest := [check for check in checks if check.verdict not in ("finding", "untested")]:
+        title = (
+            f"{len(rest)} checks with no finding" if len(rest) > 1 else "A check with no finding"
+        )
+        if (more := st.expander(title, key="steady", on_change="rerun")).open:
+            with more:
+                widgets.lines([f"{check.sentence} {check.detail}" for check in rest])
+
+
+def offer_the_demo() -> None:
+    """The demo's log is made only on request, so that its first screen does not wait for it."""
+    visit = session.visit()
+    if visit.saved is None and demo.LOG not in visit.spec.files():
+        hint = (
+            "A synthetic A/B test over 12 weeks, with one change between its arms and one in time."
+        )
+        if st.button("Open the demo's log", icon=":material/timeline:", help=hint):
+            session.change(demo.with_log(visit.spec))
+
+
+def _setting(label: str, key: str, options: list[str], unset: str, **more: Any) -> None:
+    """A control for one key of `[evaluation]`."""
+    now = session.visit().spec.evaluation
+    current = getattr(now, key)
+    # Streamlit shows an option that is None as no choice at all.
+    chosen = widgets.pick(
+        label,
+        ["", *options],
+        current or "",
+        key,
+        format_func=lambda x: x or unset,
+        width=240,
+        **more,
+    )
+    if (chosen or None) != current:
+        session.attempt(evaluation=now.model_copy(update={key: chosen or None}))
