@@ -32,7 +32,10 @@ class _MachineCode(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
         with suppress(OSError):
-            return self._load_overload(sig, target_context)
+            try:
+                return self._load_overload(sig, target_context)
+            except (ImportError, AttributeError):  # an older release saved it, with types now gone
+                self.flush()
 
 
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
