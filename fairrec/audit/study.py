@@ -127,6 +127,7 @@ class Study:
             seed=self.evaluation.seed,
             threads=threads,
             outside=items - data.n_items,
+            tunings=self._tunings,
         )
         return Fold(training, self.heldout(fold))
 
@@ -147,6 +148,10 @@ class Study:
     @property
     def _ratings(self) -> Pairs:
         return Pairs(self.dataset.user, self.dataset.item, self.dataset.relevant)
+
+    @cached_property
+    def _tunings(self) -> dict[str, float]:
+        return {}
 
     @cached_property
     def _heldout(self) -> dict[int, Pairs]:

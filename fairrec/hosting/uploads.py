@@ -2,7 +2,7 @@
 
     uploads/UPLOAD/upload.json          an `UploadRecord`
     uploads/UPLOAD/owners/HASH          see `owners`
-    uploads/UPLOAD/tables/ID.parquet    each file's cells as text
+    uploads/UPLOAD/tables/ID.parquet    each file's cells
     uploads/UPLOAD/links/LINK.json      a `SavedLink`
     uploads/UPLOAD.gone                 "deleted" or "expired"
 

@@ -30,7 +30,7 @@ def admit(new: Arrivals) -> NoReturn:
         _start(new)
     old = _tables()
     for name, table in list(new.tables.items()):
-        if twin := next((n for n, other in old.items() if other.cells == table.text()), None):
+        if twin := next((n for n, other in old.items() if other.has_cells_of(table)), None):
             here.notices.append(f"{name} is here already, as {twin}. Nothing has changed.")
             del new.tables[name], new.originals[name]
     spec = session.visit().spec
