@@ -24,6 +24,7 @@ PER_UPLOADED_ROW = 300
 PER_SLOT = 150
 """Measuring one place in a list."""
 
+PER_LOGGED_SLOT = 100
 PER_RESAMPLED_BIN = 150
 PER_SCANNED = 60
 """One user or item in one permutation of a scan."""
@@ -48,6 +49,8 @@ def seconds(spec: Spec, dataset: Dataset, groups: Groups) -> float:
         return users * each
 
     def predicting(system: System) -> float:
+        if system.output in dataset.logs:
+            return 0
         searches = sum(
             isinstance(step, Diversify) and step.mil is not None for step in system.steps
         )
@@ -67,4 +70,5 @@ def seconds(spec: Spec, dataset: Dataset, groups: Groups) -> float:
         + settings.resamples * resampled
     )
     training = sum(fits.values()) + sum(map(predicting, systems))
-    return (folds * training + len(systems) * measuring) / 1e9
+    logged = PER_LOGGED_SLOT * sum(log.items.size for log in dataset.logs.values())
+    return (folds * training + len(systems) * measuring + logged) / 1e9

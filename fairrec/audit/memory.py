@@ -33,6 +33,9 @@ BYTES_PER_BINNED_USER = 12 * BINS
 BYTES_PER_CANDIDATE = 16
 BYTES_PER_SCANNED, BYTES_PER_PERMUTED_SUBGROUP = 1200, 16
 
+BYTES_PER_REQUEST = 130
+"""Measuring one list of a log, and its trend."""
+
 
 def side_by_side(dataset: Dataset) -> int:
     """How many jobs run at once. Large data gets few, each with several threads, to save memory."""
@@ -45,7 +48,13 @@ def estimate(spec: Spec, dataset: Dataset, groups: Groups) -> int:
     users, items = len(dataset.user_ids), len(dataset.item_ids)
     rows = len(dataset.user) + sum(len(output.user) for output in dataset.outputs.values())
 
+    logged = sum(
+        2 * log.nbytes + BYTES_PER_REQUEST * len(log.user) for log in dataset.logs.values()
+    )
+
     def predicting(system: System) -> int:
+        if system.output in dataset.logs:
+            return 0
         fit = (
             system.model.memory(training_rows(dataset), users, items, count) if system.model else 0
         )
@@ -66,7 +75,7 @@ def estimate(spec: Spec, dataset: Dataset, groups: Groups) -> int:
         min(side_by_side(dataset), trained) * max(map(predicting, systems)),
         min(side_by_side(dataset), len(systems)) * measuring,
     )
-    return BYTES_AT_LEAST + BYTES_PER_ROW * rows + kept + weights + busiest
+    return BYTES_AT_LEAST + BYTES_PER_ROW * rows + logged + kept + weights + busiest
 
 
 def training_rows(dataset: Dataset) -> int:

@@ -239,6 +239,8 @@ def describe_split(spec: Spec, study: Study, counted: Flags) -> str:
         )
     else:
         split = f"Each rating is held out once, in {settings.folds} random folds."
+    if any(log.anonymous == len(log.user) for log in dataset.logs.values()):
+        split = f"Where a log names no users, each request counts as one. {split}"
     if trained and (share := _share_of_strangers(study, counted)) >= 0.05:
         split += f" {share:.0%} of held-out ratings are by users whom the models never saw."
     return split

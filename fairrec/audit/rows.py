@@ -15,6 +15,7 @@ from fairrec.audit.spec import System
 from fairrec.audit.study import Study
 from fairrec.base import Floats, InputError, Ints
 from fairrec.data.dataset import Dataset
+from fairrec.data.log import NO_DAY
 from fairrec.data.training import Pairs
 from fairrec.metrics import LIST_METRICS
 from fairrec.metrics.input import Lists
@@ -22,6 +23,9 @@ from fairrec.metrics.per_list import per_user
 
 _TEXT, _INT = pa.string(), pa.int32()
 LISTS = pa.schema({"system": _TEXT, "fold": _INT, "user": _TEXT, "rank": _INT, "item": _TEXT})
+LOGGED = pa.schema([*LISTS, ("list", _INT), ("date", pa.date32()), ("click", pa.bool_())])
+"""For the lists of an audit that has a log, where a user can have many."""
+LISTS_AT_ONCE = 200_000
 SCORES = pa.schema(
     {"system": _TEXT, "fold": _INT, "user": _TEXT, "item": _TEXT, "group": _TEXT}
     | {"relevant": pa.bool_(), "score": pa.float64()}
@@ -33,15 +37,26 @@ USERS = pa.schema(
 
 
 def list_rows(auditor: Auditor, systems: Mapping[str, System]) -> Iterator[pa.Table]:
-    """A table per system and fold: system, fold, user, rank (from 1), item."""
+    """Tables of system, fold, user, rank (from 1), item; and of a log, list, date, click."""
     dataset = auditor.study.dataset
     for name, fold, made in _each(auditor, systems):
         if (lists := made.lists) is None:
             continue
-        row, place = np.nonzero(lists.items >= 0)
-        users = _ids(dataset.user_ids, lists.user[row])
-        items = _ids(dataset.item_ids, lists.items[row, place])
-        yield _table(LISTS, name, fold, users, place + 1, items)
+        for first in range(0, len(lists.user), LISTS_AT_ONCE):
+            row, place = np.nonzero(lists.items[first : first + LISTS_AT_ONCE] >= 0)
+            row += first
+            users = _ids(dataset.user_ids, lists.user[row])
+            columns = [users, place + 1, _ids(dataset.item_ids, lists.items[row, place])]
+            if dataset.logs:
+                columns += _logged(lists, row, place)
+            yield _table(_schema("lists", dataset), name, fold, *columns)
+
+
+def _logged(lists: Lists, row: Ints, place: Ints) -> list[object]:
+    """The further columns of `LOGGED`."""
+    day = np.full(len(row), NO_DAY, np.int32) if lists.day is None else lists.day[row]
+    clicked = pa.nulls(len(row)) if lists.clicked is None else lists.clicked[row, place]
+    return [row, pa.array(day, mask=day == NO_DAY), clicked]
 
 
 def score_rows(auditor: Auditor, systems: Mapping[str, System]) -> Iterator[pa.Table]:
@@ -120,8 +135,12 @@ def _clicks(lists: Lists) -> dict[str, Floats]:
 KINDS = {"scores": (score_rows, SCORES), "lists": (list_rows, LISTS), "users": (user_rows, USERS)}
 
 
+def _schema(kind: str, dataset: Dataset) -> pa.Schema:
+    return LOGGED if kind == "lists" and dataset.logs else KINDS[kind][1]
+
+
 def write_parquet(kind: str, auditor: Auditor, file: BinaryIO) -> None:
-    produce, schema = KINDS[kind]
+    produce, schema = KINDS[kind][0], _schema(kind, auditor.study.dataset)
     with pq.ParquetWriter(file, schema) as writer:
         for table in produce(auditor, auditor.spec.systems):
             writer.write_table(table)
@@ -130,7 +149,7 @@ def write_parquet(kind: str, auditor: Auditor, file: BinaryIO) -> None:
 def to_frame(
     kind: str, auditor: Auditor, systems: Mapping[str, System] | None = None
 ) -> pd.DataFrame:
-    produce, schema = KINDS[kind]
+    produce, schema = KINDS[kind][0], _schema(kind, auditor.study.dataset)
     tables = produce(auditor, systems or auditor.spec.systems)
     return pa.concat_tables([schema.empty_table(), *tables]).to_pandas()
 
