@@ -212,7 +212,7 @@ class Audit:
         base = self.source.parent if self.source else self._started_in
         output.make_folder(folder)
         frames = {"checks": self.checks, "metrics": self.metrics, "curves": self.curves}
-        frames |= {name: t for name in ("content", "providers") if len(t := getattr(self, name))}
+        frames |= {"content": self.content, "providers": self.providers}
         frames |= {"changes": self.changes, "trend": self.trend}
         frames |= {"sweep": self._sweep.table} if self._sweep else {}
         contents = {f"{name}.csv": text.csv(frame) for name, frame in frames.items()}

@@ -7,12 +7,14 @@ largest that any comparison of the audit shows in 95% of the permutations.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fairrec.base import Floats, Ints
-from fairrec.compute import vectorised
+from fairrec.compute import kernel
+from fairrec.lanes import LANES, load, store
 from fairrec.metrics.intervals import LEVEL, Resampler
 from fairrec.progress import checkpoint
 
@@ -36,22 +38,33 @@ def permuted_totals(codes: Ints, groups: int, columns: np.ndarray, resampler: Re
     `codes` and `columns` have a row for each user or item. One with no group takes no part.
     """
     labelled = np.flatnonzero(codes >= 0)
-    labels, rows = codes[labelled].astype(np.int32), columns[labelled].astype(np.float32)
-    real = np.zeros((1, groups, columns.shape[1]), np.float32)
-    _add_rotations(labels, 0, rows, real)
-    return np.concatenate([real, *permutations(labels, groups, rows, resampler)], dtype=np.float64)
+    labels, rows, width = codes[labelled].astype(np.int32), columns[labelled], columns.shape[1]
+    real = _rotations(labels, 0, 1, groups, _padded(rows))
+    blocks = chain([real], permutations(labels, groups, rows, resampler))
+    return np.concatenate([block[..., :width].astype(np.float64) for block in blocks])
 
 
 def permutations(
-    labels: Ints, groups: int, rows: Floats, resampler: Resampler, most: int = MAX_ROTATIONS
+    labels: Ints, groups: int, rows: np.ndarray, resampler: Resampler, most: int = MAX_ROTATIONS
 ) -> Iterator[Floats]:
-    """Each group's sums of float32 `rows` under permuted labels, at `most` so many at a time."""
+    """Each group's sums under permuted labels, `most` at a time, with columns padded to `LANES`."""
+    rows = _padded(rows)
     for shuffled, shift, count in _shuffles(labels, resampler):
         for turn in range(0, count, most):
             checkpoint()
-            totals = np.zeros((min(most, count - turn), groups, rows.shape[1]), np.float32)
-            _add_rotations(shuffled[turn * shift :], shift, rows, totals)
-            yield totals
+            yield _rotations(shuffled[turn * shift :], shift, min(most, count - turn), groups, rows)
+
+
+def _padded(rows: np.ndarray) -> Floats:
+    padded = np.zeros((len(rows), rows.shape[1] + -rows.shape[1] % LANES), np.float32)
+    padded[:, : rows.shape[1]] = rows
+    return padded
+
+
+def _rotations(labels: Ints, shift: int, turns: int, groups: int, rows: Floats) -> Floats:
+    totals = np.zeros((turns, groups, rows.shape[1]), np.float32)
+    _add_rotations(labels, shift, rows, totals)
+    return totals
 
 
 def _shuffles(labels: Ints, resampler: Resampler) -> Iterator[tuple[Ints, int, int]]:
@@ -66,14 +79,16 @@ def _shuffles(labels: Ints, resampler: Resampler) -> Iterator[tuple[Ints, int, i
         yield twice, units // rotations, min(rotations, resampler.count - first)
 
 
-@vectorised()
+@kernel()
 def _add_rotations(labels: Ints, shift: int, rows: Floats, totals: Floats) -> None:
+    groups, bands = totals.shape[1], rows.shape[1] // LANES
     for first in range(0, len(rows), UNITS_IN_CACHE):
         for turn in range(len(totals)):
-            for unit in range(np.uint64(first), np.uint64(min(first + UNITS_IN_CACHE, len(rows)))):
-                group = np.uint32(labels[np.uint64(turn * shift) + unit])
-                for column in range(np.uint64(rows.shape[1])):
-                    totals[turn, group, column] += rows[unit, column]
+            for unit in range(first, min(first + UNITS_IN_CACHE, len(rows))):
+                into = (turn * groups + labels[np.uint64(turn * shift + unit)]) * bands
+                for band in range(bands):
+                    total = load(totals, into + band) + load(rows, unit * bands + band)
+                    store(totals, into + band, total)
 
 
 def gaps_to_rest(totals: Floats) -> Floats:

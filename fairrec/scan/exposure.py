@@ -38,12 +38,12 @@ class Exposure:
         self._calibrate(columns)
 
     def _calibrate(self, columns: Floats) -> None:
-        subgroups, width = self.subgroups, columns.shape[1]
+        subgroups = self.subgroups
         ratios = np.concatenate(
             [
                 _log_ratios(
-                    block[:, : len(subgroups), :width],
-                    block[:, len(subgroups) + subgroups.table, :width],
+                    block[:, : len(subgroups)],
+                    block[:, len(subgroups) + subgroups.table],
                 )
                 for block in subgroups.permuted(columns, self.field.output.resampler)
             ]

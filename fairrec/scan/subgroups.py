@@ -20,6 +20,7 @@ from fairrec.base import Flags, Floats, Ints, tally
 from fairrec.checks.permutation import permutations
 from fairrec.compute import vectorised
 from fairrec.data.spec import AttributeSpec, Side
+from fairrec.lanes import LANES
 from fairrec.metrics.input import Memo
 from fairrec.metrics.intervals import Resampler, sum_rows
 from fairrec.progress import checkpoint
@@ -37,8 +38,6 @@ PAIR_PRICE = 2
 ROWS_PER_ATTRIBUTE = 30
 """Of an attribute with more groups, the smaller ones get a row only if they stand out."""
 BLOCK_BYTES = 16_000_000
-LANES = 16
-"""Columns are padded to a multiple of this, so that the kernels' loops have no remainder."""
 
 
 class Sums(NamedTuple):
@@ -193,13 +192,12 @@ class Subgroups(Memo):
     def permuted(self, columns: np.ndarray, resampler: Resampler) -> Iterator[Floats]:
         """Sums with the attributes permuted among users or items, some permutations at a time.
 
-        Each block is permutations × (subgroups, then tables) × padded columns.
+        Each block is permutations × (subgroups, then tables) × columns.
         """
-        columns = np.pad(columns.astype(np.float32), ((0, 0), (0, -columns.shape[1] % LANES)))
-        row_bytes = columns[0].nbytes * max(self.profiles, len(self.rows.start))
+        row_bytes = 4 * (columns.shape[1] + LANES) * max(self.profiles, len(self.rows.start))
         most = max(BLOCK_BYTES // row_bytes, 1)
         for block in permutations(self.profile, self.profiles, columns, resampler, most):
-            yield self._totals(block)
+            yield self._totals(np.ascontiguousarray(block[..., : columns.shape[1]]))
 
     @cached_property
     def _cell_count(self) -> int:

@@ -59,7 +59,38 @@ def tables():
     lists = lists[["user", "item"]].assign(rank=lists.groupby("user").cumcount() + 1)
     plays = rated[~held][["user", "item"]].assign(plays=np.exp(stars[~held]).astype(int) + 1)
     plain = {"ratings": rated[~held], "heldout": rated[held], "users": users, "items": items}
-    return plain | {"lists": lists, "scores": scores, "plays": plays}
+    return plain | {
+        "lists": lists,
+        "scores": scores,
+        "plays": plays,
+        "log": log(items["item"].to_numpy()),
+    }
+
+
+def log(items, visitors=600, visits=3, positions=4):
+    """Six weeks of other users' lists. Phone users in the North click a third as often."""
+    random = np.random.default_rng(1)
+    users = pd.DataFrame(
+        {
+            "user": [f"v{n:03}" for n in range(1, visitors + 1)],
+            "gender": random.choice(["F", "M"], visitors),
+            "age": random.integers(18, 70, visitors),
+            "region": random.choice(["North", "South", "West"], visitors),
+            "device": random.choice(["phone", "desktop"], visitors),
+        }
+    )
+    requests = users.loc[users.index.repeat(visits)]
+    minutes = pd.to_timedelta(random.integers(42 * 24 * 60, size=len(requests)), "min")
+    requests = requests.assign(time=pd.Timestamp("2026-01-05") + minutes).sort_values("time")
+    rows = requests.reset_index(drop=True).loc[np.arange(len(requests)).repeat(positions)]
+    shown = np.argsort(random.normal(size=ITEMS) + random.gumbel(size=(len(requests), ITEMS)))
+    position = np.tile(np.arange(1, positions + 1), len(requests))
+    overlooked = (rows["region"] == "North") & (rows["device"] == "phone")
+    click = random.random(len(rows)) < np.where(overlooked, 0.1, 0.3) / np.sqrt(position)
+    rows = rows.assign(
+        position=position, item=items[shown[:, -positions:].ravel()], click=1 * click
+    )
+    return rows[["time", "user", "position", "item", "click", *users.columns[1:]]]
 
 
 def main():
