@@ -17,6 +17,7 @@ SECTIONS = {
         "top_k": ("Top-k", "format_list_numbered"),
         "exposure": ("Exposure", "visibility"),
         "diversity": ("Diversity", "scatter_plot"),
+        "changes": ("Changes", "timeline"),
     },
     "Act": {
         "rerank": ("Rerank", "swap_vert"),

@@ -163,7 +163,7 @@ def _summarise(done: "Audit", out: Path) -> None:
     from rich.table import Table
 
     from fairrec.audit.shipment import FOLDER
-    from fairrec.charts import brief, tables
+    from fairrec.charts import brief, tables, versions
     from fairrec.text import terminal
 
     console, result = _console(), done.result
@@ -178,6 +178,7 @@ def _summarise(done: "Audit", out: Path) -> None:
     lines = [
         *(f"{f.sentence} {f.detail} {f.remedy}" for f in (*findings, *assessment.concentration)),
         *filter(None, [left_out]),
+        *(versions.summary(result, system) for system in assessment.versions),
         *assessment.below_popular,
         *tables.unserved(result),
         *(remedy.sentence for remedy in assessment.remedies.values() if remedy.in_audit),

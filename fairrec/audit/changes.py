@@ -26,7 +26,7 @@ TOPIC = "change"
 
 GATED_BY_GROUP = ("ndcg_listed", "served", "click_rate", "auc")
 """Checked for everyone, for each group, and for the ratio between groups."""
-GATED = ("ks", "mil", "coverage", "gini", "provider_gini", "miscalibration")
+GATED = ("ks", "mil", "coverage", "gini", "miscalibration")
 """Checked for everyone. Most other metrics restate one of these, or have no better direction."""
 
 NEEDS_RESAMPLES = "It needs at least 100 resamples, and resamples is 0."
@@ -59,9 +59,9 @@ class Changes:
             found = list(family.checks(judge)) if self.settings.resamples else []
             reason = family.needs if self.settings.resamples else NEEDS_RESAMPLES
             sentence = f"{family.about} could not be tested."
-            yield from found or [
-                _check(family.subject, EVERYONE, "untested", Words(sentence, reason))
-            ]
+            untested = _check(family.subject, EVERYONE, "untested", Words(sentence, reason))
+            for check in found or [untested]:
+                yield replace(check, baseline=family.baseline)
 
     def advice(self, check: Check) -> str:
         """It stands in the place of a finding's remedy."""
@@ -101,6 +101,8 @@ def _gated(version: Version, pair: Sequence[Summary]) -> Iterator[Change]:
             continue
         if metric == f"{family}_ratio":
             is_gated = family in GATED_BY_GROUP and group == EVERYONE
+        elif metric == "provider_gini":  # of a few groups, it only restates their shares
+            is_gated = all("providers" in summary.curves for summary in pair)
         elif metric == "exposure_share":
             is_gated = change.harm is not None
         else:
@@ -162,7 +164,7 @@ class _VersionChecks:
             return cause.metric == "coverage"
         if change.metric != cause.metric:
             return False
-        allowed = max(margin, (change.size.high - change.size.low) / 2)
+        allowed = _allowed(change.size, margin)
         if change.metric != "exposure_share":
             return cause.group == EVERYONE and change.size.value > cause.size.value - allowed
         shares = np.array([(c.before, c.after) for c in causes if c.metric == change.metric])
@@ -186,6 +188,11 @@ class _VersionChecks:
         )
 
 
+def _allowed(size: Interval, margin: float) -> float:
+    """How far a change may be from what another one implies, and still be its echo."""
+    return max(margin, (size.high - size.low) / 2)
+
+
 def _follows_from(others: Floats, before: float, after: float, allowed: float) -> bool:
     """Whether a share moved only because `others` did, which are groups × (before, after)."""
     left = 1 - others.sum(axis=0)
@@ -194,6 +201,8 @@ def _follows_from(others: Floats, before: float, after: float, allowed: float) -
 
 class _TrendChecks:
     """Whether anything in one log shifted, in either direction."""
+
+    baseline = ""
 
     def __init__(self, subject: Subject, trend: Trend, by_chance: Floats) -> None:
         self.subject, self.trend = subject, trend
@@ -215,7 +224,7 @@ class _TrendChecks:
         causes: list[Movement] = []
         for movement in sorted(self.trend.movements, key=self._precedence):
             size, missed = _size(movement), _missed(movement)
-            z = -scipy.special.ndtri(min(movement.shift.chance * self.separate, 1))
+            z = -scipy.special.ndtri(min(self._chance(movement, judge.margin) * self.separate, 1))
             verdict, cause = _verdict(float(self.scale(z)), size.value, missed, judge), ""
             if verdict == "finding" and (
                 cause := self._explanation(movement, causes, judge.margin)
@@ -226,17 +235,43 @@ class _TrendChecks:
             if movement.is_main or verdict == "finding":
                 yield self._check(movement, verdict, cause, causes)
 
+    def _chance(self, movement: Movement, margin: float) -> float:
+        """A share's shift is as clear as that of any other share which merely makes up for it.
+
+        Otherwise the echo could be a finding while its cause is not.
+        """
+        if not movement.shares or not movement.shift.difference.excludes_zero:
+            return movement.shift.chance
+        own = np.array([movement.shares[movement.group]])
+        echoes = (
+            other.shift.chance
+            for other in self.trend.movements
+            if other.shares
+            and np.array_equal(other.shift.inside, movement.shift.inside)
+            and self._precedence(other) > self._precedence(movement)
+            and _follows_from(own, *other.shares[other.group], _allowed(_size(other), margin))
+        )
+        return min([movement.shift.chance, *echoes])
+
     def _precedence(self, movement: Movement) -> tuple[bool, bool, float]:
-        """Everyone first, and then the clearest. Of two shares, the one that fell."""
-        rose = movement.group in self.pair and movement.shift.difference.value > 0
-        return movement.group != EVERYONE, rose, -movement.shift.t
+        """Everyone first, and then the clearest. Of two shares, the one that fell.
+
+        When one share moves and the others make up for it, its own χ² is the largest.
+        """
+        shift = movement.shift
+        rose, strength = movement.group in self.pair and shift.difference.value > 0, shift.t
+        if movement.metric == "exposure_share":
+            mean = (shift.before + shift.after) / 2
+            strength = shift.difference.value**2 / max(mean * (1 - mean), 1e-12)
+        return movement.group != EVERYONE, rose, -strength
 
     def _explanation(self, movement: Movement, causes: list[Movement], margin: float) -> str:
         shift, size = movement.shift, _size(movement)
         way, half = np.sign(size.value), MOST * abs(shift.difference.value)
         if way * movement.at_equal_mix < half:
             return "that is explained: the groups' parts of the traffic changed, not what each gets"
-        if movement.returning.times(way).high < half:
+        returning = movement.returning.times(way)
+        if returning.value < half and returning.high < abs(shift.difference.value):
             return (
                 "users who came both then and at other times saw little of it: it lies in who "
                 "came, or in what newcomers get"
@@ -248,7 +283,7 @@ class _TrendChecks:
             and cause.group != movement.group
             and np.isin(cause.shift.inside, shift.inside).any()
         ]
-        allowed = max(margin, (size.high - size.low) / 2)
+        allowed = _allowed(size, margin)
         if earlier and movement.shares and not self.pair:
             others = np.array([movement.shares[group] for group in {c.group for c in earlier}])
             if _follows_from(others, *movement.shares[movement.group], allowed):

@@ -248,8 +248,17 @@ class Spec(Settings):
         return self.model_copy(update={"systems": systems})
 
     def replace(self, **tables: Any) -> "Spec":
-        """A validated copy with some top-level tables replaced."""
-        return parse(Spec, dict(self) | tables)
+        """A validated copy with some top-level tables replaced.
+
+        A baseline goes when its system does, and limits on a change go with the baseline.
+        """
+        new, settings = dict(self) | tables, tables.get("evaluation", self.evaluation)
+        if self.evaluation.baseline and isinstance(settings, Evaluation):
+            if "systems" in tables and settings.baseline not in tables["systems"]:
+                settings = new["evaluation"] = settings.model_copy(update={"baseline": None})
+            if settings.baseline is None:
+                new["limits"] = [limit for limit in new["limits"] if not limit.change]
+        return parse(Spec, new)
 
     def renamed(self, rename: Callable[[str], str]) -> "Spec":
         """With every file name changed."""

@@ -14,6 +14,8 @@ from fairrec.charts import (
     scores,
     tables,
     topk,
+    trend,
+    versions,
 )
 from fairrec.charts import sweep as sweep_charts
 from fairrec.charts.chart import Chart
@@ -30,6 +32,7 @@ CHART_OF_TOPIC = {
     "exposure": "exposure",
     "clicks": "click_rate_equal_position_by_group",
     "content": "content",
+    "change": versions.NAME,
     "concentration": "mil_by_size",
 }
 
@@ -43,6 +46,8 @@ def sections(result: Result, sweep: Sweep | None = None) -> dict[str, list[Chart
     """Every chart that the result supports, under the names of the dashboard's pages."""
     found: dict[str, list[Chart | None]] = {"Overview": [checks.picture(result)]}
     found["Scan"] = [scan.ranking(result, system) for system in scan.systems(result)]
+    compared = (versions.picture(result, system) for system in result.assessment.versions)
+    found["Changes"] = [*compared, *trend.reported(result)]
     found |= {"Groups": [], "Scores": [], "Models": [], "Top-k": []}
     if result.level and len(result.groups):
         found["Groups"] = [groups.sizes(result.groups, result.attribute, result.level)]

@@ -43,6 +43,8 @@ class Check:
     """For a change over time: the first day of its first period."""
     until: str = ""
     """And of its last."""
+    baseline: str = ""
+    """For a change between versions: the system that it is compared with."""
 
 
 def checks_of(system: str, attribute: str, tests: Iterable[TopicTest], judge: Judge) -> list[Check]:

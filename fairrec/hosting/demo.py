@@ -6,18 +6,22 @@ from functools import cache
 
 from fairrec.audit.spec import Spec
 from fairrec.data.demo import demo_frames
+from fairrec.data.demo_log import POSITIONS, demo_log
 from fairrec.hosting.records import FORMAT, read_spec
 from fairrec.hosting.uploads import DeadLink
 from fairrec.reading.tables import Table, read_table
 
 MAX_SPEC_BYTES = 20_000
 
-FILES = {
+LOG = "log"
+
+_PARTS = {
     "ratings": (True, "ratings"),
     "ratings without bias": (False, "ratings"),
     "users": (True, "users"),
     "items": (True, "items"),
 }
+FILES = [*_PARTS, LOG]
 
 SPEC = """
 data = { ratings = "ratings", users = "users", items = "items" }
@@ -35,8 +39,17 @@ popular = { model = "popular" }
 
 @cache
 def table(name: str) -> Table:
-    biased, part = FILES[name]
+    if name == LOG:
+        return read_table(demo_log(), name)
+    biased, part = _PARTS[name]
     return read_table(demo_frames(biased)[part], name)
+
+
+def with_log(spec: Spec) -> Spec:
+    """The two arms of the demo's log, in the place of a spec's systems."""
+    arms = {arm: {"lists": LOG, "where": {"version": arm}} for arm in ("current", "candidate")}
+    settings = spec.evaluation.model_copy(update={"baseline": "current", "list_size": POSITIONS})
+    return spec.replace(systems=arms, evaluation=settings, limits=())
 
 
 def encode(spec: Spec) -> str:

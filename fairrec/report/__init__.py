@@ -52,6 +52,7 @@ def render(result: PublicResult, sweep: PublicSweep | None = None) -> str:
     def anchor(finding: Finding) -> int | None:
         """The chart of this topic that shows this system."""
         name = "scan" if finding.attribute else chart_of(finding.topic)
+        name = charts.trend.chart_name(finding.metric) if finding.period else name
         alike = (pair for pair in numbered if pair[1].name == name)
         return next((n for n, chart in alike if finding.system in set(chart.table["system"])), None)
 
@@ -70,6 +71,7 @@ def render(result: PublicResult, sweep: PublicSweep | None = None) -> str:
         **shared,
         first_page=first_page,
         brief=brief,
+        compared=charts.versions,
         abbreviations=ABBREVIATIONS,
         used_first={word: meaning for word, meaning in ABBREVIATIONS.items() if word in words},
         ratios=[found for found in ratios if len(found.table) > GROUPS_ON_FIRST_PAGE],

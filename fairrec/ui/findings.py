@@ -42,6 +42,12 @@ def _evidence(finding: Finding) -> tuple[str, str, dict[str, str]]:
     """The page that shows it, the link's text, and the view."""
     if finding.attribute:
         return "scan", "See the scan", {"scanned": finding.system}
+    if finding.period:
+        view = {"changes": "Over time", "log": finding.system, "followed": finding.metric}
+        return "changes", "See it over time", view
+    if finding.topic == "change":
+        view = {"changes": "Between versions", "version": finding.system}
+        return "changes", "See it beside the baseline", view
     if finding.topic == "scores":
         systems = session.visit().spec.with_systems().systems  # a remedy is drawn beside its base
         bases = (n for n in subjects(systems) if systems[finding.system].remedies(systems[n]))

@@ -78,6 +78,7 @@ def labelled(widgets, label):
         ("scores", 1, "for “aligned”"),
         ("top_k", 3, "Its share of the top"),
         ("diversity", 3, "In full lists, Herfindahl"),
+        ("changes", 0, "Choose a baseline"),
         ("rerank", 2, "One user's list"),
         ("remedies", 0, "Against “standard”"),
         ("share", 0, "works on any fairrec server"),
