@@ -99,6 +99,7 @@ class Auditor:
 
         def measure(name: str) -> None:
             self.progress("Measuring", 1 - len(predictions) / count)
+            release_freed_memory()
             grouped = self._joiner.join(systems[name], predictions[name], intervals=whole)
             grouped = restrict(grouped) if restrict else grouped
             summary = summarise(systems[name], predictions[name], grouped, whole, self._period)
@@ -106,8 +107,6 @@ class Auditor:
             self.cache_for(systems[name]).put(keys[name], summary)
             del predictions[name]
 
-        if missing:
-            release_freed_memory()
         with serial_blas:
             spread(measure, list(missing), self._scheduler.side_by_side)
         return {name: self._summaries[key] for name, key in keys.items()}
