@@ -3,7 +3,6 @@
 A request's rows may lie in any order, and in any parts.
 """
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,6 +18,9 @@ from fairrec.progress import checkpoint
 
 NO_RANK, TOO_DEEP = 255, MAX_RANK + 1
 """Ranks are kept in a byte, with these two marks."""
+
+STRAY_SHARE = 0.05
+"""With fewer rows at rank 0 than this share of those at rank 1, a 0 stands for no rank."""
 
 LOST_SHARE = 0.01
 """To stay within `MAX_SLOTS`, up to this share of the rows, the deepest, may be left out."""
@@ -143,35 +145,38 @@ class Collector:
         parts, self._parts, self._requests, self._keys = self._parts, [], [], Vocabulary()
         if not len(parts[0].rank):
             parts = list(_ranked_in_order(parts, self.size))
+        parts = [p._replace(items=np.append(item_codes[p.items], np.int32(-1))) for p in parts]
         first, depth = self._positions(parts, notes)
         items = np.full((self.size, depth), -1, np.int32)
         clicked = np.zeros(items.shape if len(parts[0].clicked) else (0, depth), bool)
-        odd: Counter[str] = Counter()
-        spills = []
+        doubled, spills = 0, []
         while parts:
             checkpoint()
             starts, request, item, codes, rank, _, clicks = parts.pop(0)
-            codes = np.append(item_codes[codes], -1).astype(np.int32)
             spilled = np.empty(len(item), np.int32)
             rows, lists = (starts, request, item, codes, rank, clicks), (items, clicked)
-            found, doubled, blank = _place(*rows, first, requests.has_id, *lists, spilled)
-            odd.update({"with no item": blank, "that repeat a row of the same request": doubled})
-            at = spilled[:found]
+            found, again = _place(*rows, first, requests.has_id, *lists, spilled)
+            at, doubled = spilled[:found], doubled + again
             run = np.searchsorted(starts, at, side="right") - 1
             click = clicks[at] if len(clicks) else np.zeros(found, bool)
             spills.append((request[run], rank[at] - first, codes[item[at]], click))
-        notes += [f"{self.name}: left out {count(n, 'row')} {why}." for why, n in odd.items() if n]
-        if odd["with no item"] == self.rows:
-            raise InputError(f"{self.name}: no row has an item. Check the choice of columns.")
+        self._left_out({"sent again with the same request id": doubled}, notes)
         spill = _Spill(*map(np.concatenate, zip(*spills, strict=True)))
         return requests, _with_further_lists(self.name, items, clicked, spill)
 
     def _positions(self, parts: list[_Rows], notes: list[str]) -> tuple[int, int]:
         """The rank of the first position, and the number of positions."""
-        counts = np.zeros(NO_RANK + 1, np.int64)
-        for part in parts:
-            _count_ranks(part.rank, counts)
-        first = 0 if counts[0] else 1
+        by_part = np.zeros((len(parts), NO_RANK + 1), np.int64)
+        for part, own in zip(parts, by_part, strict=True):
+            _count_ranks(part.item, part.items, part.rank, own)
+        if not (counts := by_part.sum(axis=0)).any():
+            raise InputError(f"{self.name}: no row has an item. Check the choice of columns.")
+        first = 0 if counts[0] > STRAY_SHARE * counts[1] else 1
+        if counts[0] < counts[1] and _start_differently(by_part[:, :TOO_DEEP] > 0):
+            raise InputError(
+                f"{self.name}: ranks start at 0 in some parts and at 1 in others. Add 1 to the "
+                "ranks of the first kind."
+            )
         if not (at := counts[first : first + MAX_RANK]).any():
             raise InputError(
                 f"{self.name}: no row has a rank from 0 to {MAX_RANK}. Check the rank column."
@@ -180,13 +185,23 @@ class Collector:
         if at[depth:].sum() > LOST_SHARE * self.rows:
             _check(self.name, self.size * len(np.trim_zeros(at, "b")), MAX_SLOTS, "positions")
         odd = {
-            "with no rank": counts[NO_RANK],
+            "with no item": self.rows - counts.sum(),
+            "with no rank": counts[:first].sum() + counts[NO_RANK],
             f"beyond position {depth}": counts[first + depth : NO_RANK].sum(),
         }
-        notes += [f"{self.name}: left out {count(n, 'row')} {why}." for why, n in odd.items() if n]
+        self._left_out(odd, notes)
         if not first:
             notes.append(f"{self.name}: ranks start at zero, which is taken as the top.")
         return first, depth
+
+    def _left_out(self, odd: dict[str, int], notes: list[str]) -> None:
+        notes += [f"{self.name}: left out {count(n, 'row')} {why}." for why, n in odd.items() if n]
+
+
+def _start_differently(present: Flags) -> bool:
+    """From parts × ranks: whether some have just the ranks of the others, plus one."""
+    from_zero, from_one = (present[which].any(axis=0) for which in (present[:, 0], ~present[:, 0]))
+    return bool(from_zero.sum() > 1 and np.array_equal(from_zero[:-1], from_one[1:]))
 
 
 def _check(name: str, found: int, limit: int, unit: str) -> None:
@@ -247,9 +262,9 @@ def _earlier(codes: Ints, size: int) -> Ints:
 
 
 @kernel()
-def _count_ranks(rank: Ints, counts: Ints) -> None:
-    for value in rank:
-        counts[value] += 1
+def _count_ranks(item: Ints, codes: Ints, rank: Ints, counts: Ints) -> None:
+    for row in range(len(rank)):
+        counts[rank[row]] += codes[item[row]] >= 0
 
 
 @kernel()
@@ -265,18 +280,16 @@ def _place(
     items: Ints,
     clicked: Flags,
     spilled: Ints,
-) -> tuple[int, int, int]:
-    """Put a part's rows into the lists. Counts those that spill, are doubled, and have no item."""
-    spills = doubled = blank = 0
+) -> tuple[int, int]:
+    """Put a part's rows into the lists. Counts those that spill, and that are doubled."""
+    spills = doubled = 0
     for run in range(len(request)):
         into = np.uint32(request[run])
         for row in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
             code, slot = codes[item[row]], np.uint32(rank[row] - first)
-            if slot >= items.shape[1]:
+            if code < 0 or slot >= items.shape[1]:
                 continue
-            if code < 0:
-                blank += 1
-            elif items[into, slot] < 0 or (items[into, slot] == code and has_id[into]):
+            if items[into, slot] < 0 or (items[into, slot] == code and has_id[into]):
                 doubled += items[into, slot] >= 0
                 items[into, slot] = code
                 if len(clicks) > 0 and clicks[row]:
@@ -284,4 +297,4 @@ def _place(
             else:
                 spilled[spills] = row
                 spills += 1
-    return spills, doubled, blank
+    return spills, doubled

@@ -79,12 +79,15 @@ def without_log_roles(reading: Reading) -> Reading:
 
 def _by_name(part: str, role: Role, table: Table, free: list[str]) -> list[str]:
     if part == "time":  # A "time" that holds "weekend" is an attribute.
-        for kind in ("time", "log time")[: 1 + (role == "lists")]:
-            named = (name for name in free if names.named(kind, [name]))
-            if times := [name for name in named if contents.can_be_time(table.cells[name])]:
-                return names.named(kind, times)
-        return []
+        kinds = ("time", "log time")[: 1 + (role == "lists")]
+        named = [n for n in free if any(names.named(kind, [n]) for kind in kinds)]
+        free = [name for name in named if contents.can_be_time(table.cells[name])]
+        if role == "lists":  # A "watch time" is no moment.
+            free = [name for name in free if contents.is_time(table.cells[name])] or free
+        return next(filter(None, (names.named(kind, free) for kind in kinds)), [])
     found = names.named(part, free)
+    if part == "request" and names.matching("impression.*", found):  # It may number the rows.
+        return [n for n in found if not contents.is_distinct(table.cells[n][: contents.HEAD_ROWS])]
     if (part, role) in (("user", "users"), ("item", "items")):
         first = [name for name in found if name == free[0]]
         sure = names.matching(".+(id|idx|key)|user|item|asin|isbn|sku", found)
@@ -199,7 +202,7 @@ def _measure(table: Table, free: list[str], known: Guesses, role: Role) -> str |
 
 def _request(table: Table, free: list[str], known: Guesses, role: Role) -> str:
     """A session holds many lists, so it only stands in where there is no time of day."""
-    return "" if known["time"] else next(iter(names.matching(names.REQUESTS, free)), "")
+    return "" if known["time"] else next(iter(names.matching("(session|visit)(id)?", free)), "")
 
 
 _BY_CONTENT = {

@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairrec.base import InputError, Ints
+from fairrec.base import Flags, InputError, Ints
 from fairrec.data import limits, names
 from fairrec.data.attributes import gather
 from fairrec.data.coded import Coded, as_text, fold
@@ -178,7 +178,10 @@ class _Gatherer:
         requests, shown = self.collector.finish(item.codes, notes)
         user = self._ids(self.collector.users.text, reading.user)
         of_request = np.append(user.codes, np.int32(-1))[requests.user]
-        nobody = np.flatnonzero(of_request < 0)
+        shown = _without_empty(shown, of_request < 0)
+        listed = np.zeros(len(of_request), dtype=bool)
+        listed[shown.request] = True
+        nobody = np.flatnonzero((of_request < 0) & listed)
         # By time, so that the order of the rows does not decide who gets which resampling weight.
         nobody = nobody[_in_order(requests.time[nobody], requests.key[nobody])]
         of_request[nobody] = len(user.distinct) + np.arange(len(nobody))
@@ -241,6 +244,17 @@ class _Gatherer:
         }
         owner = np.append(owners, np.int32(-1))[np.concatenate([owner for owner, _ in parts])]
         return Described(owner, pd.DataFrame(typed, copy=False))
+
+
+def _without_empty(shown: Shown, anonymous: Flags) -> Shown:
+    """A user's empty list says that she got none. One with no user is a row of totals or units."""
+    if (
+        not anonymous.any()
+        or (kept := ~anonymous[shown.request] | (shown.items.max(axis=1) >= 0)).all()
+    ):
+        return shown
+    clicked = None if shown.clicked is None else shown.clicked[kept]
+    return Shown(shown.request[kept], shown.items[kept], clicked, shown.spilled)
 
 
 def _without_padding(item: Coded) -> Coded:

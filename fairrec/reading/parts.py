@@ -99,7 +99,7 @@ def stack(name: str, parts: Mapping[str, Parsed]) -> Parsed:
         tables = [pa.table([c.fill_null("") for c in stacked.columns], names=stacked.column_names)]
     said = Counter(note for part in parts.values() for note in part.notes)
     notes = [f"{note}, in {count(times, 'part')}" for note, times in said.items()]
-    notes.insert(0, f"read {count(len(parts), 'file')} as one table")
+    notes[:0] = [f"read {count(len(parts), 'file')} as one table"] * (len(parts) > 1)
     found = {
         key: value
         for key, value in first.found.items()

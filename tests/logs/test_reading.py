@@ -96,6 +96,14 @@ SAVED = {
         .sample(frac=1, random_state=0)
     ),
     "no rank": lambda log: log.drop(columns="position"),
+    "an id for each row, and a watch time": lambda log: (
+        log.drop(columns="request_id")
+        .rename(columns={"timestamp": "served_at"})
+        .assign(impression_id=log.index, watch_time=log.index % 7)
+    ),
+    "a row of totals": lambda log: pd.concat(
+        [log.astype({"user_id": "Int64", "item_id": "Int64"}), pd.DataFrame({"position": [90]})]
+    ),
     "sent twice": lambda log: pd.concat([log, log[:500].assign(click=0)]),
     "other names": lambda log: log.set_axis(
         ["reqId", "Customer ID", "served_at", "sku", "slot", "is_clicked"], axis=1
@@ -192,6 +200,16 @@ def test_daily_files_may_be_empty_or_spelled_otherwise_but_not_lack_a_column(tmp
     assert read(tmp_path / "log")[1] == rows_of(LOG)
     pd.read_csv(third).drop(columns="click").to_csv(third, index=False)
     with pytest.raises(InputError, match=r"log \(2024-01-03.csv\) has no column 'click'"):
+        read(tmp_path / "log")
+
+
+def test_a_stray_zero_or_a_change_of_base_does_not_shift_the_ranks(tmp_path):
+    stray = LOG.assign(position=LOG["position"].where(LOG.index > 1, 0))
+    assert by_fairrec(audit(stray)) == pytest.approx(by_pandas(LOG[2:], ITEMS))
+    write_daily(
+        tmp_path / "log", "{}.csv", LOG.assign(position=LOG["position"] - (DAY < "2024-01-09"))
+    )
+    with pytest.raises(InputError, match="ranks start at 0 in some parts and at 1 in others"):
         read(tmp_path / "log")
 
 
