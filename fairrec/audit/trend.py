@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from fairrec.metrics.differences import TAILS
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.metric import EVERYONE
 from fairrec.metrics.periods import Calendar, Period, distinct_days, suitable_period
-from fairrec.metrics.series import Rate, Series, Sums, Timeline, public_cells
+from fairrec.metrics.series import SET_METRICS, Rate, Series, Sums, Timeline, public_cells
 
 COLUMNS: dict[str, type] = (
     dict.fromkeys(["period", "metric", "group"], str)
@@ -64,6 +64,8 @@ class Trend:
     movements: Sequence[Movement] = field(default=(), repr=False)
     public: "Trend | None" = field(default=None, repr=False)
     """The same without the cells that rest on few users, if it has any."""
+    withheld: bool = False
+    """Whether this is such a one."""
 
     def finished(self) -> "Trend":
         """Without what only verdicts and the disclosure policy need."""
@@ -94,37 +96,17 @@ def follow(grouped: Grouped, period: Period | None) -> Trend | None:
     if (calendar := Calendar.of(lists[0].day, period)) is None:
         return None
     timeline = Timeline(grouped, calendar)
-    full, public = _Builder(timeline, period), _Builder(timeline, period)
-    traffic = timeline.traffic()
+    follower, traffic = _Follower(timeline, period), timeline.traffic()
     shown = public_cells(traffic.below)
-    hides = _hides(traffic, shown)
-    for rate in timeline.rates():
-        sums = timeline.by_block(rate)
-        cells = _public_cells_of(rate, sums)
-        found = full.series(rate, sums)
-        full.add(found)
-        public.add(public.series(rate, _only(sums, cells)) if _hides(sums, cells) else found)
-        hides |= _hides(sums, cells)
-    for of_sets, is_sample in (
-        (timeline.of_all_lists(), False),
-        (timeline.of_equal_samples(), True),
-    ):
-        for metric, own in of_sets.items():
-            cells = (np.count_nonzero(own.below, axis=1) >= MIN_USERS) & shown.any(
-                axis=1, keepdims=True
-            )
-            full.add(full.set_series(metric, own, is_sample))
-            public.add(public.set_series(metric, _only(own, cells), is_sample))
-            hides |= _hides(own, cells)
-    return replace(
-        full.trend(traffic), public=public.trend(_only(traffic, shown)) if hides else None
+    full, public, hides = [], [], _hides(traffic, shown)
+    for describe, sums, cells in follower.metrics(shown.any(axis=1, keepdims=True)):
+        full.append(describe(sums))
+        public.append(describe(_only(sums, cells)) if _hides(sums, cells) else full[-1])
+        hides |= public[-1] is not full[-1]
+    thinned = (
+        replace(follower.trend(public, _only(traffic, shown)), withheld=True) if hides else None
     )
-
-
-def _public_cells_of(rate: Rate, sums: Sums) -> Flags:
-    """A share rests on everyone in its period, whatever its group."""
-    cells = public_cells(sums.below[..., :1] if rate.is_share else sums.below)
-    return np.broadcast_to(cells, (len(cells), sums.below.shape[2]))
+    return replace(follower.trend(full, traffic), public=thinned)
 
 
 def _hides(sums: Sums, cells: Flags) -> bool:
@@ -140,35 +122,48 @@ class _Found(NamedTuple):
     movements: list[Movement]
 
 
-class _Builder:
-    """Gathers one trend. Whatever it says of everyone is summed from the cells that it is given."""
+class _Follower:
+    """Whatever it says of everyone is summed from the cells that it is given.
+
+    So a public period's total less its groups leaves nothing that is hidden.
+    """
 
     def __init__(self, timeline: Timeline, period: Period) -> None:
         self.timeline, self.period, self.calendar = timeline, period, timeline.calendar
         self.has_intervals = timeline.grouped.output.resampler.count > 0
-        self.found = _Found([], [])
 
-    def add(self, found: _Found) -> None:
-        self.found.tables.extend(found.tables)
-        self.found.movements.extend(found.movements)
+    def metrics(self, shown: Flags) -> Iterator[tuple[Callable[[Sums], _Found], Sums, Flags]]:
+        """For each: what describes it, its sums, and its public cells. `shown` marks periods."""
+        for rate in self.timeline.rates():
+            sums = self.timeline.by_block(rate)
+            # A share rests on everyone in its period, whatever its group.
+            cells = public_cells(sums.below[..., :1] if rate.is_share else sums.below)
+            yield partial(self._of_rate, rate), sums, cells
+        checked = [metric for metric in SET_METRICS if metric not in RESTATED]
+        for describe, each in (
+            (self._of_all_lists, self.timeline.of_all_lists(SET_METRICS)),
+            (self._of_samples, self.timeline.of_equal_samples(checked)),
+        ):
+            for metric, sums in each.items():
+                enough = np.count_nonzero(sums.below, axis=1) >= MIN_USERS
+                yield partial(describe, metric), sums, enough & shown
 
-    def trend(self, traffic: Sums) -> Trend:
-        names, partial = self.calendar.names, self.calendar.partial
+    def trend(self, found: list[_Found], traffic: Sums) -> Trend:
+        names = self.calendar.names
         requests, users = (part.sum(axis=(1, 2)).astype(np.int64) for part in traffic)
         counts = pd.DataFrame({"period": names, "requests": requests, "users": users})
-        counts = counts.assign(partial=partial)[users > 0].reset_index(drop=True)
-        tables = [table for table in self.found.tables if len(table)]
+        counts = counts.assign(partial=self.calendar.partial)[users > 0].reset_index(drop=True)
+        tables = [table for each in found for table in each.tables if len(table)]
         table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=[*COLUMNS])
-        return Trend(self.period, names, self.timeline.labels, table, counts, self.found.movements)
+        movements = [movement for each in found for movement in each.movements]
+        return Trend(self.period, names, self.timeline.labels, table, counts, movements)
 
-    def series(self, rate: Rate, sums: Sums) -> _Found:
-        labels, found = self.timeline.labels, _Found([], [])
-        groups = {
-            x: Series.of(sums.above[..., g], sums.below[..., g]) for g, x in enumerate(labels)
-        }
-        everyone = {} if rate.is_share else {EVERYONE: Series.of(*(x.sum(axis=2) for x in sums))}
-        returning = cache(partial(self._returning, rate))
-        for group, series in (everyone | groups).items():
+    def _of_rate(self, rate: Rate, sums: Sums) -> _Found:
+        each = {} if rate.is_share else {EVERYONE: _of_everyone(sums)}
+        for g, label in enumerate(self.timeline.labels):
+            each[label] = Series.of(sums.above[..., g], sums.below[..., g])
+        found, returning = _Found([], []), lru_cache(1)(partial(self._returning, rate))
+        for group, series in each.items():
             found.tables.append(self._table(rate.metric, group, series))
             if group in self.timeline.grouped.grouping.small:
                 continue
@@ -178,15 +173,13 @@ class _Builder:
                 found.movements.append(movement)
         return found
 
-    def set_series(self, metric: str, sums: Sums, is_sample: bool) -> _Found:
-        """All of a period's lists give its value. Only equal samples can tell a shift."""
-        series = Series.of(sums.above[..., 0], sums.below[..., 0])
-        if not is_sample:
-            return _Found([self._table(metric, EVERYONE, series)], [])
-        sample = int(sums.below.sum(axis=1).max())
-        return _Found(
-            [], [m._replace(sample=sample) for m in self._movements(metric, EVERYONE, series)]
-        )
+    def _of_all_lists(self, metric: str, sums: Sums) -> _Found:
+        """All of a period's lists give its value, but only equal samples can tell a shift."""
+        return _Found([self._table(metric, EVERYONE, _of_everyone(sums))], [])
+
+    def _of_samples(self, metric: str, sums: Sums) -> _Found:
+        movements = self._movements(metric, EVERYONE, _of_everyone(sums))
+        return _Found([], [m._replace(sample=self.timeline.sample_size) for m in movements])
 
     def _table(self, metric: str, group: str, series: Series) -> pd.DataFrame:
         freedom = np.where((series.people > 1) & self.has_intervals, series.freedom.clip(1), np.nan)
@@ -195,16 +188,9 @@ class _Builder:
             variance += UNSEEN_CLICKS / np.square(series.totals.clip(1))
         half = scipy.special.stdtrit(freedom, TAILS[1]) * np.sqrt(variance)
         low, high = np.clip([series.values - half, series.values + half], *METRICS[metric].bounds)
-        columns = (
-            self.calendar.names,
-            metric,
-            group,
-            series.values,
-            low,
-            high,
-            self.calendar.partial,
-        )
-        return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))[series.people > 0]
+        table = pd.DataFrame({"period": self.calendar.names, "metric": metric, "group": group})
+        table = table.assign(value=series.values, low=low, high=high, partial=self.calendar.partial)
+        return table[series.people > 0]
 
     def _movements(self, metric: str, group: str, series: Series) -> Iterator[Movement]:
         if self.has_intervals and metric not in RESTATED:
@@ -233,6 +219,10 @@ class _Builder:
 
     def _returning(self, rate: Rate, side: tuple[int, ...]) -> Sums:
         return self.timeline.among_returning(rate, np.array(side))
+
+
+def _of_everyone(sums: Sums) -> Series:
+    return Series.of(sums.above.sum(axis=2), sums.below.sum(axis=2))
 
 
 def _within_users(above: Floats, below: Floats) -> Interval:

@@ -21,12 +21,17 @@ from fairrec.charts.chart import (
     values,
 )
 from fairrec.checks.check import Check
+from fairrec.data.groups import MIN_USERS
 from fairrec.metrics import METRICS
 from fairrec.metrics.metric import EVERYONE
 from fairrec.metrics.series import SET_METRICS
 
 MOST_LINES = 6
 ALWAYS_REPORTED = ("exposure_share", "click_rate")
+WITHHELD = (
+    f"A group's period with fewer than {MIN_USERS} users is left out, also from everyone's value, "
+    "and so is any that would give it away."
+)
 _HALF_A_PERIOD = {"day": 0.5, "week": 3.5, "month": 15}
 _MARK = "#D55E00"
 
@@ -101,6 +106,8 @@ def over_time(result: Result, system: str, metric: str) -> Chart:
         sentences.append(
             f"It depends on traffic, so {period}s are judged on equal samples of users."
         )
+    if result.trends[system].withheld:
+        sentences.append(WITHHELD)
     if hidden := len(present) - len(drawn):
         sentences.append(f"{hidden} more groups are in the CSV.")
     title = f"{METRICS[metric].label} by {period}"

@@ -5,7 +5,7 @@ block. One pass over the log makes them. A user stays in her block in every peri
 between blocks gives intervals that allow both for heavy users and for those who return.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -114,16 +114,12 @@ class Timeline:
     def _returning(self) -> tuple[Ints, Ints, int]:
         """Their requests, each one's user counted from 0, and their number."""
         periods = np.bincount(self.lists.user[self.visits.first], minlength=self.lists.users)
-        chosen = self._first_in_turn(np.flatnonzero(periods > 1), MOST_SAMPLED)
+        chosen = np.flatnonzero(periods > 1)
+        chosen = chosen[_lowest(self.turn[chosen], MOST_SAMPLED)]
         place = np.full(self.lists.users, -1, np.int32)
         place[chosen] = np.arange(len(chosen))
         requests = np.flatnonzero((place[self.lists.user] >= 0) & (self.period >= 0))
         return requests, place[self.lists.user[requests]], len(chosen)
-
-    def _first_in_turn(self, users: Ints, most: int) -> Ints:
-        return (
-            users if len(users) <= most else users[np.argpartition(self.turn[users], most)[:most]]
-        )
 
     # Rates
 
@@ -185,33 +181,46 @@ class Timeline:
 
     # Metrics of all lists together
 
-    def of_all_lists(self) -> dict[str, Sums]:
-        """Periods × blocks × 1, for each of the `SET_METRICS`."""
-        return self._set_metrics(np.split(self.visits.requests, self.visits.start[1:-1]))
+    def of_all_lists(self, metrics: Sequence[str]) -> dict[str, Sums]:
+        """Periods × blocks × 1, for each of some `SET_METRICS`."""
+        return self._set_metrics(metrics, np.split(self.visits.requests, self.visits.start[1:-1]))
 
-    def of_equal_samples(self) -> dict[str, Sums]:
-        """The same from one list each of equally many users, since traffic alone moves them.
-
-        A period with under half the usual number of users is left out.
-        """
-        first = self.visits.first
-        each = np.split(first, np.searchsorted(self.period[first], np.arange(1, self.periods)))
-        users = np.array([len(requests) for requests in each])
-        size = min(users[users >= np.median(users) / 2].min(), MOST_SAMPLED)
+    def of_equal_samples(self, metrics: Sequence[str]) -> dict[str, Sums]:
+        """The same from one list each of `sample_size` users, since traffic alone moves them."""
 
         def sample(requests: Ints) -> Ints:
-            order = np.argsort(self.turn[self.lists.user[requests]])
-            return requests[order[:size]] if len(requests) >= size else requests[:0]
+            if len(requests) < self.sample_size:
+                return requests[:0]
+            return requests[_lowest(self.turn[self.lists.user[requests]], self.sample_size)]
 
-        return self._set_metrics([sample(requests) for requests in each])
+        return self._set_metrics(metrics, [*map(sample, self._first_requests)])
 
-    def _set_metrics(self, each: list[Ints]) -> dict[str, Sums]:
+    @cached_property
+    def sample_size(self) -> int:
+        """A period with under half the usual number of users is too thin to set it.
+
+        It is a round number, so that it does not tell any period's count.
+        """
+        users = np.array([len(requests) for requests in self._first_requests])
+        fewest = int(min(users[users >= np.median(users) / 2].min(), MOST_SAMPLED))
+        return fewest - fewest % MIN_USERS
+
+    @cached_property
+    def _first_requests(self) -> list[Ints]:
+        """For each period, the first request of each of its users."""
+        first = self.visits.first
+        return np.split(first, np.searchsorted(self.period[first], np.arange(1, self.periods)))
+
+    def _set_metrics(self, metrics: Sequence[str], each: list[Ints]) -> dict[str, Sums]:
         """As sums whose ratio is the value, and in which each block has its influence on it."""
         catalogue = self.grouped.output.contexts[0].catalogue
-        found = {name: np.zeros((2, self.periods, self.blocks, 1)) for name in SET_METRICS}
+        found = {name: np.zeros((2, self.periods, self.blocks, 1)) for name in metrics}
         for period, requests in enumerate(each):
             checkpoint()
-            lists, block = ListSet(self.lists.items[requests], catalogue), self._block[requests]
+            lists, block = (
+                ListSet(self.lists.items.take(requests, axis=0), catalogue),
+                self._block.take(requests),
+            )
             for name, (above, below) in found.items():
                 metric = METRICS[name]
                 assert isinstance(metric, ListSetMetric)
@@ -221,6 +230,11 @@ class Timeline:
                     above[period, :, 0] = np.bincount(counted, values, self.blocks)
                     below[period, :, 0] = np.bincount(counted, minlength=self.blocks)
         return {name: Sums(*sums) for name, sums in found.items()}
+
+
+def _lowest(keys: Ints, count: int) -> Ints:
+    """Where the `count` lowest keys are."""
+    return np.argpartition(keys, count)[:count] if count < len(keys) else np.arange(len(keys))
 
 
 class Visits(NamedTuple):
