@@ -71,7 +71,7 @@ class LogisticPMF(ClassifierMixin, BaseEstimator):
         settings = {k: v for k, v in self.get_params().items() if k in self._settings.model_fields}
         model = parse(self._settings, settings).tuned(training)
         self.n_features_in_ = len(columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if given := _names(columns):
             self.feature_names_in_ = np.array(given, dtype=object)
         self.regularization_ = model.regularization

@@ -4,7 +4,7 @@ import copy
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
@@ -13,7 +13,7 @@ import pyarrow as pa
 from pydantic import Field, PrivateAttr, model_validator
 
 from fairrec.audit.uploaded import Uploaded, tidy
-from fairrec.base import Floats, InputError, Ints
+from fairrec.base import Flags, Floats, InputError, Ints
 from fairrec.data import ids
 from fairrec.data.coded import Coded, as_arrow, as_text, matches
 from fairrec.data.dataset import Dataset, Output
@@ -173,13 +173,26 @@ class OwnScorer(Scorer):
 
     def _top(self, training: Training, k: int) -> Uploaded:
         if k not in self._asked:
-            asked = training.seen.sizes > 0
-            with _calling(f"{self.name}.recommend"):
-                lists = self.fitted.recommend(self.ids.user[asked].to_numpy(copy=True), k)
-            self._asked[k] = tidy(self._output(lists, asked), "lists", training, self.size)
+            known = training.seen.sizes > 0
+            parts, notes = [self._output(self._recommend(known, k), known)], []
+            try:
+                if not known.all() and len(lists := self._recommend(~known, k)):
+                    parts.append(self._output(lists, ~known))
+            except Exception as error:  # many models cannot serve a user whom they never saw
+                notes.append(
+                    f"Users with no training rows have no list: for them, {self.name}.recommend "
+                    f"failed with {type(error).__name__}."
+                )
+            checkpoint()
+            made = tidy(_stacked(parts), "lists", training, self.size)
+            self._asked[k] = replace(made, notes=(*made.notes, *notes))
         return self._asked[k]
 
-    def _output(self, lists: Any, asked: np.ndarray) -> Output:
+    def _recommend(self, users: Flags, k: int) -> Any:
+        with _calling(f"{self.name}.recommend"):
+            return self.fitted.recommend(self.ids.user[users].to_numpy(copy=True), k)
+
+    def _output(self, lists: Any, asked: Flags) -> Output:
         """What `recommend` returned, in indices, if it is a list for users who were asked for."""
 
         def refusal(cause: str) -> InputError:
@@ -220,6 +233,16 @@ class OwnScorer(Scorer):
         if rank is not None and lists.dropna(subset="rank").duplicated(["user", "rank"]).any():
             raise refusal("gave a user two items at one rank. Number each user's list from 1.")
         return Output(found["user"], found["item"], rank, score)
+
+
+def _stacked(parts: list[Output]) -> Output:
+    """A rank or score is kept if every part has it."""
+
+    def column(name: str) -> Any:
+        values = [getattr(part, name) for part in parts]
+        return None if any(part is None for part in values) else np.concatenate(values)
+
+    return Output(*map(column, ("user", "item", "rank", "score")))
 
 
 def _is_factory(source: object) -> bool:

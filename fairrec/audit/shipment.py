@@ -123,6 +123,7 @@ class _Measure(NamedTuple):
     label: str
     of_lists: Callable[[Ints], float]
     style: str
+    factor: float = 1
 
 
 class _Shipper:
@@ -202,7 +203,7 @@ class _Shipper:
         for measure in self._measures():
             values = measure.of_lists(before), measure.of_lists(fitted), in_halves(measure, unseen)
             if np.isfinite(values).all():
-                rows.append((measure.label, *values, measure.style))
+                rows.append((measure.label, *np.multiply(values, measure.factor), measure.style))
         sentence = f"For users whom the fit never saw, this remedy {cost}."
         return [sentence], pd.DataFrame(rows, columns=COLUMNS)
 
@@ -234,6 +235,8 @@ class _Shipper:
 
     def _measures(self) -> Iterator[_Measure]:
         for step in self.system.steps:
-            if goal := step.goal(self.training):
+            if (goal := step.goal(self.training)) and goal.in_points:
+                yield _Measure(f"{goal.label}, in points", goal.shortfall, ".1f", 100)
+            elif goal:
                 yield _Measure(goal.label, goal.shortfall, ".1%")
         yield _Measure("MIL", mil_of, ".3f")

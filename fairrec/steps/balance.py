@@ -147,7 +147,11 @@ class Balance(Step):
 
     def goal(self, training: Training) -> Goal:
         if self.floor:
-            return Goal("Exposure that the floors still lack", self._floors(training).shortfall)
+            return Goal(
+                "Exposure that the floors still lack",
+                self._floors(training).shortfall,
+                in_points=False,
+            )
         if self.target == "history":
             return Goal("Largest miss of a history's share", Histories(training).largest_miss)
         target = self.shares(training)

@@ -171,6 +171,7 @@ class _FixedPrices(_Choices):
         super().__init__(scorer, context, depth)
         self.market = Market.of(self.gain, self.items, context, JITTER)
         self.prices = np.zeros(context.training.n_items)
+        self.offered = tally(self.items, len(self.prices)) > 0
 
     def lists(self) -> Ints:
         return self.result().lists(self.context.training, self.size)
@@ -178,7 +179,7 @@ class _FixedPrices(_Choices):
     def at(self, strength: float) -> Self:
         new = copy(self)
         new.strength, new.prices = strength, np.zeros(len(self.prices))
-        if strength:
+        if strength and self.offered.any():
             new.prices = new._search()
         return new
 
@@ -191,6 +192,8 @@ class _FixedPrices(_Choices):
             objective = values.sum() + counts @ (prices - self.unit / 2 * counts)
             start = objective if start is None else start
             best = max(best, (objective, prices), key=lambda tried: tried[0])
+            # No list changes if all prices move alike, so their level can be set exactly.
+            prices = prices + self.offered * (self.unit * counts - prices)[self.offered].mean()
             # Any price within half a unit of unit × count is right for that count.
             excess = counts - prices / self.unit
             beyond = (np.abs(excess) - 0.5).clip(0)

@@ -88,6 +88,10 @@ def guarantee(scorer: Scorer, context: Context, floors: Floors) -> Ruled:
 class _Search:
     """Prices first move both ways, to come close. Then they only rise, until nobody is short."""
 
+    prices: Floats
+    short: Flags
+    lacking: float
+
     def __init__(self, market: Market, floors: Floors, size: int, highest: float) -> None:
         self.market, self.floors, self.size, self.highest = market, floors, size, highest
         self.count, self.place = len(floors.shares), rank_weights(size)[-1]

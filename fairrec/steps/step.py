@@ -39,7 +39,9 @@ class Context:
 class Goal(NamedTuple):
     label: str
     shortfall: Callable[[Ints], float]
-    """Of some users' lists: a share, or a difference of two, that is 0 if the goal is met."""
+    """Of some users' lists. It is 0 if the goal is met."""
+    in_points: bool = True
+    """Whether that is a difference of two shares, and not a share."""
 
 
 class Step(Settings, ABC):

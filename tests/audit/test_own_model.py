@@ -151,3 +151,17 @@ def test_other_mistakes_are_named():
 
     with pytest.raises(KeyError, match=r"fairrec was calling Broken\.recommend"):
         audit({"mine": Broken()})
+
+
+def test_users_with_no_training_rows_are_asked_for_apart():
+    class Strict(MostLiked):
+        def recommend(self, users, k):
+            self.ratings.set_index("user").loc[users]
+            return super().recommend(users, k)
+
+    frames = small_frames()
+    held = (frames["ratings"]["user"] <= 10) | (frames["ratings"].index % 5 == 0)
+    frames |= {"ratings": frames["ratings"][~held], "heldout": frames["ratings"][held]}
+    done = audit({"open": MostLiked(), "strict": Strict()}, frames)
+    assert (value(done, "open", "no_list"), value(done, "strict", "no_list")) == (0, 10)
+    assert any("Strict.recommend failed with KeyError" in note for note in done.notes)

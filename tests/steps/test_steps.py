@@ -108,8 +108,9 @@ def test_senseless_balance_is_refused(step, level, message):
         step.check(training(level=level).groups)
 
 
-@pytest.mark.parametrize(("strength", "seed"), [(0.5, 0), (2, 1), (8, 2)])
-def test_diversify_comes_close_to_the_exact_optimum(strength, seed):
+@pytest.mark.parametrize("keys", [None, np.arange(60)], ids=["in turns", "at fixed prices"])
+@pytest.mark.parametrize(("strength", "seed"), [(0.5, 0), (2, 1), (8, 2), (1000, 3)])
+def test_diversify_comes_close_to_the_exact_optimum(strength, seed, keys):
     users, items, size = 60, 20, 3
     data, scores = training(users, items, 0.1, seed=seed), skewed(users, items, seed)
     unseen = np.where(ineligible(data), np.nan, scores)
@@ -140,9 +141,8 @@ def test_diversify_comes_close_to_the_exact_optimum(strength, seed):
         bounds=(0, 1),
     ).fun
 
-    ours = objective(
-        stepped(dense(scores), [Diversify(strength=strength)], data, size).lists(data, size)
-    )
+    spread = Diversify(strength=strength).apply(dense(scores), Context(data, size, None, keys))
+    ours = objective(spread.lists(data, size))
     plain = objective(dense(scores).lists(data, size))
     assert ours <= exact + 1e-6
     assert (ours - plain) / (exact - plain) > 0.98
