@@ -66,6 +66,14 @@ class Balance(Step):
             )
         return self
 
+    @property
+    def holds_shortlists(self) -> bool:
+        return bool(self.floor) or self.target == "history"
+
+    @property
+    def searches(self) -> bool:
+        return self.holds_shortlists
+
     def check(self, groups: Groups) -> None:
         if self.target == "history":
             if groups.sides is None:

@@ -230,6 +230,14 @@ class Diversify(Step):
             raise ValueError("diversify needs either mil or strength, and not both")
         return self
 
+    @property
+    def holds_shortlists(self) -> bool:
+        return True
+
+    @property
+    def searches(self) -> bool:
+        return self.mil is not None
+
     def apply(self, scorer: Scorer, context: Context) -> Scorer:
         training, size = context.training, context.list_size
         choices = _FixedPrices if context.ships else _Turns

@@ -57,6 +57,16 @@ class Step(Settings, ABC):
     @abstractmethod
     def apply(self, scorer: Scorer, context: Context) -> Scorer: ...
 
+    @property
+    def holds_shortlists(self) -> bool:
+        """For estimates: whether it keeps many candidates for each user at once."""
+        return False
+
+    @property
+    def searches(self) -> bool:
+        """For estimates: whether it goes over those candidates very many times."""
+        return False
+
     def check(self, groups: Groups) -> None:
         """Refuse a senseless request before anything is trained."""
 
