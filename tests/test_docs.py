@@ -2,9 +2,11 @@
 
 import re
 import shutil
+from inspect import signature
 
 import pytest
 
+import fairrec
 from fairrec import run_spec
 from fairrec.metrics import METRICS
 from fairrec.paths import DASHBOARD
@@ -44,3 +46,11 @@ def test_every_metric_is_documented():
     text = (DASHBOARD / "docs/results.md").read_text()
     plain = [name for name in METRICS if not re.search("_(gap|ratio|equal_activity)$", name)]
     assert [name for name in plain if f"`{name}`" not in text] == []
+
+
+def test_the_reference_has_every_public_name():
+    text = (DASHBOARD / "docs/python.md").read_text()
+    members = [name for name in vars(fairrec.Audit) if name[0] != "_" and name != "source"]
+    arguments = [name for name in signature(fairrec.run_audit).parameters if name != "data"]
+    names = [*fairrec.__all__, *members, *arguments]
+    assert [name for name in names if not re.search(rf"`(fairrec\.)?{name}\b", text)] == []
