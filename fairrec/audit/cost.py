@@ -9,7 +9,7 @@ from fairrec.data.dataset import Dataset
 from fairrec.data.groups import Groups
 from fairrec.metrics.independence import BINS
 from fairrec.models.scorer import NANOSECONDS_PER_SCORE
-from fairrec.steps import Diversify, Popularity
+from fairrec.steps import Popularity
 
 PER_CANDIDATE = 60
 SEARCH = 4
@@ -51,9 +51,7 @@ def seconds(spec: Spec, dataset: Dataset, groups: Groups) -> float:
     def predicting(system: System) -> float:
         if system.output in dataset.logs:
             return 0
-        searches = sum(
-            isinstance(step, Diversify) and step.mil is not None for step in system.steps
-        )
+        searches = sum(step.searches for step in system.steps)
         picking = PER_CANDIDATE * candidates(system, spec, items, groups) * (1 + SEARCH * searches)
         once = (listing(system) + users * picking) * (1 + len(system.steps))
         # A step that learns from scores repeats all that comes before it, on a validation split.

@@ -118,7 +118,7 @@ def with_scan_findings(
     """The attribute's findings and this scan's, in the order of `Assessment.findings`."""
     own = [finding for finding in findings if not finding.attribute]
     own += map(_scan_finding, scan.findings if scan else ())
-    return sorted(own, key=lambda finding: (not systems[finding.system].file, -finding.size))
+    return sorted(own, key=lambda finding: (not systems[finding.system].is_own, -finding.size))
 
 
 def _scan_finding(row: Row) -> Finding:

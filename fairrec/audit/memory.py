@@ -9,8 +9,7 @@ from fairrec.metrics.independence import BINS
 from fairrec.metrics.intervals import BLOCKS
 from fairrec.models.logistic import NEGATIVES_PER_ROW
 from fairrec.scan.subgroups import MAX_SUBGROUPS
-from fairrec.steps import Diversify
-from fairrec.steps.diversify import DEPTH
+from fairrec.steps.market import DEPTH
 
 ROWS_AT_ONCE = 10_000_000
 
@@ -96,9 +95,8 @@ def resampled_users(dataset: Dataset) -> int:
 
 def candidates(system: System, spec: Spec, items: int, groups: Groups) -> int:
     """How many items for each user this system's steps, or a remedy for it, hold at once."""
-    diversifies = any(isinstance(step, Diversify) for step in system.steps)
+    remedied = spec.evaluation.try_remedies and bool(groups.providers or groups.sides)
+    deep = remedied or any(step.holds_shortlists for step in system.steps)
     by_group = groups.level == "item" and (system.steps or spec.evaluation.try_remedies)
     size = spec.evaluation.list_size
-    return max(
-        min(DEPTH * size, items) * diversifies, size * (1 + len(groups.labels) * bool(by_group))
-    )
+    return max(min(DEPTH * size, items) * deep, size * (1 + len(groups.labels) * bool(by_group)))

@@ -56,7 +56,7 @@ class Result:
         seen: Counter[tuple[bool, bool, str]] = Counter()
         ranks = {}
         for finding in sorted(self.findings, key=lambda f: f.system not in originals):
-            kind = bool(finding.attribute), not systems[finding.system].file
+            kind = bool(finding.attribute), not systems[finding.system].is_own
             ranks[finding] = *kind, seen[*kind, finding.topic], -finding.size
             seen[*kind, finding.topic] += 1
         return sorted(ranks, key=ranks.__getitem__)[:count]
@@ -158,7 +158,7 @@ class Result:
             subjects(systems),
             key=lambda name: (
                 "listed" in self.summaries[name].people,
-                bool(systems[name].file),
+                systems[name].is_own,
                 ndcg[name],
             ),
         )

@@ -123,6 +123,11 @@ class System(Settings):
         return self.lists or self.scores
 
     @property
+    def is_own(self) -> bool:
+        """Whether it is the user's recommender: uploaded, or her own object."""
+        return bool(self.file) or isinstance(self.model, OwnModel)
+
+    @property
     def output(self) -> OutputSpec | None:
         """The key of an uploaded system's rows in `Dataset.outputs`."""
         if self.file is None:

@@ -46,7 +46,7 @@ def picture(result: Result) -> Chart | None:
     tested = {row: [c for c in checks if c.verdict != "untested"] for row, checks in rows.items()}
     if not any(tested.values()):
         return None
-    systems = sorted(result.summaries, key=lambda name: not result.spec.systems[name].file)
+    systems = sorted(result.summaries, key=lambda name: not result.spec.systems[name].is_own)
     order: list[Row] = []
     for topic in [*TOPICS_OF_LEVEL[result.level], "content", "change"]:
         own = [(topic, system) for system in systems if (topic, system) in rows]
