@@ -132,6 +132,8 @@ def of_movement(
     if verdict == "explained":
         return Words(f"{statement}, but {cause}.", detail)
     detail = f"The clearest sign of one: {when(trend, movement)}, it {way} {levels}."
+    if f"{shift.before:{form}}" == f"{shift.after:{form}}":
+        detail = f"It stayed at {shift.before:{form}}."
     if verdict == "none":
         return Words(f"{under}, {what} showed no change as large as the margin.", detail)
     if shift.swing:

@@ -29,6 +29,7 @@ GATED_BY_GROUP = ("ndcg_listed", "served", "click_rate", "auc")
 GATED = ("ks", "mil", "coverage", "gini", "miscalibration")
 """Checked for everyone. Most other metrics restate one of these, or have no better direction."""
 
+NEEDS_TIMES = "It needs a log with a time for each request."
 NEEDS_RESAMPLES = "It needs at least 100 resamples, and resamples is 0."
 
 
@@ -50,6 +51,10 @@ class Changes:
                 by_chance = rng.permutation(_normal_scores(settings.resamples))
                 self._families.append(_TrendChecks(subject, summary.trend, by_chance))
 
+        self._untimed = []
+        if settings.period and not any(summary.trend for summary in summaries.values()):
+            self._untimed = [Subject(name, attribute) for name in summaries]
+
     @property
     def tests(self) -> list[TopicTest]:
         return [TopicTest(TOPIC, (), family.by_chance, {}) for family in self._families]
@@ -62,6 +67,9 @@ class Changes:
             untested = _check(family.subject, EVERYONE, "untested", Words(sentence, reason))
             for check in found or [untested]:
                 yield replace(check, baseline=family.baseline)
+        for subject in self._untimed:
+            words = Words(f"{_over_time(subject)} could not be tested.", NEEDS_TIMES)
+            yield _check(subject, EVERYONE, "untested", words)
 
     def advice(self, check: Check) -> str:
         """It stands in the place of a finding's remedy."""
@@ -77,6 +85,10 @@ class Changes:
             )
             for name, version in self.versions.items()
         }
+
+
+def _over_time(subject: Subject) -> str:
+    return f"Change over time under “{subject.system}”"
 
 
 def _check(subject: Subject, group: str, verdict: Verdict, words: Words) -> Check:
@@ -206,7 +218,7 @@ class _TrendChecks:
 
     def __init__(self, subject: Subject, trend: Trend, by_chance: Floats) -> None:
         self.subject, self.trend = subject, trend
-        self.about = f"Change over time under “{subject.system}”"
+        self.about = _over_time(subject)
         self.needs = (
             f"It needs two {trend.period}s with at least {MIN_USERS} users each, and something to "
             "follow: clicks, ratings, or groups of items."

@@ -25,7 +25,10 @@ _COUNTS_THE_UNSERVED = ("ndcg", "precision", "recall", "served", "no_list")
 _MOVES_WITH_TRAFFIC = ("provider_gini", "provider_coverage", "leakage", "short_lists")
 _SAME_FOR_ANY_TRAFFIC = ("mil", "hamming")
 
-OTHER_ARM = "The two systems served different users, and this counts the other's as having no list."
+OTHER_ARM = (
+    "The two systems served different users, and this counts the other's as having no list. "
+    "Compare their NDCG among users with a list."
+)
 OTHER_TRAFFIC = "It depends on the number of lists, and the two systems made different numbers."
 
 
@@ -116,6 +119,14 @@ class _Pair:
             pairing = (
                 "The two are measured on different users. A difference is due to the systems only "
                 "if users were assigned to them at random."
+            )
+        if (
+            self.new.trend
+            and self.old.trend
+            and not {*self.new.trend.names} & {*self.old.trend.names}
+        ):
+            pairing += (
+                " They ran at different times, so all else that changed is in the difference."
             )
         return Version(pairing, {key: self._change(*key) for key in shared})
 

@@ -20,6 +20,8 @@ from fairrec.metrics.metric import EVERYONE
 NAME = "changes"
 MOST_GROUPS = 4
 """Of one metric, in the picture."""
+CLEARLY = 1.5
+"""A change of this many half-intervals is about three standard errors."""
 ALSO_SHOWN = ("popularity", "leakage", "intra_list_diversity")
 
 STYLES: dict[Answer, tuple[str, str]] = {
@@ -68,18 +70,11 @@ def summary(result: Result, name: str) -> str:
     subject, checked = Subject(name, result.attribute), verdicts(result, name)
     changes = result.assessment.versions[name].changes
     found: dict[str, list[Change]] = defaultdict(list)
-    for key, verdict in checked.items():
-        change = changes[key]
-        is_doubtful = change.answer == "worse" and verdict in ("unclear", "none")
-        if change.obstacle:
-            continue
-        found["doubtful" if is_doubtful else change.answer].append(change)
-    leads = {
-        "worse": "is worse on",
-        "doubtful": "may be worse on",
-        "better": "is better on",
-    }
-    parts = [f"{lead} {_listed(subject, found[key])}" for key, lead in leads.items() if found[key]]
+    for key, change in changes.items():
+        if key in checked and not change.obstacle:
+            found[_claim(change, checked[key])].append(change)
+    leads = ("is worse on", "may be worse on", "is better on", "may be better on")
+    parts = [f"{lead} {_listed(subject, found[lead])}" for lead in leads if found[lead]]
     against = f"Against “{result.spec.evaluation.baseline}”, “{name}”"
     if not checked:
         return f"{against} has nothing that can be judged."
@@ -91,6 +86,17 @@ def summary(result: Result, name: str) -> str:
     if doubt:
         return f"{against} is not clearly better or worse on anything that is checked.{doubt}"
     return f"{against} is neither better nor worse by as much as the margin on anything checked."
+
+
+def _claim(change: Change, verdict: Verdict) -> str:
+    """It is hedged where chance could have made one of many intervals miss 0."""
+    if change.answer not in ("worse", "better"):
+        return change.answer
+    value, low, high = change.difference
+    is_sure = verdict not in ("unclear", "none")
+    if change.answer == "better":
+        is_sure = change.group == EVERYONE or abs(value) > CLEARLY * (high - low) / 2
+    return f"{'is' if is_sure else 'may be'} {change.answer} on"
 
 
 def _listed(subject: Subject, changes: list[Change]) -> str:

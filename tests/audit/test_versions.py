@@ -1,0 +1,231 @@
+"""A system against the baseline: differences, answers, verdicts, limits and per-user values."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from typer.testing import CliRunner
+
+from fairrec import InputError, run_audit
+from fairrec.audit.spec import Spec
+from fairrec.cli import app
+from fairrec.disclosure import publish
+from tests.audit.weekly import ITEM_TABLE, RUNS, changes, rarely, users_table, weekly_log
+
+USERS = 3000
+IDS = np.arange(USERS)
+WOMAN = IDS % 5 < 2
+PEOPLE = pd.DataFrame({"user": IDS, "gender": np.where(WOMAN, "F", "M")})
+HELDOUT = pd.DataFrame({"user": IDS, "item": 0})
+
+
+def lists(hit, users=slice(None)):
+    """One item each, which is the held-out one or another. NDCG is then 1 or 0."""
+    return pd.DataFrame({"user": IDS, "item": np.where(hit, 0, 1 + IDS % 50), "rank": 1})[users]
+
+
+def compared(old, new, people=PEOPLE, limits=(), **evaluation):
+    return run_audit(
+        users=people,
+        heldout=HELDOUT,
+        attribute="gender",
+        systems={"v1": {"lists": old}, "v2": {"lists": new}},
+        evaluation={"baseline": "v1", "list_size": 1, "resamples": 400} | evaluation,
+        limits=limits,
+    )
+
+
+def trial(lost=0.03, seed=1):
+    """Women are served worse already. Some hits move at random, and women lose a further part."""
+    rng = np.random.default_rng(seed)
+    old = rng.random(USERS) < np.where(WOMAN, 0.31, 0.39)
+    new = old.copy()
+    for group, loss in ((WOMAN, lost), (~WOMAN, 0)):
+        hits, misses = (rng.permutation(IDS[group & (old == was)]) for was in (True, False))
+        moved = round(0.04 * group.sum())
+        new[hits[: moved + round(loss * group.sum())]], new[misses[:moved]] = False, True
+    return old, new
+
+
+def row(audit, metric, group=""):
+    return audit.changes.set_index(["metric", "group"]).loc[metric, group]
+
+
+def test_a_wider_gap_shows_though_the_separate_intervals_overlap():
+    old, new = trial()
+    audit = compared(lists(old), lists(new), resamples=2000)
+    gaps = audit.metrics.query("metric == 'ndcg_gap' and group == ''").set_index("system")
+    assert (
+        gaps.loc["v2", "low"]
+        < gaps.loc["v1", "value"]
+        < gaps.loc["v2", "value"]
+        < gaps.loc["v1", "high"]
+    )
+
+    moved = new.astype(float) - old
+    welch = stats.ttest_ind(moved[~WOMAN], moved[WOMAN], equal_var=False).confidence_interval()
+    gap = row(audit, "ndcg_gap")
+    assert (gap["value"], gap["answer"]) == (pytest.approx(0.03), "worse")
+    assert (gap["low"], gap["high"]) == pytest.approx(tuple(welch), abs=0.002)
+    assert (gap["low"], gap["high"]) == pytest.approx((0.008, 0.052), abs=0.002)
+
+    paired = stats.ttest_rel(new[WOMAN] * 1.0, old[WOMAN] * 1.0).confidence_interval()
+    assert tuple(row(audit, "ndcg", "F")[["low", "high"]]) == pytest.approx(
+        tuple(paired), abs=0.001
+    )
+    # Each group's gap got further from 0, one downwards and one upwards.
+    assert {row(audit, "ndcg_gap", group)["answer"] for group in "FM"} == {"worse"}
+    assert row(audit, "ndcg", "M")["answer"] == "no change that matters"
+
+
+def test_every_metric_has_its_difference_and_swapping_the_two_mirrors_it():
+    old, new = map(lists, trial(0.08))
+    audit, swapped = compared(old, new), compared(new, old)
+    values = audit.metrics.pivot(index=["metric", "group"], columns="system", values="value")
+    found = audit.changes.set_index(["metric", "group"])
+    assert found["value"].to_dict() == pytest.approx((values["v2"] - values["v1"]).to_dict())
+    assert found["low"].to_numpy() == pytest.approx(-swapped.changes["high"], abs=2e-3, nan_ok=True)
+    assert (row(audit, "ndcg_ratio")["answer"], row(swapped, "ndcg_ratio")["answer"]) == (
+        "worse",
+        "better",
+    )
+    assert {(f.metric, f.group) for f in changes(audit)} >= {
+        ("ndcg_listed", "F"),
+        ("ndcg_listed_ratio", ""),
+    }
+    assert not [f for f in changes(swapped) if f.metric.startswith("ndcg")]
+
+
+@pytest.mark.parametrize("share_of_new", [None, 0.1])
+def test_equal_versions_rarely_raise_anything(share_of_new):
+    wrong = []
+    for seed in range(RUNS):
+        rng = np.random.default_rng(seed)
+        old, new = rng.random((2, USERS)) < np.where(WOMAN, 0.31, 0.39)
+        is_new = rng.random(USERS) < (share_of_new or 1)
+        audit = compared(lists(old, ~is_new | (not share_of_new)), lists(new, is_new), seed=seed)
+        wrong.append(bool(changes(audit)))
+    assert rarely(wrong)
+
+
+def test_equal_arms_of_a_log_with_rare_clicks_rarely_raise_anything():
+    wrong = []
+    for seed in range(RUNS):
+        log = weekly_log(seed, 1, 1500, clicks=lambda n, user: 0.05).drop(columns="time")
+        log["arm"] = np.where(log["user"] % 11 == 0, "b", "a")
+        audit = run_audit(
+            users=users_table(4500),
+            items=ITEM_TABLE,
+            attribute=["kind", "side"][seed % 2],
+            systems={arm: {"lists": log, "where": {"arm": arm}} for arm in "ab"},
+            evaluation={"baseline": "a", "resamples": 200, "seed": seed},
+        )
+        wrong.append(bool(changes(audit)))
+    assert rarely(wrong)
+    assert "number of lists" in row(audit, "coverage")["note"]
+
+
+def test_arms_are_not_blamed_for_each_others_users_but_a_version_is_for_those_it_drops():
+    old, new = trial(0.15)
+    in_b = IDS // 5 % 4 == 0
+    limit = {"metric": "ndcg", "min": -0.01, "change": True}
+    arms = compared(lists(old, ~in_b), lists(new, in_b), limits=[limit])
+    assert (
+        row(arms, "ndcg")["answer"] == "unclear" and "different users" in row(arms, "ndcg")["note"]
+    )
+    assert {f.metric for f in changes(arms)} <= {"ndcg_listed", "ndcg_listed_ratio"}
+    welch = stats.ttest_ind(new[in_b & WOMAN] * 1.0, old[~in_b & WOMAN] * 1.0).confidence_interval()
+    women = row(arms, "ndcg_listed", "F")
+    assert (women["low"], women["high"]) == pytest.approx(tuple(welch), abs=0.006)
+    with pytest.raises(InputError, match="cannot be judged"):
+        arms.broken_limits()
+    assert "served" in {f.metric for f in changes(compared(lists(old), lists(old, ~in_b)))}
+
+
+def test_exposure_is_worse_only_further_from_its_yardstick():
+    def log(kept):
+        return weekly_log(0, 1, kept=lambda n: kept).drop(columns=["time", "click"])
+
+    systems = {name: {"lists": log(kept)} for name, kept in {"v1": 0.7, "v2": 0.4, "v3": 1}.items()}
+    audit = run_audit(
+        items=ITEM_TABLE, attribute="kind", systems=systems, evaluation={"baseline": "v1"}
+    )
+    shares = audit.changes.query("metric == 'exposure_share' and group == 'a'")
+    assert shares["answer"].tolist() == ["worse", "better"]
+    found = [(f.system, f.group) for f in changes(audit) if f.metric == "exposure_share"]
+    assert found == [("v2", "a")]
+
+
+@pytest.mark.parametrize(
+    ("bound", "is_broken"),
+    [({"max": 0}, True), ({"max": 0.02}, False), ({"min": 0.04}, False), ({"min": 0.07}, True)],
+)
+def test_a_limit_on_a_change_is_broken_only_by_the_whole_interval(bound, is_broken):
+    audit = compared(*map(lists, trial()), limits=[{"metric": "ndcg_gap", "change": True} | bound])
+    lines = audit.broken_limits()
+    assert len(lines) == is_broken
+    assert all(
+        line.startswith("ndcg_gap of “v2” differs from that of “v1” by +0.03 (") for line in lines
+    )
+
+
+def test_a_limit_on_the_baselines_own_change_is_refused():
+    limit = {"system": "v1", "metric": "ndcg", "min": 0, "change": True}
+    with pytest.raises(InputError, match="baseline itself"):
+        compared(*map(lists, trial()), limits=[limit]).broken_limits()
+
+
+def test_removing_the_baseline_takes_its_limits_along():
+    spec = compared(
+        *map(lists, trial()), limits=[{"metric": "ndcg", "min": 0, "change": True}]
+    ).result.spec
+    left = spec.replace(systems={"v2": spec.systems["v2"]})
+    assert (left.evaluation.baseline, left.limits) == (None, ())
+    assert spec.replace(systems={"v1": spec.systems["v1"]}).evaluation.baseline == "v1"
+    assert Spec.from_toml(spec.to_toml()) == spec
+
+
+@pytest.mark.parametrize(("kept", "status"), [(1, 0), (0.7, 1)])
+def test_fail_on_gates_a_release_and_rows_give_each_users_values(tmp_path, kept, status):
+    old = np.random.default_rng(0).random(USERS) < 0.4
+    new = old & (np.random.default_rng(1).random(USERS) < kept)
+    for name, table in {"v1": lists(old), "v2": lists(new), "held": HELDOUT}.items():
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+    (tmp_path / "audit.toml").write_text(
+        'data.heldout = "held.csv"\nevaluation = { baseline = "v1", list_size = 1 }\n'
+        'systems = { v1.lists = "v1.csv", v2.lists = "v2.csv" }'
+    )
+    options = ["--out", str(tmp_path / "out"), "--fail-on", "finding", "--rows", "--no-cache"]
+    result = CliRunner().invoke(app, ["audit", str(tmp_path / "audit.toml"), *options])
+    assert result.exit_code == status, result.output
+    assert ("“v2” is worse on NDCG" in result.stdout) == bool(status)
+    written = pd.read_csv(tmp_path / "out" / "changes.csv").query("metric == 'ndcg'")
+    assert written["value"].item() == pytest.approx(new.mean() - old.mean())
+    users = pd.read_parquet(tmp_path / "out" / "users.parquet").astype({"user": int})
+    ndcg = users.pivot(index="user", columns="system", values="ndcg")
+    assert (ndcg.to_numpy() == np.column_stack([old, new])).all()
+
+
+def test_the_users_of_a_log_have_their_click_rates():
+    log = weekly_log(0, 2, 50)
+    users = run_audit(
+        users=users_table(150), attribute="side", systems={"x": {"lists": log}}
+    ).users()
+    users = users.astype({"user": int}).set_index("user")
+    assert users["click_rate"].to_dict() == pytest.approx(
+        log.groupby("user")["click"].mean().to_dict()
+    )
+    assert (users["group"] == users_table(150)["side"][users.index]).all()
+
+
+def test_a_small_group_has_no_verdict_and_no_part_in_public_changes():
+    old, new = trial(0)
+    people = PEOPLE.assign(gender=PEOPLE["gender"].mask(IDS < 6, "rare"))
+    old[:6], new[:6] = True, False
+    audit = compared(lists(old), lists(new), people)
+    assert row(audit, "ndcg", "rare")["value"] == -1 and not changes(audit)
+    public = publish(audit.result, audit._auditor)
+    assert "rare" not in repr(public) and "rare" not in set(public.changes["group"])
+    everyone = public.changes.query("metric == 'ndcg' and group == ''")["value"].item()
+    assert everyone == round(new[6:].mean() - old[6:].mean(), 3)
+    assert all(c.harm is None for c in public.assessment.versions["v2"].changes.values())
