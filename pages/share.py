@@ -38,6 +38,7 @@ if (result := session.wait_for(Task())) is not None:
         with st.container(horizontal=True):
             rows.parquet("lists", "Every list")
             rows.parquet("scores", "Every score")
+            rows.parquet("users", "Every user's values")
 if visit.saved and visit.owner:
     widgets.file("The whole audit", lambda: service.pack(visit), f"audit{bundle.SUFFIX}")
     st.caption("It holds all the rows. Upload it on any fairrec server's Data page to go on there.")
