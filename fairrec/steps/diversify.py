@@ -99,7 +99,7 @@ class _Choices(ABC):
         self.strength = 0.0
 
     @abstractmethod
-    def at(self, strength: float) -> Self:
+    def settle(self, strength: float) -> Self:
         """The choices at another strength."""
 
     @abstractmethod
@@ -114,7 +114,7 @@ class _Choices(ABC):
             return self, reached
         tried, best, strength, factor, was_short = self, None, 1 / 4, 4.0, True
         for _ in range(MAX_TRIALS):
-            reached = mil_of((tried := tried.at(strength)).lists())
+            reached = mil_of((tried := tried.settle(strength)).lists())
             short = reached < mil
             if not short and (best is None or reached < best[1]):
                 best = tried, reached
@@ -145,7 +145,7 @@ class _Turns(_Choices):
         places = np.sort(self.picks.view(np.uint32), axis=1).view(np.int32)  # -1 sorts last
         return np.where(places >= 0, np.take_along_axis(self.items, places, axis=1), np.int32(-1))
 
-    def at(self, strength: float) -> Self:
+    def settle(self, strength: float) -> Self:
         new = copy(self)
         new.strength, new.picks, new.counts = strength, self.picks.copy(), self.counts.copy()
         for _ in range(MAX_PASSES):
@@ -176,7 +176,7 @@ class _FixedPrices(_Choices):
     def lists(self) -> Ints:
         return self.result().lists(self.context.training, self.size)
 
-    def at(self, strength: float) -> Self:
+    def settle(self, strength: float) -> Self:
         new = copy(self)
         new.strength, new.prices = strength, np.zeros(len(self.prices))
         if strength and self.offered.any():
@@ -245,7 +245,7 @@ class Diversify(Step):
         depth = min(DEPTH * size, most)
         market: _Choices = choices(scorer, context, depth)
         if self.mil is None:
-            return market.at(self.strength or 0).result()
+            return market.settle(self.strength or 0).result()
 
         ceiling = highest_mil(market.users, size, training.n_items)
         if self.mil > ceiling:

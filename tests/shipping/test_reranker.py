@@ -14,8 +14,14 @@ from typer.testing import CliRunner
 
 import fairrec
 from fairrec import InputError, Reranker
+from fairrec.audit.spec import Spec, parse
 from fairrec.cli import app
+from fairrec.hosting.service import Service, Task
+from fairrec.reading.tables import read_table
+from fairrec.steps import Popularity
+from fairrec.store.config import Config
 from tests.shipping.synthetic import ERA, SIZE, audited, frames, rows
+from tests.support import finish
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 CANDIDATES = frames()["candidates"]
@@ -304,3 +310,16 @@ def test_the_command(tmp_path, monkeypatch):
     expected = Reranker.load(FORMAT_1 / "chain.json").rerank(candidates, seen=first)
     assert rows(pd.read_parquet("lists.parquet")) == rows(expected)
     assert expected.merge(first).empty
+
+
+def test_a_guest_gets_no_remedys_file():
+    service, data = Service(Config.from_environment()), frames()
+    tables = {name: read_table(frame, name) for name, frame in data.items()}
+    files = {name: name for name in ("ratings", "items")}
+    spec = parse(Spec, {"data": files, "systems": {"mine": {"lists": "candidates"}}})
+    owner, task = service.create("owner", spec, tables), Task("shipment", "mine", Popularity())
+    assert '"popularity":[' in finish(service, owner, task).json
+    guest = service.open(owner.address, "guest")
+    assert isinstance(service.finished(guest, task), InputError)
+    with pytest.raises(InputError, match="owner"):
+        service.ask(guest, task)
