@@ -6,14 +6,13 @@
 import sys
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import FAIRREC, fastest, process, table
+from benchmarks.common import FAIRREC, fastest, in_own_process, marked, process, ratio, table
 
 DAYS, SIZE, ITEMS = 84, 10, 50_000
 GROUPS = {"item": "category", "user": "age"}
@@ -92,8 +91,7 @@ def run() -> None:
 
 
 def _generated(scratch: str, impressions: int, text_ids: bool = False) -> Path:
-    with ProcessPoolExecutor(1) as pool:
-        pool.submit(generate, Path(scratch), impressions, text_ids).result()
+    in_own_process(generate, Path(scratch), impressions, text_ids)
     return Path(scratch)
 
 
@@ -105,7 +103,8 @@ def _growth() -> Iterator[tuple[object, ...]]:
             command = FAIRREC, "audit", spec, "--out", f"{scratch}/out"
             seconds, memory = min(process(*command) for _ in range(2))
         first = first or seconds
-        yield f"{size:,}", f"{size // 100:,}", seconds, f"{seconds / first:.1f}×", f"{memory:,.0f}"
+        peak = marked(f"{memory:,.0f}", memory <= 4096)
+        yield size, size // 100, seconds, ratio(seconds / first, most=12), peak
 
 
 def _races() -> Iterator[tuple[object, ...]]:
@@ -116,12 +115,12 @@ def _races() -> Iterator[tuple[object, ...]]:
                 theirs, expected = fastest(partial(by_pandas, folder, side), 3)
                 ours, found = fastest(partial(by_fairrec, folder, side), 3)
                 np.testing.assert_allclose(found.loc[expected.index, expected.columns], expected)
-                yield ids, f"{side}s", "after imports", theirs, ours, f"{theirs / ours:.1f}×", "2×"
+                yield ids, f"{side}s", "after imports", theirs, ours, ratio(theirs / ours, 2), "2×"
             theirs, ours = (
                 min(process(sys.executable, "-m", __name__, who, folder)[0] for _ in range(3))
                 for who in ("pandas", "fairrec")
             )
-            yield ids, "items", "whole process", theirs, ours, f"{theirs / ours:.1f}×", "2×"
+            yield ids, "items", "whole process", theirs, ours, ratio(theirs / ours, 2), "2×"
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ def test(grouped: Grouped) -> TopicTest:
     if not table.clicks[0, compared].any():
         return TopicTest.impossible(TOPIC, "It needs clicks, and these groups have none.")
 
-    sides = [table.sides(g, compared) for g in np.flatnonzero(compared)]
+    sides = [table.sides(g, compared) for g in np.flatnonzero(compared).tolist()]
     codes = recoded(grouped.codes[0], grouped.labels, tested)
     chance = _Chance.among_users(sides)
     if grouped.level == "item":
@@ -89,7 +89,7 @@ def test(grouped: Grouped) -> TopicTest:
                 Interval.of(rates[0].within(0, 1)),
                 rates[1].value,
                 size,
-                float(common(counted)),
+                float(common(np.array(counted))),
                 (own.people,) if table.shared else (own.people, rest.people),
                 other_of(label, tested),
                 adjustments,

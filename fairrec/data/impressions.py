@@ -118,14 +118,14 @@ class Collector:
         runs = len(keys)
         if part.is_row_by_row:
             new: Ints = np.arange(runs, dtype=np.int32)
-            request = new + np.int32(self.size)
+            request: Ints = new + np.int32(self.size)
         else:
             request, new = self._keys.add(keys)
         self.rows, self.size = self.rows + int(part.starts[-1]), self.size + len(new)
         _check(self.name, self.rows, MAX_IMPRESSIONS, "rows")
         _check(self.name, self.size, MAX_REQUESTS, "requests")
 
-        user = np.full(len(new), -1, np.int32)
+        user: Ints = np.full(len(new), -1, np.int32)
         if part.user is not None:
             codes = self.users.add(part.user)
             user = np.append(codes, np.int32(-1))[part.user.codes[new]]
@@ -200,7 +200,7 @@ class Collector:
 
 def _start_differently(present: Flags) -> bool:
     """From parts × ranks: whether some have just the ranks of the others, plus one."""
-    from_zero, from_one = (present[which].any(axis=0) for which in (present[:, 0], ~present[:, 0]))
+    from_zero, from_one = (present[own].sum(axis=0) > 0 for own in (present[:, 0], ~present[:, 0]))
     return bool(from_zero.sum() > 1 and np.array_equal(from_zero[:-1], from_one[1:]))
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fairrec.base import Ints
@@ -89,6 +90,8 @@ class Hashed(NamedTuple):
             codes, first = Vocabulary().add(hashes)
             return cls(codes, ids.take(first), hashes[first])
         coded = Coded.of(column)
+        if len(used := coded.used()) < len(coded.distinct):  # A dictionary can hold more.
+            coded = coded.renamed(pc.if_else(pc.is_in(coded.distinct, used), coded.distinct, None))
         return cls(coded.codes, coded.distinct, hashed(coded.distinct))
 
     def each(self) -> Hashes:

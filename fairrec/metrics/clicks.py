@@ -171,7 +171,7 @@ def _means(grouped: Grouped, adjusted: bool) -> GroupMeans:
     if table is None or people is None:
         return NO_MEANS
     own, rest, present = {}, {}, table.people > 0
-    for g in np.flatnonzero(present):
+    for g in np.flatnonzero(present).tolist():
         label, sides = grouped.labels[g], table.sides(g, present)
         first, second = at_equal_position(*sides) if adjusted else (side.rate for side in sides)
         if np.isfinite(first.value):
@@ -218,9 +218,9 @@ def _count_users(user: Ints, items: Ints, codes: Ints, met: Ints, counts: Ints) 
             if items[request, slot] >= 0:
                 code = np.uint32(codes[np.uint32(items[request, slot])])
                 met[who, code >> 3] |= 1 << (code & 7)
-    for who in range(len(met)):
-        for code in range(len(counts)):
-            counts[code] += (met[who, code >> 3] >> (code & 7)) & 1
+    for each in range(len(met)):
+        for group in range(len(counts)):
+            counts[group] += (met[each, group >> 3] >> (group & 7)) & 1
 
 
 def rate_ratio(own: Estimate, rest: Estimate) -> Estimate:

@@ -120,10 +120,10 @@ class Lists(Memo):
 
     def take(self, rows: Flags | Ints) -> Self:
         """These requests alone. A user may then have none."""
-        withheld, day, clicked = (
-            None if part is None else part[rows] for part in (self.withheld, self.day, self.clicked)
-        )
-        return type(self)(self.user[rows], self.items[rows], self.users, withheld, day, clicked)
+        parts = {
+            name: getattr(self, name) for name in ("user", "items", "withheld", "day", "clicked")
+        }
+        return replace(self, **{name: x[rows] for name, x in parts.items() if x is not None})
 
     def of_users(self, chosen: Flags) -> Self:
         """The rows of these users alone."""

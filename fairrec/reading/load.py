@@ -151,7 +151,7 @@ class _Files:
         self, outputs: list[OutputSpec], taken: Collection[str], run: Runner
     ) -> dict[OutputSpec, LogFrame]:
         """Those of the lists that are logs."""
-        found = {}
+        found: dict[OutputSpec, LogFrame] = {}
         for name in dict.fromkeys(output.file for output in outputs if output.kind == "lists"):
             own = [output for output in outputs if (output.file, output.kind) == (name, "lists")]
             with self._parts(name) as parts:

@@ -47,7 +47,7 @@ def spans_days(tables: Sequence[Table], reading: Reading) -> bool:
     """Whether the times cover more than the one night in which a batch of lists is made."""
     found = []
     for table in tables:
-        if reading.time in table.cells.column_names:
+        if reading.time and reading.time in table.cells.column_names:
             rows = np.linspace(0, len(table.cells) - 1, _SAMPLED_TIMES).astype(int)
             sample = Table(table.name, table.cells.select([reading.time]).take(rows), (), "")
             with suppress(InputError):

@@ -2,8 +2,10 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,18 +14,19 @@ import pyarrow.compute as pc
 
 from fairrec.base import Floats, InputError, Ints
 from fairrec.compute import kernel
-from fairrec.data import names
+from fairrec.data import limits, names
 from fairrec.data.coded import Coded, as_text, matches
 from fairrec.data.impressions import Part
 from fairrec.data.outputs import MAX_SYSTEMS, picked
 from fairrec.data.spec import OutputSpec, Reading, Side
 from fairrec.data.vocabulary import Hashed, Hashes, hashed
 from fairrec.data.wording import some
-from fairrec.reading import log_cells, parts, values
+from fairrec.reading import formats, log_cells, parts, values
 from fairrec.reading.cells import MISSING
 from fairrec.reading.columns import COLUMNS
 from fairrec.reading.grids import NoRows
 from fairrec.reading.layouts import long_table
+from fairrec.reading.parsed import Parsed
 from fairrec.reading.tables import Table, read_files
 
 ROWS = 1_000_000
@@ -47,6 +50,52 @@ class Stored(NamedTuple):
             return replace(table, cells=parts.dated(self.path, table.cells))
         except NoRows:
             return None
+
+    def columns(self, plan: "Plan") -> Table | None:
+        """Just the columns that count, if this is Parquet and has them under the plan's names.
+
+        Ids stay in the file's own dictionaries. Whatever is odd is left to the general reader.
+        """
+        import pyarrow.parquet as pq
+
+        if self.reading.layout != "rows" or not self.content.startswith(b"PAR1"):
+            return None
+        name, ids = f"{self.log} ({self.path})", (plan.reading.user, plan.reading.item)
+        with suppress(pa.ArrowException, OSError):
+            about = pq.read_metadata(pa.BufferReader(self.content))
+            limits.check_shape(name, about.num_rows, about.num_columns)
+            self.refuse_late_clicks(about.schema.names, plan)
+            fields = {c.path: c for c in about.schema if c.path == c.name and c.path in plan.needed}
+            folded = [n for n, c in fields.items() if n in ids and c.physical_type == "BYTE_ARRAY"]
+            file = pq.ParquetFile(
+                pa.BufferReader(self.content),
+                metadata=about,
+                read_dictionary=folded,
+                page_checksum_verification=True,
+            )
+            read = file.read(list(fields), use_threads=False)
+            # On a day with no click.
+            blank = [
+                n for n in fields if n == plan.reading.click and read[n].null_count == len(read)
+            ]
+            cells = formats.flatten(read.drop_columns([*folded, *blank])).cells
+            for column in blank:
+                cells = cells.append_column(column, pa.nulls(len(read), pa.bool_()))
+            for column in folded:
+                cells = cells.append_column(column, read[column])
+            cells = parts.dated(self.path, parts.stack(name, {self.path: Parsed(cells)}).cells)
+            if len(cells) and plan.needed <= set(cells.column_names):
+                return Table(name, cells, (), hashlib.sha256(self.content).hexdigest())
+        return None
+
+    def refuse_late_clicks(self, columns: list[str], plan: "Plan") -> None:
+        """The first file decides the columns, and clicks must not go missing unnoticed."""
+        late = [name for name in names.named("click", columns) if name not in plan.header]
+        if late and self.reading.click is None and not plan.reading.click:
+            raise InputError(
+                f"{self.log}: {self.path} has a column {late[0]!r} that is missing or empty in the "
+                "first file. Write 0 for no click there, or leave out the files with no clicks."
+            )
 
 
 def slices(table: Table) -> Iterator[Table]:
@@ -73,6 +122,16 @@ class Plan:
     arms: Sequence[str]
     """Those whose names suggest that they tell systems apart."""
 
+    @property
+    def needed(self) -> set[str]:
+        """The columns that are read."""
+        unused = ["score"] if self.reading.rank else []
+        roles = (getattr(self.reading, role) for role in COLUMNS["lists"] if role not in unused)
+        picking = (
+            names.find(name, self.header) or name for o in self.outputs for name, _ in o.where
+        )
+        return set(filter(None, chain(roles, picking, self.arms, *self.described.values())))
+
 
 class Digest(NamedTuple):
     """One system's rows in one part."""
@@ -96,11 +155,14 @@ class Digested(NamedTuple):
 def digest(source: Stored | Table, plan: Plan) -> Digested:
     if isinstance(source, Table):
         table = source
-    elif (found := source.table()) is None:
-        return Digested({}, 0, hashlib.sha256(source.content).hexdigest(), [], {})
+    elif found := source.columns(plan):
+        table = found
+    elif found := source.table():
+        source.refuse_late_clicks(found.cells.column_names, plan)
+        table = _with_names(long_table(found, "lists", source.reading), plan)
     else:
-        table = long_table(found, "lists", source.reading)
-    table, digests, offered = _with_names(table, plan), {}, {}
+        return Digested({}, 0, hashlib.sha256(source.content).hexdigest(), [], {})
+    digests, offered = {}, {}
     for output in plan.outputs:
         own = table
         for wanted, value in output.where:
@@ -145,7 +207,7 @@ def _digest(table: Table, plan: Plan) -> Digest:
     cells, reading = table.cells, plan.reading
     assert reading.item
     keyed = [column for column in (reading.user, reading.request, reading.time) if column]
-    starts = np.arange(len(cells) + 1, dtype=np.int32)
+    starts: Ints = np.arange(len(cells) + 1, dtype=np.int32)
     if reading.user or reading.request:
         starts = _runs([cells[column] for column in keyed])
     heads = cells.select(keyed)
@@ -202,15 +264,14 @@ def _described(
     for side, wanted in plan.described.items():
         if not (columns := [name for name in wanted if name in cells.column_names]):
             continue
-        about = run = np.repeat(np.arange(len(keys), dtype=np.int32), np.diff(part.starts))
+        run: Ints = np.repeat(np.arange(len(keys), dtype=np.int32), np.diff(part.starts))
+        about = owner = run
         if side == "item":
             about = owner = part.item.codes
         elif part.is_row_by_row:
             found[side] = run, cells.select(columns)
             continue
-        elif part.user is None:
-            owner = run
-        else:  # A run with no user stands for itself.
+        elif part.user is not None:  # A run with no user stands for itself.
             user, blank = part.user.codes, matches(as_text(part.user.distinct), MISSING)
             own = np.arange(len(keys), dtype=np.int32) + np.int32(len(blank))
             owner = np.where(np.append(blank, True)[user], own, user)[run]

@@ -144,7 +144,7 @@ def _plan(
 
 def _varies(owner: Ints, codes: Ints) -> float:
     """The share of the owners with several rows whose rows differ."""
-    several = np.count_nonzero(np.bincount(owner[owner >= 0]) > 1)
+    several = int(np.count_nonzero(np.bincount(owner[owner >= 0]) > 1))
     return len(gather(owner, codes, int(owner.max()) + 1)[1]) / max(several, 1)
 
 

@@ -193,6 +193,35 @@ def test_daily_files_are_one_log_in_a_folder_a_zip_and_an_upload(pattern, tmp_pa
         }
 
 
+def test_parquet_parts_may_have_categories_nulls_and_other_types(tmp_path):
+    log = LOG.assign(
+        user_id=LOG["user_id"].astype(str).astype("category"),
+        item_id=LOG["item_id"].astype(str).astype("category").cat.add_categories("never shown"),
+        click=LOG["click"].map({1: True}),
+        arm=LOG["user_id"] % 2,
+        payload=[{"a": [1]}] * len(LOG),
+    )
+    _, second, *_ = write_daily(tmp_path / "log", "{}.parquet", log)
+    other = pd.read_parquet(second).astype({"user_id": str, "item_id": str})
+    other.astype({"user_id": int, "item_id": float}).to_parquet(second)
+    data, rows = read(tmp_path / "log")
+    assert rows == rows_of(LOG) and len(data.item_ids) == len(ITEMS)
+    arm = audit(tmp_path / "log", where={"arm": 1})
+    assert by_fairrec(arm) == pytest.approx(by_pandas(LOG[log["arm"] == 1], ITEMS))
+    assert arm.result.users == LOG.loc[log["arm"] == 1, "user_id"].nunique()
+
+
+def test_a_day_with_no_click_loses_no_other_days_clicks(tmp_path):
+    for day in ("2024-01-02", "2024-01-01"):
+        quiet = LOG.assign(click=LOG["click"].where((LOG["click"] > 0) & (day != DAY)))
+        write_daily(tmp_path / day, "{}.parquet", quiet)
+    assert read(tmp_path / "2024-01-02")[1] == rows_of(
+        LOG.assign(click=LOG["click"] * (DAY != "2024-01-02"))
+    )
+    with pytest.raises(InputError, match="'click' that is missing or empty in the first file"):
+        read(tmp_path / "2024-01-01")
+
+
 def test_daily_files_may_be_empty_or_spelled_otherwise_but_not_lack_a_column(tmp_path):
     first, second, third, *_ = write_daily(tmp_path / "log", "{}.csv")
     pd.read_csv(second).rename(columns=str.upper).iloc[:, ::-1].to_csv(second, sep=";", index=False)
