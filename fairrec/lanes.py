@@ -176,7 +176,7 @@ def load(_: Any, table: Any, row: Any) -> Any:
     """A row of a float32 table that is `LANES` wide."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_row(context, builder, table, *values, _FLOATS), align=4)
+        return builder.load(_row(context, builder, table, values[0], values[1], _FLOATS), align=4)
 
     return _lanes(table, types.intp), generate
 
@@ -186,7 +186,9 @@ def store(_: Any, table: Any, row: Any, value: Any) -> Any:
     """The reverse of `load`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _row(context, builder, table, *values[:2], _FLOATS), align=4)
+        builder.store(
+            values[2], _row(context, builder, table, values[0], values[1], _FLOATS), align=4
+        )
 
     return types.void(table, types.intp, value), generate
 
@@ -208,7 +210,7 @@ def flag(_: Any, table: Any, row: Any, mask: Any) -> Any:
     """1 where a row of an int32 table that is `LANES` wide has a bit of the mask, and else 0."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        numbers = builder.load(_row(context, builder, table, *values[:2], _INTS), align=4)
+        numbers = builder.load(_row(context, builder, table, values[0], values[1], _INTS), align=4)
         first = builder.insert_element(_INTS(None), values[2], _INT(0))
         bits = builder.and_(numbers, _shuffle(builder, first, first, [0] * LANES))
         return builder.uitofp(builder.icmp_unsigned("!=", bits, _INTS(None)), _FLOATS)
@@ -227,14 +229,16 @@ def gather(_: Any, table: Any, indices: Any, row: Any, shift: Any, out: Any, dim
         chunk, sources = ir.VectorType(ir.FloatType(), CHUNK), []
         chunks = -(-len(dims) // CHUNK)
         data = _row(context, builder, table, values[0], cgutils.intp_t(0), chunk)
-        first = _row(context, builder, indices, *values[1:3], _INT)
+        first = _row(context, builder, indices, values[1], values[2], _INT)
         for lane in range(LANES):
             index = builder.lshr(builder.load(builder.gep(first, [_INT(lane)])), values[3])
             at = builder.mul(builder.zext(index, cgutils.intp_t), cgutils.intp_t(chunks))
             sources.append(builder.gep(data, [at]))
         for start in range(0, len(dims), CHUNK):
             rows = [builder.load(builder.gep(s, [_INT(start // CHUNK)]), align=4) for s in sources]
-            joined = [_shuffle(builder, *rows[n : n + 2], range(LANES)) for n in range(0, LANES, 2)]
+            joined = [
+                _shuffle(builder, rows[n], rows[n + 1], range(LANES)) for n in range(0, LANES, 2)
+            ]
             for column, value in enumerate(_columns(builder, joined)[: len(dims) - start], start):
                 builder.store(value, builder.gep(values[4], [_INT(column)]))
 

@@ -8,6 +8,7 @@ from fairrec.audit.spec import Spec, System
 from fairrec.data.dataset import Dataset
 from fairrec.data.groups import Groups
 from fairrec.metrics.independence import BINS
+from fairrec.models import P3alpha, Popular
 from fairrec.models.scorer import NANOSECONDS_PER_SCORE
 from fairrec.steps import Popularity
 
@@ -44,7 +45,8 @@ def seconds(spec: Spec, dataset: Dataset, groups: Groups) -> float:
     def listing(system: System) -> float:
         if system.model is None:
             return PER_UPLOADED_ROW * uploaded_rows(system, dataset) / folds
-        scores_all = any(isinstance(step, Popularity) for step in system.steps)
+        divides = any(isinstance(step, Popularity) for step in system.steps)
+        scores_all = divides and not isinstance(system.model, P3alpha | Popular)
         each = NANOSECONDS_PER_SCORE * items * scores_all + system.model.nanoseconds_per_list(items)
         return users * each
 

@@ -13,7 +13,7 @@ EMPTY = np.iinfo(np.int64).max
 
 
 @kernel(forceinline=True)
-def key_of(score: float, tie_rank: int) -> int:
+def key_of(score: float, tie_rank: int) -> np.int64:
     bits = np.float32(score).view(np.int32)
     magnitude = np.int64(bits & 0x7FFFFFFF)
     return (magnitude if bits < 0 else -magnitude) << 32 | tie_rank

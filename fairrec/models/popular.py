@@ -4,10 +4,18 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from fairrec.base import Floats
 from fairrec.data.training import Training
 from fairrec.models.scorer import Factors, Model
 from fairrec.progress import Progress, no_progress
 from fairrec.sparse import count_each
+
+
+class Counts(Factors):
+    """Every user's vector is a single 1."""
+
+    def divided(self, divisor: Floats) -> Factors:
+        return Factors(self.users, self.items / divisor[:, None])
 
 
 class Popular(Model):
@@ -17,9 +25,9 @@ class Popular(Model):
 
     model: Literal["popular"] = "popular"
 
-    def fit(self, training: Training, progress: Progress = no_progress) -> Factors:
+    def fit(self, training: Training, progress: Progress = no_progress) -> Counts:
         counts = count_each(training.liked.members, training.n_items)
-        return Factors(np.ones((training.n_users, 1), np.float32), counts[:, None].astype("f4"))
+        return Counts(np.ones((training.n_users, 1), np.float32), counts[:, None].astype("f4"))
 
     def nanoseconds_per_list(self, items: int) -> float:
         return 300

@@ -59,6 +59,10 @@ class Scorer(ABC):
         """The most candidates that a user can have."""
         return training.n_items
 
+    def divided(self, divisor: Floats) -> "Scorer | None":
+        """With each item's scores divided by a number ≥ 1, if its lists are then still as quick."""
+        return None
+
     def held(self, training: Training, keep: Keep) -> int:
         """About how many scores `candidates` holds for each user. It sets the size of a block."""
         return self.width(training)

@@ -120,9 +120,10 @@ class Solver:
     ) -> None:
         self.shape, self.threads, self.size = shape, threads, len(rows)
         self.sets = self.groups = 1
-        self.counts, self.counted_from = np.zeros(0, dtype=np.int64), 0
+        self.counts: Ints = np.zeros(0, dtype=np.int64)
+        self.counted_from = 0
         self.mixed_side: int | None = None
-        self.share = np.ones(1)
+        self.share: Floats = np.ones(1)
         """Each set's part of the rows."""
         user, item = rows.user, rows.item
         if penalised:  # rows with no group form one more, the last

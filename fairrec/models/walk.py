@@ -1,6 +1,6 @@
 """P3α and RP³β: three-step random walks over the relevant training ratings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -28,11 +28,16 @@ class Similarity(CatalogueScorer):
 
     rows: Rows
     weights: Floats
+    divisor: Floats | None = None
+    """For each column's sums."""
+
+    def divided(self, divisor: Floats) -> "Similarity | None":
+        return replace(self, divisor=divisor) if self.divisor is None else None
 
     def block(self, training: Training, users: slice) -> Floats:
         out = np.zeros((users.stop - users.start, training.n_items), np.float32)
         _add_rows(training.liked.run(users), self.rows, self.weights, out)
-        return out
+        return out if self.divisor is None else out / self.divisor
 
     def transposed(self) -> "Similarity":
         """Of a square matrix."""
@@ -48,10 +53,9 @@ class Similarity(CatalogueScorer):
             liked, wanted = (rows.run(users) for rows in (training.liked, asked))
             _score_pairs(liked, self.rows, self.weights, training.n_items, wanted, scores)
 
-        spread(
-            score, list(blocks(training.n_users, BLOCK_CELLS // USERS_AT_ONCE)), training.threads
-        )
-        return scores
+        runs = blocks(training.n_users, BLOCK_CELLS // USERS_AT_ONCE)
+        spread(score, list(runs), training.threads)
+        return scores if self.divisor is None else scores / self.divisor[pairs.item]
 
     def held(self, training: Training, keep: Keep) -> int:
         return HELD_PER_SLOT * keep.size * keep.runs(training)
@@ -64,7 +68,8 @@ class Similarity(CatalogueScorer):
         liked, seen = (rows.run(users) for rows in (training.liked, training.seen))
         heaps = np.full(((users.stop - users.start) * runs, keep.size), EMPTY)
         spares = bucket(run_of[rated], runs, rated)
-        _search(liked, seen, self.rows, self.weights, ties.rank, run_of, spares, heaps)
+        divisor = np.ones(training.n_items, np.float32) if self.divisor is None else self.divisor
+        _search(liked, seen, self.rows, self.weights, divisor, ties.rank, run_of, spares, heaps)
         found = Candidates.of_keys(heaps, keep.size, ties)
         return Candidates(*(t.reshape(-1, runs * keep.size) for t in (found.items, found.scores)))
 
@@ -93,7 +98,7 @@ class P3alpha(Model):
         return self._strongest(each, walk, training, no_progress).transposed()
 
     def memory(self, training_rows: int, users: int, items: int, groups: int) -> int:
-        return 16 * training_rows + 24 * items * min(self.neighbours, items)
+        return 20 * training_rows + 12 * items * min(self.neighbours, items)
 
     def nanoseconds(self, training_rows: int, users: int, items: int) -> float:
         kept = min(self.neighbours, items)
@@ -225,6 +230,7 @@ def _search(
     seen: Rows,
     similar: Rows,
     weights: Floats,
+    divisor: Floats,
     tie_rank: Ints,
     run_of: Ints,
     spares: Rows,
@@ -246,7 +252,8 @@ def _search(
             for at in range(u64(start[member]), u64(start[member + 1])):
                 item = np.uint32(columns[at])
                 score, line[item] = line[item], 0
-                if score >= floor:
+                if score >= floor and score / divisor[item] >= floor:
+                    score /= divisor[item]
                     heap, key = user * runs + run_of[item], key_of(score, tie_rank[item])
                     if key < heaps[heap, 0]:
                         replace_worst(heaps, heap, key)

@@ -14,7 +14,8 @@ from fairrec.models.logistic import LogisticScorer
 from fairrec.models.scorer import Factors
 from fairrec.models.walk import Similarity
 from fairrec.sparse import Rows
-from tests.support import seen_matrix, training
+from fairrec.steps import Popularity
+from tests.support import seen_matrix, stepped, training
 
 USERS = 12
 cases = given(
@@ -101,3 +102,14 @@ def test_fitted_models_find_what_scoring_everything_finds(name, keep):
     listed = found.items >= 0
     own = np.take_along_axis(everything.scores, found.items, axis=1)
     np.testing.assert_allclose(found.scores[listed], own[listed], rtol=1e-5)
+
+
+@pytest.mark.parametrize("beta", [0, 0.3, 4])
+@pytest.mark.parametrize("keep", [Keep(10), Keep(4, per_group=True)])
+@pytest.mark.parametrize("name", ["p3alpha", "popular"])
+def test_dividing_by_popularity_while_searching_changes_no_list(name, keep, beta):
+    data = training(200, 900, 0.01, 3)
+    scorer = stepped(MODELS[name]().fit(data), [Popularity(beta=beta)], data, 10)
+    plain = scorer.candidates(data, slice(0, 200), None).keep(keep, data)
+    np.testing.assert_array_equal(scorer.top(data, keep).items, plain.items)
+    np.testing.assert_array_equal(scorer.top(data, keep).scores, plain.scores)
