@@ -108,11 +108,11 @@ class Divide(Rule):
     popularity: Codes
 
     @cached_property
-    def _divisor(self) -> Floats:
+    def divisor(self) -> Floats:
         return (np.append(self.popularity, 0).clip(1) ** self.beta).astype(np.float32)
 
     def _rescore(self, scores: Floats, requests: Requests) -> Floats:
-        divisor = self._divisor[requests.item]
+        divisor = self.divisor[requests.item]
         return np.minimum(scores / divisor, scores * divisor)
 
     @property

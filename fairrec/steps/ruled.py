@@ -1,6 +1,7 @@
 """Scorers that apply a fitted `Rule`, with the arithmetic that the shipped reranker uses."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from fairrec.data.groups import Groups
 from fairrec.data.training import Pairs, Training
 from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.scorer import Scorer
-from fairrec.shipping.rules import Requests, Rule
+from fairrec.shipping.rules import Divide, Requests, Rule
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Ruled(Scorer):
     reports_own: bool = False
     """Whether the new scores are judged. Otherwise the rule only rearranges lists."""
 
+    @cached_property
+    def quicker(self) -> Scorer | None:
+        """Gives the same scores, and finds the best of them without looking at all."""
+        return self.inner.divided(self.rule.divisor[:-1]) if isinstance(self.rule, Divide) else None
+
     @property
     def reported(self) -> Scorer:
         return self if self.reports_own else self.inner.reported
@@ -31,6 +37,8 @@ class Ruled(Scorer):
         return self.rule.rescore(scores, self._requests(pairs.user, pairs.item))
 
     def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
+        if keep and self.quicker:
+            return self.quicker.candidates(training, users, keep)
         depth = Keep(self.rule.depth) if self.rule.depth else None
         found = self.inner.candidates(training, users, depth)
         return self._rescored(found, users).keep(keep, training)
@@ -44,6 +52,8 @@ class Ruled(Scorer):
         return self.inner.width(training)
 
     def held(self, training: Training, keep: Keep) -> int:
+        if self.quicker:
+            return self.quicker.held(training, keep)
         if not self.rule.depth:
             return self.width(training)
         return self.inner.held(training, Keep(self.rule.depth))
