@@ -123,8 +123,8 @@ def of_movement(
         f"That is a change of {moved(metric, shift.difference, shift.before, shift.after)} "
         f"against the {others} {'before' if shift.lasts else 'before and after'}."
     )
-    if movement.sample:
-        detail += f" It is measured on one list each of {movement.sample:,} users a {unit}."
+    sample = f" It is measured on one list each of {movement.sample:,} users a {unit}."
+    detail += sample * bool(movement.sample)
     if verdict == "finding":
         return Words(f"{statement}.", detail)
     if verdict == "small":
@@ -134,6 +134,7 @@ def of_movement(
     detail = f"The clearest sign of one: {when(trend, movement)}, it {way} {levels}."
     if f"{shift.before:{form}}" == f"{shift.after:{form}}":
         detail = f"It stayed at {shift.before:{form}}."
+    detail += sample * bool(movement.sample)
     if verdict == "none":
         return Words(f"{under}, {what} showed no change as large as the margin.", detail)
     if shift.swing:

@@ -45,7 +45,9 @@ class Changes:
             if settings.baseline is not None and name in self.versions:
                 pair = summary, summaries[settings.baseline]
                 gated = list(_gated(self.versions[name], pair))
-                self._families.append(_VersionChecks(subject, settings.baseline, gated))
+                self._families.append(
+                    _VersionChecks(subject, settings.baseline, gated, settings.resamples)
+                )
             if summary.trend and (len(summary.trend.names) > 1 or settings.period):
                 rng = np.random.default_rng([settings.seed, 9, place])
                 by_chance = rng.permutation(_normal_scores(settings.resamples))
@@ -139,14 +141,16 @@ class _VersionChecks:
 
     needs = f"It needs a metric that both systems have, from at least {MIN_USERS} users."
 
-    def __init__(self, subject: Subject, baseline: str, changes: list[Change]) -> None:
+    def __init__(
+        self, subject: Subject, baseline: str, changes: list[Change], resamples: int
+    ) -> None:
         self.subject, self.baseline, self.changes = subject, baseline, changes
         self.about = f"The change from “{baseline}” to “{subject.system}”"
         errors = [c.harm.errors for c in changes if c.harm and np.isfinite(c.harm.low)]
         self.by_chance, self.scale = np.empty(0), Scale(np.zeros(()), np.ones(()))
         if varying := [e / spread for e in errors if (spread := np.nanstd(e)) > 0]:
-            count = max(map(len, errors))
-            largest = np.nan_to_num([np.resize(z, count) for z in varying]).max(axis=0)
+            # A distance among many groups keeps only its first resamples.
+            largest = np.nan_to_num([np.resize(z, resamples) for z in varying]).max(axis=0)
             self.scale = Scale.of_largest(largest)
             self.by_chance = self.scale(largest)
 

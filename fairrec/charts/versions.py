@@ -8,7 +8,7 @@ import pandas as pd
 
 from fairrec import text
 from fairrec.audit.change_words import form_of, moved, topic_of
-from fairrec.audit.changes import TOPIC
+from fairrec.audit.changes import GATED_BY_GROUP, TOPIC
 from fairrec.audit.result import Result
 from fairrec.audit.versions import Answer, Change, changes_frame
 from fairrec.charts.chart import NEUTRAL, Chart, Trace, axis, plot, values
@@ -106,12 +106,14 @@ def _listed(subject: Subject, changes: list[Change]) -> str:
     for change in changes:
         if change.group == EVERYONE or change.metric not in overall:
             groups[change.metric].append(change)
-    names = [
-        topic_of(subject, metric, own[0].group)
-        if len(own) == 1
-        else f"{topic_of(subject, metric, EVERYONE)} for {len(own)} groups"
-        for metric, own in groups.items()
-    ]
+
+    def named(metric: str, own: list[Change]) -> str:
+        if len(own) > 1:
+            return f"{topic_of(subject, metric, EVERYONE)} for {len(own)} groups"
+        has_groups = subject.attribute and metric in GATED_BY_GROUP and metric in overall
+        return topic_of(subject, metric, own[0].group) + " overall" * bool(has_groups)
+
+    names = [named(metric, own) for metric, own in groups.items()]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
@@ -163,7 +165,7 @@ def picture(result: Result, name: str) -> Chart | None:
     furthest = max(np.nan_to_num([c.size.reach, abs(c.size.value)]).max() for c in shown)
     reach = min(max(furthest, 2 * margin), 1) * 1.1
     rows = [label(c) + (f" · {c.group[:24]}" if c.group else "") for c in shown]
-    x = axis("← lower than the baseline  ·  change, as a share of the larger value  ·  higher →")
+    x = axis("Change, as a share of the larger value")
     y = {"tickvals": list(range(len(rows))), "ticktext": [*map(text.plotly, rows)]}
     band = {"type": "rect", "x0": -margin, "x1": margin, "yref": "paper", "y0": 0, "y1": 1}
     figure = plot(

@@ -48,6 +48,7 @@ def between_versions(result: Result) -> None:
     else:
         st.table(table.map(text.markdown), hide_index=True, border="horizontal")
     st.caption(text.markdown(" ".join([versions.LEGEND, *versions.obstacles(shown)])))
+    _no_groups(result)
 
 
 def over_time(result: Result) -> None:
@@ -74,8 +75,7 @@ def over_time(result: Result) -> None:
         widgets.chart(partial(trend.over_time, result, system, metric), "trend", system, metric)
         st.caption("Bands are 95% intervals for one period. A finding allows for all of them.")
 
-    if result.level not in ("user", "item"):
-        st.caption("To follow groups of users or items, choose an attribute on the Data page.")
+    _no_groups(result)
 
     checks = [check for check in trend.checks_over_time(result, system) if not check.mirrors]
     in_the_chart = next((check for check in checks if check.metric == metric), None)
@@ -102,6 +102,13 @@ def offer_the_demo() -> None:
         )
         if st.button("Open the demo's log", icon=":material/timeline:", help=hint):
             session.change(demo.with_log(visit.spec))
+
+
+def _no_groups(result: Result) -> None:
+    if result.level is None and not session.visit().guest:
+        st.caption(
+            "This is for everyone together. For groups, choose an attribute on the Data page."
+        )
 
 
 def _setting(label: str, key: str, options: list[str], unset: str, **more: Any) -> None:

@@ -142,6 +142,24 @@ def test_arms_are_not_blamed_for_each_others_users_but_a_version_is_for_those_it
     assert "served" in {f.metric for f in changes(compared(lists(old), lists(old, ~in_b)))}
 
 
+def test_scores_that_drift_apart_among_many_groups_are_a_finding():
+    rng, user = np.random.default_rng(0), IDS.repeat(5)
+    old = pd.DataFrame(
+        {"user": user, "item": np.tile(range(5), USERS), "score": rng.random(len(user))}
+    )
+    audit = run_audit(
+        users=pd.DataFrame({"user": IDS, "town": [f"t{n}" for n in IDS % 20]}),
+        attribute="town",
+        systems={
+            "v1": {"scores": old},
+            "v2": {"scores": old.assign(score=old["score"] + 0.3 * (user % 20 == 0))},
+        },
+        evaluation={"baseline": "v1", "try_remedies": False},
+    )
+    assert [f.metric for f in changes(audit)] == ["ks"]
+    assert row(audit, "ks")["low"] < 0.3 < row(audit, "ks")["high"]
+
+
 def test_exposure_is_worse_only_further_from_its_yardstick():
     def log(kept):
         return weekly_log(0, 1, kept=lambda n: kept).drop(columns=["time", "click"])
