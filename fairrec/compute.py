@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import cache, partial
+from importlib import import_module
 from typing import Any, TypeVar
 
 import numba
@@ -72,6 +73,11 @@ class _Pools(threading.local):
 _pools = _Pools()
 
 
+def load_scipy() -> None:
+    """The part that every audit needs. It brings a BLAS of its own."""
+    import_module("scipy.special")
+
+
 class _SerialBlas:
     """BLAS has one limit for the whole process, so only the last audit to leave lifts it."""
 
@@ -79,6 +85,7 @@ class _SerialBlas:
         self._lock, self._inside, self._limit = threading.Lock(), 0, ExitStack()
 
     def __enter__(self) -> None:
+        load_scipy()  # a BLAS that came later would have no limit
         with self._lock:
             if not self._inside:
                 self._limit.enter_context(threadpool_limits(1, "blas"))

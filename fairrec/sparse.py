@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairrec.base import Ints
-from fairrec.compute import kernel
+from fairrec.compute import kernel, load_scipy
 
 
 class Rows(NamedTuple):
@@ -70,8 +70,13 @@ def runs_of_rows(start: Ints, members: int) -> list[slice]:
 
 
 def warm_up() -> None:
-    """Start numba in the background. Its first kernel takes as long as reading a million rows."""
-    Thread(target=bucket, args=(np.zeros(1, np.int32), 1), name="fairrec-warm-up").start()
+    """Start numba and SciPy in the background, while Arrow reads files."""
+
+    def load() -> None:
+        bucket(np.zeros(1, np.int32), 1)
+        load_scipy()
+
+    Thread(target=load, name="fairrec-warm-up").start()
 
 
 @kernel()

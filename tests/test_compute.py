@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from contextlib import ExitStack
 
 import joblib
@@ -19,6 +21,17 @@ def test_blas_stays_serial_until_the_last_of_two_overlapping_audits_ends():
         assert blas_threads() == 1
         second.close()
         assert blas_threads() == 2
+
+
+def test_a_blas_that_is_imported_late_is_serial_too():
+    script = """
+from threadpoolctl import threadpool_info
+from fairrec.compute import serial_blas
+with serial_blas:
+    import scipy.linalg
+    assert {p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas"} <= {1}
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
 @pytest.mark.parametrize(("audits", "cores"), [(1, 8), (2, 4), (3, 2), (20, 1)])
