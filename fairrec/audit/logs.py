@@ -20,6 +20,13 @@ def log_of(system: System, dataset: Dataset) -> Log | None:
     return dataset.logs.get(system.output) if system.output else None
 
 
+def reranked(spec: Spec) -> list[str]:
+    """The files of lists that some system has steps on."""
+    return sorted(
+        {system.lists for system in spec.systems.values() if system.lists and system.steps}
+    )
+
+
 def depth(dataset: Dataset) -> int:
     """The deepest position in any log, or 0."""
     return max((log.depth for log in dataset.logs.values()), default=0)

@@ -18,6 +18,8 @@ def rates(result: Result, metric: str) -> Chart | None:
     if table.empty:
         return None
     small, colour = small_groups(result.groups), of_systems(result).colour
+    large = table[~table["group"].isin(small)]  # The others' intervals would flatten the chart.
+    drawn = large if large["group"].nunique() > 1 else table
     traces = [
         dots(
             str(name),
@@ -25,10 +27,10 @@ def rates(result: Result, metric: str) -> Chart | None:
             [group + " (too small to judge)" * (group in small) for group in own["group"]],
             colour(str(name)),
         )
-        for name, own in table.groupby("system", sort=False)
+        for name, own in drawn.groupby("system", sort=False)
     ]
     x = axis(label, tickformat=".3~%", rangemode="tozero")
-    figure = by_rows(traces, x, result.attribute, len(result.groups))
+    figure = by_rows(traces, x, result.attribute, drawn["group"].nunique())
     return Chart(
         f"{metric}_by_group", f"{label}, by group", _clearest(result, metric), figure, table
     )

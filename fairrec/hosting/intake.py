@@ -227,12 +227,16 @@ def with_list_size(spec: Spec, size: int) -> Spec:
     return spec.replace(evaluation=spec.evaluation.model_copy(update={"list_size": size}))
 
 
+def sized_for_logs(spec: Spec, dataset: Dataset) -> Spec:
+    """If the list size is still the default, one at which every position of a new log counts."""
+    size, depth = spec.evaluation.list_size, logs.depth(dataset)
+    return with_list_size(spec, depth) if depth > size == Evaluation().list_size else spec
+
+
 def first_audit(spec: Spec, dataset: Dataset) -> Spec:
     """A scan until an attribute is chosen, and the default models unless there are systems."""
     if not spec.attribute and spec.scan is None:
         spec = spec.replace(scan=Scan())
-    if dataset.logs and spec.evaluation.list_size == Evaluation().list_size:
-        spec = with_list_size(spec, logs.depth(dataset))
     if spec.systems or not spec.data.ratings:
         return spec
     return spec.replace(systems=_default_systems(spec, dataset))

@@ -3,6 +3,7 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fairrec.audit import logs
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.spec import Spec
 from fairrec.base import InputError
@@ -54,7 +55,7 @@ class Loader:
             reserve(LOADING_BYTES_PER_CELL * self._cells(visit))
             return Auditor.read(spec, lambda name, _: self.table(visit, name))
 
-        key = visit.scope, fingerprint(spec.data, spec.outputs, tables)
+        key = visit.scope, fingerprint(spec.data, spec.outputs, logs.reranked(spec), tables)
         filled, dataset = self._datasets.make(key, load)
         return spec.model_copy(update={"data": filled.data}), dataset
 

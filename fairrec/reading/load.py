@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,16 +53,22 @@ open_paths = Paths
 
 
 def load(
-    spec: DataSpec, opener: Opener, outputs: Iterable[OutputSpec] = (), run: Runner = on_threads
+    spec: DataSpec,
+    opener: Opener,
+    outputs: Iterable[OutputSpec] = (),
+    run: Runner = on_threads,
+    reranked: Collection[str] = (),
 ) -> tuple[Dataset, DataSpec]:
     """The dataset, and the spec with every guess filled in.
+
+    `run` reads the parts of logs. `reranked` names the files of systems that have steps.
 
     >>> text = b"Customer;ISBN;Stars\\nann;0451;4,5\\nbo;0451;2\\nbo;0316;5\\n"
     >>> dataset, spec = load(DataSpec(ratings="r.csv"), lambda name, how: read_table(text, name))
     >>> list(dataset.item_ids), spec.reading["r.csv"].rating, spec.relevant_from
     (['0316', '0451'], 'Stars', 4.0)
     """
-    return _load(_Files(opener, dict(spec.reading)), spec, list(outputs), run)
+    return _load(_Files(opener, dict(spec.reading), reranked), spec, list(outputs), run)
 
 
 def load_any(spec: DataSpec, opener: Opener) -> Dataset:
@@ -79,7 +86,7 @@ def _load(
     users = [files.profiles(name, "users") for name in spec.attribute_files("user")]
     items = [files.profiles(name, "items") for name in spec.attribute_files("item")]
     taken = {names.plain(c) for frame in (*rated.values(), *users, *items) for c in frame.rows}
-    logs = files.logs(outputs, taken, run)
+    logs = files.logs(outputs, taken, run, judged=bool(spec.heldout))
     plain = files.outputs([output for output in outputs if output not in logs])
     typed = Frames(rated.get("ratings"), rated.get("heldout"), users, items, plain, logs)
     hashes = {name: table.sha256 for name, table in files.tables.items()} | files.streamed
@@ -115,6 +122,7 @@ class _Files:
 
     opener: Opener
     readings: dict[str, Reading]
+    reranked: Collection[str] = ()
     tables: dict[str, Table] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     streamed: dict[str, str] = field(default_factory=dict)
@@ -148,14 +156,14 @@ class _Files:
         return frames.profile_frame(table, role, reading, self.notes)
 
     def logs(
-        self, outputs: list[OutputSpec], taken: Collection[str], run: Runner
+        self, outputs: list[OutputSpec], taken: Collection[str], run: Runner, judged: bool
     ) -> dict[OutputSpec, LogFrame]:
-        """Those of the lists that are logs."""
+        """Those of the lists that are logs. `judged`: there is a held-out file."""
         found: dict[OutputSpec, LogFrame] = {}
         for name in dict.fromkeys(output.file for output in outputs if output.kind == "lists"):
             own = [output for output in outputs if (output.file, output.kind) == (name, "lists")]
             with self._parts(name) as parts:
-                log = self._log(name, parts, own)
+                log = self._log(name, parts, own, judged or name in self.reranked)
                 given = log.reading if log else self.readings.get(name, Reading())
                 self.readings[name] = given.model_copy(update={"log": bool(log)})
                 if log:
@@ -174,8 +182,14 @@ class _Files:
             with locate(opener.base / name, name, unlimited) as source:
                 yield source.files if len(source.files) > 1 else {}
 
-    def _log(self, name: str, parts: Files, outputs: list[OutputSpec]) -> LogFile | None:
-        """It is a log if it has clicks or no users, spans days, or gives a user several lists."""
+    def _log(
+        self, name: str, parts: Files, outputs: list[OutputSpec], rather_plain: bool
+    ) -> LogFile | None:
+        """It is a log if it has clicks or no users, or gives a user several lists.
+
+        One list for each user, made over days, can be either. It stays plain wherever that matters:
+        with steps, held-out rows, or candidates beyond the usual list size.
+        """
         given = self.readings.get(name, Reading())
         if given.log is False:
             return None
@@ -196,12 +210,15 @@ class _Files:
                 if parts
                 else table
             )
+            timed = log_files.spans_days([table, last], reading)
             is_all = not parts and len(head.cells) == len(table.cells)
+            several = partial(log_files.has_several_lists, reading=reading, systems=outputs)
             if not (
-                log_files.spans_days([table, last], reading)
-                or log_files.has_several_lists(head, reading, outputs)
-                or (not is_all and log_files.has_several_lists(whole(), reading, outputs))
+                (timed and not rather_plain and not log_files.holds_candidates(head, reading))
+                or several(log_files.together(head, last) if parts else head)
+                or (not is_all and several(whole()))
             ):
+                self.notes += [f"{name}: {log_files.READ_AS_PLAIN}"] * timed
                 return None
         if not parts:
             self.notes += table.notes

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from fairrec.base import InputError
 from fairrec.data import outputs
@@ -18,7 +20,13 @@ from fairrec.reading.grids import NoRows
 from fairrec.reading.log_parts import Stored
 from fairrec.reading.tables import Table
 
+READ_AS_PLAIN = (
+    "each user has one list, so its times are not used. To follow it over time, say that it is "
+    "a log."
+)
+
 _SAMPLED_TIMES = 200
+_USUAL_SIZE = 10
 
 
 def stored(name: str, files: Files, reading: Reading) -> Iterator[Stored]:
@@ -54,6 +62,18 @@ def spans_days(tables: Sequence[Table], reading: Reading) -> bool:
                 found += days(log_cells.read_times(sample, reading.time, reading)).tolist()
     dated = [day for day in found if day != NO_DAY]
     return bool(dated) and max(dated) - min(dated) > 1
+
+
+def holds_candidates(table: Table, reading: Reading) -> bool:
+    """Whether users have more rows than a usual list holds."""
+    return len(table.cells) > _USUAL_SIZE * len(table.cells[reading.user].unique())
+
+
+def together(first: Table, last: Table) -> Table:
+    """Two parts as one table, or the first if they are not alike."""
+    if first.cells.schema != last.cells.schema:
+        return first
+    return replace(first, cells=pa.concat_tables([first.cells, last.cells]))
 
 
 def has_several_lists(table: Table, reading: Reading, systems: Sequence[OutputSpec]) -> bool:

@@ -128,6 +128,7 @@ def _add(new: Arrivals, rivals: Mapping[str, str], replace: bool) -> NoReturn:
 def _note(here: Inbox, spec: Spec, new: Arrivals) -> None:
     """Keep the originals, and mark files of pairs with no role. A zip may hold spare ones."""
     here.keep(new.originals)
+    here.has_new_files = True
     here.undecided |= {
         name
         for name, table in new.tables.items()

@@ -43,6 +43,8 @@ class Inbox:
     """Whether the last upload, with what was refused of it, is meant for this audit."""
     undecided: set[str] = field(default_factory=set)
     """Files for which no role could be guessed."""
+    has_new_files: bool = False
+    """Until they have first been read together with the others."""
     notices: list[str] = field(default_factory=list)
     earlier: list[Spec] = field(default_factory=list)
     """The settings before each change that can be undone."""

@@ -21,7 +21,11 @@ def contents(dataset: Dataset) -> str:
 
 def offers(dataset: Dataset) -> None:
     """To split a log into its systems, and to count positions beyond the list size."""
-    spec = session.visit().spec
+    spec, here = session.visit().spec, inbox.current()
+    if here.has_new_files:
+        here.has_new_files = False
+        if (sized := intake.sized_for_logs(spec, dataset)) != spec:
+            inbox.follow(sized)
     found = {(o.file, *arm) for o, log in dataset.logs.items() for arm in log.arms.items()}
     for file, column, values in sorted(found):
         st.info(

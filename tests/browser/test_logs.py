@@ -6,7 +6,7 @@ from tests.logs.synthetic import world
 
 
 def test_daily_files_are_one_log_that_splits_into_arms(server, new_tab, tmp_path):
-    log, users, _ = world(days=5)
+    log, users, _ = world(days=5, size=16, requests=200)
     log = log.assign(variant=np.where(log["user_id"] % 4 < 2, "control", "candidate"))
     users.to_csv(tmp_path / "users.csv", index=False)
     for day, rows in log.groupby(log["timestamp"].dt.date):

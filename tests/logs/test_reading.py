@@ -332,6 +332,30 @@ def test_one_batch_of_lists_with_its_time_is_no_log():
         audit(LOG, reading={"log.lists": {"log": False}})
 
 
+def test_one_list_each_stays_plain_wherever_that_matters():
+    """Its times may only say when each list was made."""
+    rows = LOG[LOG["request_id"].isin(LOG.drop_duplicates("user_id")["request_id"])]
+    rows = rows.drop(columns=["click", "request_id"]).rename(columns={"timestamp": "generated_at"})
+    liked = LOG.drop_duplicates("user_id")[["user_id", "item_id"]]
+    deep = pd.concat([rows.assign(position=rows["position"] + 4 * n) for n in range(3)])
+    steps = [{"kind": "diversify", "strength": 0.5}]
+    for lists, system, data in [
+        (rows, {"steps": steps}, {}),
+        (rows[8:], {}, {"heldout": liked}),
+        (deep, {}, {}),
+    ]:
+        timed, plain = (
+            run_audit(
+                systems={"x": {"lists": x} | system},
+                evaluation={"list_size": 2, "resamples": 0},
+                **data,
+            )
+            for x in (lists, lists.drop(columns="generated_at"))
+        )
+        pd.testing.assert_frame_equal(timed.metrics, plain.metrics)
+        assert any("its times are not used" in note for note in timed.notes)
+
+
 def test_steps_say_why_they_cannot_work():
     rigged = LOG.assign(item_id=LOG["item_id"] // 3 * 3)
     [finding, *_] = audit(rigged, evaluation={"resamples": 200}).findings
