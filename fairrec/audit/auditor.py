@@ -67,7 +67,9 @@ class Auditor:
     @staticmethod
     def read(spec: Spec, opener: Opener, scheduler: str | None = None) -> tuple[Spec, Dataset]:
         """The data that a spec names, and the spec with every guess about it filled in."""
-        dataset, data = load(spec.data, opener, spec.outputs, runner(scheduler))
+        dataset, data = load(
+            spec.data, opener, spec.outputs, runner(scheduler), logs.reranked(spec)
+        )
         release_freed_memory()
         return logs.with_list_size(spec.model_copy(update={"data": data}), dataset), dataset
 
