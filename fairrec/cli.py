@@ -46,7 +46,9 @@ def _messages() -> Iterator[None]:
 def audit(
     spec: Annotated[Path, typer.Argument(help="The audit's TOML file")],
     out: Annotated[Path, typer.Option(help="The folder for the results")],
-    rows: Annotated[bool, typer.Option("--rows", help="Also write each score and list")] = False,
+    rows: Annotated[
+        bool, typer.Option("--rows", help="Also write each score, list and user")
+    ] = False,
     sweep: Annotated[bool, typer.Option("--sweep", help="Also sweep η from 0.01 to 100")] = False,
     fail_on: Annotated[
         list[str] | None,

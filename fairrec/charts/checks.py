@@ -48,7 +48,7 @@ def picture(result: Result) -> Chart | None:
         return None
     systems = sorted(result.summaries, key=lambda name: not result.spec.systems[name].is_own)
     order: list[Row] = []
-    for topic in [*TOPICS_OF_LEVEL[result.level], "content", "change"]:
+    for topic in dict.fromkeys([*TOPICS_OF_LEVEL[result.level], *(topic for topic, _ in rows)]):
         own = [(topic, system) for system in systems if (topic, system) in rows]
         if len(own) > 1 and all(_is_nil(rows[row]) for row in own):
             tested[topic, EVERY_SYSTEM], own = tested[own[0]][:1], [(topic, EVERY_SYSTEM)]
