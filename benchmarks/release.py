@@ -30,10 +30,14 @@ def _rows(data: Path, scratch: Path) -> Iterator[tuple[object, ...]]:
         command = (sys.executable, "-c", "from fairrec.cli import main; main()", "audit")
         return process(*command, saved(spec, scratch), "--out", scratch / "out", cwd=checkout)
 
-    # Both compile their kernels on a small set whose findings call for both remedies.
-    small = {"ratings": str(data / "ml-100k")}
-    for checkout in (scratch, ROOT):
-        audit({"data": small, "attribute": [{"column": "year", "cuts": [1990]}]}, checkout)
+    # Both compile their kernels on two small sets: one with findings, and one with many users.
+    films = {
+        "data": {"ratings": str(data / "ml-100k")},
+        "attribute": [{"column": "year", "cuts": [1990]}],
+    }
+    for spec in (films, generate(scratch / "data", 40_000, 300, 80_000)):
+        for checkout in (scratch, ROOT):
+            audit(spec, checkout)
     books = {
         "data": {"ratings": str(data / "book-crossing")},
         "attribute": [{"column": "Year-Of-Publication", "cuts": [1995]}],
