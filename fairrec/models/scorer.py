@@ -1,9 +1,9 @@
 """The two interfaces of this package: a `Model` is settings, and fitting it gives a `Scorer`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from fairrec.models.boxes import MAX_LENGTH, BoxTree
 from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.keys import EMPTY
 from fairrec.progress import Progress, checkpoint, no_progress
+
+T = TypeVar("T")
 
 BLOCK_CELLS = 1 << 19
 NANOSECONDS_PER_SCORE = 1.5
@@ -156,24 +158,32 @@ class Piece(NamedTuple):
         return cls(users, items, np.ones(len(users), bool), np.ones(len(items), bool))
 
 
+def _kept_with_training(build: Callable[..., T]) -> Callable[..., T]:
+    """For a method whose result serves every block of users, and should not be saved with a fit."""
+
+    def once(scorer: Scorer, training: Training, *more: Hashable) -> T:
+        if (key := (build, scorer, *more)) not in training.indexes:
+            training.indexes[key] = build(scorer, training, *more)
+        return training.indexes[key]
+
+    return once
+
+
 class VectorScorer(CatalogueScorer):
     """Scores that are dot products. Short vectors are searched in a tree, and long ones in full."""
 
     @abstractmethod
     def pieces(self, training: Training) -> list[Piece]:
-        """Each user–item pair is in just one."""
+        """They divide either the users or the items among themselves."""
 
     def block(self, training: Training, users: slice) -> Floats:
         pieces = self._pieces(training)
-        if len(pieces) == 1:
-            return pieces[0].users[users] @ pieces[0].items.T
+        if all(piece.of_users[users].all() for piece in pieces):
+            return np.hstack([piece.users[users] for piece in pieces]) @ self._items(training).T
         out = np.empty((users.stop - users.start, training.n_items), np.float32)
         for piece in pieces:
-            rows, columns = piece.of_users[users], piece.of_items
-            if columns.all():
-                out[rows] = piece.users[users][rows] @ piece.items.T
-            else:
-                out[:, columns] = piece.users[users] @ piece.items[columns].T
+            rows = piece.of_users[users]
+            out[rows] = piece.users[users][rows] @ piece.items.T
         return out
 
     def held(self, training: Training, keep: Keep) -> int:
@@ -186,7 +196,7 @@ class VectorScorer(CatalogueScorer):
             return super().candidates(training, users, keep)
         heaps = np.full((keep.runs(training), users.stop - users.start, keep.size), EMPTY)
         seen = training.seen.run(users)
-        for piece, run, tree in self._trees(training, keep):
+        for piece, run, tree in self._trees(training, keep.per_group):
             rows = np.flatnonzero(piece.of_users[users])
             tree.search(piece.users[users], rows, seen, training.ties, heaps[run])
         runs = [Candidates.of_keys(keys, keep.size, training.ties) for keys in heaps]
@@ -197,25 +207,31 @@ class VectorScorer(CatalogueScorer):
         is_few = keep.size <= max(FEW_SLOTS, training.n_items // ITEMS_PER_SLOT)
         return is_few and self._pieces(training)[0].items.shape[1] <= MAX_LENGTH
 
+    @_kept_with_training
     def _pieces(self, training: Training) -> list[Piece]:
-        if self not in training.indexes:
-            training.indexes[self] = self.pieces(training)
-        return training.indexes[self]
+        return self.pieces(training)
 
-    def _trees(self, training: Training, keep: Keep) -> list[tuple[Piece, int, BoxTree]]:
+    @_kept_with_training
+    def _items(self, training: Training) -> Floats:
+        """The pieces' items side by side, with zeros for those that a piece lacks."""
+        pieces = self._pieces(training)
+        if len(pieces) == 1:
+            return pieces[0].items
+        return np.hstack([piece.items * piece.of_items[:, None] for piece in pieces])
+
+    @_kept_with_training
+    def _trees(self, training: Training, per_group: bool) -> list[tuple[Piece, int, BoxTree]]:
         """A tree for the rated items of each piece and run."""
-        if (key := (self, keep.per_group)) not in training.indexes:
-            run_of, trees = keep.run_of_items(training), []
-            for piece in self._pieces(training):
-                checkpoint()
-                reach = np.abs(piece.users[:: len(piece.users) // 1000 + 1]).mean(axis=0)
-                listed = np.flatnonzero(piece.of_items & (training.popularity > 0))
-                for run in np.unique(run_of[listed]):
-                    items = listed[run_of[listed] == run]
-                    tree = BoxTree.of(piece.items[items], training.ties.rank[items], reach)
-                    trees.append((piece, run, tree))
-            training.indexes[key] = trees
-        return training.indexes[key]
+        run_of, trees = Keep(0, per_group).run_of_items(training), []
+        for piece in self._pieces(training):
+            checkpoint()
+            reach = np.abs(piece.users[:: len(piece.users) // 1000 + 1]).mean(axis=0)
+            listed = np.flatnonzero(piece.of_items & (training.popularity > 0))
+            for run in np.unique(run_of[listed]):
+                items = listed[run_of[listed] == run]
+                tree = BoxTree.of(piece.items[items], training.ties.rank[items], reach)
+                trees.append((piece, run, tree))
+        return trees
 
 
 @dataclass(frozen=True, eq=False)

@@ -244,13 +244,14 @@ def _search(
     line, settled_for = np.zeros(len(tie_rank), np.float32), np.full(len(tie_rank), -1, np.int32)
     for user in range(len(seen.start) - 1):
         own = liked.members[liked.start[user] : liked.start[user + 1]]
-        _add_row(own, similar, weights, line)
+        is_dense = _add_row(own, similar, weights, line) > len(line)
         for at in range(seen.start[user], seen.start[user + 1]):
             line[seen.members[at]], settled_for[seen.members[at]] = 0, user
         floor = _LEAST
-        for member in own:
-            for at in range(u64(start[member]), u64(start[member + 1])):
-                item = np.uint32(columns[at])
+        for member in own[: 1 if is_dense else len(own)]:  # if dense, one pass over all items
+            first, last = (0, len(line)) if is_dense else (start[member], start[member + 1])
+            for at in range(u64(first), u64(last)):
+                item = np.uint32(at) if is_dense else np.uint32(columns[at])
                 score, line[item] = line[item], 0
                 if score >= floor and score / divisor[item] >= floor:
                     score /= divisor[item]
