@@ -35,7 +35,8 @@ _MEANINGS = {
     "finding": "That is a finding.",
     "small": "That is beyond chance, but below the margin.",
     "explained": "That is explained, by its share of the catalogue or by another finding.",
-    "unclear": "There is too little data to tell that from chance.",
+    "unclear": "That cannot be told from chance: a random set of as many items could be as far "
+    "off, or its counts are too small.",
     "none": "It gets its share of the catalogue or is within the margin, so that is no finding.",
     "untested": "That could not be tested.",
 }
