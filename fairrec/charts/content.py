@@ -86,6 +86,7 @@ def heat_map(result: Result, system: str) -> Chart | None:
         showlegend=False,
     )
     figure["layout"]["margin"]["b"] = 10
+    figure["layout"]["yaxis"]["title"]["standoff"] = 12
     sentence = _sentence(result, system, table)
     if len(rows) < len(largest):
         sentence += f" These are the {len(rows)} commonest of {len(largest)} groups of items."

@@ -107,6 +107,7 @@ def worst_served(result: Result, system: str) -> Chart | None:
     x = axis("Share of exposure (higher ranks count more)", tickformat=".3~%", rangemode="tozero")
     figure = by_rows(traces, x, result.attribute, len(worst))
     figure["layout"] |= {"scattermode": "overlay", "height": 150 + 26 * len(worst)}
+    figure["layout"]["yaxis"]["title"]["standoff"] = 12
     title = f"Furthest below {against}, under “{system}”"
     return Chart("worst_served", title, sentence, figure, table)
 
