@@ -3,6 +3,7 @@
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from fairrec import text
@@ -52,6 +53,9 @@ def rerank_files(
 
     made = count((lists["rank"] == 1).sum(), "list")
     lines = [f"Wrote {made} of up to {fitted.list_size} items to {out}."]
+    needed = ["rank", "score"] if fitted.input.scored or "rank" not in rows else ["rank"]
+    if gaps := (~np.isfinite(rows.filter(needed))).any(axis=1).sum():
+        lines.append(f"Left out {count(gaps, 'candidate')} with no rank or score.")
     if new.any():
         lines.append(
             f"{new.sum():,} of {len(rows):,} candidates are items that the remedy has never seen. "

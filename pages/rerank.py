@@ -1,6 +1,7 @@
 import streamlit as st
 
 from fairrec import text
+from fairrec.audit.logs import NO_STEPS
 from fairrec.charts import tables
 from fairrec.steps import STEPS
 from fairrec.ui import rerankers, rows, session, shipping, systems, widgets
@@ -13,6 +14,9 @@ controls = st.container(horizontal=True, vertical_alignment="bottom", gap="small
 with controls:
     name = widgets.view("System", list(result.summaries), "rerank", result.main_system, width=200)
 before, guest = systems.current()[name], session.visit().guest
+if (reading := result.spec.data.reading.get(before.file or "")) and reading.log and before.lists:
+    st.info(NO_STEPS)
+    st.stop()
 offered, applied = rerankers.suited(result, name, before), {step.kind for step in before.steps}
 if twice := [f"“{STEPS[kind].title}”" for kind in offered if kind in applied]:
     st.info(

@@ -7,6 +7,7 @@ two, the steps are fitted again to each half, and each fit serves the other half
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +50,8 @@ class Shipment:
     """Each measure with no step, for the users that the steps were fitted to, and for others."""
     user_attribute: str
     """What the reranker must be told about each user, if anything."""
+    reorders: bool
+    """Whether it changes lists, and not only scores."""
 
     def for_people(self) -> pd.DataFrame:
         rows = [
@@ -96,7 +99,9 @@ def _systems(result: Result) -> dict[str, System]:
     """The audit's own, and then the remedies that it measured."""
     systems = dict(result.spec.systems)
     for remedy in result.assessment.remedies.values():
-        systems.setdefault(remedy.name, remedy.system)
+        names = (f"{remedy.name} ({n})" if n > 1 else remedy.name for n in count(1))
+        if not remedy.in_audit:
+            systems[next(name for name in names if name not in systems)] = remedy.system
     return systems
 
 
@@ -141,7 +146,7 @@ class _Shipper:
                 "align has nothing to ship for groups of ratings, since a candidate is in none."
             )
         sentences, table = self._on_scores(), pd.DataFrame(columns=COLUMNS)
-        if not any(layer.rule.reorders for layer in fitted):
+        if not (reorders := any(layer.rule.reorders for layer in fitted)):
             sentences.append("It changes scores, and nobody's own list.")
         elif not self.runner.is_sampled(self.system):
             more, table = self._on_lists()
@@ -166,7 +171,7 @@ class _Shipper:
             tie_rank=self.training.ties.rank,
             steps=[layer.rule for layer in fitted],
         )
-        return Shipment(file.to_json(), tuple(sentences), table, file.user_attribute)
+        return Shipment(file.to_json(), tuple(sentences), table, file.user_attribute, reorders)
 
     def _on_scores(self) -> list[str]:
         """The audit's own figures, since align is judged on users whom it did not learn from."""

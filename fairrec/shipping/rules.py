@@ -113,7 +113,8 @@ class Divide(Rule):
 
     def _rescore(self, scores: Floats, requests: Requests) -> Floats:
         divisor = self.divisor[requests.item]
-        return np.minimum(scores / divisor, scores * divisor)
+        divided = scores / divisor
+        return np.minimum(divided, scores * divisor, out=divided)
 
     @property
     def items(self) -> int:

@@ -36,10 +36,11 @@ MAX_PASSES = 12
 SETTLED = 0.005
 """Passes end once fewer than this share of slots change."""
 
-JITTER = 0.02
-"""Lets users with equal scores part ways at fixed prices. An item of her own list is worth 1."""
+JITTERS = (0.02, 0.1, 0.5)
+"""Offsets that let users with equal scores part ways at fixed prices, where an item of her own
+list is worth 1. The smallest with which the prices settle is used."""
 
-MAX_ROUNDS = 120
+MAX_ROUNDS = 60
 GAP = 0.003
 """Fixed prices are close enough once they forgo at most this share of what they gain."""
 
@@ -169,8 +170,7 @@ class _FixedPrices(_Choices):
 
     def __init__(self, scorer: Scorer, context: Context, depth: int) -> None:
         super().__init__(scorer, context, depth)
-        self.market = Market.of(self.gain, self.items, context, JITTER)
-        self.prices = np.zeros(context.training.n_items)
+        self.prices, self.jitter = np.zeros(context.training.n_items), 0.0
         self.offered = tally(self.items, len(self.prices)) > 0
 
     def lists(self) -> Ints:
@@ -178,16 +178,22 @@ class _FixedPrices(_Choices):
 
     def settle(self, strength: float) -> Self:
         new = copy(self)
-        new.strength, new.prices = strength, np.zeros(len(self.prices))
-        if strength and self.offered.any():
-            new.prices = new._search()
+        new.strength, new.prices, new.jitter = strength, np.zeros(len(self.prices)), 0.0
+        for jitter in JITTERS if strength and self.offered.any() else ():
+            new.jitter = jitter
+            new.prices, settled = new._search()
+            if settled:
+                break
         return new
 
-    def _search(self) -> Floats:
-        prices, bidding = self.prices, Bidding(len(self.prices), 0.05, JITTER / 1000)
+    def _search(self) -> tuple[Floats, bool]:
+        """The best prices that were found, and whether they are close enough."""
+        market = Market.of(self.gain, self.items, self.context, self.jitter)
+        prices = np.zeros(len(self.prices))
+        bidding = Bidding(len(prices), 0.05, self.jitter / 1000)
         best, start = (-np.inf, prices), None
         for _ in range(MAX_ROUNDS):
-            picked, values = self.market.picks(-prices, self.size)
+            picked, values = market.picks(-prices, self.size)
             counts = tally(picked, len(prices))
             objective = values.sum() + counts @ (prices - self.unit / 2 * counts)
             start = objective if start is None else start
@@ -198,17 +204,17 @@ class _FixedPrices(_Choices):
             excess = counts - prices / self.unit
             beyond = (np.abs(excess) - 0.5).clip(0)
             if self.unit / 2 * beyond @ (beyond + 1) <= GAP * (objective - start):
-                break
+                return best[1], True
             moves = bidding.moves(np.sign(excess) * (beyond > 0))
             prices = prices + np.sign(moves) * np.minimum(np.abs(moves), np.abs(excess) * self.unit)
-        return best[1]
+        return best[1], False
 
     def result(self) -> Posted:
         rule = Crowding(
             depth=self.items.shape[1],
             list_size=self.size,
             prices=self.prices,
-            jitter=JITTER * bool(self.strength),
+            jitter=self.jitter,
         )
         return Posted(self.scorer, rule, self.context.user_keys)
 

@@ -37,8 +37,8 @@ def _offer(made: Shipment, file: str) -> None:
         )
     with st.container(horizontal=True, vertical_alignment="center"):
         widgets.file("Remedy (JSON)", lambda: made.json, file, type="primary")
-        users = " --users USERS.csv" * bool(made.user_attribute)
-        st.code(f"fairrec rerank {file} CANDIDATES.csv{users} --out lists.csv", language=None)
+        more = " --users USERS.csv" * bool(made.user_attribute) + " --scores" * (not made.reorders)
+        st.code(f"fairrec rerank {file} CANDIDATES.csv{more} --out lists.csv", language=None)
     needs = f" It needs each user's group by {text.markdown(made.user_attribute)}."
     st.caption(
         "It holds item ids and figures for each item, and no user's rows. Leave out of the "

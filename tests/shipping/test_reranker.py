@@ -162,10 +162,10 @@ def test_a_list_depends_on_nobody_else_nor_on_the_type_of_an_id():
 
 def test_users_with_equal_scores_are_parted_so_that_targets_hold():
     same = CANDIDATES.assign(item=np.tile(CANDIDATES["item"][:60], 400)).drop(columns="score")
-    audit = audited([{"kind": "diversify", "mil": 0.7}], candidates=same)
+    audit = audited([{"kind": "diversify", "mil": 0.9}], candidates=same)
     lists = audit.reranker("fixed").rerank(same.assign(user=same["user"] + 10_000))
     counts = lists["item"].value_counts()
-    assert 1 - (counts * (counts - 1)).sum() / (SIZE * 400 * 399) == pytest.approx(0.7, abs=0.03)
+    assert 1 - (counts * (counts - 1)).sum() / (SIZE * 400 * 399) == pytest.approx(0.9, abs=0.02)
 
 
 def test_align_gives_groups_of_users_the_same_scores():
