@@ -9,6 +9,9 @@ import numpy as np
 from fairrec.base import Ints
 from fairrec.compute import kernel, load_scipy
 
+_COPIED_AT_MOST = 5_000_000
+"""Up to here, a wider copy of the keys costs less than compiling a kernel for narrow ones."""
+
 
 class Rows(NamedTuple):
     """Row r holds `members[start[r]:start[r + 1]]`."""
@@ -41,7 +44,8 @@ def bucket(keys: Ints, count: int, values: Ints | None = None) -> Rows:
     """A stable counting sort: row k holds the `values` (or else the positions) whose key is k."""
     start, members = np.zeros(count + 2, dtype=np.int64), np.empty(len(keys), dtype=np.int32)
     given = np.empty(0, np.int32) if values is None else values.astype(np.int32, copy=False)
-    _fill(keys.astype(np.int32, copy=False), given, start, members)
+    is_narrow = keys.dtype == np.int16 and len(keys) > _COPIED_AT_MOST
+    _fill(keys if is_narrow else keys.astype(np.int32, copy=False), given, start, members)
     return Rows(start[:-1], members)
 
 
