@@ -46,7 +46,7 @@ def heat_map(result: Result, system: str) -> Chart | None:
     largest = table[["list_share", "history_share"]].max(axis=1).groupby(table["item_group"]).max()
     rows = [x for x in table["item_group"].unique() if x in largest.nlargest(MOST_ROWS).index]
     users = table.groupby("user_group", sort=False)["users"].first()
-    cells = table.set_index(["item_group", "user_group"]).loc[
+    cells = table.set_index(["item_group", "user_group"], drop=False).loc[
         pd.MultiIndex.from_product([rows, users.index])
     ]
 
@@ -69,7 +69,7 @@ def heat_map(result: Result, system: str) -> Chart | None:
         "text": grid([_label(cell, len(users)) for _, cell in cells.iterrows()]),
         "texttemplate": "%{text}",
         "textfont": {"color": "#1C2026", "size": 11},
-        "hovertext": grid([_tooltip(*names, cell) for names, cell in cells.iterrows()]),  # type: ignore[misc]
+        "hovertext": grid([_tooltip(cell) for _, cell in cells.iterrows()]),
         "hoverinfo": "text",
         "xgap": 2,
         "ygap": 2,
@@ -108,12 +108,12 @@ def _label(cell: pd.Series, columns: int) -> str:
     return f"{listed}<br>rated {rated:.1%}" if np.isfinite(rated) else listed
 
 
-def _tooltip(item_group: str, user_group: str, cell: pd.Series) -> str:
+def _tooltip(cell: pd.Series) -> str:
     shares = {
         "In lists": Interval(*cell[["list_share", "low", "high"]]),
         "In ratings": Interval(*cell[["history_share", "history_low", "history_high"]]),
     }
-    lines = [f"{item_group} for {user_group} ({cell['users']:,.0f} users)"]
+    lines = [f"{cell['item_group']} for {cell['user_group']} ({cell['users']:,.0f} users)"]
     lines += [f"{n}: {x.value:.1%} {span(x, '.1%')}" for n, x in shares.items() if x.value >= 0]
     return "<br>".join(map(text.plotly, lines))
 

@@ -98,7 +98,7 @@ def worst_served(result: Result, system: str) -> Chart | None:
     worst = worst.assign(row=[f"{rank}. {shortened(name)}" for rank, name in names])
     traces = [_shortfalls(worst, known[0]), *(_marks(worst, column) for column in known)]
     for verdict, rows in worst.groupby("verdict", sort=False):
-        colour, symbol = STYLES.get(verdict, (NEUTRAL, "square-open"))  # type: ignore[call-overload]
+        colour, symbol = STYLES.get(verdict, (NEUTRAL, "square-open"))
         points = rows.rename(columns={"exposure_share": "value"})
         marker = {"color": colour, "symbol": symbol, "size": 10}
         traces.append(

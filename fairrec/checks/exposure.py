@@ -150,7 +150,7 @@ def _unless_noise(grouped: Grouped, measured: list[_Measured]) -> Iterator[_Meas
     # A user's lists are much the same in every fold, but her held-out ratings are others.
     shown = np.mean([received(lists, len(items)) @ items for lists in folds])
     impressions = shown * weights.sum() / np.square(weights).sum()
-    wanted = sum(fold @ items for fold in yardsticks(grouped).get("demand", ()))
+    wanted = sum(float(fold @ items) for fold in yardsticks(grouped).get("demand", ()))
     bar = -scipy.special.ndtri((1 - LEVEL) / 2 / len(measured))
 
     for each in measured:
