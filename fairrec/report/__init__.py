@@ -53,6 +53,8 @@ def render(result: PublicResult, sweep: PublicSweep | None = None) -> str:
         """The chart of this topic that shows this system."""
         name = "scan" if finding.attribute else chart_of(finding.topic)
         name = charts.trend.chart_name(finding.metric) if finding.period else name
+        if name == "exposure" and finding.group not in set(result.groups["group"]):
+            name = "worst_served"  # it is about one provider
         alike = (pair for pair in numbered if pair[1].name == name)
         return next((n for n, chart in alike if finding.system in set(chart.table["system"])), None)
 
