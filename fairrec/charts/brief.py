@@ -7,8 +7,6 @@ from typing import Generic, NamedTuple, TypeVar
 from fairrec.audit.findings import Finding
 from fairrec.audit.result import Result
 from fairrec.checks.check import Check
-from fairrec.checks.exposure import OTHERS
-from fairrec.metrics.metric import EVERYONE
 
 MOST_CHECKS = 25
 MOST_IN_A_PICTURE = 5
@@ -34,11 +32,11 @@ def findings(result: Result) -> Brief[Finding]:
 def _brief(result: Result, ranked: list[T], most: int, noun: str) -> Brief[T]:
     if "providers" not in result.groups:
         return Brief(ranked, "")
-    never_left_out = {EVERYONE, OTHERS, *result.groups["group"]}
+    providers = set(result.table("providers").get("provider", ()))
     seen: Counter[tuple[str, str]] = Counter()
     shown = []
     for each in ranked:
-        of_provider = each.topic in ("exposure", "change") and each.group not in never_left_out
+        of_provider = each.topic in ("exposure", "change") and each.group in providers
         seen[each.system, each.topic] += of_provider
         if not of_provider or seen[each.system, each.topic] <= most:
             shown.append(each)
