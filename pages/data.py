@@ -23,8 +23,8 @@ if visit.guest:
 inbox.header("Files" if visit.saved else "The demo's files")
 if not visit.saved:
     st.caption(
-        "Synthetic, with two planted biases: films up to 1990 are liked more, and women's picks "
-        "are harder to predict. Choose year or gender to find them, or the ratings without bias."
+        "Synthetic, with planted biases by year, gender, studio, and age with region. The scan "
+        "finds them all, and none in the ratings without bias."
     )
 question = st.container()  # Above the files, where it is seen.
 files.cards()

@@ -13,7 +13,7 @@ from fairrec.audit.trend import Movement, Trend
 from fairrec.audit.versions import Change, Version, compare_versions, family_of
 from fairrec.base import Floats
 from fairrec.checks.check import Check
-from fairrec.checks.comparison import MOST, Interval, TopicTest, relative_size
+from fairrec.checks.comparison import MOST, NEEDS_RESAMPLES, Interval, TopicTest, relative_size
 from fairrec.checks.permutation import Scale
 from fairrec.checks.sentences import Subject, Words
 from fairrec.checks.verdicts import Judge, Verdict
@@ -30,7 +30,6 @@ GATED = ("ks", "mil", "coverage", "gini", "miscalibration")
 """Checked for everyone. Most other metrics restate one of these, or have no better direction."""
 
 NEEDS_TIMES = "It needs a log with a time for each request."
-NEEDS_RESAMPLES = "It needs at least 100 resamples, and resamples is 0."
 
 
 class Changes:

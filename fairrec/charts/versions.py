@@ -12,6 +12,7 @@ from fairrec.audit.changes import GATED_BY_GROUP, TOPIC
 from fairrec.audit.result import Result
 from fairrec.audit.versions import Answer, Change, changes_frame
 from fairrec.charts.chart import NEUTRAL, Chart, Trace, axis, plot, values
+from fairrec.charts.checks import margin_band
 from fairrec.checks.sentences import Subject
 from fairrec.checks.verdicts import VERDICTS, Verdict
 from fairrec.metrics import METRICS
@@ -167,15 +168,12 @@ def picture(result: Result, name: str) -> Chart | None:
     rows = [label(c) + (f" · {c.group[:24]}" if c.group else "") for c in shown]
     x = axis("Change, as a share of the larger value")
     y = {"tickvals": list(range(len(rows))), "ticktext": [*map(text.plotly, rows)]}
-    band = {"type": "rect", "x0": -margin, "x1": margin, "yref": "paper", "y0": 0, "y1": 1}
     figure = plot(
         [_points(answer, placed[answer]) for answer in STYLES if placed[answer]],
         x | {"range": [-reach, reach], "tickformat": ".0%", "showgrid": False},
         axis("Metric", range=[len(rows) - 0.5, -0.5]) | y,
         height=130 + 26 * len(rows),
-        shapes=[
-            band | {"fillcolor": "rgba(138,143,152,0.18)", "line": {"width": 0}, "layer": "below"}
-        ],
+        shapes=[margin_band(margin)],
     )
     every = changes_frame([result.assessment.versions[name]])
     return Chart(NAME, "Against the baseline", summary(result, name), figure, every)

@@ -3,11 +3,11 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fairrec.base import Flags, Floats, Ints
+from fairrec.base import Flags, Ints
 from fairrec.data.groups import NO_GROUPS, Groups
 from fairrec.sparse import Rows, count_each
 
@@ -115,14 +115,6 @@ class Training:
     def indexes(self) -> dict[Hashable, Any]:
         """What scorers have built in order to search these items. It goes when the fold does."""
         return {}
-
-    def item_shares(self, of: Literal["catalogue", "ratings", "demand"]) -> Floats:
-        """Each item group's part of the catalogue, the training ratings, or the relevant ones."""
-        size = self.n_items - self.outside
-        if of == "catalogue":
-            return self.groups.shares(size)
-        items = self.rows.item if of == "ratings" else self.liked.members
-        return self.groups.shares(size, np.bincount(items, minlength=size)[:size])
 
     def unseen_pairs(self, like: Pairs, item: Ints) -> Pairs:
         """`like` with `item` for its items, as irrelevant pairs, less those rated in training."""

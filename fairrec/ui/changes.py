@@ -46,7 +46,7 @@ def between_versions(result: Result) -> None:
     if is_whole:
         widgets.table(table)
     else:
-        st.table(table.map(text.markdown), hide_index=True, border="horizontal")
+        widgets.estimates(table)
     st.caption(text.markdown(" ".join([versions.LEGEND, *versions.obstacles(shown)])))
     _no_groups(result)
 

@@ -30,7 +30,7 @@ def section(name: str, title: str, step: Step | None) -> None:
 def _offer(made: Shipment, file: str) -> None:
     st.text(" ".join(made.sentences))
     if len(made.table):
-        st.table(made.for_people(), hide_index=True, border="horizontal")
+        widgets.estimates(made.for_people())
         st.caption(
             "The file is fitted to all your users. For the last column, it was fitted again to "
             "each half of them, and served the other half."

@@ -54,7 +54,7 @@ def test_balance_loses_no_more_than_the_linear_programme(groups, seed):
     data, scores = training(users, items, 0.1, groups, seed=seed), skewed(users, items, seed)
     lists = stepped(dense(scores), [Balance()], data, size).lists(data, size)
     shares, weights = exposure_shares(lists, data.groups), rank_weights(size)
-    assert shares == pytest.approx(data.item_shares("catalogue"), abs=0.011)
+    assert shares == pytest.approx(np.bincount(data.groups.codes) / items, abs=0.011)
 
     # One variable for each list that a user could get.
     options = np.array(list(permutations(range(items), size)))
@@ -76,7 +76,7 @@ def test_balance_splits_users_whose_scores_are_all_alike(groups):
     data = training(1500, 200, 0.02, groups)
     lists = stepped(Popular().fit(data), [Balance(target="ratings")], data, 10).lists(data, 10)
     assert exposure_shares(lists, data.groups) == pytest.approx(
-        data.item_shares("ratings"), abs=0.005
+        np.bincount(data.rows.group) / len(data.rows), abs=0.005
     )
 
 
@@ -84,7 +84,7 @@ def test_balance_aims_at_demand():
     data = training(800, 60, 0.1)
     liked = np.bincount(data.rows.group[data.rows.relevant])
     lists = stepped(dense(skewed(800, 60)), [Balance(target="demand")], data, 5).lists(data, 5)
-    assert abs(liked[0] / liked.sum() - data.item_shares("ratings")[0]) > 0.03
+    assert abs(liked[0] / liked.sum() - np.mean(data.rows.group == 0)) > 0.03
     assert exposure_shares(lists, data.groups) == pytest.approx(liked / liked.sum(), abs=0.005)
 
 
