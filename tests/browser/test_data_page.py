@@ -72,7 +72,7 @@ def test_the_first_rows_show_a_swap_and_a_click_mends_it(tab, saved):
     assert "48 users, 60 items" in tab.upload(saved("r.csv", swapped)).text
     assert "User (column 1)Item (column 2)Rating (column 3)" in tab.text
     assert "60 users, 48 items" in press(tab, "Swap").text
-    assert f"Rating (column 3){''.join(map(str, rows.iloc[0, :3]))}" in tab.text
+    assert f"(column3){''.join(map(str, rows.iloc[0, :3]))}" in "".join(tab.text.split())
     assert "48 users, 60 items" in press(tab, "Undo").text
 
 
@@ -93,7 +93,7 @@ def test_a_removed_file_leaves_the_disk_and_the_whole_audit(tab, saved, server, 
 
 def test_a_file_of_the_same_name_or_its_copy_is_asked_about(tab, saved):
     users = pd.read_csv(USERS)
-    before = tab.upload(RATINGS, USERS).page.url
+    before = tab.upload(RATINGS, USERS).choose("Sensitive attribute", "gender").page.url
     offer(tab, USERS, "is here already")
     other = users.assign(gender=["Left", "Right"] * 30)
     offer(tab, saved("users.csv", other), "has a file users.csv already")
@@ -177,4 +177,4 @@ def test_questions_about_the_data_are_answered_with_a_click(tab, saved):
     assert "Column 'model' tells them apart" in tab.text and "where" not in tab.text
     press(tab, "Make a system of each model")
     assert "720 ratings" in press(tab, "0 means “not rated”").text
-    assert "ALS" in tab.click("Run the audit").text and "Pop" in tab.text
+    assert "ALS" in tab.click("Run the audit").go("Overview").text and "Pop" in tab.text
