@@ -99,7 +99,7 @@ def follow(grouped: Grouped, period: Period | None) -> Trend | None:
     follower, traffic = _Follower(timeline, period), timeline.traffic()
     shown = public_cells(traffic.below)
     full, public, hides = [], [], _hides(traffic, shown)
-    for describe, sums, cells in follower.metrics(shown.any(axis=1, keepdims=True)):
+    for describe, sums, cells in follower.metrics(shown.sum(axis=1)[:, None] > 0):
         full.append(describe(sums))
         public.append(describe(_only(sums, cells)) if _hides(sums, cells) else full[-1])
         hides |= public[-1] is not full[-1]
