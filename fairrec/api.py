@@ -19,6 +19,7 @@ from fairrec.base import InputError
 from fairrec.charts import tables
 from fairrec.data.spec import AttributeSpec
 from fairrec.disclosure import publish
+from fairrec.metrics import providers
 from fairrec.progress import StageProgress, no_progress
 from fairrec.reading.load import Opener, open_paths
 from fairrec.shipping.file import RemedyFile
@@ -139,7 +140,7 @@ class Audit:
     @property
     def providers(self) -> pd.DataFrame:
         """The large providers' shares, from the furthest below its demand. Empty with none."""
-        return self.result.table("providers")
+        return self.result.table("providers").reindex(columns=["system", *providers.COLUMNS])
 
     @property
     def groups(self) -> pd.DataFrame:

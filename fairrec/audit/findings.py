@@ -125,7 +125,7 @@ def _scan_finding(row: Row) -> Finding:
     check, attribute = row.check, row.subgroup.specs if row.subgroup else ()
     remedy = NO_REMEDY
     if check.topic in TOPICS_WITH_REMEDY:
-        remedy = "With this group as the attribute, the audit measures a remedy."
+        remedy = "With this group as the attribute, the audit says whether a remedy applies."
     size = abs(check.size.value)
     return Finding(
         check.system,

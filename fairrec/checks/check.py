@@ -85,7 +85,7 @@ def _of_topic(subject: Subject, test: TopicTest, judge: Judge) -> Iterator[Check
         """Of two groups, speak of the one that is further off, and else of the one with less."""
         size, context = ruling.comparison.size.value, ruling.comparison.context
         is_finding = ruling.verdict == "finding"
-        is_rest = ruling.comparison.group == REST
+        is_rest = ruling.comparison.group in REST.values()
         return not is_finding, is_rest, -round(abs(size), 6), context.get("mean", np.sign(size))
 
     rulings = judge.rule(test)

@@ -56,6 +56,8 @@ def test(grouped: Grouped) -> TopicTest:
 
     surest = np.minimum(rated.low, liked.low).round(9)
     chosen = np.where(surest.max(axis=1) > 0, surest.argmax(axis=1), rated.low.round(9).argmax(1))
+    if len(sides.item_labels) == 2 and np.isclose(lists[0, :, :-1].sum(), lists[0, :, -1].sum()):
+        chosen[:] = 0  # the second item group, and both together, only repeat the first
     comparisons = []
     for g, (label, at) in enumerate(zip(tested, chosen.tolist(), strict=True)):
         nearer = liked if liked.value[g, at] < rated.value[g, at] else rated

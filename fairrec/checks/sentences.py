@@ -14,7 +14,9 @@ from fairrec.data.groups import REST
 from fairrec.metrics import METRICS
 from fairrec.metrics.per_list import ListMetric
 
-_SAYS_NOTHING_ALONE = re.compile(r"(?i)[\d.+-]+( to \d+| or less| or more)?|true|false|yes|no|none")
+_SAYS_NOTHING_ALONE = re.compile(
+    r"(?i)[\d.+-]+( to \d+| or less| or more)?|true|false|yes|no|none|\(missing\)"
+)
 _YARDSTICKS = {"catalogue": "the catalogue", "demand": "demand"}
 
 
@@ -26,8 +28,8 @@ class Subject(NamedTuple):
 
     def quote(self, group: str | None) -> str:
         """A group's name; after its attribute's, if it would say nothing alone."""
-        if group is None or group == REST:
-            return "everyone else"
+        if group is None or group in REST.values():
+            return group or "everyone else"
         if group in self.titles:
             return f"“{self.titles[group]}”"
         bare = _SAYS_NOTHING_ALONE.fullmatch(group)

@@ -28,8 +28,14 @@ from fairrec.sparse import Rows
 MIN_USERS = 10
 """A group with fewer users is too small to judge, and is never shown to a guest."""
 
-REST = "everyone else"
+REST: dict[Level, str] = {
+    "user": "everyone else",
+    "item": "all other items",
+    "rating": "all other ratings",
+}
 """The other group, where an attribute's `only` singles one out."""
+MISSING = "(missing)"
+"""`only` can name those who have no value, too."""
 
 MAX_PROVIDERS = 1_000_000
 
@@ -239,7 +245,7 @@ def _intersect(dataset: Dataset, chosen: Chosen, level: Level, train: Flags | No
         own = dataset.attributes[name].level
         labels, codes = _divide(dataset, name, spec, train)
         if spec.only:
-            labels, codes = _single_out(name, (labels, codes), spec.only)
+            labels, codes = _single_out(name, (labels, codes), spec.only, REST[own])
         singled_out.append((name, labels[0]) if spec.only else None)
         if len(chosen) > 1:
             labels = [_beside_others(name, label) for label in labels]
@@ -248,7 +254,7 @@ def _intersect(dataset: Dataset, chosen: Chosen, level: Level, train: Flags | No
         label = intersection_label([*filter(None, singled_out)])
         inside = np.all([codes == 0 for _, codes in divisions], axis=0)
         known = np.all([codes >= 0 for _, codes in divisions], axis=0)
-        return _occurring([label, REST], np.where(known, ~inside, -1))
+        return _occurring([label, REST[level]], np.where(known, ~inside, -1))
 
     divisions = [_occurring(*division) for division in divisions]
     labels, codes = divisions[0]
@@ -263,15 +269,19 @@ def _intersect(dataset: Dataset, chosen: Chosen, level: Level, train: Flags | No
 def _beside_others(column: str, label: str) -> str:
     """“0 & 25 or less” would not say which is which."""
     return (
-        f"{column} {label}" if re.fullmatch(r"(?i)[\d.-]+|true|false|yes|no|none", label) else label
+        f"{column} {label}"
+        if re.fullmatch(r"(?i)[\d.-]+|true|false|yes|no|none|\(missing\)", label)
+        else label
     )
 
 
-def _single_out(name: str, division: Division, wanted: str) -> Division:
+def _single_out(name: str, division: Division, wanted: str, rest: str) -> Division:
     labels, codes = division
+    if wanted == MISSING and wanted not in labels:
+        return [wanted, rest], (codes >= 0).astype(np.int8)
     if wanted not in labels:
         raise InputError(f"{name!r} has no group {wanted!r}. It has: {some(labels)}.")
-    return [wanted, REST], np.where(codes < 0, -1, codes != labels.index(wanted))
+    return [wanted, rest], np.where(codes < 0, -1, codes != labels.index(wanted))
 
 
 def _divide(dataset: Dataset, name: str, spec: AttributeSpec, train: Flags | None) -> Division:

@@ -24,6 +24,7 @@ from fairrec.metrics.intervals import Estimate
 from fairrec.metrics.metric import EVERYONE, ByGroup, CustomMetric
 from fairrec.metrics.unseen import MOST_TIMES, coverage_damping
 
+COLUMNS = ["provider", "exposure_share", "low", "high", "catalogue_share", "demand_share", "ratio"]
 LORENZ_POINTS = np.r_[np.arange(0, 180, 4), np.arange(180, 200), 199.5, 199.8, 200] / 200
 
 

@@ -12,7 +12,13 @@ from fairrec.base import Flags, InputError, Ints, tally
 from fairrec.data import names
 from fairrec.data.dataset import Attribute, Dataset
 from fairrec.data.divide import FEW_NUMBERS, PROVIDERS, holds_provider_ids, labels_of
-from fairrec.data.groups import MIN_USERS, divide_column, find_attribute, intersection_label
+from fairrec.data.groups import (
+    MIN_USERS,
+    MISSING,
+    divide_column,
+    find_attribute,
+    intersection_label,
+)
 from fairrec.data.spec import AttributeSpec, Side
 
 MIN_MEMBERS: dict[Side, int] = {"user": MIN_USERS, "item": 5}
@@ -113,6 +119,8 @@ def select(dataset: Dataset, wanted: Sequence[str] | None, controls: Collection[
         side: [c for name, c in found.items() if dataset.attributes[name].level == side]
         for side in MIN_MEMBERS
     }
+    for side, own in columns.items():
+        own += filter(None, [_missing(column, MIN_MEMBERS[side]) for column in own])
     notes = [f"The scan skipped {', '.join(which)}: {why}." for why, which in skipped.items()]
     return Selection(columns, [*notes, *_truncated(dataset, found)])
 
@@ -201,6 +209,17 @@ def _column(dataset: Dataset, name: str, ordered_by: str | None = None) -> Colum
     holds = np.array([divisions[division][first] == code for division, code in groups])
     bins = np.where(known, known.cumsum() - 1, -1).astype(np.int32)[bins]
     return Column(name, bins, conditions, holds[:, known], attribute.kind == "labels")
+
+
+def _missing(column: Column, least: int) -> Column | None:
+    """Those with no value, against all the others. No other group's reference holds them."""
+    lacking = column.bins < 0
+    if lacking.sum() < least:
+        return None
+    condition = Condition(AttributeSpec(column=column.name, only=MISSING))
+    return Column(
+        column.name, lacking.astype(np.int32), [condition], np.array([[False, True]]), False
+    )
 
 
 def _divisions(dataset: Dataset, name: str) -> Iterator[AttributeSpec]:

@@ -51,13 +51,17 @@ def for_leakage(field: Field) -> ScanTest:
 def for_content(field: Field, items: Subgroups, relevant: Flags) -> ScanTest:
     """`relevant` has a flag for each rating."""
     output, users = field.output, field.subgroups
-    z = np.zeros((1, 1))
+    z = np.zeros((len(users.largest_singles), len(items.largest_singles)))
     if measurable := output.lists and output.contexts[0].history is not None:
         listed = _listed(output.lists[0], users)
         z = _widening(users, items, listed, _rated(users, output.contexts[0]))
         if z.max() < LEAST_Z:
             return _passed(content.TOPIC)
-    g, j = np.unravel_index(z.argmax(), z.shape)
+    # Of two groups that mirror each other, speak of the smaller.
+    sizes = [side.sizes.own[side.largest_singles] for side in (users, items)]
+    g, j = np.unravel_index(
+        np.lexsort((np.add.outer(*sizes).ravel(), -z.round(2).ravel()))[0], z.shape
+    )
     who, what = users.largest_singles[g], items.largest_singles[j]
     grouping, shown = field.divided(who).grouping, items.all[what]
     labels = ItemLabels.of(

@@ -129,7 +129,7 @@ class Subgroups(Memo):
     @cached_property
     def price(self) -> Floats:
         """Twice the log of the choices that lead to each. Among many, one fits well by luck."""
-        singles = len(self.attributes)
+        singles = self._single_tables
         tables = np.where(self.is_pair, len(self.cells) - singles, singles)
         return 2 * np.log(tables * np.bincount(self.table)[self.table]) + PAIR_PRICE * self.is_pair
 
@@ -154,9 +154,13 @@ class Subgroups(Memo):
         return list(dict.fromkeys(s.conditions[0].spec.column for s in self.all))
 
     @cached_property
+    def _single_tables(self) -> int:
+        return int(self.table[~self.is_pair].max()) + 1
+
+    @cached_property
     def largest_singles(self) -> list[int]:
         """The groups that get a row whatever they show."""
-        tables = (np.flatnonzero(self.table == n) for n in range(len(self.attributes)))
+        tables = (np.flatnonzero(self.table == n) for n in range(self._single_tables))
         by_size = (rows[np.argsort(-self.sizes.own[rows], kind="stable")] for rows in tables)
         return [int(row) for rows in by_size for row in rows[:ROWS_PER_ATTRIBUTE]]
 
@@ -245,7 +249,7 @@ def _pairs(columns: Sequence[Column], sizes: Ints, least: int) -> list[_Table] |
     # Two sets of profiles are equal if their sums of random tags are.
     tags = np.random.default_rng(0).integers(2**32, size=len(sizes)).astype(float)
     seen = {tag for c in columns for tag in (c.holds @ tally(c.bins, 0, tags)).tolist()}
-    narrow = {c.name: _narrowing(c, sizes) for c in columns}
+    narrow = {id(c): _narrowing(c, sizes) for c in columns}
     tables = []
     for a, b in both:
         checkpoint()
@@ -253,7 +257,7 @@ def _pairs(columns: Sequence[Column], sizes: Ints, least: int) -> list[_Table] |
         if not (known := (a.bins[first] >= 0) & (b.bins[first] >= 0)).any():
             continue
         cell, first = np.where(known, known.cumsum() - 1, -1)[cell], first[known]
-        in_a, in_b = (narrow[c.name][:, c.bins[first]].tocsr() for c in (a, b))
+        in_a, in_b = (narrow[id(c)][:, c.bins[first]].tocsr() for c in (a, b))
         members = tally(cell, 0, sizes)
         counts = (in_a.multiply(members) @ in_b.T).tocoo()
         fit = (counts.data >= least) & (members.sum() - counts.data >= least)

@@ -51,7 +51,7 @@ class Field:
 
     def divided(self, subgroup: int) -> Grouped:
         """With a subgroup and its reference as the two groups."""
-        labels = self.subgroups.all[subgroup].label, REST
+        labels = self.subgroups.all[subgroup].label, REST[self.side]
         return self.grouped(labels, self.subgroups.codes(subgroup).astype(np.int16))
 
 

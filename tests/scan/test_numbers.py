@@ -55,7 +55,7 @@ def test_every_large_pair_of_categories_is_a_subgroup(frames, dataset):
     pairs = frames["users"].groupby(["gender", "region"]).size()
     sizes = dict(zip((s.label for s in subgroups.all), subgroups.sizes.own, strict=True))
     assert {f"{a} & {b}": n for (a, b), n in pairs.items()}.items() <= sizes.items()
-    assert len(sizes) == 2 + 4 + 8
+    assert sizes["(missing)"] == 100 and len(sizes) == 2 + 5 + 10
 
 
 def test_the_null_is_that_of_plain_permutations(dataset):

@@ -122,6 +122,15 @@ def test_an_intersection_with_no_lists_is_one_finding(films):
     assert found(audit, "service") == ["Men & East"]
 
 
+def test_users_with_no_profile_are_a_group(films):
+    frames, train, _, lists = films
+    users = frames["users"].assign(gender=lambda u: u["gender"].mask(u["user"] % 5 == 0))
+    rigged = planted.spoilt(planted.top(lists), planted.uniform(train), users["user"][4::5])
+    audit = audit_of(films, rigged, users=users)
+    assert found(audit, "accuracy") == ["(missing)"]
+    assert any("for “gender: (missing)” are" in finding.sentence for finding in audit.findings)
+
+
 def test_lists_that_give_a_group_away_are_found(films):
     users, lists = films[0]["users"], planted.top(films[3])
     marked = lists["user"].isin(users.query("region == 'West'")["user"]) & (lists["rank"] == 10)
@@ -153,7 +162,7 @@ def test_giving_one_group_only_romance_is_a_finding_on_content(films):
     rigged = lists[lists["user"].isin(women) == lists["item"].isin(romance)]
     [finding] = [f for f in audit_of(films, planted.top(rigged)).findings if f.topic == "content"]
     assert [spec.column for spec in finding.attribute] == ["gender", "genres"]
-    assert "Romance" in finding.sentence
+    assert "“genres: Romance” is 100% against 0% in lists" in finding.sentence
 
 
 def clicked_log(seed, factor):
