@@ -1,10 +1,9 @@
 """One system's aggregates: its metrics, curves and tests. No user's values are in them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import call
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -66,7 +65,8 @@ def summarise(
     if not whole or period is None:
         return overall()
     # A log's trend takes about as long as all the rest.
-    summary, trend = spread(call, [overall, partial(follow, grouped, period)], threads=2)
+    jobs: list[Callable[[], Any]] = [overall, partial(follow, grouped, period)]
+    summary, trend = spread(lambda job: job(), jobs, threads=2)
     return replace(summary, trend=trend)
 
 
