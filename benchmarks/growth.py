@@ -10,7 +10,7 @@ from benchmarks.shapes import generate, saved, scores
 
 RATINGS = [(6_040, 3_706, 1_000_000), (60_400, 3_706, 10_000_000)]
 SCORES = [(50_000, 100_000, 100), (500_000, 1_000_000, 100)]
-MOST_MB = 3000
+MOST_MB = 3 * 1024
 
 
 def run() -> None:

@@ -11,7 +11,7 @@ from benchmarks.shapes import SHAPES, generate, saved
 
 RELEASE = "ae77aa5"
 MOVIELENS_32M = (200_000, 85_000, 32_000_000)
-MOST_MB = 4000
+MOST_MB = 4 * 1024
 
 
 def run(data: Path) -> None:

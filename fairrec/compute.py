@@ -3,16 +3,22 @@
 numba's own `parallel=True` aborts the process when two threads enter it on some platforms.
 """
 
+import hashlib
+import inspect
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import cache, partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
+from numba.core.extending import _Intrinsic
 from numba.core.runtime import rtsys
 from threadpoolctl import threadpool_limits
 
@@ -30,6 +36,10 @@ class _MachineCode(FunctionCache):
     Saved code needs only the runtime. If there is none, compiling starts the rest by itself.
     """
 
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        """numba watches only a kernel's own file, though it builds in what that calls elsewhere."""
+        return super()._index_key(sig, codegen), _hash_of_callees(self._py_func.__module__)
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
         with suppress(OSError):
@@ -37,6 +47,19 @@ class _MachineCode(FunctionCache):
                 return self._load_overload(sig, target_context)
             except (ImportError, AttributeError):  # an older release saved it, with types now gone
                 self.flush()
+
+
+@cache
+def _hash_of_callees(module: str) -> str:
+    """Of the other files whose kernels or intrinsics this module imports, directly or not."""
+    found, waiting = {module}, [module]
+    while waiting:
+        for value in list(vars(sys.modules[waiting.pop()]).values()):
+            if isinstance(value, Dispatcher | _Intrinsic) and value.__module__ not in found:
+                found.add(value.__module__)
+                waiting.append(value.__module__)
+    files = (inspect.getfile(sys.modules[name]) for name in sorted(found - {module}))
+    return hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()
 
 
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:

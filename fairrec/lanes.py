@@ -4,8 +4,7 @@ LLVM maps each operation to the widest instructions that the processor has. Its 
 long, regular loops, which users with three ratings and boxes in a tree do not offer.
 
 Arithmetic takes `Lanes` or plain numbers. A comparison gives 1 or 0 in each lane. Nothing here
-checks an index, and all arrays must be contiguous. numba's cache does not notice a change to this
-file, so delete the package's `__pycache__` folders after one.
+checks an index, and all arrays must be contiguous.
 """
 
 import operator

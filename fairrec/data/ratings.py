@@ -100,10 +100,12 @@ def combine(
 
 
 def _compact(values: Floats) -> Floats:
-    """As float32, if that changes none of them."""
-    with np.errstate(over="ignore"):
-        narrow = values.astype(np.float32)
-    return narrow if np.array_equal(narrow, values) else values
+    """As the narrowest float that changes none of them."""
+    for kind in (np.float16, np.float32):
+        with np.errstate(over="ignore"):
+            if np.array_equal(narrow := values.astype(kind), values):
+                return narrow
+    return values
 
 
 def _ratings(frame: Frame) -> Floats:
