@@ -128,7 +128,7 @@ class Solver:
         user, item = rows.user, rows.item
         if penalised:  # rows with no group form one more, the last
             self.groups = penalised.groups + penalised.ungrouped
-            group = np.where(rows.group < 0, np.int16(self.groups - 1), rows.group)
+            group: Ints = np.where(rows.group < 0, np.int16(self.groups - 1), rows.group)
             counted = group[rows.relevant] if penalised.positives_only else group
             self.counts = count_each(counted, self.groups)[: penalised.groups]
             self.counted_from = int(penalised.positives_only)
