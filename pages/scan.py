@@ -37,8 +37,8 @@ widgets.lines(
         ),
         "An intersection has a row only if it shows more than its two groups do."
         + " Guests see findings only, with rounded figures." * visit.guest,
-        "Leakage and content are screened over single groups, and have a row only for one that "
-        "stands out.",
+        "Leakage, content and changes are screened over single groups, and have a row only for "
+        "one that stands out.",
         *result.scan.coverage.notes,
         *(f"Untested: {line}" for line in tables.untested(result)),
     ]

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Self
 
 from fairrec.audit import logs
+from fairrec.audit.change_screens import ScreenedChanges, screen_changes
 from fairrec.audit.columns import controls
 from fairrec.audit.join import Joiner
 from fairrec.audit.own import outside_code
@@ -19,6 +20,7 @@ from fairrec.compute import serial_blas, spread
 from fairrec.data import splits
 from fairrec.data.dataset import Dataset
 from fairrec.metrics.grouping import Grouped
+from fairrec.metrics.input import MetricInput
 from fairrec.models.scorer import Fitted, Model
 from fairrec.progress import StageProgress, no_progress
 from fairrec.reading.load import Opener, load
@@ -52,6 +54,7 @@ class Auditor:
         self._given = spec.with_systems()
         self._scheduler = Scheduler(self.study, scheduler, sharing)
         self._joiner = Joiner(self.study)
+        self._screens: dict[str, list[ScreenedChanges]] = {}
         self._period = period_of(self.study)
         self._summaries: dict[str, Summary] = {}
         self._plan: Plan | None = None
@@ -137,7 +140,25 @@ class Auditor:
 
         with serial_blas:
             tests = spread(scan, list(systems), self._scheduler.side_by_side)
-        return Scans(coverage, dict(zip(systems, tests, strict=True)))
+            screens = [found for name in systems for found in self._screened_changes(name, plan)]
+        return Scans(coverage, dict(zip(systems, tests, strict=True)), screens)
+
+    def _screened_changes(self, name: str, plan: Plan) -> list[ScreenedChanges]:
+        systems, settings = self.spec.systems, self.spec.evaluation
+        baseline = settings.baseline if settings.baseline != name else None
+        if not baseline and not self._period:
+            return []
+        if name not in self._screens:
+
+            def output(name: str) -> MetricInput:
+                made = self.predictions({name: systems[name]})[name]
+                return self._joiner.join(systems[name], made).output
+
+            old = (baseline, output(baseline)) if baseline else None
+            self._screens[name] = screen_changes(
+                name, output(name), plan.sides, self._period, old, settings.margin
+            )
+        return self._screens[name]
 
     def predictions(
         self, systems: Mapping[str, System], wanted: Wanted = "both"

@@ -38,7 +38,7 @@ class Changes:
     def __init__(self, spec: Spec, attribute: str, summaries: Mapping[str, Summary]) -> None:
         settings = self.settings = spec.evaluation
         self.versions = compare_versions(summaries, settings.baseline, settings.margin)
-        self._families: list[_VersionChecks | _TrendChecks] = []
+        self._families: list[_VersionChecks | TrendChecks] = []
         for place, (name, summary) in enumerate(summaries.items()):
             subject = Subject(name, attribute)
             if settings.baseline is not None and name in self.versions:
@@ -49,8 +49,8 @@ class Changes:
                 )
             if summary.trend and (len(summary.trend.names) > 1 or settings.period):
                 rng = np.random.default_rng([settings.seed, 9, place])
-                by_chance = rng.permutation(_normal_scores(settings.resamples))
-                self._families.append(_TrendChecks(subject, summary.trend, by_chance))
+                by_chance = rng.permutation(normal_scores(settings.resamples))
+                self._families.append(TrendChecks(subject, summary.trend, by_chance))
 
         self._untimed = []
         if settings.period and not any(summary.trend for summary in summaries.values()):
@@ -71,12 +71,6 @@ class Changes:
         for subject in self._untimed:
             words = Words(f"{_over_time(subject)} could not be tested.", NEEDS_TIMES)
             yield _check(subject, EVERYONE, "untested", words)
-
-    def advice(self, check: Check) -> str:
-        """It stands in the place of a finding's remedy."""
-        if check.period:
-            return "Look for a release, or a change in the catalogue or the audience, at that time."
-        return f"Keeping “{self.settings.baseline}” avoids it."
 
     def finished(self) -> dict[str, Version]:
         """The versions without their resamples."""
@@ -102,8 +96,35 @@ def _verdict(statistic: float, size: float, reach: float, judge: Judge) -> Verdi
     return "none" if reach < judge.margin else "unclear"
 
 
-def _normal_scores(count: int) -> Floats:
+def normal_scores(count: int) -> Floats:
     return scipy.special.ndtri((np.arange(count) + 0.5) / max(count, 1))
+
+
+def on_common_scale(scores: Floats) -> Floats:
+    return Scale.of_largest(scores)(scores)
+
+
+def _z_among(chance: float, among: int) -> Floats:
+    """The normal deviate of the least of so many p-values, by Bonferroni's bound."""
+    return -scipy.special.ndtri(min(chance * among, 1))
+
+
+def screened(
+    subject: Subject, baseline: str, change: Change, scores: Floats, among: int, judge: Judge
+) -> Check:
+    """The check of a change that was picked from `among` others."""
+    assert change.harm
+    z = _z_among(scipy.special.ndtr(-z_above_zero(change.harm)), among)
+    statistic = float(Scale.of_largest(scores)(z))
+    verdict = _verdict(statistic, change.harm.value, change.harm.high, judge)
+    return _version_check(subject, baseline, change, verdict)
+
+
+def advice(check: Check) -> str:
+    """It stands in the place of a finding's remedy."""
+    if check.period:
+        return "Look for a release, or a change in the catalogue or the audience, at that time."
+    return f"Keeping “{check.baseline}” avoids it."
 
 
 def _gated(version: Version, pair: Sequence[Summary]) -> Iterator[Change]:
@@ -163,7 +184,9 @@ class _VersionChecks:
             else:
                 causes.append(change)
         for change in self.changes:
-            yield self._check(change, verdicts[change.metric, change.group])
+            yield _version_check(
+                self.subject, self.baseline, change, verdicts[change.metric, change.group]
+            )
 
     def _verdict(self, change: Change, judge: Judge) -> Verdict:
         if change.harm is None:
@@ -185,22 +208,23 @@ class _VersionChecks:
         shares = np.array([(c.before, c.after) for c in causes if c.metric == change.metric])
         return _follows_from(shares, change.before, change.after, allowed)
 
-    def _check(self, change: Change, verdict: Verdict) -> Check:
-        words = change_words.of_version(self.subject, self.baseline, change, verdict)
-        check = replace(_check(self.subject, change.group, verdict, words), metric=change.metric)
-        if change.harm is None:
-            return check
-        # As with other topics, a size is negative where someone gets less.
-        gets_less = METRICS[change.metric].better == "higher"
-        if change.metric == "exposure_share":
-            gets_less = change.after < change.before
-        size = Interval(*np.clip(Interval.of(change.harm), 0, 1).tolist())
-        return replace(
-            check,
-            value=Interval(*(change.before + end for end in change.difference)),
-            reference=change.before,
-            size=size.times(-1 if gets_less else 1),
-        )
+
+def _version_check(subject: Subject, baseline: str, change: Change, verdict: Verdict) -> Check:
+    words = change_words.of_version(subject, baseline, change, verdict)
+    check = replace(_check(subject, change.group, verdict, words), metric=change.metric)
+    if change.harm is None:
+        return check
+    # As with other topics, a size is negative where someone gets less.
+    gets_less = METRICS[change.metric].better == "higher"
+    if change.metric == "exposure_share":
+        gets_less = change.after < change.before
+    size = Interval(*np.clip(Interval.of(change.harm), 0, 1).tolist())
+    return replace(
+        check,
+        value=Interval(*(change.before + end for end in change.difference)),
+        reference=change.before,
+        size=size.times(-1 if gets_less else 1),
+    )
 
 
 def _allowed(size: Interval, margin: float) -> float:
@@ -214,12 +238,13 @@ def _follows_from(others: Floats, before: float, after: float, allowed: float) -
     return left.min() > 0 and abs(relative_size(after / left[1], before / left[0])) < allowed
 
 
-class _TrendChecks:
+class TrendChecks:
     """Whether anything in one log shifted, in either direction."""
 
     baseline = ""
 
-    def __init__(self, subject: Subject, trend: Trend, by_chance: Floats) -> None:
+    def __init__(self, subject: Subject, trend: Trend, by_chance: Floats, among: int = 0) -> None:
+        """`among` counts the series that these were picked from, if they were."""
         self.subject, self.trend = subject, trend
         self.about = _over_time(subject)
         self.needs = (
@@ -229,7 +254,7 @@ class _TrendChecks:
         main = [movement for movement in trend.movements if movement.is_main]
         self.pair = [m.group for m in main if m.metric == "exposure_share"]
         self.pair = self.pair if len(trend.labels) == len(self.pair) == 2 else []
-        self.separate = len(main) - bool(self.pair)
+        self.separate = among or len(main) - bool(self.pair)
         self.by_chance = np.empty(0)
         if main:
             self.scale = Scale.of_largest(by_chance)
@@ -239,7 +264,7 @@ class _TrendChecks:
         causes: list[Movement] = []
         for movement in sorted(self.trend.movements, key=self._precedence):
             size, missed = _size(movement), _missed(movement)
-            z = -scipy.special.ndtri(min(self._chance(movement, judge.margin) * self.separate, 1))
+            z = _z_among(self._chance(movement, judge.margin), self.separate)
             verdict, cause = _verdict(float(self.scale(z)), size.value, missed, judge), ""
             if verdict == "finding" and (
                 cause := self._explanation(movement, causes, judge.margin)

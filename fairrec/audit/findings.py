@@ -7,20 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from fairrec.audit.changes import TOPIC as CHANGE
-from fairrec.audit.changes import Changes
+from fairrec.audit.changes import Changes, advice
 from fairrec.audit.remedies import Judged, Remedy, movement
 from fairrec.audit.spec import MAX_STEPS, Spec, System
 from fairrec.audit.summary import Summary
 from fairrec.audit.versions import Version
 from fairrec.base import InputError
 from fairrec.checks.check import Check, checks_of, ranked
-from fairrec.checks.comparison import NEEDS_GROUPS, Interval, size_of_ratio
+from fairrec.checks.comparison import NEEDS_GROUPS, Interval, TopicTest, size_of_ratio
 from fairrec.checks.sentences import span
 from fairrec.checks.verdicts import Judge
 from fairrec.data.spec import AttributeSpec
 from fairrec.models import IndependentPMF, Popular
 from fairrec.scan.rulings import Ranking, Row, Scans, as_scanned, rank
-from fairrec.scan.topic import ScanTest
 from fairrec.steps import Align, Balance
 
 CAVEATS = (
@@ -97,7 +96,7 @@ def assess(
     scans: Scans | None,
 ) -> Assessment:
     """Judge every system. `summarise` measures a remedy that the audit lacks."""
-    assessor = _Assessor(spec, attribute, summaries, summarise, scans.tests if scans else {})
+    assessor = _Assessor(spec, attribute, summaries, summarise, scans)
     own = (check for judged in assessor.judged.values() for check in judged.checks)
     checks = ranked([*own, *assessor.changes.checks(assessor.judge)])
     found = [check for check in checks if check.verdict == "finding" and not check.mirrors]
@@ -123,7 +122,7 @@ def with_scan_findings(
 
 def _scan_finding(row: Row) -> Finding:
     check, attribute = row.check, row.subgroup.specs if row.subgroup else ()
-    remedy = NO_REMEDY
+    remedy = advice(check) if check.topic == CHANGE else NO_REMEDY
     if check.topic in TOPICS_WITH_REMEDY:
         remedy = "With this group as the attribute, the audit says whether a remedy applies."
     size = abs(check.size.value)
@@ -135,6 +134,8 @@ def _scan_finding(row: Row) -> Finding:
         check.detail,
         remedy,
         check.group,
+        metric=check.metric,
+        period=check.period,
         attribute=attribute,
     )
 
@@ -146,12 +147,13 @@ class _Assessor:
         attribute: str,
         summaries: Mapping[str, Summary],
         summarise: Summarise,
-        scans: Mapping[str, Sequence[ScanTest]],
+        scans: Scans | None,
     ) -> None:
         self.spec, self.attribute, self.summarise = spec, attribute, summarise
-        self.scans = scans
+        self.scans = scans.tests if scans else {}
         tests = [test for summary in summaries.values() for test in summary.tests]
-        tests += [scanned.test for each in scans.values() for scanned in each]
+        tests += [scanned.test for each in self.scans.values() for scanned in each]
+        tests += [TopicTest(CHANGE, (), s.by_chance, {}) for s in (scans.screens if scans else ())]
         self.changes = Changes(spec, attribute, summaries)
         self.judge = Judge.of([*tests, *self.changes.tests], spec.evaluation.margin)
         self.judged = {
@@ -210,7 +212,7 @@ class _Assessor:
     def _remedy_for(self, check: Check) -> tuple[str, str | None]:
         """The audit's own remedy if it does enough, and else the one made for this topic."""
         if check.topic == CHANGE:
-            return self.changes.advice(check), None
+            return advice(check), None
         base = self.judged[check.system]
 
         def left(other: Judged) -> float:

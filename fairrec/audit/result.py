@@ -53,12 +53,12 @@ class Result:
         remedies, which mostly inherit its findings.
         """
         systems, originals = self.spec.systems, subjects(self.spec.systems)
-        seen: Counter[tuple[bool, bool, str]] = Counter()
+        seen: Counter[tuple[bool, bool, str, str]] = Counter()
         ranks = {}
         for finding in sorted(self.findings, key=lambda f: f.system not in originals):
             kind = bool(finding.attribute), not systems[finding.system].is_own
-            ranks[finding] = *kind, seen[*kind, finding.topic], -finding.size
-            seen[*kind, finding.topic] += 1
+            ranks[finding] = *kind, seen[*kind, finding.topic, finding.metric], -finding.size
+            seen[*kind, finding.topic, finding.metric] += 1
         return sorted(ranks, key=ranks.__getitem__)[:count]
 
     @cached_property

@@ -109,6 +109,24 @@ def follow(grouped: Grouped, period: Period | None) -> Trend | None:
     return replace(follower.trend(full, traffic), public=thinned)
 
 
+def follow_rate(
+    grouped: Grouped, calendar: Calendar, period: Period, metric: str
+) -> tuple[Trend, tuple[int, ...]]:
+    """The shifts of one rate, for everyone and the first of two groups; and its users.
+
+    A period counts only if both groups have enough users, so that neither can be subtracted.
+    """
+    timeline = Timeline(grouped, calendar)
+    rate = next(rate for rate in timeline.rates() if rate.metric == metric)
+    sums = timeline.by_block(rate)
+    enough = np.count_nonzero(sums.below[..., :2], axis=1).min(axis=1) >= MIN_USERS
+    found = _Follower(timeline, period).of_rate(rate, _only(sums, enough[:, None]))
+    movements = [m for m in found.movements if m.group != grouped.labels[1]]
+    people = grouped.headcount(grouped.output.served)
+    users = tuple(people.groups.values()) if grouped.level == "user" else (people.everyone,)
+    return Trend(period, calendar.names, (), pd.DataFrame(), pd.DataFrame(), movements), users
+
+
 def _hides(sums: Sums, cells: Flags) -> bool:
     return bool((sums.below.any(axis=1) & ~cells).any())
 
@@ -138,7 +156,7 @@ class _Follower:
             sums = self.timeline.by_block(rate)
             # A share rests on everyone in its period, whatever its group.
             cells = public_cells(sums.below[..., :1] if rate.is_share else sums.below)
-            yield partial(self._of_rate, rate), sums, cells
+            yield partial(self.of_rate, rate), sums, cells
         checked = [metric for metric in SET_METRICS if metric not in RESTATED]
         for describe, each in (
             (self._of_all_lists, self.timeline.of_all_lists(SET_METRICS)),
@@ -158,7 +176,7 @@ class _Follower:
         movements = [movement for each in found for movement in each.movements]
         return Trend(self.period, names, self.timeline.labels, table, counts, movements)
 
-    def _of_rate(self, rate: Rate, sums: Sums) -> _Found:
+    def of_rate(self, rate: Rate, sums: Sums) -> _Found:
         each = {} if rate.is_share else {EVERYONE: _of_everyone(sums)}
         for g, label in enumerate(self.timeline.labels):
             each[label] = Series.of(sums.above[..., g], sums.below[..., g])

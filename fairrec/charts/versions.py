@@ -9,6 +9,7 @@ import pandas as pd
 from fairrec import text
 from fairrec.audit.change_words import form_of, moved, topic_of
 from fairrec.audit.changes import GATED_BY_GROUP, TOPIC
+from fairrec.audit.findings import Finding
 from fairrec.audit.result import Result
 from fairrec.audit.versions import Answer, Change, changes_frame
 from fairrec.charts.chart import NEUTRAL, Chart, Trace, axis, plot, values
@@ -77,11 +78,26 @@ def summary(result: Result, name: str) -> str:
     leads = ("is worse on", "may be worse on", "is better on", "may be better on")
     parts = [f"{lead} {_listed(subject, found[lead])}" for lead in leads if found[lead]]
     against = f"Against “{result.spec.evaluation.baseline}”, “{name}”"
-    if not checked:
-        return f"{against} has nothing that can be judged."
-    doubt = (
-        f" The data leave open {_listed(subject, found['unclear'])}." if found["unclear"] else ""
+    scanned = [f.sentence for f in scan_findings(result, name) if not f.period]
+    return " ".join(
+        [
+            _of_checked(subject, against, parts, found["unclear"], bool(checked)),
+            *(f"The scan adds: {x}" for x in scanned),
+        ]
     )
+
+
+def scan_findings(result: Result, name: str) -> list[Finding]:
+    """The changes that a scan found in groups of other attributes."""
+    return [f for f in result.findings if f.attribute and (f.topic, f.system) == (TOPIC, name)]
+
+
+def _of_checked(
+    subject: Subject, against: str, parts: list[str], unclear: list[Change], is_judged: bool
+) -> str:
+    if not is_judged:
+        return f"{against} has nothing that can be judged."
+    doubt = f" The data leave open {_listed(subject, unclear)}." if unclear else ""
     if parts:
         return f"{against} {'. It '.join(parts)}.{doubt}"
     if doubt:

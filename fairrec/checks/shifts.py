@@ -28,6 +28,9 @@ SWINGS = 3
 SECOND_EDGE = 3
 """A pulse claims two changes. It must fit better than a step by this many standard errors."""
 
+PARTIAL_STANDS_OUT = 0.005
+"""Unless chance gives a partial period's shift less often than this, the whole periods speak."""
+
 LOOK_FURTHER = 0.001
 """Around a shift that chance gives less often than this, further ones are looked for."""
 
@@ -62,6 +65,9 @@ def shifts(series: Series, partial: Flags) -> Iterator[Shift]:
     periods = np.flatnonzero(series.people >= MIN_USERS)
     if (main := _strongest(series, periods, partial)) is None:
         return
+    is_partial = partial[main.inside].all() or partial[main.outside].all()
+    if is_partial and main.chance > PARTIAL_STANDS_OUT:
+        main = _strongest(series, periods[~partial[periods]], partial) or main
     yield main
     before, after = periods[periods < main.inside[0]], periods[periods > main.inside[-1]]
     for run in (before, main.inside, after) if main.chance < LOOK_FURTHER else ():
@@ -69,19 +75,24 @@ def shifts(series: Series, partial: Flags) -> Iterator[Shift]:
             yield further._replace(chance=max(3 * further.chance, main.chance))
 
 
-def _strongest(series: Series, periods: Ints, partial: Flags) -> Shift | None:
-    if len(periods) < 2:
-        return None
-    usable = series.take(periods)
-    start, end = np.triu_indices(len(periods), 1)  # the first period is never inside
+def runs(values: Floats, weights: Floats) -> tuple[Ints, Ints, Floats]:
+    """Every run of periods: its start, its end, and the weighted variance that it explains."""
+    start, end = np.triu_indices(len(values), 1)  # the first period is never inside
     start, end = start + 1, end + 1
-    weights = usable.weights / usable.weights.sum()
-    centred = weights * (usable.values - weights @ usable.values)
+    weights = weights / weights.sum()
+    centred = weights * (values - weights @ values)
     share, excess = (
         np.diff(np.r_[0, x.cumsum()][[start, end]], axis=0)[0] for x in (weights, centred)
     )
     fit = excess**2 / (share * (1 - share)).clip(1e-300)
+    return start, end, fit
 
+
+def _strongest(series: Series, periods: Ints, partial: Flags) -> Shift | None:
+    if len(periods) < 2:
+        return None
+    usable = series.take(periods)
+    start, end, fit = runs(usable.values, usable.weights)
     kinds = [kind for kind in (end == len(periods), end < len(periods)) if kind.any()]
 
     def best_of(kind: Flags) -> Shift:

@@ -52,7 +52,11 @@ def render(result: PublicResult, sweep: PublicSweep | None = None) -> str:
     def anchor(finding: Finding) -> int | None:
         """The chart of this topic that shows this system."""
         name = "scan" if finding.attribute else chart_of(finding.topic)
-        name = charts.trend.chart_name(finding.metric) if finding.period else name
+        name = (
+            charts.trend.chart_name(finding.metric)
+            if finding.period and not finding.attribute
+            else name
+        )
         if name == "exposure" and finding.group not in set(result.groups["group"]):
             name = "worst_served"  # it is about one provider
         alike = (pair for pair in numbered if pair[1].name == name)

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from fairrec.base import Floats
 from fairrec.checks.check import Check, check_of, checks_of, gravity
 from fairrec.checks.comparison import MOST, Comparison, TopicTest
 from fairrec.checks.sentences import Subject
@@ -34,11 +35,21 @@ class Coverage(NamedTuple):
         return f"The scan checked {groups} of {count(attributes, 'attribute')}."
 
 
+class Screen(Protocol):
+    """A part of a scan that gives its own verdicts, such as that for changes."""
+
+    @property
+    def by_chance(self) -> Floats: ...
+
+    def rows(self, judge: Judge, made: Sequence[Check]) -> Iterator["Row"]: ...
+
+
 class Scans(NamedTuple):
     """A scan of every system, before any verdict."""
 
     coverage: Coverage
     tests: Mapping[str, Sequence[ScanTest]]
+    screens: Sequence[Screen] = ()
 
 
 class Row(NamedTuple):
@@ -82,6 +93,7 @@ def rank(scans: Scans, judge: Judge, made: Sequence[Check]) -> Ranking:
         for test in tests
         for row in _rows(system, test, judge)
     ]
+    rows += [row for screen in scans.screens for row in screen.rows(judge, made)]
     rows.sort(key=lambda row: gravity(row.check))
     counted = (row.check for row in rows if row.is_new and not row.check.mirrors)
     return Ranking(scans.coverage, rows, [(c.topic, c.system, c.verdict) for c in counted])

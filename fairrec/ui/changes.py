@@ -78,6 +78,11 @@ def over_time(result: Result) -> None:
     _no_groups(result)
 
     checks = [check for check in trend.checks_over_time(result, system) if not check.mirrors]
+    for finding in (f for f in versions.scan_findings(result, system) if f.period):
+        with st.container(border=True, gap="xsmall"):
+            st.markdown(f"**{text.markdown(finding.sentence)}**")
+            st.text(f"{finding.detail} The scan found it.")
+            session.link("scan", "See the scan", ":material/arrow_forward:", scanned=system)
     in_the_chart = next((check for check in checks if check.metric == metric), None)
     grave = (check for check in checks if check.verdict in ("finding", "untested"))
     for check in (check for check in grave if check is not in_the_chart):
@@ -106,9 +111,7 @@ def offer_the_demo() -> None:
 
 def _no_groups(result: Result) -> None:
     if result.level is None and not session.visit().guest:
-        st.caption(
-            "This is for everyone together. For groups, choose an attribute on the Data page."
-        )
+        st.caption("The chart is for everyone. For groups, choose an attribute on the Data page.")
 
 
 def _setting(label: str, key: str, options: list[str], unset: str, **more: Any) -> None:
