@@ -15,6 +15,7 @@ _NAMES = {
     "served": "the share of users with a list",
     "click_rate": "the click rate",
     "exposure_share": "the share of exposure",
+    "entropy": "the variety of listed items (entropy)",
     "gini": "concentration on few items (Gini)",
     "provider_gini": "concentration on few providers (Gini)",
     "popularity": "the popularity of listed items",
@@ -70,6 +71,7 @@ def of_version(subject: Subject, baseline: str, change: Change, verdict: Verdict
     if change.metric == "exposure_share" and change.answer in ("worse", "better"):
         way = "further from" if change.answer == "worse" else "nearer to"
         figures += f" That is {way} what the catalogue and demand would give it."
+    figures += f" {change.remark}" * bool(change.remark)
     worse, detail = f"“{new}” is worse than “{old}” on {what}", f"{lead} {figures}"
     if verdict == "finding":
         return Words(f"{worse}.", detail)
@@ -114,6 +116,7 @@ def of_movement(
         topic_of(subject, metric, movement.group),
         form_of(metric, shift.before, shift.after),
     )
+    what += " at equal position" * (metric == "click_rate")
     levels = f"from {shift.before:{form}} to {shift.after:{form}}"
     way = "fell" if shift.after < shift.before else "rose"
     under = f"Under “{subject.system}”"

@@ -25,7 +25,8 @@ from fairrec.metrics.metric import EVERYONE
 TOPIC = "change"
 
 GATED_BY_GROUP = ("ndcg_listed", "served", "click_rate", "auc")
-"""Checked for everyone, for each group, and for the ratio between groups."""
+"""Checked for everyone and for each group."""
+GATED_RATIOS = ("ndcg_listed_ratio", "served_ratio", "click_rate_equal_position_ratio", "auc_ratio")
 GATED = ("ks", "mil", "coverage", "gini", "miscalibration")
 """Checked for everyone. Most other metrics restate one of these, or have no better direction."""
 
@@ -133,8 +134,10 @@ def _gated(version: Version, pair: Sequence[Summary]) -> Iterator[Change]:
         family = family_of(metric)
         if family == "served" and all(summary.value(family) == 1 for summary in pair):
             continue
-        if metric == f"{family}_ratio":
-            is_gated = family in GATED_BY_GROUP and group == EVERYONE
+        if metric.endswith("_ratio"):
+            is_gated = metric in GATED_RATIOS and group == EVERYONE
+        elif metric == "entropy":  # it stands in for Gini where the catalogue is unknown
+            is_gated = ("gini", EVERYONE) not in version.changes
         elif metric == "provider_gini":  # of a few groups, it only restates their shares
             is_gated = all("providers" in summary.curves for summary in pair)
         elif metric == "exposure_share":

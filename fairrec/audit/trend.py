@@ -117,7 +117,7 @@ def follow_rate(
     A period counts only if both groups have enough users, so that neither can be subtracted.
     """
     timeline = Timeline(grouped, calendar)
-    rate = next(rate for rate in timeline.rates() if rate.metric == metric)
+    rate = next(rate for rate in timeline.rates() if rate.metric == metric and rate.is_checked)
     sums = timeline.by_block(rate)
     enough = np.count_nonzero(sums.below[..., :2], axis=1).min(axis=1) >= MIN_USERS
     found = _Follower(timeline, period).of_rate(rate, _only(sums, enough[:, None]))
@@ -182,8 +182,9 @@ class _Follower:
             each[label] = Series.of(sums.above[..., g], sums.below[..., g])
         found, returning = _Found([], []), lru_cache(1)(partial(self._returning, rate))
         for group, series in each.items():
-            found.tables.append(self._table(rate.metric, group, series))
-            if group in self.timeline.grouped.grouping.small:
+            if rate.is_shown:
+                found.tables.append(self._table(rate.metric, group, series))
+            if not rate.is_checked or group in self.timeline.grouped.grouping.small:
                 continue
             for movement in self._movements(rate.metric, group, series):
                 if movement.shift.chance < WORTH_EXPLAINING:

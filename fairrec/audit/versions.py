@@ -1,5 +1,6 @@
 """Each system against the baseline: every metric's difference, with a plain answer."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -8,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from fairrec.audit.summary import Summary
-from fairrec.checks.comparison import Interval
+from fairrec.checks.comparison import Interval, relative_size
 from fairrec.metrics import METRICS
+from fairrec.metrics.clicks import at_equal_position
 from fairrec.metrics.differences import difference, further_outside
 from fairrec.metrics.intervals import Estimate
 from fairrec.metrics.list_set import ListSetMetric
@@ -20,6 +22,9 @@ Answer = Literal["worse", "better", "lower", "higher", "unclear", "no change tha
 
 SAME_USERS, OTHER_USERS = 0.9, 0.5
 """Two audiences are the same above the first overlap, and the arms of a test below the second."""
+
+POSITION_MATTERS = 0.2
+"""Of the margin. If positions move a change of click rate by less, the plain one is judged."""
 
 _COUNTS_THE_UNSERVED = ("ndcg", "precision", "recall", "served", "no_list")
 _MOVES_WITH_TRAFFIC = ("provider_gini", "provider_coverage", "leakage", "short_lists")
@@ -49,6 +54,12 @@ class Change:
     """Why the two values do not compare, if they do not."""
     harm: Estimate | None = field(default=None, repr=False, compare=False)
     """How much worse it got, in the unit of the margin. None with no better direction."""
+    remark: str = ""
+    """What the answer rests on, if not on the plain difference."""
+
+    @property
+    def note(self) -> str:
+        return self.obstacle or self.remark
 
 
 class Version(NamedTuple):
@@ -73,7 +84,7 @@ def compare_versions(
 def changes_frame(versions: Iterable[Version]) -> pd.DataFrame:
     """The columns of `changes.csv`."""
     rows = [
-        (c.system, c.metric, c.group, *c.difference, c.before, c.after, c.answer, c.obstacle)
+        (c.system, c.metric, c.group, *c.difference, c.before, c.after, c.answer, c.note)
         for version in versions
         for c in version.changes.values()
     ]
@@ -98,7 +109,7 @@ def answer(size: Interval, margin: float, rise: Answer, fall: Answer) -> Answer:
 
 def family_of(metric: str) -> str:
     """The metric that this one is a gap, ratio or other variant of; else itself."""
-    return metric.removesuffix("_gap").removesuffix("_ratio").removesuffix("_equal_activity")
+    return re.sub("(_equal_activity|_equal_position)?(_gap|_ratio)?$", "", metric)
 
 
 class _Pair:
@@ -136,6 +147,12 @@ class _Pair:
         moved, unit = difference(new, old), self._unit(metric, group)
         size, harm = _over(moved, unit), self._harm(metric, group, moved)
         harm = harm and _over(harm, unit)
+        remark = ""
+        if metric == "click_rate" and (equal := self._at_equal_position(group, moved, unit)):
+            size = _over(difference(*equal), max(side.value for side in equal))
+            harm, (after, before) = _over(size, -1), (f"{side.value:.2%}" for side in equal)
+            remark = f"The two fill other positions. At equal ones it is {after} against {before}."
+            remark = remark if np.isfinite(size.value) else "The two share no position."
         said = answer(Interval.of(size), self.margin, "higher", "lower")
         if harm:
             judged = answer(Interval.of(harm), self.margin, "worse", "better")
@@ -147,7 +164,21 @@ class _Pair:
         if obstacle := self._obstacle(metric):
             said, harm = "unclear", None
         values = float(old.value), float(new.value), Interval.of(moved), Interval.of(size)
-        return Change(self.system, metric, group, *values, said, obstacle, harm)
+        return Change(self.system, metric, group, *values, said, obstacle, harm, remark)
+
+    def _at_equal_position(
+        self, group: str, moved: Estimate, unit: float
+    ) -> tuple[Estimate, Estimate] | None:
+        """The two click rates over the positions that both fill, if that makes a difference."""
+        assert self.new.audience and self.old.audience
+        pair = self.new.audience.clicks[group], self.old.audience.clicks[group]
+        shared = min(side.shown.shape[1] for side in pair)
+        new, old = at_equal_position(
+            *(c._replace(clicks=c.clicks[:, :shared], shown=c.shown[:, :shared]) for c in pair)
+        )
+        plain = moved.value / unit if unit else 0.0
+        is_alike = abs(relative_size(new.value, old.value) - plain) < POSITION_MATTERS * self.margin
+        return None if is_alike else (new, old)
 
     def _harm(self, metric: str, group: str, moved: Estimate) -> Estimate | None:
         new, old = self.new.estimates[metric, group], self.old.estimates[metric, group]

@@ -11,7 +11,7 @@ from fairrec.audit.change_words import form_of, moved, topic_of
 from fairrec.audit.changes import GATED_BY_GROUP, TOPIC
 from fairrec.audit.findings import Finding
 from fairrec.audit.result import Result
-from fairrec.audit.versions import Answer, Change, changes_frame
+from fairrec.audit.versions import Answer, Change, changes_frame, family_of
 from fairrec.charts.chart import NEUTRAL, Chart, Trace, axis, plot, values
 from fairrec.charts.checks import margin_band
 from fairrec.checks.sentences import Subject
@@ -24,6 +24,7 @@ MOST_GROUPS = 4
 """Of one metric, in the picture."""
 CLEARLY = 1.5
 """A change of this many half-intervals is about three standard errors."""
+RESTATED = ("ndcg", "hamming", "herfindahl", "no_list")
 ALSO_SHOWN = ("popularity", "leakage", "intra_list_diversity")
 
 STYLES: dict[Answer, tuple[str, str]] = {
@@ -47,11 +48,18 @@ def verdicts(result: Result, name: str) -> dict[tuple[str, str], Verdict]:
     return {(c.metric, c.group): c.verdict for c in checks if c.baseline and c.metric}
 
 
+def _is_worth_showing(change: Change) -> bool:
+    """Though it is not checked. A gap or ratio is left to the checked one of its kind."""
+    is_clear = change.answer in ("worse", "better") and family_of(change.metric) == change.metric
+    is_new = is_clear and change.metric not in RESTATED
+    return change.group == EVERYONE and (is_new or change.metric in ALSO_SHOWN)
+
+
 def main_changes(result: Result, name: str) -> list[Change]:
-    """Those that are checked or in `ALSO_SHOWN`. Of many groups, the gravest few."""
+    """Those that are checked, or clearly better or worse. Of many groups, the gravest few."""
     checked, by_metric = verdicts(result, name), defaultdict(list)
     for key, change in result.assessment.versions[name].changes.items():
-        if key in checked or (change.metric in ALSO_SHOWN and change.group == EVERYONE):
+        if key in checked or _is_worth_showing(change):
             by_metric[change.metric].append(change)
 
     def gravity(change: Change) -> tuple[bool, int, int, float]:
@@ -75,6 +83,8 @@ def summary(result: Result, name: str) -> str:
     for key, change in changes.items():
         if key in checked and not change.obstacle:
             found[_claim(change, checked[key])].append(change)
+        elif _is_worth_showing(change) and change.answer in ("worse", "better"):
+            found[_claim(change, None)].append(change)
     leads = ("is worse on", "may be worse on", "is better on", "may be better on")
     parts = [f"{lead} {_listed(subject, found[lead])}" for lead in leads if found[lead]]
     against = f"Against “{result.spec.evaluation.baseline}”, “{name}”"
@@ -105,14 +115,16 @@ def _of_checked(
     return f"{against} is neither better nor worse by as much as the margin on anything checked."
 
 
-def _claim(change: Change, verdict: Verdict) -> str:
+def _claim(change: Change, verdict: Verdict | None) -> str:
     """It is hedged where chance could have made one of many intervals miss 0."""
     if change.answer not in ("worse", "better"):
         return change.answer
-    value, low, high = change.difference
+    value, low, high = change.size
     is_sure = verdict not in ("unclear", "none")
-    if change.answer == "better":
-        is_sure = change.group == EVERYONE or abs(value) > CLEARLY * (high - low) / 2
+    if change.answer == "better" or verdict is None:
+        is_sure = (bool(verdict) and change.group == EVERYONE) or abs(value) > CLEARLY * (
+            high - low
+        ) / 2
     return f"{'is' if is_sure else 'may be'} {change.answer} on"
 
 
@@ -153,7 +165,9 @@ def table(result: Result, name: str, changes: Iterable[Change]) -> pd.DataFrame:
                 change.group,
                 *(f"{level:z{form}}" for level in levels),
                 moved(change.metric, change.difference, *levels),
-                "not comparable" if change.obstacle else change.answer,
+                "not comparable"
+                if change.obstacle
+                else change.answer + ", at equal position" * bool(change.remark),
                 checked.get((change.metric, change.group), ""),
             )
         )

@@ -5,7 +5,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fairrec.metrics.clicks import ClickTable, Counts, click_table, clicked_lists
 from fairrec.metrics.grouping import Grouped
+from fairrec.metrics.metric import EVERYONE
 
 
 class Audience(NamedTuple):
@@ -15,6 +17,8 @@ class Audience(NamedTuple):
     """Their number in a fold."""
     small: frozenset[str]
     """The groups that have too few users to be judged."""
+    clicks: dict[str, Counts]
+    """By position, for everyone and for each group. Empty without clicks."""
 
     @classmethod
     def of(cls, grouped: Grouped) -> Self:
@@ -25,7 +29,12 @@ class Audience(NamedTuple):
         elif output.scores:
             served[output.scores.user] = True
         counts = [np.count_nonzero(lists.filled) for lists in output.lists]
-        return cls(np.packbits(served), float(np.mean(counts or 0)), grouped.grouping.small)
+        return cls(
+            np.packbits(served),
+            float(np.mean(counts or 0)),
+            grouped.grouping.small,
+            _clicks(grouped),
+        )
 
     def overlap(self, other: Self) -> float:
         """The share of the smaller audience that is in the larger one too."""
@@ -34,3 +43,15 @@ class Audience(NamedTuple):
             for bits in (self.served & other.served, self.served, other.served)
         )
         return both / max(min(own, others), 1)
+
+
+def _clicks(grouped: Grouped) -> dict[str, Counts]:
+    if (lists := clicked_lists(grouped.output)) is None:
+        return {}
+    everyone, people = np.zeros(lists.users, np.int32), np.array([lists.served.sum()])
+    whole = ClickTable.of(lists, grouped.output.resampler, everyone, people, of_items=False)
+    found = {EVERYONE: whole.among(np.ones(1, dtype=bool))}
+    if grouped.labels and (table := click_table(grouped)) is not None:
+        each = np.eye(len(grouped.labels), dtype=bool)
+        found |= {label: table.among(own) for label, own in zip(grouped.labels, each, strict=True)}
+    return found

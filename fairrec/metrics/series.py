@@ -49,6 +49,8 @@ class Rate(NamedTuple):
     """From some requests (None: all), the row of the result that each goes to, and the rows."""
     is_share: bool = False
     """Whether the groups share one `below`. There is no value for everyone then."""
+    is_shown: bool = True
+    is_checked: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +129,9 @@ class Timeline:
         if self.grouped.level == "item" and self.labels:
             yield Rate("exposure_share", self._exposure, is_share=True)
         if self.lists.clicked is not None:
-            yield Rate("click_rate", self._clicks)
+            yield Rate("click_rate", partial(self._clicks, None), is_checked=False)
+            at_equal_position = partial(self._clicks, self._worth_of_positions())
+            yield Rate("click_rate", at_equal_position, is_shown=False)
         for metric in (metric for metric in LIST_METRICS if metric.charted):
             checkpoint()
             values = metric.per_list(self.lists, self.grouped.output.contexts[0])
@@ -139,13 +143,24 @@ class Timeline:
         above = lists.totals(codes, len(self.labels) + 1, rank_weights(lists.size), (row, rows))
         return Sums(above, np.broadcast_to(above.sum(axis=1, keepdims=True), above.shape))
 
-    def _clicks(self, requests: Ints | None, row: Ints, rows: int) -> Sums:
+    def _worth_of_positions(self) -> Floats:
+        """Each position's click rate in the whole log, as a multiple of the overall one."""
+        lists = self.lists
+        assert lists.clicked is not None
+        shown = np.array([np.count_nonzero(column >= 0) for column in lists.items.T])
+        if not (clicks := np.count_nonzero(lists.clicked, axis=0)).any():
+            return np.ones(lists.size)
+        return (clicks / shown.clip(1) * shown.sum() / clicks.sum()).clip(1e-6)
+
+    def _clicks(self, worth: Floats | None, requests: Ints | None, row: Ints, rows: int) -> Sums:
+        """With `worth`, impressions weigh that, so that longer or shorter lists move nothing."""
         if self.grouped.level != "item" or not self.labels:
             assert self.lists.clicks is not None
-            return self._by_user_group(self.lists.clicks, self.lists.filled, requests, row, rows)
+            shown = self.lists.filled if worth is None else _weighted_slots(self.lists.items, worth)
+            return self._by_user_group(self.lists.clicks, shown, requests, row, rows)
         count = len(self.labels) + 1
         totals = partial(self._some(requests).totals, self.grouped.codes[0] % count, count)
-        return Sums(totals(by=(row, rows), clicks=True), totals(by=(row, rows)))
+        return Sums(totals(by=(row, rows), clicks=True), totals(worth, by=(row, rows)))
 
     def _some(self, requests: Ints | None) -> Lists:
         return self.lists if requests is None else self.lists.take(requests)
@@ -230,6 +245,16 @@ class Timeline:
                     above[period, :, 0] = np.bincount(counted, values, self.blocks)
                     below[period, :, 0] = np.bincount(counted, minlength=self.blocks)
         return {name: Sums(*sums) for name, sums in found.items()}
+
+
+@kernel()
+def _weighted_slots(items: Ints, weights: Floats) -> Floats:
+    """Each list's sum of the weights of its filled positions."""
+    sums = np.zeros(len(items))
+    for row in range(len(items)):
+        for slot in range(items.shape[1]):
+            sums[row] += weights[slot] * (items[row, slot] >= 0)
+    return sums
 
 
 def _lowest(keys: Ints, count: int) -> Ints:

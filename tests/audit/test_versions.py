@@ -10,7 +10,7 @@ from fairrec import InputError, run_audit
 from fairrec.audit.spec import Spec
 from fairrec.cli import app
 from fairrec.disclosure import publish
-from tests.audit.weekly import ITEM_TABLE, RUNS, changes, rarely, users_table, weekly_log
+from tests.audit.weekly import ITEM_TABLE, RUNS, changes, rarely, users_table, week, weekly_log
 
 USERS = 3000
 IDS = np.arange(USERS)
@@ -158,6 +158,27 @@ def test_scores_that_drift_apart_among_many_groups_are_a_finding():
     )
     assert [f.metric for f in changes(audit)] == ["ks"]
     assert row(audit, "ks")["low"] < 0.3 < row(audit, "ks")["high"]
+
+
+@pytest.mark.parametrize("attribute", ["kind", "side"])
+def test_click_rates_are_judged_at_equal_position(attribute):
+    """The chance of a click falls with position, alike in both. Only the depth differs."""
+    log = weekly_log(0, 8, clicks=lambda n, user: 3 / (np.arange(len(user)) % 5 + 1))
+    short = log[log["position"] <= 3]
+    worse = short.assign(click=short["click"] * (short["request"] % 4 > 0))
+    cut = log[(log["position"] <= 3) | (log["time"] < week(4))]
+    logs = {"short": short, "long": log, "worse": worse, "cut": cut}
+    audit = run_audit(
+        users=users_table(3000),
+        items=ITEM_TABLE,
+        attribute=attribute,
+        systems={name: {"lists": rows} for name, rows in logs.items()},
+        evaluation={"baseline": "short", "resamples": 200},
+    )
+    assert {f.system for f in changes(audit) if f.metric.startswith("click")} == {"worse"}
+    long = audit.changes.query("system == 'long' and metric == 'click_rate'").iloc[0]
+    assert long["value"] == pytest.approx(log["click"].mean() - short["click"].mean())
+    assert long["answer"] == "no change that matters" and "other positions" in long["note"]
 
 
 def test_exposure_is_worse_only_further_from_its_yardstick():
