@@ -88,6 +88,7 @@ class Joiner(Memo):
             controls=self._controls,
             providers=sides.providers(study),
             content=sides.content(study, folds),
+            seldom_rated=sides.seldom_rated(study.dataset, groups),
         )
 
     @cached_property

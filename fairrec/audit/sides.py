@@ -7,7 +7,7 @@ import numpy as np
 from fairrec.audit.study import Study
 from fairrec.base import Flags, Ints, tally
 from fairrec.data.dataset import Dataset
-from fairrec.data.groups import MIN_USERS, ItemLabels
+from fairrec.data.groups import MIN_USERS, Groups, ItemLabels
 from fairrec.metrics.grouping import Content, ProviderSet
 from fairrec.metrics.providers import first_users
 
@@ -41,6 +41,14 @@ def providers(study: Study) -> ProviderSet | None:
     place = np.full(count + 1, -1, np.int32)
     place[np.r_[large, order[~np.isin(order, large)]]] = np.arange(count)
     return ProviderSet(place[codes], count, tuple(labels[large]), band[large])
+
+
+def seldom_rated(dataset: Dataset, groups: Groups) -> frozenset[str]:
+    """The groups of items that some users have rated, but fewer than `MIN_USERS`."""
+    if groups.level != "item":
+        return frozenset()
+    raters = _raters(dataset, groups.codes, len(groups.labels))
+    return _named(groups.labels, (raters > 0) & (raters < MIN_USERS))
 
 
 def _raters(dataset: Dataset, codes: Ints, count: int) -> Ints:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairrec.audit.sides import small_sides
+from fairrec.audit.sides import seldom_rated, small_sides
 from fairrec.audit.study import Study
 from fairrec.base import Flags
 from fairrec.data.groups import small_groups
@@ -23,9 +23,10 @@ class Population(NamedTuple):
 
 def shown_population(study: Study) -> Population:
     """All but the members of small groups, and those with no group if they are few too."""
-    dataset, groups, small = study.dataset, study.groups, study.sizes["small"].to_numpy(bool)
+    dataset, groups, hidden = study.dataset, study.groups, _hidden_groups(study)
+    small = np.array([label in hidden for label in groups.labels], dtype=bool)
     users, items = (np.ones(len(ids), dtype=bool) for ids in (dataset.user_ids, dataset.item_ids))
-    labels = shown_groups(groups.labels, small_groups(study.sizes), bands=bool(groups.providers))
+    labels = shown_groups(groups.labels, hidden, bands=bool(groups.providers))
     if not labels:  # with no group to show, there are no parts to subtract
         ratings = np.ones(len(dataset.user), dtype=bool)
         return Population(users, items, ratings, labels, False, is_everyone=not len(small))
@@ -46,4 +47,8 @@ def shown_population(study: Study) -> Population:
 
 def small_names(study: Study) -> set[str]:
     """Every group that must not be named."""
-    return small_groups(study.sizes) | small_sides(study)
+    return _hidden_groups(study) | small_sides(study)
+
+
+def _hidden_groups(study: Study) -> set[str]:
+    return small_groups(study.sizes) | seldom_rated(study.dataset, study.groups)

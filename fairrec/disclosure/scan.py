@@ -6,6 +6,7 @@ What is passed on is its findings alone, with no exact count of users and two si
 from dataclasses import replace
 
 from fairrec.audit.findings import Assessment, with_scan_findings
+from fairrec.audit.sides import seldom_rated
 from fairrec.audit.spec import Spec
 from fairrec.checks.comparison import Interval
 from fairrec.data.dataset import Dataset
@@ -28,7 +29,8 @@ def _is_shown(row: Row, dataset: Dataset) -> bool:
     if row.check.verdict != "finding" or row.check.mirrors:
         return False
     items = row.subgroup.specs if row.side == "item" else row.subgroup.shown
-    few_rated = bool(items) and group_sizes(dataset, make_groups(dataset, items))["small"].any()
+    groups = make_groups(dataset, items)
+    few_rated = group_sizes(dataset, groups)["small"].any() or seldom_rated(dataset, groups)
     return min(row.users) >= MIN_USERS and not few_rated
 
 

@@ -57,9 +57,10 @@ def suppress(grouped: Grouped) -> Grouped:
 
 def _without_small_groups(grouped: Grouped) -> Grouped:
     grouping = grouped.grouping
-    shown = shown_groups(grouping.labels, grouping.small, bands=bool(grouping.providers))
-    if shown and grouping.small:  # with no group to show, there are no parts to subtract
-        small = np.array([*(label in grouping.small for label in grouping.labels), False])
+    hidden = grouping.small | grouping.seldom_rated
+    shown = shown_groups(grouping.labels, hidden, bands=bool(grouping.providers))
+    if shown and hidden:  # with no group to show, there are no parts to subtract
+        small = np.array([*(label in hidden for label in grouping.labels), False])
         if grouping.level == "user":
             grouped = _without_users(grouped, _members(grouped, small))
         else:

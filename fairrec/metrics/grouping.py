@@ -76,6 +76,8 @@ class Grouping(Memo):
     """If there are any, the groups are bands of them by size."""
     content: Content | None = None
     """For an attribute of users with one of items."""
+    seldom_rated: frozenset[str] = frozenset()
+    """Groups of items that can be judged, but whose demand is that of a few users."""
 
     def in_folds(self, folds: int) -> Ints:
         """Folds × codes."""

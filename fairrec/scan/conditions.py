@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairrec.base import Flags, InputError, Ints, tally
+from fairrec.base import Flags, Floats, InputError, Ints, tally
 from fairrec.data import names
 from fairrec.data.dataset import Attribute, Dataset
 from fairrec.data.divide import FEW_NUMBERS, PROVIDERS, holds_provider_ids, labels_of
@@ -24,6 +24,8 @@ from fairrec.data.spec import AttributeSpec, Side
 MIN_MEMBERS: dict[Side, int] = {"user": MIN_USERS, "item": 5}
 """A smaller group is not checked, and neither is one that leaves fewer outside it."""
 DECILES = np.arange(1, 10) / 10
+NEAR = 0.02
+"""A cut may leave its decile by this share of the users or items, to be a round number."""
 MOST_CATEGORIES, MOST_LABELS = 1000, 100
 """Of a column with more, only the most common are checked."""
 
@@ -239,11 +241,35 @@ def _divisions(dataset: Dataset, name: str) -> Iterator[AttributeSpec]:
         numbers = attribute.values.dropna().to_numpy()
     if len(distinct := np.unique(numbers)) < 2:
         return
-    cuts = np.unique(np.quantile(numbers, DECILES, method="inverted_cdf").clip(max=distinct[-2]))
     if attribute.values is not None and len(distinct) <= FEW_NUMBERS:
         yield AttributeSpec(column=name)
-        cuts = distinct[1:-2]  # the others cut off one value, which is a group already
+        cuts = distinct[1:-2].tolist()  # the others cut off one value, which is a group already
+    else:
+        cuts = round_deciles(numbers, distinct)
     yield from (AttributeSpec(column=name, cuts=(float(cut),)) for cut in cuts)
+
+
+def round_deciles(numbers: Floats, distinct: Floats) -> list[float]:
+    """The roundest number near each decile. The decile itself is some user's exact value.
+
+    >>> incomes = np.arange(100) * 103.37 + 9000
+    >>> round_deciles(incomes, incomes)
+    [10000.0, 11000.0, 12000.0, 13000.0, 14000.0, 15000.0, 16000.0, 17000.0, 18000.0]
+    """
+    around = DECILES[:, None] + [-NEAR, 0, NEAR]
+    found = np.quantile(numbers, around, method="inverted_cdf").clip(max=distinct[-2])
+    cuts: dict[int, float] = {}
+    for low, decile, high in found.tolist():
+        beyond = distinct[distinct.searchsorted(high, "right")]
+        coarsest = -len(f"{max(abs(low), abs(beyond)):.0f}")
+        rounded = (
+            round(number, digits)
+            for digits in range(coarsest, 17)
+            for number in (decile, (low + beyond) / 2)
+        )
+        cut = next((number for number in rounded if low <= number < beyond), decile)
+        cuts.setdefault(int(distinct.searchsorted(cut, "right")), float(cut))
+    return sorted(cuts.values())
 
 
 def _spans(dataset: Dataset, name: str, ordered_by: str | None) -> Iterator[AttributeSpec]:

@@ -142,6 +142,25 @@ def test_ratings_in_a_group_of_few_users_leave_the_totals(level):
     assert guest.curves["k"].min() >= MIN_USERS
 
 
+@pytest.mark.parametrize("settings", [{"attribute": "kind"}, {"scan": True}])
+def test_items_that_many_are_shown_but_few_have_rated_are_not_named(settings):
+    ratings = small_frames()["ratings"]
+    rare, users = np.arange(900, 905), ratings["user"].unique()
+    items = pd.DataFrame({"item": [*ratings["item"].unique(), *rare]})
+    items["kind"] = np.select([items["item"] >= 900, items["item"] % 2 > 0], [HIDDEN, "a"], "b")
+    rng, usual = np.random.default_rng(0), ratings["item"].unique()
+    shown = [[*rare, *rng.choice(usual, 5, replace=False)] for _ in users]
+    lists = pd.DataFrame({"user": users, "items": shown})
+    audit = run_audit(
+        pd.concat([ratings, pd.DataFrame({"user": users[0], "item": rare, "rating": 5})]),
+        items=items,
+        systems={"x": {"lists": lists}},
+        **settings,
+    )
+    assert any(HIDDEN in finding.sentence for finding in audit.findings)
+    assert HIDDEN not in readable(audit.report())
+
+
 def test_one_large_group_alone_is_not_shown_since_its_name_implies_the_other():
     frames = small_frames()
     frames["users"]["tags"] = [f"{HIDDEN}|b"] * 3 + ["a|b"] * 147
