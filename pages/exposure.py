@@ -61,7 +61,10 @@ def shown_to_groups(result: Result) -> None:
 
 def revealed(result: Result) -> None:
     if not any(summary.get("leakage") for summary in result.summaries.values()):
-        st.info("This view needs the lists of two groups that are large enough to judge.")
+        st.info(
+            "This view needs the lists of two groups that are large enough to judge. A log also "
+            "needs ratings, to tell what its lists add to what users reveal themselves."
+        )
     widgets.chart(partial(groups.leakage, result), "leakage")
 
 
@@ -70,8 +73,7 @@ if not any("listed" in summary.people for summary in result.summaries.values()):
     st.info("Exposure is about lists. Add a model on the Models page, or upload your own lists.")
     st.stop()
 if result.level is None:
-    st.info("Choose an attribute on the Data page: of items, of users, or one of each.")
-    st.stop()
+    widgets.needs_attribute(result)
 
 views = {}
 if result.level == "item":

@@ -19,7 +19,10 @@ if (result := session.wait_for(Task())) is None:
 
 st.text(result.headline)
 reading.unused()
-widgets.chart(lambda: checks.picture(result) or scan.ranking(result, result.main_system), "checks")
+if result.scan and result.level is None and scan.rows(result, result.main_system):
+    widgets.chart(lambda: scan.ranking(result, result.main_system), "scan", result.main_system)
+else:
+    widgets.chart(lambda: checks.picture(result), "checks")
 
 st.header("Findings", anchor=False)
 legend = "\n\n".join(f"**{verdict}**: {meaning}" for verdict, meaning in MEANINGS.items())

@@ -10,7 +10,7 @@ from fairrec.ui import scan, session, widgets
 visit = session.visit()
 st.caption(
     "Who is served differently? The scan checks every attribute of users and items, and every "
-    "pair of them. If nobody is, at most 5% of scans have a finding."
+    "pair of them. Where all are served alike, at most one scan in twenty has a finding."
 )
 if visit.spec.scan is None:
     scan.offer()

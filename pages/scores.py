@@ -10,10 +10,10 @@ from fairrec.hosting.service import Task
 from fairrec.ui import session, widgets
 
 result = session.result()
+if result.level is None:
+    widgets.needs_attribute(result)
 if not (scored := charts.scored(result)):
-    st.info(
-        "There are no scores to compare. Add a model or upload scores, and choose an attribute."
-    )
+    st.info("There are no scores to compare. Add a model, or upload your system's scores.")
     st.stop()
 
 st.caption(

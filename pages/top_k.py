@@ -33,7 +33,8 @@ def pooled(result: Result) -> None:
 
 def own_lists(result: Result) -> None:
     st.caption(
-        f"Each user gets her best {result.spec.evaluation.list_size} items. Bars are 95% intervals."
+        f"A list counts up to its first {result.spec.evaluation.list_size} items. "
+        "Bars are 95% intervals."
     )
     measured = set(result.metrics["metric"])
     options = [
@@ -62,8 +63,7 @@ def own_lists(result: Result) -> None:
 
 result = session.result()
 if result.level is None:
-    st.info("Choose an attribute on the Data page, to compare groups.")
-    st.stop()
+    widgets.needs_attribute(result)
 
 views = [("Among all pairs", pooled)]
 views += [("In users' own lists", own_lists)] * (result.level == "user")

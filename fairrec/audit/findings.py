@@ -198,6 +198,8 @@ class _Assessor:
                 f"{span(Interval.of(coverage), '.1%')}."
             )
         text, key = "No remedy is part of this audit yet. A diversify step would measure one.", None
+        if base.summary.is_log:
+            text = "To try a remedy, upload the recommender's candidates: a log offers no choice."
         options = [
             other
             for other in self._declared(base)

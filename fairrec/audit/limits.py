@@ -73,6 +73,8 @@ def _measured(result: Result, name: str, limit: Limit) -> Estimate:
 
 def _why(result: Result, name: str, limit: Limit) -> str:
     summary = result.summaries[name]
+    if limit.group and result.level is None:
+        return "A limit on a group needs that group's attribute. Add [[attribute]]."
     if groups := [group for metric, group in summary.estimates if metric == limit.metric]:
         return f"Set the limit's group to one of {', '.join(map(repr, groups))}."
     if METRICS[limit.metric].needs_heldout and not summary.heldout:

@@ -38,6 +38,7 @@ class Summary:
     """What each "auto" setting came to."""
     trend: Trend | None = None
     audience: Audience | None = None
+    is_log: bool = False
 
     def get(self, metric: str, group: str = EVERYONE) -> Estimate | None:
         return self.estimates.get((metric, group))
@@ -85,6 +86,7 @@ def _overall(
         notes=(*notes, *_negatives(system, predictions)),
         chosen=tuple(_chosen(system, predictions)),
         audience=Audience.of(grouped),
+        is_log=grouped.output.is_log,
     )
 
 

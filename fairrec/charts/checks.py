@@ -52,7 +52,7 @@ def picture(result: Result) -> Chart | None:
         own = [(topic, system) for system in systems if (topic, system) in rows]
         if len(own) > 1 and all(_is_nil(rows[row]) for row in own):
             tested[topic, EVERY_SYSTEM], own = tested[own[0]][:1], [(topic, EVERY_SYSTEM)]
-        order += own
+        order += own if any(tested[row] for row in own) else []
 
     points: Points = defaultdict(list)
     for place, row in enumerate(order):
@@ -92,7 +92,11 @@ def picture(result: Result) -> Chart | None:
         f"Each point is one group against its reference, with a 95% interval. The band is the "
         f"margin of {100 * margin:g}%: inside it, a difference is too small to matter. {left_out}"
     ).strip()
-    return Chart("checks", "All checks", sentence, figure, result.checks)
+    if result.scan:
+        sentence += " The scan's groups have their own picture."
+    return Chart(
+        "checks", "All checks" if result.scan is None else "Checks", sentence, figure, result.checks
+    )
 
 
 def points_of(verdict: Verdict, placed: list[tuple[float, Check]], crowd: int) -> Trace:

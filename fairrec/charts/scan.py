@@ -43,10 +43,8 @@ def ranking(result: Result, system: str) -> Chart | None:
     if not (own := rows(result, system)):
         return None
     found = [row for row in own if row.check.verdict == "finding"]
-    others = [row for row in own if row.check.verdict not in ("finding", "explained")]
-    shown = (found if len(found) >= PICTURED // 3 else found + others[: PICTURED // 2] or own)[
-        :PICTURED
-    ]
+    others = _runners_up(own)[: PICTURED // 2] if len(found) < PICTURED // 3 else []
+    shown = (found + others or own)[:PICTURED]
     placed = {
         verdict: [
             (float(n), row.check) for n, row in enumerate(shown) if row.check.verdict == verdict
@@ -95,6 +93,20 @@ def table(own: Sequence[Row]) -> pd.DataFrame:
     return pd.DataFrame(lines, columns=["Verdict", "Group", "Of", "Topic", "Size (%)", "In words"])
 
 
+def _runners_up(own: Sequence[Row]) -> list[Row]:
+    """One for each attribute. A difference counts by its users, or the noisiest would lead."""
+
+    def place(row: Row) -> tuple[int, float]:
+        evidence = np.nan_to_num(abs(row.check.size.value)) * np.sqrt(min(row.users, default=1))
+        return VERDICTS.index(row.check.verdict), -evidence
+
+    best: dict[tuple[str, str], Row] = {}
+    for row in sorted(own, key=place):
+        if row.check.verdict not in ("finding", "explained"):
+            best.setdefault((row.check.attribute, row.check.topic), row)
+    return list(best.values())
+
+
 def _title(row: Row) -> str:
     return row.subgroup.title if row.subgroup else ""
 
@@ -113,6 +125,9 @@ def _sentence(system: str, own: list[Row]) -> str:
         check = worse[0].check
         shortfall = SHORTFALLS[check.topic].format(change(check.size).amount)
         more = f" It has {count(len(found) - 1, 'more finding')}." * (len(found) > 1)
+        if _is_nearly_everyone(worse[0]):
+            few = f"the few users outside “{_title(worse[0])}”"
+            return f"“{system}” favours {few}. As for that group, {shortfall}.{more}"
         return f"“{system}” serves “{_title(worse[0])}” worst: {shortfall}.{more}"
     if better := [row for row in found if row.check.topic in SHORTFALLS]:
         group, topic = _title(better[0]), better[0].check.topic
@@ -124,6 +139,10 @@ def _sentence(system: str, own: list[Row]) -> str:
         if found
         else lead
     )
+
+
+def _is_nearly_everyone(row: Row) -> bool:
+    return row.side == "user" and len(row.users) == 2 and row.users[0] > 9 * row.users[1]
 
 
 def _doubt(own: list[Row]) -> str:

@@ -62,6 +62,8 @@ def _evidence(finding: Finding) -> tuple[str, str, dict[str, str]]:
         return "exposure", "See what groups are shown", view
     if finding.topic == "leakage":
         return "exposure", "See what lists reveal", {"exposure": "What lists reveal"}
+    if finding.topic == "concentration" and session.result().summaries[finding.system].is_log:
+        return "diversity", "See how concentrated it is", {}
     if finding.topic == "concentration":
         return "rerank", "See what diversity costs", {"rerank": finding.system, "step": "diversify"}
     checked = (m.name for m in LIST_METRICS if m.check and m.check.topic == finding.topic)

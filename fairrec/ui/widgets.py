@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from mimetypes import guess_type
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import pandas as pd
 import streamlit as st
@@ -116,6 +116,14 @@ def ungrouped(result: Result) -> None:
             f"Too small to judge, with fewer than {MIN_USERS} users: {small} of the "
             f"{len(result.groups)} groups. {role}"
         )
+
+
+def needs_attribute(result: Result) -> NoReturn:
+    """End a page that compares groups, in an audit that has none."""
+    st.info("This page compares groups. Choose an attribute on the Data page, or pick from a scan.")
+    label = "Pick a group from the scan" if result.scan else "Scan all attributes"
+    session.link("scan", label, ":material/radar:")
+    st.stop()
 
 
 def view(
