@@ -13,7 +13,7 @@ from fairrec.audit.auditor import Auditor
 from fairrec.audit.spec import Spec, parse
 from fairrec.hosting import bundle, migrate, records
 from fairrec.hosting.service import Service
-from fairrec.reading.tables import read_table
+from fairrec.reading.tables import Table, read_table
 from fairrec.store.config import Config
 from tests.logs.synthetic import world
 from tests.support import finish
@@ -172,3 +172,9 @@ def test_format_3_opens_whole(open_it, home):
     assert rates == pytest.approx([84 / 459, 96 / 441])
     demo = service.open({"demo": (V3 / "demo-link.txt").read_text().strip()}, "anyone").spec
     assert demo.attribute[0].column == "year"
+
+
+def test_a_format_3_table_keeps_its_numbers_and_times():
+    cells = Table.read(V3 / "typed-table.parquet").cells.to_pydict()
+    assert (cells["user"], cells["item"], cells["score"]) == ([1, 2], ["a", "b"], [0.1, None])
+    assert cells["time"][0] == pd.Timestamp("2026-01-05 10:30", tz="UTC")
