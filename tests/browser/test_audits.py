@@ -15,7 +15,8 @@ def uploaded_bytes(server):
 
 
 def test_her_audits_are_on_the_first_screen_with_names_and_variants(server, new_tab):
-    tab = new_tab().open(f"{server.url}data").upload(*FILES).choose("Sensitive attribute", "year")
+    tab = new_tab().open(f"{server.url}data").upload(*FILES)
+    tab.choose("Sensitive attribute", "year")
     assert tab.open(server.url).text.startswith("OverviewYour audits")
     tab.click("Rename").type("Name of the audit", "Spring *launch*")
     assert "Spring *launch*" in tab.text and "by year" in tab.text
@@ -23,7 +24,7 @@ def test_her_audits_are_on_the_first_screen_with_names_and_variants(server, new_
     tab.click("Earlier variants").page.get_by_test_id("stPopoverBody").get_by_role(
         "link"
     ).first.click()
-    assert "grouped by gender" in tab.settle().text
+    assert "The scan checked" in tab.settle().text
     assert "Your audits" not in new_tab().open(server.url).text
 
 

@@ -8,7 +8,9 @@ from tests.browser.test_sharing import FILES
 
 @pytest.fixture
 def tab(server, new_tab):
-    return new_tab().open(f"{server.url}data").upload(*FILES)
+    return (
+        new_tab().open(f"{server.url}data").upload(*FILES).choose("Sensitive attribute", "gender")
+    )
 
 
 def cards(tab):

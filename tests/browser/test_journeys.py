@@ -34,7 +34,7 @@ def test_movielens_by_year_and_then_gender(server, new_tab, real_data):
 
 def test_play_counts_by_popularity(server, new_tab, real_data):
     tab = new_tab().open(server.url).go("Data").upload(*(real_data / "lastfm-2k").glob("*.dat"))
-    assert "most popular 20%" in tab.text
+    assert "most popular 20%" in tab.choose("Sensitive attribute", "popularity").text
     every_page(tab)
     assert "Negatives are sampled uniformly" in tab.go("Scores").text
 

@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 
 from tests.scan.population import northern_women, people, recommendations
@@ -18,9 +16,7 @@ def test_an_upload_is_scanned_and_a_click_opens_the_group(server, new_tab, tmp_p
     assert "serves “gender: Women & region: <b>*North*</b>” worst" in tab.text and tab.charts == 1
 
     guest = new_tab().open(tab.page.url)
-    assert (
-        re.search(r"about \d0 and 9\d0 users", guest.text) and "Audit this group" not in guest.text
-    )
+    assert "about 100 and 900 users" in guest.text and "Audit this group" not in guest.text
 
     tab.click("Audit this group")
     assert "grouped by gender × region (Women & <b>*North*</b>, everyone else)" in tab.text

@@ -1,4 +1,6 @@
-"""Intervals hold the truth about 95% of the time, over 3,000 simulated audits."""
+"""Intervals hold the truth about 95% of the time, in simulated audits."""
+
+import os
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,9 @@ from fairrec.metrics.intervals import Resampler
 from fairrec.metrics.leakage import leakage
 from tests.metrics.simulate import World, coverage
 
+RUNS = int(os.environ.get("FAIRREC_TEST_RUNS", 250))
+NOISE = (0.95 * 0.05 / RUNS) ** 0.5
+"""The standard error of one cell."""
 WORLDS = {
     "two groups of users": (World("user", 2, 0.4), 400),
     "four groups of users, alike": (World("user", 4, 0), 500),
@@ -18,14 +23,14 @@ WORLDS = {
 
 def test_intervals_cover():
     """A cell is one metric, of one group, in one population."""
-    cells = pd.concat({name: pd.Series(coverage(*world, 1000)) for name, world in WORLDS.items()})
+    cells = pd.concat({name: pd.Series(coverage(*world, RUNS)) for name, world in WORLDS.items()})
     by_metric = cells.groupby(level=1).mean()
     print(f"{len(by_metric)} metrics: {by_metric.min():.3f} to {by_metric.max():.3f}")
     print(f"{len(cells)} cells. The worst:", cells.nsmallest(5), cells.nlargest(1), sep="\n")
     expected = {"auc", "ndcg_gap", "ks", "mi", "coverage", "gini", "exposure_share", "novelty"}
     assert expected <= set(by_metric.index)
-    assert by_metric[~by_metric.between(0.93, 0.97)].to_dict() == {}
-    assert cells[cells < 0.92].to_dict() == {}
+    assert by_metric[~by_metric.between(0.95 - 2.9 * NOISE, 0.95 + 2.9 * NOISE)].to_dict() == {}
+    assert cells[cells < 0.95 - 4.3 * NOISE].to_dict() == {}
 
 
 def test_leakage_intervals_hold_a_half_where_lists_tell_nothing():

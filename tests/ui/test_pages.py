@@ -74,7 +74,7 @@ def labelled(widgets, label):
         ("overview", 1, "gives items in “1991 or later”"),
         ("data", 1, "The number of items runs from"),
         ("models", 4, "Spearman's ρ"),
-        ("scan", 1, "or more & region: South” worst"),
+        ("scan", 1, "or more & region: South” are"),
         ("scores", 1, "for “aligned”"),
         ("top_k", 3, "Its share of the top"),
         ("diversity", 3, "In full lists, Herfindahl"),
