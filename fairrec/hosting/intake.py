@@ -136,7 +136,7 @@ def assign(spec: Spec, name: str, part: Part) -> Spec:
         own = {t: s.model_copy(update=source) for t, s in spec.systems.items() if s.file == name}
         uploaded = {title: system for title, system in systems.items() if system.file}
         systems = uploaded | (own or {free_name(_title(name), systems): System(**source)}) | systems
-    return _with_systems(spec, systems).replace(data=data.model_copy(update=changes))
+    return with_systems(spec, systems).replace(data=data.model_copy(update=changes))
 
 
 def without_reading(spec: Spec, name: str) -> Spec:
@@ -157,7 +157,7 @@ def split_systems(spec: Spec, file: str, column: str, values: Sequence[str]) -> 
             name = f"{title} {value}" if system.steps or system.where else value
             taken = {*systems, *spec.systems} - {title}
             systems[free_name(name[:74], taken)] = system.model_copy(update={"where": where})
-    return _with_systems(spec, systems)
+    return with_systems(spec, systems)
 
 
 def with_files(spec: Spec, old: Mapping[str, Table], new: Mapping[str, Table]) -> Spec:
@@ -214,7 +214,8 @@ def _title(file: str) -> str:
     return next((title[:74].strip() for title in titles if title not in ("", "part")), "mine")
 
 
-def _with_systems(spec: Spec, systems: dict[str, System]) -> Spec:
+def with_systems(spec: Spec, systems: dict[str, System]) -> Spec:
+    """The spec with these systems, and with no limit or baseline that names another."""
     limits = [limit for limit in spec.limits if limit.system in (None, *systems)]
     evaluation = spec.evaluation
     if evaluation.baseline not in (None, *systems):

@@ -51,5 +51,6 @@ def _grouping(spec: Spec) -> str:
     for attribute in spec.attribute:
         cuts = ", ".join(f"{cut:g}" for cut in attribute.cuts or attribute.quantiles or ())
         way = attribute.label or ", ".join(attribute.merge or ()) or (cuts and f"cut at {cuts}")
+        way = attribute.only or way
         parts.append(f"{attribute.column} ({way})" if way else attribute.column)
     return f"by {' and '.join(parts)}" if parts else ""

@@ -60,6 +60,8 @@ def _evidence(finding: Finding) -> tuple[str, str, dict[str, str]]:
     if finding.topic == "content":
         view = {"exposure": "What groups are shown", "exposed": finding.system}
         return "exposure", "See what groups are shown", view
+    if finding.topic == "clicks":
+        return "top_k", "See clicks by group", {"top": "Clicks"}
     if finding.topic == "leakage":
         return "exposure", "See what lists reveal", {"exposure": "What lists reveal"}
     if finding.topic == "concentration" and session.result().summaries[finding.system].is_log:

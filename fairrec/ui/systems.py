@@ -9,6 +9,7 @@ from fairrec import text
 from fairrec.audit.remedies import Remedy
 from fairrec.audit.spec import System, parse
 from fairrec.base import InputError
+from fairrec.hosting import intake
 from fairrec.models import MODELS
 from fairrec.steps import STEPS
 from fairrec.ui import forms, session, widgets
@@ -59,10 +60,8 @@ def listing() -> None:
                 key = widgets.keyed(f"remove {name}", list(systems))
                 with st.popover("Remove", key=key, type="tertiary", disabled=len(systems) == 1):
                     if st.button(text.markdown(f"Remove “{name}”"), key=f"confirm {key}"):
-                        session.edit(
-                            systems={n: s for n, s in systems.items() if n != name},
-                            limits=[limit for limit in spec.limits if limit.system != name],
-                        )
+                        others = {n: s for n, s in systems.items() if n != name}
+                        session.change(intake.with_systems(spec, others))
 
 
 def editor() -> None:

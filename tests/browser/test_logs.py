@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fairrec.paths import DASHBOARD
 from tests.logs.synthetic import world
 
 
@@ -19,3 +20,9 @@ def test_daily_files_are_one_log_that_splits_into_arms(server, new_tab, tmp_path
     for rate in log.groupby("variant")["click"].mean():
         assert f"{rate:.4f}" in tab.text
     assert "Click rate at equal position, by group" in tab.go("Top-k").text
+
+
+def test_the_readmes_log_leads_from_the_scan_to_its_clicks(server, new_tab):
+    tab = new_tab().open(f"{server.url}data").upload(DASHBOARD / "data" / "log.csv")
+    assert "“region: North & device: phone” worst" in tab.click("Run the audit").text
+    assert "Clicks over impressions" in tab.click("Audit this group").click("See clicks by").text

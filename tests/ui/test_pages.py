@@ -68,6 +68,16 @@ def labelled(widgets, label):
     return next(widget for widget in widgets if label in widget.label)
 
 
+def test_the_baseline_can_be_removed(service):
+    start = service.open({}, "owner")
+    systems = {name: start.spec.systems[name] for name in ("walk", "popular")}
+    spec = start.spec.replace(systems=systems, scan=None, evaluation={"baseline": "popular"})
+    at = visit("models", service.change(start, spec).address)
+    settle(labelled(at.button, "popular").click())
+    left = at.session_state.visit.spec
+    assert (list(left.systems), left.evaluation.baseline) == (["walk"], None) and not at.error
+
+
 @pytest.mark.parametrize(
     ("page", "charts", "content"),
     [
