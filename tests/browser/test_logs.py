@@ -25,4 +25,5 @@ def test_daily_files_are_one_log_that_splits_into_arms(server, new_tab, tmp_path
 def test_the_readmes_log_leads_from_the_scan_to_its_clicks(server, new_tab):
     tab = new_tab().open(f"{server.url}data").upload(DASHBOARD / "data" / "log.csv")
     assert "“region: North & device: phone” worst" in tab.click("Run the audit").text
-    assert "Clicks over impressions" in tab.click("Audit this group").click("See clicks by").text
+    tab.click("Audit this group").click("See clicks by group")
+    assert "Clicks over impressions" in tab.text

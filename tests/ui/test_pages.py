@@ -73,7 +73,8 @@ def test_the_baseline_can_be_removed(service):
     systems = {name: start.spec.systems[name] for name in ("walk", "popular")}
     spec = start.spec.replace(systems=systems, scan=None, evaluation={"baseline": "popular"})
     at = visit("models", service.change(start, spec).address)
-    settle(labelled(at.button, "popular").click())
+    labelled(at.button, "popular").click()
+    settle(at)
     left = at.session_state.visit.spec
     assert (list(left.systems), left.evaluation.baseline) == (["walk"], None) and not at.error
 
