@@ -7,11 +7,8 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 run: install  ## Serve the dashboard on this machine. ARGS go to Streamlit.
 	$(BIN)/fairrec app $(ARGS)
 
-# One more than there are cores, since the browser tests often wait.
-WORKERS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
-
 test: .venv/dev  ## Run the tests. ARGS go to pytest.
-	$(BIN)/pytest -n $(WORKERS) --dist loadfile $(ARGS)
+	$(BIN)/pytest -n auto --dist loadfile $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
