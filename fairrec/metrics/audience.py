@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fairrec.metrics.clicks import ClickTable, Counts, click_table, clicked_lists
+from fairrec.metrics.clicks import Counts, click_table, counts_of_everyone
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.metric import EVERYONE
 
@@ -46,11 +46,9 @@ class Audience(NamedTuple):
 
 
 def _clicks(grouped: Grouped) -> dict[str, Counts]:
-    if (lists := clicked_lists(grouped.output)) is None:
+    if (everyone := counts_of_everyone(grouped.output)) is None:
         return {}
-    everyone, people = np.zeros(lists.users, np.int32), np.array([lists.served.sum()])
-    whole = ClickTable.of(lists, grouped.output.resampler, everyone, people, of_items=False)
-    found = {EVERYONE: whole.among(np.ones(1, dtype=bool))}
+    found = {EVERYONE: everyone}
     if grouped.labels and (table := click_table(grouped)) is not None:
         each = np.eye(len(grouped.labels), dtype=bool)
         found |= {label: table.among(own) for label, own in zip(grouped.labels, each, strict=True)}

@@ -157,12 +157,18 @@ def click_table(grouped: Grouped) -> ClickTable | None:
     return ClickTable.of(lists, grouped.output.resampler, grouped.codes[0], counts, of_items)
 
 
-def _overall(output: MetricInput) -> Estimate | None:
+@memoised
+def counts_of_everyone(output: MetricInput) -> Counts | None:
     if (lists := clicked_lists(output)) is None:
         return None
     everyone, people = np.zeros(lists.users, np.int32), np.array([lists.served.sum()])
     table = ClickTable.of(lists, output.resampler, everyone, people, of_items=False)
-    return table.among(np.ones(1, dtype=bool)).rate
+    return table.among(np.ones(1, dtype=bool))
+
+
+def _overall(output: MetricInput) -> Estimate | None:
+    counts = counts_of_everyone(output)
+    return None if counts is None else counts.rate
 
 
 @memoised
