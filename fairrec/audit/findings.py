@@ -1,7 +1,7 @@
 """From summaries to verdicts, and for each finding a remedy that was measured."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -125,18 +125,21 @@ def _scan_finding(row: Row) -> Finding:
     remedy = advice(check) if check.topic == CHANGE else NO_REMEDY
     if check.topic in TOPICS_WITH_REMEDY:
         remedy = "With this group as the attribute, the audit says whether a remedy applies."
-    size = abs(check.size.value)
+    return replace(_finding(check, remedy), attribute=attribute)
+
+
+def _finding(check: Check, remedy: str, remedy_key: str | None = None) -> Finding:
     return Finding(
         check.system,
         check.topic,
-        size,
+        abs(check.size.value),
         check.sentence,
         check.detail,
         remedy,
         check.group,
-        metric=check.metric,
-        period=check.period,
-        attribute=attribute,
+        remedy_key,
+        check.metric,
+        check.period,
     )
 
 
@@ -166,19 +169,7 @@ class _Assessor:
                 self._remedy(base, remedy)
 
     def finding(self, check: Check) -> Finding:
-        size, (text, key) = abs(check.size.value), self._remedy_for(check)
-        return Finding(
-            check.system,
-            check.topic,
-            size,
-            check.sentence,
-            check.detail,
-            text,
-            check.group,
-            key,
-            check.metric,
-            check.period,
-        )
+        return _finding(check, *self._remedy_for(check))
 
     def concentration(self, name: str) -> Finding | None:
         base = self.judged[name]
