@@ -102,7 +102,7 @@ def worst_served(result: Result, system: str) -> Chart | None:
         points = rows.rename(columns={"exposure_share": "value"})
         marker = {"color": colour, "symbol": symbol, "size": 10}
         traces.append(
-            dots(f"Exposure: {verdict}", points, list(rows["row"]), colour, marker=marker)
+            dots(f"Exposure (verdict: {verdict})", points, list(rows["row"]), colour, marker=marker)
         )
     x = axis("Share of exposure (higher ranks count more)", tickformat=".3~%", rangemode="tozero")
     figure = by_rows(traces, x, result.attribute, len(worst))
