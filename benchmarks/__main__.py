@@ -15,7 +15,7 @@ from benchmarks.common import PAGE_TO_FILL, ROOT
 
 SECTIONS = (
     *("release", "growth", "logs", "races", "scan", "shipping"),
-    *("pages", "load", "install", "estimates", "survey"),
+    *("pages", "load", "install", "estimates", "survey", "features"),
 )
 """Modules, each with a `run` that takes any of `data`, `peers` and `browser`."""
 

@@ -10,26 +10,38 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
 
 ROOT = Path(__file__).parents[1]
 FAIRREC = str(Path(sys.executable).with_name("fairrec"))
 PAGE_TO_FILL = "FAIRREC_BENCH_PAGE"
 """The variable that names a Markdown page whose tables are to be replaced."""
+_MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 
 
-def fastest(work: Callable[[], Any], repeats: int = 5) -> tuple[float, Any]:
+class Usage(NamedTuple):
+    seconds: float
+    peak_mb: float
+
+
+def timed(work: Callable[[], T]) -> tuple[float, T]:
+    """The seconds that it takes, and its result."""
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def fastest(work: Callable[[], T], repeats: int = 5) -> tuple[float, T]:
     """The least of some timings, and the last result."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = work()
-        times.append(time.perf_counter() - start)
-    return min(times), result
+    earlier = [timed(work)[0] for _ in range(repeats - 1)]
+    seconds, result = timed(work)
+    return min([seconds, *earlier]), result
 
 
-def process(*command: str | Path, cwd: Path = ROOT, **environment: str) -> tuple[float, float]:
-    """The seconds and peak megabytes of a command that starts with no cached model."""
+def process(*command: str | Path, cwd: Path = ROOT, **environment: str) -> Usage:
+    """Run a command that starts with no cached model."""
     with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
         settings = os.environ | {"FAIRREC_HOME": home} | environment
@@ -38,12 +50,10 @@ def process(*command: str | Path, cwd: Path = ROOT, **environment: str) -> tuple
         if status:
             output.seek(0)
             raise RuntimeError(output.read())
-        return time.perf_counter() - start, usage.ru_maxrss / (
-            2**20 if sys.platform == "darwin" else 1024
-        )
+        return Usage(time.perf_counter() - start, usage.ru_maxrss / _MAXRSS_PER_MB)
 
 
-def in_own_process(work: Callable[..., Any], *arguments: object) -> Any:
+def in_own_process(work: Callable[..., T], *arguments: object) -> T:
     """A child's peak memory starts from its parent's, so the parent must stay small."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(work, *arguments).result()

@@ -97,6 +97,9 @@ class Tab:
         self.requests = []
         self.page.on("request", lambda request: self.requests.append(request.url))
 
+    def wait_until_drawn(self):
+        self.page.wait_for_function(SETTLED, timeout=180_000)
+
     def settle(self):
         """Wait until the page has been at rest for a moment."""
         calm = 0
@@ -105,7 +108,7 @@ class Tab:
             if self.page.evaluate(f"!!({SETTLED})()"):
                 calm += 1
             else:
-                self.page.wait_for_function(SETTLED, timeout=180_000)
+                self.wait_until_drawn()
                 calm = 0
         assert not self.page.get_by_test_id("stException").count(), self.text
         return self
@@ -168,6 +171,10 @@ class Tab:
     def text(self):
         """All that the page says, the cells of its tables included."""
         return self.page.get_by_test_id("stMain").text_content().replace("\u2060", "")
+
+    @property
+    def errors(self):
+        return self.page.get_by_test_id("stAlertContentError").all_inner_texts()
 
     @property
     def charts(self):
