@@ -52,9 +52,10 @@ def divide(name: str, attribute: Attribute, spec: AttributeSpec) -> Division:
                 "Correct those cells, or group its values with merge."
             )
         values = values.astype(float)
-    as_categories = (
-        spec.merge or spec.categories or spec.label or holds_provider_ids(name, attribute)
+    each_number = (
+        holds_provider_ids(name, attribute) if spec.categories is None else spec.categories
     )
+    as_categories = spec.merge or spec.label or each_number
     if cut or (numeric and not as_categories and values.nunique() > FEW_NUMBERS):
         return _cut(values.to_numpy(), spec, attribute.kind == "year")
     if numeric:

@@ -91,7 +91,11 @@ class AttributeSpec(Settings):
     label: str | None = None
     """One label of a multi-label cell: those that have it, against the rest."""
     categories: bool | None = None
-    """Make a group of each distinct number, however many there are."""
+    """True makes a group of each distinct number, however many there are.
+
+    False reads nothing into a column: numbers are no providers' ids, and a cell is not split into
+    its labels.
+    """
     only: str | None = None
     """One of the groups, against everyone else. With several attributes, their intersection."""
 

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from fairrec.data import names
+from fairrec.data.divide import PROVIDERS
+
 
 def from_format_1(spec: dict[str, Any]) -> dict[str, Any]:
     """The TOML table of format 2 for one that fairrec 0.1.0 put in a link, a demo link or a bundle.
@@ -17,7 +20,29 @@ def from_format_1(spec: dict[str, Any]) -> dict[str, Any]:
 
 
 def from_format_2(spec: dict[str, Any]) -> dict[str, Any]:
-    """Format 2 knew no logs. Its lists stay plain, whatever times or clicks stand beside them."""
+    """The TOML table of format 3. Format 2 knew no logs, providers or overlapping labels."""
+    return _with_its_groups(_with_plain_lists(spec))
+
+
+def _with_its_groups(spec: dict[str, Any]) -> dict[str, Any]:
+    """Numbers under a name such as `seller_id` were cut, and a cell of labels was one category.
+
+    The latter has changed only beside another attribute.
+    """
+    attributes = spec.get("attribute")
+    if not isinstance(attributes, list) or not all(isinstance(a, dict) for a in attributes):
+        return spec
+
+    def kept(attribute: dict[str, Any]) -> dict[str, Any]:
+        affected = len(attributes) > 1 or names.matching(PROVIDERS, [str(attribute.get("column"))])
+        is_undivided = not any(value for key, value in attribute.items() if key != "column")
+        return attribute | {"categories": False} if affected and is_undivided else attribute
+
+    return spec | {"attribute": list(map(kept, attributes))}
+
+
+def _with_plain_lists(spec: dict[str, Any]) -> dict[str, Any]:
+    """Lists are no log, whatever times or clicks stand beside them."""
     systems, data = spec.get("systems"), spec.get("data", {})
     if not isinstance(systems, dict) or not isinstance(data, dict):
         return spec

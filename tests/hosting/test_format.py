@@ -11,6 +11,7 @@ import pytest
 
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.spec import Spec, parse
+from fairrec.data.groups import make_groups
 from fairrec.hosting import bundle, migrate, records
 from fairrec.hosting.service import Service
 from fairrec.reading.tables import Table, read_table
@@ -178,3 +179,29 @@ def test_a_format_3_table_keeps_its_numbers_and_times():
     cells = Table.read(V3 / "typed-table.parquet").cells.to_pydict()
     assert (cells["user"], cells["item"], cells["score"]) == ([1, 2], ["a", "b"], [0.1, None])
     assert cells["time"][0] == pd.Timestamp("2026-01-05 10:30", tz="UTC")
+
+
+@pytest.mark.parametrize(
+    ("columns", "then", "now"),
+    [
+        (["seller_id"], ["105 or less", "106 or more"], [str(n) for n in range(100, 112)]),
+        (["brand"], ["0", "1"], ["0", "1"]),
+        (["sex", "genres"], ["F & a|b", "F & b", "M & a|b", "M & b"], ["F", "M"]),
+    ],
+)
+def test_groups_stay_as_they_were_before_format_3(columns, then, now):
+    number = pd.RangeIndex(12)
+    frames = {
+        "r": pd.MultiIndex.from_product([range(2), number], names=["user", "item"]).to_frame(False),
+        "u": pd.DataFrame({"user": [0, 1], "sex": ["F", "M"]}),
+        "i": pd.DataFrame({"item": number, "seller_id": number + 100, "brand": number % 2}),
+    }
+    frames["i"]["genres"] = ["a|b", "b"] * 6
+    stored = '[data]\nratings = "r"\nusers = "u"\nitems = "i"\n'
+    stored += "".join(f'[[attribute]]\ncolumn = "{column}"\n' for column in columns)
+    for written_in, expected in [(1, then), (2, then), (3, now)]:
+        saved_again = records.read_spec(stored, written_in).to_toml()
+        spec, data = Auditor.read(
+            records.read_spec(saved_again, 3), lambda name, _: read_table(frames[name], name)
+        )
+        assert list(make_groups(data, spec.attribute).labels) == expected
