@@ -3,13 +3,12 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count
 from typing import Any, Literal, NamedTuple, get_args
 
 from fairrec.audit import logs
 from fairrec.audit.spec import Evaluation, Scan, Spec, System
 from fairrec.base import InputError
-from fairrec.data import names
+from fairrec.data import names, wording
 from fairrec.data.dataset import Dataset
 from fairrec.data.question import Question
 from fairrec.data.spec import AttributeSpec, Reading
@@ -31,6 +30,7 @@ _DATA_PARTS = ("ratings", "heldout", "users", "items")
 ALIGN_FROM = 1000
 """With fewer ratings there is too little for align to learn from."""
 
+_LONGEST_FILE_NAME = 255
 _COPY = re.compile(r"(?i)( ?\(\d+\)|( -)? copy( \d+)?)(?=(\.\w+)*(/|$))")
 """What a browser or a file manager adds to a name that is taken."""
 
@@ -98,10 +98,12 @@ def read_files(
 
 
 def free_name(name: str, taken: Collection[str]) -> str:
-    """`name`, or if that is taken, `users (2).csv`."""
-    stem, dot, ending = _COPY.sub("", name).partition(".")
-    numbered = (f"{stem} ({number}){dot}{ending}" for number in count(2))
-    return name if name not in taken else next(n for n in numbered if n not in taken)
+    """A file's name, or if that is taken, `users (2).csv`."""
+    if name not in taken:
+        return name
+    original = _COPY.sub("", name)
+    stem, dot, ending = original.partition(".")
+    return wording.free_name(stem, {original, *taken}, dot + ending, _LONGEST_FILE_NAME)
 
 
 def part_of(spec: Spec, name: str) -> Part:
@@ -135,7 +137,8 @@ def assign(spec: Spec, name: str, part: Part) -> Spec:
         source: dict[str, Any] = {"lists": None, "scores": None, part: name}
         own = {t: s.model_copy(update=source) for t, s in spec.systems.items() if s.file == name}
         uploaded = {title: system for title, system in systems.items() if system.file}
-        systems = uploaded | (own or {free_name(_title(name), systems): System(**source)}) | systems
+        own = own or {wording.free_name(_title(name), systems): System(**source)}
+        systems = uploaded | own | systems
     return with_systems(spec, systems).replace(data=data.model_copy(update=changes))
 
 
@@ -150,13 +153,13 @@ def split_systems(spec: Spec, file: str, column: str, values: Sequence[str]) -> 
     systems: dict[str, System] = {}
     for title, system in spec.systems.items():
         if system.file != file or column in (system.where or {}):
-            systems[free_name(title, systems)] = system
+            systems[wording.free_name(title, systems)] = system
             continue
         for value in values:
             where = (system.where or {}) | {column: value}
             name = f"{title} {value}" if system.steps or system.where else value
             taken = {*systems, *spec.systems} - {title}
-            systems[free_name(name[:74], taken)] = system.model_copy(update={"where": where})
+            systems[wording.free_name(name, taken)] = system.model_copy(update={"where": where})
     return with_systems(spec, systems)
 
 
@@ -211,7 +214,7 @@ def _share_columns(old: Table, new: Table, part: Part) -> bool:
 def _title(file: str) -> str:
     """A name for the system in a file: the file's own, or that of its sheet or folder."""
     titles = (re.split(r"[.*]", piece)[0].strip(" -_") for piece in reversed(file.split("/")))
-    return next((title[:74].strip() for title in titles if title not in ("", "part")), "mine")
+    return next((title.strip() for title in titles if title not in ("", "part")), "mine")
 
 
 def with_systems(spec: Spec, systems: dict[str, System]) -> Spec:

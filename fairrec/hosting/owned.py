@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import count
 from pathlib import Path
 
 from fairrec.base import InputError
+from fairrec.data.wording import MAX_NAME
 from fairrec.hosting import owners
-from fairrec.hosting.records import MAX_NAME
 from fairrec.hosting.uploads import UNKNOWN, DeadLink, Saved, Uploads, split
 
 OWNER_ONLY = "Only the audit's owner can do that."
@@ -57,12 +56,6 @@ class OwnedAudits:
         for link in sorted(made, key=made.__getitem__, reverse=True):
             with suppress(InputError):
                 yield Variant(self._uploads.open(f"{upload}.{link}"), made[link])
-
-    def free_name(self, wanted: str) -> str:
-        """This name, with a number if another of her audits has it."""
-        wanted, taken = wanted[: MAX_NAME - 8], {audit.name for audit in self.all()}
-        names = (f"{wanted} ({n})" if n > 1 else wanted for n in count(1))
-        return next(name for name in names if name not in taken)
 
     def rename(self, upload: str, name: str) -> None:
         self._check(upload)

@@ -14,6 +14,7 @@ from fairrec.audit.shipment import Shipment, shipment
 from fairrec.audit.spec import Spec
 from fairrec.base import InputError
 from fairrec.data.dataset import Dataset
+from fairrec.data.wording import free_name
 from fairrec.disclosure import (
     PublicFrontier,
     PublicResult,
@@ -107,8 +108,8 @@ class Service:
         """A new audit. Without a name, it is called after its main file."""
         check_files(spec.files(), [*tables])
         wanted = name or next(iter([*spec.outputs.values(), *spec.files(), *tables]), "Audit")
-        saved = self.uploads.create(visitor, spec, tables, self.owned(visitor).free_name(wanted))
-        return Visit(visitor, spec, saved)
+        name = free_name(wanted, {audit.name for audit in self.owned(visitor).all()})
+        return Visit(visitor, spec, self.uploads.create(visitor, spec, tables, name))
 
     def owned(self, visitor: str) -> OwnedAudits:
         return OwnedAudits(self.uploads, visitor)
