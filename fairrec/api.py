@@ -203,9 +203,12 @@ class Audit:
 
     def report(self) -> str:
         """The self-contained HTML report. Nothing in it rests on only a few users."""
+        return self._report().decode()
+
+    def _report(self) -> bytes:
         with self._auditor as auditor:
             sweep = publish(self._sweep, auditor) if self._sweep else None
-            return report.render(publish(self.result, auditor), sweep)
+            return report.render_bytes(publish(self.result, auditor), sweep)
 
     def write(self, folder: str | Path, with_rows: bool = False) -> None:
         """Write the files of `fairrec audit`; `with_rows`, also every list, score and user."""
@@ -216,24 +219,22 @@ class Audit:
         frames |= {"content": self.content, "providers": self.providers}
         frames |= {"changes": self.changes, "trend": self.trend}
         frames |= {"sweep": self._sweep.table} if self._sweep else {}
-        contents = {f"{name}.csv": text.csv(frame) for name, frame in frames.items()}
-        contents["report.html"] = self.report()
-        contents["audit.toml"] = output.portable_spec(spec, base, folder, self.frames)
+        texts = {f"{name}.csv": text.csv(frame) for name, frame in frames.items()}
+        texts["audit.toml"] = output.portable_spec(spec, base, folder, self.frames)
         with self._auditor:
-            contents |= shipment.remedy_files(self._auditor, self.result)
-        kinds = list(rows.KINDS) if with_rows else []
+            texts |= shipment.remedy_files(self._auditor, self.result)
+        contents = {name: content.encode() for name, content in texts.items()}
+        contents["report.html"] = self._report()
+        row_files = {f"{kind}.parquet": kind for kind in rows.KINDS if with_rows}
         inputs = [(base / name).resolve() for name in spec.files() if name not in self.frames]
-        output.spare_inputs(
-            [*inputs, *filter(None, [self.source])],
-            folder,
-            contents | dict.fromkeys(f"{kind}.parquet" for kind in kinds),
-        )
+        inputs += [self.source] if self.source else []
+        output.spare_inputs(inputs, folder, contents | dict.fromkeys(row_files, b""))
         for name, content in contents.items():
             output.make_folder((folder / name).parent)
             with atomically(folder / name, private=False) as file:
-                file.write(content.encode())
-        for kind in kinds:
-            with self._auditor, atomically(folder / f"{kind}.parquet", private=False) as file:
+                file.write(content)
+        for name, kind in row_files.items():
+            with self._auditor, atomically(folder / name, private=False) as file:
                 rows.write_parquet(kind, self._auditor, file)
 
 

@@ -3,10 +3,11 @@
 import gc
 import io
 import json
+import os
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -64,13 +65,11 @@ def audit(
     """Run an audit, and write its checks, metrics, curves and report."""
     from fairrec.api import run_spec
     from fairrec.checks.verdicts import VERDICTS
-    from fairrec.sparse import warm_up
     from fairrec.text import terminal
 
     if unknown := [verdict for verdict in fail_on or () if verdict not in VERDICTS]:
         advice = f"{unknown[0]!r} is not one of {', '.join(VERDICTS)}."
         raise typer.BadParameter(advice, param_hint="--fail-on")
-    warm_up()
     with _messages():
         with _progress() as progress:
             done = run_spec(spec, cache=cache, scheduler=scheduler, progress=progress)
@@ -199,12 +198,27 @@ def _summarise(done: "Audit", out: Path) -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no arrows or Greek
         sys.stdout.reconfigure(errors="replace")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and we use none
+    if sys.argv[1:2] == ["app"]:
+        gc.set_threshold(200_000)
+        sys.exit(_run())
     # Importing pandas and numba makes a million objects and no garbage: collecting is wasted time.
-    gc.set_threshold(200_000 if "app" in sys.argv[1:2] else 2_000_000)
+    gc.set_threshold(2_000_000)
+    sys.setswitchinterval(0.0005)  # a thread that leaves a short kernel soon gets to start the next
+    status = _run()
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status)  # every file is closed, and taking the modules apart would only cost time
+
+
+def _run() -> int:
+    """The exit status."""
     try:
         app()
+    except SystemExit as end:
+        return int(end.code or 0)
     except Exception:  # Python would exit with 1, which a release gate reads as a broken limit.
         traceback.print_exc()
-        sys.exit(3)
-    finally:
-        gc.freeze()
+        return 3
+    return 0

@@ -5,6 +5,7 @@ numba's own `parallel=True` aborts the process when two threads enter it on some
 
 import hashlib
 import inspect
+import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -20,7 +21,7 @@ from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 from numba.core.runtime import rtsys
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from fairrec.progress import checked
 
@@ -96,9 +97,17 @@ class _Pools(threading.local):
 _pools = _Pools()
 
 
-def load_scipy() -> None:
-    """The part that every audit needs. It brings a BLAS of its own."""
-    import_module("scipy.special")
+def preload_scipy() -> None:
+    """Import it in the background, while Arrow reads files."""
+    threading.Thread(target=import_module, args=["scipy.special"], name="fairrec-preload").start()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    """NumPy's BLAS, and SciPy's too, unless that is sure to start with one thread."""
+    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
+        import_module("scipy.special")
+    return ThreadpoolController().select(user_api="blas")
 
 
 class _SerialBlas:
@@ -108,10 +117,9 @@ class _SerialBlas:
         self._lock, self._inside, self._limit = threading.Lock(), 0, ExitStack()
 
     def __enter__(self) -> None:
-        load_scipy()  # a BLAS that came later would have no limit
         with self._lock:
             if not self._inside:
-                self._limit.enter_context(threadpool_limits(1, "blas"))
+                self._limit.enter_context(_blas().limit(limits=1))
             self._inside += 1
 
     def __exit__(self, *_: object) -> None:

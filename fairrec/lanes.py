@@ -11,10 +11,13 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
+
+from fairrec.base import Floats
 
 LANES = 16
 CHUNK = 8
@@ -26,6 +29,13 @@ Lanes: TypeAlias = Any
 intrinsic: Any = extending.intrinsic  # its own hint counts the argument that numba supplies
 _INT = ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_INT, LANES)
+
+
+def aligned_zeros(rows: int, width: int) -> Floats:
+    """A float32 table that starts where one of the processor's cache lines does."""
+    room = np.zeros(rows * width + LANES, np.float32)
+    first = -room.ctypes.data // room.itemsize % LANES
+    return room[first : first + rows * width].reshape(rows, width)
 
 
 class _LanesType(types.Type):

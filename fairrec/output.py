@@ -15,13 +15,11 @@ def make_folder(folder: Path) -> None:
         raise StorageError(f"{folder} cannot be made a folder: {error.strerror}.") from error
 
 
-def spare_inputs(
-    inputs: Collection[Path], folder: Path, contents: Mapping[str, str | None]
-) -> None:
+def spare_inputs(inputs: Collection[Path], folder: Path, contents: Mapping[str, bytes]) -> None:
     """Refuse to write over an input, unless with the same text."""
     for name, content in contents.items():
         path = (folder / name).resolve()
-        if path in inputs and path.is_file() and path.read_bytes() != (content or "").encode():
+        if path in inputs and path.is_file() and path.read_bytes() != content:
             raise InputError(
                 f"The results would overwrite the input {path}. Choose another folder."
             )

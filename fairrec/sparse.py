@@ -1,13 +1,12 @@
 """Compressed sparse rows: the little that we need of them, without building a matrix."""
 
 from itertools import pairwise
-from threading import Thread
 from typing import NamedTuple
 
 import numpy as np
 
 from fairrec.base import Ints
-from fairrec.compute import kernel, load_scipy
+from fairrec.compute import kernel
 
 _COPIED_AT_MOST = 5_000_000
 """Up to here, a wider copy of the keys costs less than compiling a kernel for narrow ones."""
@@ -71,16 +70,6 @@ def runs_of_rows(start: Ints, members: int) -> list[slice]:
     marks = np.searchsorted(start, np.arange(0, start[-1], members), "right") - 1
     cuts = [*np.unique(marks).tolist(), len(start) - 1]
     return [slice(*ends) for ends in pairwise(cuts)]
-
-
-def warm_up() -> None:
-    """Start numba and SciPy in the background, while Arrow reads files."""
-
-    def load() -> None:
-        bucket(np.zeros(1, np.int32), 1)
-        load_scipy()
-
-    Thread(target=load, name="fairrec-warm-up").start()
 
 
 @kernel()

@@ -31,12 +31,16 @@ def terminal(text: object) -> str:
 
 def csv(table: pd.DataFrame) -> str:
     """For a spreadsheet: a cell that would run as a formula gets an apostrophe in front."""
+    safe = table.rename(columns=_inert)
+    for place, (_, column) in enumerate(table.items()):
+        if not pd.api.types.is_numeric_dtype(column) and any(map(_is_formula, column.unique())):
+            safe.isetitem(place, column.astype(object).map(_inert))
+    return safe.to_csv(index=False, lineterminator="\n")
 
-    def inert(cell: object) -> object:
-        risky = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
-        return f"'{cell}" if risky else cell
 
-    safe = table.copy()
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = table[name].map({cell: inert(cell) for cell in table[name].dropna().unique()})
-    return safe.rename(columns=inert).to_csv(index=False, lineterminator="\n")
+def _is_formula(cell: object) -> bool:
+    return isinstance(cell, str) and bool(_FORMULA.match(cell)) and not _NUMBER.fullmatch(cell)
+
+
+def _inert(cell: object) -> object:
+    return f"'{cell}" if _is_formula(cell) else cell

@@ -10,6 +10,7 @@ from fairrec.lanes import (
     CHUNK,
     LANES,
     Lanes,
+    aligned_zeros,
     everywhere,
     flag,
     gather,
@@ -65,12 +66,6 @@ def _interleave(first: Ints, length: Ints, members: Ints, start: Ints, out: Ints
         top, lane = start[n // LANES], n % LANES
         for j in range(length[n]):
             out[np.uint64(top + j), lane] = members[np.uint64(first[n] + j)]
-
-
-def aligned_zeros(rows: int, width: int) -> Floats:
-    """A table that starts where one of the processor's cache lines does."""
-    room = np.zeros(rows * width + LANES, np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][: rows * width].reshape(rows, width)
 
 
 def parameter_table(entities: int, columns: int) -> Floats:

@@ -21,7 +21,7 @@ import numpy as np
 from fairrec.base import Floats, Ints
 from fairrec.compute import spread
 from fairrec.data.training import Pairs
-from fairrec.lanes import LANES
+from fairrec.lanes import LANES, aligned_zeros
 from fairrec.models.newton import (
     FLAG_BITS,
     LIVE,
@@ -29,7 +29,6 @@ from fairrec.models.newton import (
     PRICES,
     TILE,
     Batches,
-    aligned_zeros,
     newton_systems,
     parameter_table,
 )

@@ -2,9 +2,12 @@
 
 import re
 from base64 import b64encode
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
+from importlib.util import cache_from_source
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -21,6 +24,7 @@ from fairrec.store.keys import versions
 
 FINDINGS_ON_FIRST_PAGE = 3
 GROUPS_ON_FIRST_PAGE = 5
+PAGE_PIXELS = 820
 
 ABBREVIATIONS = {
     "NDCG": "normalised discounted cumulative gain, the accuracy of a list from 0 to 1",
@@ -40,26 +44,30 @@ ABBREVIATIONS = {
 }
 
 
+_PLOTLY_GOES_HERE = b'<script id="plotly"></script>'
+
+
 def render(result: PublicResult, sweep: PublicSweep | None = None) -> str:
+    return render_bytes(result, sweep).decode()
+
+
+def render_bytes(result: PublicResult, sweep: PublicSweep | None = None) -> bytes:
+    """As UTF-8. Plotly's five megabytes are never decoded, which takes longer than the rest."""
     if not isinstance(result, PublicResult) or not isinstance(sweep, PublicSweep | None):
         raise TypeError("A report is made for passing on, so it takes only what publish returns.")
-    sections = charts.sections(result, sweep)
-    numbered = list(enumerate(chart for section in sections.values() for chart in section))
+    before, _, after = _page(result, sweep).encode().rpartition(_PLOTLY_GOES_HERE)
+    plotly = (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
+    return b"".join([before, b"<script>", plotly, b"</script>", after])
 
-    def chart_of(topic: str) -> str:
-        return charts.CHART_OF_TOPIC.get(topic, "checks")
+
+def _page(result: PublicResult, sweep: PublicSweep | None) -> str:
+    sections = charts.sections(result, sweep)
+    in_order = [chart for section in sections.values() for chart in section]
 
     def anchor(finding: Finding) -> int | None:
-        """The chart of this topic that shows this system."""
-        name = "scan" if finding.attribute else chart_of(finding.topic)
-        name = (
-            charts.trend.chart_name(finding.metric)
-            if finding.period and not finding.attribute
-            else name
-        )
-        if name == "exposure" and finding.group not in set(result.groups["group"]):
-            name = "worst_served"  # it is about one provider
-        alike = (pair for pair in numbered if pair[1].name == name)
+        """The number of the chart that shows this finding."""
+        name = _chart_name(finding, result)
+        alike = ((n, chart) for n, chart in enumerate(in_order) if chart.name == name)
         return next((n for n, chart in alike if finding.system in set(chart.table["system"])), None)
 
     environment = _environment()
@@ -82,12 +90,21 @@ def render(result: PublicResult, sweep: PublicSweep | None = None) -> str:
         used_first={word: meaning for word, meaning in ABBREVIATIONS.items() if word in words},
         ratios=[found for found in ratios if len(found.table) > GROUPS_ON_FIRST_PAGE],
         sections=sections,
-        plots=[_printable(chart.plot) for _, chart in numbered],
+        plots=[_printable(chart.plot) for chart in in_order],
         caveats=CAVEATS,
         glossary=[metric for metric in METRICS.values() if metric.headline or metric.diversity],
         versions=versions(),
-        plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8"),
     )
+
+
+def _chart_name(finding: Finding, result: PublicResult) -> str:
+    if finding.attribute:
+        return "scan"
+    if finding.period:
+        return charts.trend.chart_name(finding.metric)
+    name = charts.CHART_OF_TOPIC.get(finding.topic, "checks")
+    is_provider = name == "exposure" and finding.group not in set(result.groups["group"])
+    return "worst_served" if is_provider else name
 
 
 def macros() -> Any:
@@ -95,9 +112,23 @@ def macros() -> Any:
     return _environment().get_template("macros.html").module
 
 
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """They lie with this package's own bytecode, if it may be written."""
+
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with suppress(OSError):
+            super().dump_bytecode(bucket)
+
+
 @cache
 def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(__name__, "."), autoescape=True)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, "."),
+        autoescape=True,
+        bytecode_cache=_CompiledTemplates(
+            str(Path(cache_from_source(__file__)).parent), f"jinja-{jinja2.__version__}-%s"
+        ),
+    )
     environment.filters["download"] = _download
     environment.tests["missing"] = pd.isna
     return environment
@@ -105,7 +136,8 @@ def _environment() -> jinja2.Environment:
 
 def _printable(plot: dict[str, Any]) -> dict[str, Any]:
     """No taller than a page."""
-    return plot | {"layout": plot["layout"] | {"height": min(plot["layout"]["height"], 820)}}
+    height = min(plot["layout"]["height"], PAGE_PIXELS)
+    return plot | {"layout": plot["layout"] | {"height": height}}
 
 
 def _download(table: pd.DataFrame) -> str:
