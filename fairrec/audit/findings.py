@@ -156,7 +156,9 @@ class _Assessor:
         self.scans = scans.tests if scans else {}
         tests = [test for summary in summaries.values() for test in summary.tests]
         tests += [scanned.test for each in self.scans.values() for scanned in each]
-        tests += [TopicTest(CHANGE, (), s.by_chance, {}) for s in (scans.screens if scans else ())]
+        tests += [
+            TopicTest.budget_only(CHANGE, s.by_chance) for s in (scans.screens if scans else ())
+        ]
         self.changes = Changes(spec, attribute, summaries)
         self.judge = Judge.of([*tests, *self.changes.tests], spec.evaluation.margin)
         self.judged = {

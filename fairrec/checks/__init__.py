@@ -26,8 +26,11 @@ def compare(grouped: Grouped, calibrated: bool = True) -> list[TopicTest]:
     `calibrated` says that the system's scores mean the same for every user.
     """
     if reason := _obstacle(grouped):
-        topics = TOPICS_OF_LEVEL[grouped.level] + [content.TOPIC] * bool(grouped.grouping.content)
-        topics += [clicks.TOPIC] * clicks.applies(grouped)
+        topics = list(TOPICS_OF_LEVEL[grouped.level])
+        if grouped.grouping.content:
+            topics.append(content.TOPIC)
+        if clicks.applies(grouped):
+            topics.append(clicks.TOPIC)
         return [TopicTest.impossible(topic, reason) for topic in topics]
     tests = [scores.test(grouped, calibrated)]
     if grouped.level == "item":

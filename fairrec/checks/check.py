@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,7 @@ class Check:
     sentence: str
     detail: str
     """The figures behind the sentence; for an untested one, what it would take."""
+    _: KW_ONLY
     value: Interval = Interval(np.nan)  # noqa: RUF009 (it is immutable)
     reference: float = np.nan
     size: Interval = Interval(np.nan)  # noqa: RUF009
@@ -62,11 +63,11 @@ def check_of(subject: Subject, topic: str, ruling: Ruling, judge: Judge) -> Chec
         topic,
         ruling.verdict,
         *describe(subject, topic, ruling, judge.margin),
-        comparison.value,
-        comparison.reference,
-        comparison.size,
-        comparison.luck,
-        comparison.other,
+        value=comparison.value,
+        reference=comparison.reference,
+        size=comparison.size,
+        luck=comparison.luck,
+        other=comparison.other,
     )
 
 
@@ -82,11 +83,9 @@ def gravity(check: Check) -> tuple[int, float, bool]:
 
 def _of_topic(subject: Subject, test: TopicTest, judge: Judge) -> Iterator[Check]:
     def precedence(ruling: Ruling) -> tuple[bool, bool, float, float]:
-        """Of two groups, speak of the one that is further off, and else of the one with less."""
-        size, context = ruling.comparison.size.value, ruling.comparison.context
-        is_finding = ruling.verdict == "finding"
-        is_rest = ruling.comparison.group in REST.values()
-        return not is_finding, is_rest, -round(abs(size), 6), context.get("mean", np.sign(size))
+        comparison = ruling.comparison
+        is_rest = comparison.group in REST.values()
+        return ruling.verdict != "finding", is_rest, *comparison.precedence
 
     rulings = judge.rule(test)
     leading = min(rulings, key=precedence, default=None)

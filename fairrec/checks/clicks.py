@@ -4,26 +4,30 @@ People click the top of a list more whatever is there. So a difference that goes
 position is explained, and only what is left can be a finding.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy
 
 from fairrec.base import Flags, Floats, Ints
 from fairrec.checks.comparison import (
     MOST,
+    POSITION,
     Adjustment,
     Comparison,
     Interval,
+    OwnAndRest,
     TopicTest,
     left_untested,
     other_of,
+    size_among,
+    size_between,
     too_few_groups,
 )
-from fairrec.checks.per_list import size_among, size_between
-from fairrec.checks.permutation import Scale, permuted_totals, recoded
-from fairrec.checks.regression import Regression, Z, activity_control
+from fairrec.checks.normal import Z, size_by_chance
+from fairrec.checks.permutation import Scale, permuted_totals
+from fairrec.checks.regression import Regression, held_equal
 from fairrec.compute import kernel
 from fairrec.metrics.clicks import (
     Counts,
@@ -34,12 +38,13 @@ from fairrec.metrics.clicks import (
     rate_ratio,
     strata,
 )
-from fairrec.metrics.grouping import Grouped
+from fairrec.metrics.differences import z_of
+from fairrec.metrics.grouping import Grouped, recoded
 from fairrec.metrics.input import Lists, memoised
 
 TOPIC = "clicks"
-POSITION = ("position",)
 PLAIN, ADJUSTED = range(2)
+"""The rows of `_Chance.z`."""
 
 
 def applies(grouped: Grouped) -> bool:
@@ -69,32 +74,18 @@ def test(grouped: Grouped) -> TopicTest:
     controlled = _on_controls(grouped, lists, codes)
     comparisons = []
     for g, (label, (own, rest)) in enumerate(zip(tested, sides, strict=True)):
-        plain, adjusted = (own.rate, rest.rate), at_equal_position(own, rest)
-        apart = not np.isfinite(adjusted[0].value)  # They never share a position.
-        rates = plain if apart else adjusted
-        size, whole = (size_between(*pair, rate_ratio) for pair in (rates, plain))
-        z = chance.z[:, g]
-        counted, adjustments = z[ADJUSTED] if size.excludes_zero else -np.inf, []
-        accounted = 1 - size.value / whole.value if whole.value else 0
-        if z[PLAIN] > Z and (apart or accounted >= MOST):
-            left, accounted = size.times(np.sign(size.value) or 1), 0 if apart else accounted
-            adjustments = [Adjustment("controls", left, z[ADJUSTED], accounted, POSITION, apart)]
-            counted = max(counted, z[PLAIN])
-        if controlled and size.excludes_zero and not apart:
-            adjustments.append(_at_equal_controls(controlled, codes == g, size))
+        found = _compare(label, own, rest, chance.z[:, g])
+        adjustments = list(found.adjustments)
+        if controlled and found.size.excludes_zero and not any(a.entangled for a in adjustments):
+            left = controlled.adjust(codes == g, found.size)
+            adjustments.append(left._replace(held=(*POSITION, *left.held)))
         comparisons.append(
-            Comparison(
-                label,
-                "click_rate",
-                Interval.of(rates[0].within(0, 1)),
-                rates[1].value,
-                size,
-                float(common(np.array(counted))),
-                (own.people,) if table.shared else (own.people, rest.people),
-                other_of(label, tested),
-                adjustments,
-                {"plain": plain[0].value, "plain reference": plain[1].value},
-                unadjusted=1.0 if adjustments and adjustments[0].held == POSITION else None,
+            replace(
+                found,
+                statistic=float(common(np.array(found.statistic))),
+                users=(own.people,) if table.shared else found.users,
+                other=other_of(label, tested),
+                adjustments=adjustments,
                 luck=float(chance.luck[g]),
             )
         )
@@ -105,12 +96,41 @@ def test(grouped: Grouped) -> TopicTest:
     return TopicTest(TOPIC, comparisons, by_chance, untested, partial(size_among, values, shown))
 
 
+def _compare(label: str, own: Counts, rest: Counts, z: Floats) -> Comparison:
+    """At equal position, or as logged if the two never share one. The statistic is still a z."""
+    plain, adjusted = (own.rate, rest.rate), at_equal_position(own, rest)
+    apart = not np.isfinite(adjusted[0].value)
+    rate, reference = plain if apart else adjusted
+    size, whole = size_between(rate, reference, rate_ratio), size_between(*plain, rate_ratio)
+    found = Comparison(
+        group=label,
+        metric="click_rate",
+        value=Interval.of(rate.within(0, 1)),
+        reference=reference.value,
+        size=size,
+        statistic=z[ADJUSTED] if size.excludes_zero else -np.inf,
+        users=(own.people, rest.people),
+        plain=OwnAndRest(*(side.value for side in plain)),
+    )
+    accounted = 1 - size.value / whole.value if whole.value and not apart else 0
+    if not (z[PLAIN] > Z and (apart or accounted >= MOST)):
+        return found
+    position = Adjustment("controls", size.absolute, z[ADJUSTED], accounted, POSITION, apart)
+    return replace(
+        found,
+        statistic=max(found.statistic, z[PLAIN]),
+        adjustments=[position],
+        unadjusted=1.0,  # a gap that position makes is explained, however small it is
+    )
+
+
 class _Chance(NamedTuple):
     z: Floats
     """2 × groups: how far each is beyond chance, as it stands and at equal position."""
     largest: Floats
     """For each resample or permutation, the largest z that chance gives."""
     luck: Floats
+    """See `Comparison.luck`."""
 
     @classmethod
     def among_users(cls, sides: list[tuple[Counts, Counts]]) -> Self:
@@ -125,24 +145,24 @@ class _Chance(NamedTuple):
             excess, independent = map(np.array, zip(*(_excess(*p) for p in pairs), strict=True))
             errors = excess[:, 1:] - excess[:, :1]
             resampled = errors.var(axis=1).clip(1e-12)
-            habits = max(resampled.sum() / max(independent.sum(), 1e-12), 1)
-            t = np.abs(excess[:, 0]) / np.sqrt(np.maximum(resampled, habits * independent))
+            inflation = max(resampled.sum() / max(independent.sum(), 1e-12), 1)
+            t = np.abs(excess[:, 0]) / np.sqrt(np.maximum(resampled, inflation * independent))
             freedom = np.array([max(min(own.users, rest.users) - 1, 1) for own, rest in pairs])
-            z.append(np.minimum(-scipy.special.ndtri(scipy.special.stdtr(freedom, -t)), t))
+            z.append(np.minimum([*map(z_of, t, freedom)], t))
             by_chance.append(np.abs(errors) / np.sqrt(resampled)[:, None])
         return cls(np.array(z), np.max(by_chance, axis=(0, 1)), np.zeros(len(sides)))
 
     def among_items(self, grouped: Grouped, lists: Lists, codes: Ints) -> Self:
         """Some items are clicked more than others, so any set of them differs from the rest."""
-        columns = by_item(lists, len(codes))
-        codes = np.where(columns[:, 1] > 0, codes, -1)
+        items = by_item(lists, len(codes))
+        codes, columns = np.where(items.expected > 0, codes, -1), np.column_stack(items)
         own = permuted_totals(codes, len(self.luck), columns, grouped.output.resampler)
         rest = (own.sum(axis=1, keepdims=True) - own).clip(0)
         logs = np.log((own + 0.5) / (rest + 0.5))
         ratios = (logs[..., :1] - logs[..., 1:]).transpose(0, 2, 1)  # permutations × 2 × groups
         z = np.abs(Scale.of_groups(ratios)(ratios))
         largest = np.maximum(z[1:].max(axis=(1, 2)), self.largest)
-        luck = -np.expm1(-Z * ratios[:, ADJUSTED].std(axis=0))
+        luck = size_by_chance(ratios[:, ADJUSTED].std(axis=0))
         return type(self)(np.minimum(self.z, z[0]), largest, luck)
 
 
@@ -163,13 +183,20 @@ def _rate_at_position(lists: Lists) -> Floats:
     return (clicks / shown.clip(1))[stratum]
 
 
+class ItemClicks(NamedTuple):
+    clicks: Floats
+    expected: Floats
+    """From its number of impressions."""
+    expected_at_position: Floats
+    """From where those stood."""
+
+
 @memoised
-def by_item(lists: Lists, items: int) -> Floats:
-    """Items × 3: clicks, and those expected from its impressions, and from their positions."""
+def by_item(lists: Lists, items: int) -> ItemClicks:
     columns = np.zeros((items, 3))
     _add_by_item(lists.items, lists.clicked, _rate_at_position(lists), columns)
-    columns[:, 1] *= columns[:, 0].sum() / columns[:, 1].sum()
-    return columns
+    clicks, shown, at_position = columns.T
+    return ItemClicks(clicks, shown * (clicks.sum() / shown.sum()), at_position)
 
 
 @memoised
@@ -204,15 +231,9 @@ def _add_by_item(items: Ints, clicked: Flags, rates: Floats, columns: Floats) ->
 
 def _on_controls(grouped: Grouped, lists: Lists, codes: Ints) -> Regression | None:
     """Of each user's clicks over those that her positions lead one to expect."""
-    controls = [*activity_control(grouped), *grouped.grouping.controls]
-    if grouped.level != "user" or not controls or lists.clicks is None:
+    if not (controls := held_equal(grouped)):
         return None
     clicks, expected = by_user(lists)
     return Regression(
         clicks / np.where(expected > 0, expected, 1), expected * (codes >= 0), controls
     )
-
-
-def _at_equal_controls(model: Regression, own: Flags, size: Interval) -> Adjustment:
-    found = model.adjust("controls", own, lambda gap: gap.size.times(np.sign(size.value)))
-    return found._replace(held=(*POSITION, *found.held))

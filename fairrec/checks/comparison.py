@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import truediv
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from fairrec.base import Flags, Floats
 from fairrec.data.groups import MIN_USERS
-from fairrec.metrics.grouping import Grouping
+from fairrec.metrics.grouping import Content, Grouping
 from fairrec.metrics.intervals import Estimate
 from fairrec.metrics.metric import EVERYONE
 
@@ -19,6 +20,9 @@ TOO_FEW_GROUPS = f"It needs two groups with at least {MIN_USERS} users each."
 NEEDS_GROUPS = "It needs groups to compare: choose an attribute, or scan them all."
 NEEDS_RESAMPLES = "It needs at least 100 resamples, and resamples is 0."
 NEEDS_LISTS = "It needs lists: upload each user's top items, or scores for all items."
+
+POSITION = ("position",)
+"""The `held` of an adjustment for position alone."""
 
 MOST = 0.5
 """Something explains a difference only if it accounts for at least this share of it."""
@@ -37,6 +41,14 @@ class Interval(NamedTuple):
         low, high = sorted([self.low * factor, self.high * factor])
         return type(self)(self.value * factor, low, high)
 
+    def clip(self, least: float, most: float) -> Self:
+        return type(self)(*np.clip(self, least, most).tolist())
+
+    @property
+    def absolute(self) -> Self:
+        """Turned so that its value is not negative."""
+        return self.times(np.sign(self.value) or 1)
+
     @property
     def reach(self) -> float:
         """How far from 0 it goes."""
@@ -45,6 +57,10 @@ class Interval(NamedTuple):
     @property
     def excludes_zero(self) -> bool:
         return self.low > 0 or self.high < 0
+
+
+ANY_SIZE = Interval(0.0, -1.0, 1.0)
+"""Of two values that are both 0, as with no click at all."""
 
 
 def relative_size(value: float, reference: float) -> float:
@@ -58,10 +74,27 @@ def relative_size(value: float, reference: float) -> float:
 
 
 def size_of_ratio(ratio: Estimate) -> Interval:
+    """The `relative_size` of two values, from the first over the second."""
     ends = (ratio.value, ratio.low, ratio.high)
     return Interval(
         *(relative_size(max(end, 0), 1) if np.isfinite(end) else np.nan for end in ends)
     )
+
+
+def size_between(
+    own: Estimate, rest: Estimate, over: Callable[[Estimate, Estimate], Estimate] = truediv
+) -> Interval:
+    """From the smaller `over` the larger, so that two groups mirror each other exactly."""
+    if not own.value and not rest.value:
+        return ANY_SIZE
+    if own.value <= rest.value:
+        return size_of_ratio(over(own, rest))
+    return size_of_ratio(over(rest, own)).times(-1)
+
+
+def size_among(means: Floats, weights: Floats, group: int, others: Flags) -> float:
+    """The `relative_size` of one group's mean against that of the marked groups together."""
+    return relative_size(means[group], np.average(means[others], weights=weights[others]))
 
 
 class Adjustment(NamedTuple):
@@ -71,7 +104,7 @@ class Adjustment(NamedTuple):
     left: Interval
     """As a size; positive in the direction of the difference."""
     statistic: float
-    """How far `left` is beyond chance: a z, or for yardsticks on the scale of the audit's tests."""
+    """How far `left` is beyond chance: a z, or for yardsticks on the scale that all tests share."""
     accounted: float
     """The share of the difference that it accounts for."""
     held: tuple[str, ...] = ()
@@ -80,7 +113,28 @@ class Adjustment(NamedTuple):
     """Whether the group follows them so closely that their effects cannot be told apart."""
 
 
-@dataclass(frozen=True)
+class OwnAndRest(NamedTuple):
+    """A group's figure, and that of the others."""
+
+    own: float = np.nan
+    rest: float = np.nan
+
+
+class ContentFigures(NamedTuple):
+    """What the sentence on content quotes."""
+
+    item_group: str
+    """The one in which lists set the groups furthest apart."""
+    in_lists: OwnAndRest
+    """Its share."""
+    in_histories: OwnAndRest
+    history_gap: float
+    """How far apart histories are, by the measure of the comparison's value."""
+    is_overall: bool
+    """Whether that measure is over all item groups, and not just this one."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Comparison:
     """One group against a reference, on one topic."""
 
@@ -97,16 +151,23 @@ class Comparison:
     other: str | None = None
     """With two groups, the other one. Its comparison mirrors this one."""
     adjustments: Sequence[Adjustment] = ()
-    context: Mapping[str, float] = field(default_factory=dict)
-    """Further figures that its sentence quotes."""
     unadjusted: float | None = None
-    """The size before any adjustment, if `size` is what remains after one."""
+    """If `size` is what remains after an adjustment: the size that decides whether it is small."""
     luck: float = 0.0
     """The size that a random set of items can reach, beyond the interval from resampling users."""
     at_equal_controls: "Comparison | None" = None
     """The same at equal activity and controls, which can hide a difference as well as cause one."""
-    item_group: str | None = None
-    """For content: the one in which lists set the groups furthest apart."""
+    plain: OwnAndRest = OwnAndRest()  # noqa: RUF009 (it is immutable)
+    """For scores, the mean scores; for clicks, the rates as logged."""
+    due: Mapping[str, float] = field(default_factory=dict)
+    """For exposure: the group's share of each yardstick."""
+    content: ContentFigures | None = None
+
+    @property
+    def precedence(self) -> tuple[float, float]:
+        """Of two groups, speak of the one that is further off, and else of the one with less."""
+        size = self.size.value
+        return -round(abs(size), 6), self.plain.own if self.metric == "ks" else np.sign(size)
 
 
 @dataclass(frozen=True)
@@ -120,14 +181,19 @@ class TopicTest:
     untested: Mapping[str, str]
     """What it would take, by group. Under `EVERYONE` if the whole topic is untested."""
     size_among: Callable[[int, Flags], float] | None = None
-    """The size of comparison number g, were only the marked groups its reference."""
+    """From a comparison's index: its size, were only the marked groups its reference."""
 
     @classmethod
     def impossible(cls, topic: str, reason: str) -> Self:
         return cls(topic, (), np.empty(0), {EVERYONE: reason})
 
+    @classmethod
+    def budget_only(cls, topic: str, by_chance: Floats) -> Self:
+        """The part in the audit's budget of tests that give their verdicts themselves."""
+        return cls(topic, (), by_chance, {})
 
-def left_untested(grouping: Grouping, tested: Sequence[str], who: str) -> dict[str, str]:
+
+def left_untested(grouping: Grouping | Content, tested: Sequence[str], who: str) -> dict[str, str]:
     """Why each other group is untested. `who` follows “users”, as in “who have a list”."""
     thin = f"It needs at least {MIN_USERS} users in the group {who}."
     others = (label for label in grouping.labels if label not in tested)
@@ -140,4 +206,5 @@ def too_few_groups(topic: str, who: str) -> TopicTest:
 
 
 def other_of(label: str, tested: Sequence[str]) -> str | None:
+    """The other group, if there are just two."""
     return next(other for other in tested if other != label) if len(tested) == 2 else None

@@ -13,18 +13,20 @@ import scipy
 from fairrec.base import Flags, Floats, Ints
 from fairrec.checks.comparison import (
     NEEDS_LISTS,
-    TOO_SMALL,
     Adjustment,
     Comparison,
+    ContentFigures,
     Interval,
+    OwnAndRest,
     TopicTest,
+    left_untested,
     other_of,
     too_few_groups,
 )
-from fairrec.checks.permutation import Scale, gaps_to_rest, permuted_totals, recoded
+from fairrec.checks.permutation import Scale, gaps_to_rest, permuted_totals
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics.content import Profiles, group_totals, headcount, profiles, totals
-from fairrec.metrics.grouping import Grouped
+from fairrec.metrics.grouping import Grouped, recoded
 from fairrec.metrics.intervals import LEVEL, Resampler
 
 TOPIC = "content"
@@ -32,8 +34,8 @@ WHO = "who have a list and a rating"
 
 
 def test(grouped: Grouped) -> TopicTest:
-    sides, users, sums = grouped.grouping.content, profiles(grouped), totals(grouped)
-    if sides is None or users is None or sums is None or (people := headcount(grouped)) is None:
+    content, users, sums = grouped.grouping.content, profiles(grouped), totals(grouped)
+    if content is None or users is None or sums is None or (people := headcount(grouped)) is None:
         return TopicTest.impossible(TOPIC, NEEDS_LISTS)
     if users.liked is None or sums.histories is None:
         return TopicTest.impossible(
@@ -42,21 +44,22 @@ def test(grouped: Grouped) -> TopicTest:
     if len(tested := people.large) < 2:
         return too_few_groups(TOPIC, WHO)
 
-    resampler, kept = grouped.output.resampler, [sides.labels.index(label) for label in tested]
-    codes = np.where(users.folds > 0, recoded(sides.codes, sides.labels, tested), -1)
+    resampler, kept = grouped.output.resampler, [content.labels.index(label) for label in tested]
+    codes = np.where(users.folds > 0, recoded(content.codes, content.labels, tested), -1)
     counts = np.array([people.groups[label] for label in tested])
     lists, histories = sums.lists[:, kept], sums.histories[:, kept]
     apart = partial(_apart, labels_per_item=lists[0, :, :-1].sum() / lists[0, :, -1].sum())
     in_lists = gaps_to_rest(lists)
     rated = _Excess(in_lists, gaps_to_rest(histories), apart, counts)
     liked = _Excess(in_lists, _liked_gaps(users, codes, len(tested), resampler), apart, counts)
-    chance = _Chance(apart(_permuted_gaps(users, codes, len(tested), resampler)), counts)
+    chance = _PermutationTest(apart(_permuted_gaps(users, codes, len(tested), resampler)), counts)
     beyond_history = chance.statistic(rated)
     beyond_both = np.minimum(beyond_history, chance.statistic(liked))
 
+    # Each group is judged on the label in which it is most surely set apart.
     surest = np.minimum(rated.low, liked.low).round(9)
     chosen = np.where(surest.max(axis=1) > 0, surest.argmax(axis=1), rated.low.round(9).argmax(1))
-    if len(sides.item_labels) == 2 and np.isclose(lists[0, :, :-1].sum(), lists[0, :, -1].sum()):
+    if len(content.item_labels) == 2 and np.isclose(lists[0, :, :-1].sum(), lists[0, :, -1].sum()):
         chosen[:] = 0  # the second item group, and both together, only repeat the first
     comparisons = []
     for g, (label, at) in enumerate(zip(tested, chosen.tolist(), strict=True)):
@@ -64,31 +67,31 @@ def test(grouped: Grouped) -> TopicTest:
         whole, size = rated.size(g, at), nearer.size(g, at)
         accounted = 1 - size.value / whole.value if whole.value else 1
         left = beyond_both[g, at] if size.excludes_zero else -np.inf
-        overall = at == len(sides.item_labels)
+        overall = at == len(content.item_labels)
         widest = int(rated.low[g, :-1].round(9).argmax()) if overall else at
+        figures = ContentFigures(
+            item_group=content.item_labels[widest],
+            in_lists=_shares(lists[0], g, widest),
+            in_histories=_shares(histories[0], g, widest),
+            history_gap=rated.reference[g, at],
+            is_overall=overall,
+        )
         comparisons.append(
             Comparison(
-                label,
-                "miscalibration",
-                rated.in_lists(g, at),
-                nearer.reference[g, at],
-                size,
-                beyond_history[g, at] if whole.excludes_zero else -np.inf,
-                (int(counts[g]), int(counts.sum() - counts[g])),
-                other_of(label, tested),
-                [Adjustment("yardsticks", size, left, accounted)],
-                context=_quoted(lists[0], histories[0], g, widest)
-                | {"history gap": rated.reference[g, at], "overall": overall},
+                group=label,
+                metric="miscalibration",
+                value=rated.in_lists(g, at),
+                reference=nearer.reference[g, at],
+                size=size,
+                statistic=beyond_history[g, at] if whole.excludes_zero else -np.inf,
+                users=(int(counts[g]), int(counts.sum() - counts[g])),
+                other=other_of(label, tested),
+                adjustments=[Adjustment("yardsticks", size, left, accounted)],
                 unadjusted=whole.value,
-                item_group=sides.item_labels[widest],
+                content=figures,
             )
         )
-    thin = f"It needs at least {MIN_USERS} users in the group {WHO}."
-    untested = {
-        label: TOO_SMALL if label in sides.small else thin
-        for label in sides.labels
-        if label not in tested
-    }
+    untested = left_untested(content, tested, WHO)
     among = partial(_size_among, lists[0], histories[0], chosen, apart)
     return TopicTest(TOPIC, comparisons, chance.by_chance, untested, among)
 
@@ -146,7 +149,7 @@ class _Excess:
 
     def in_lists(self, group: int, at: int) -> Interval:
         value, half = self.lists[group, at], self.t[group, 0] * self.spread_in_lists[group, at]
-        return Interval(*np.clip([value, value - half, value + half], 0, 1).tolist())
+        return Interval(value, value - half, value + half).clip(0, 1)
 
 
 def _spread(errors: Floats, gaps: Floats, apart: partial[Floats]) -> Floats:
@@ -155,8 +158,8 @@ def _spread(errors: Floats, gaps: Floats, apart: partial[Floats]) -> Floats:
     return np.concatenate([errors, overall], axis=-1).std(axis=0)
 
 
-class _Chance:
-    """The permutation test, from (1 + permutations) × groups × (labels + 1) distances."""
+class _PermutationTest:
+    """From (1 + permutations) × groups × (labels + 1) distances."""
 
     def __init__(self, distances: Floats, users: Ints) -> None:
         permuted = distances[1:]
@@ -177,14 +180,10 @@ class _Chance:
         return self.common((excess.value - centre) / unit)
 
 
-def _quoted(lists: Floats, histories: Floats, group: int, label: int) -> dict[str, float]:
-    """One label's share for a group and for the rest, from groups × (labels + 1) totals."""
-    figures = {}
-    for name, table in {"list": lists, "history": histories}.items():
-        own, rest = table[group], table.sum(axis=0) - table[group]
-        figures[name] = own[label] / own[-1]
-        figures[f"others' {name}"] = max(rest[label], 0) / rest[-1]
-    return figures
+def _shares(totals: Floats, group: int, label: int) -> OwnAndRest:
+    """One label's, from groups × (labels + 1) totals."""
+    own, rest = totals[group], totals.sum(axis=0) - totals[group]
+    return OwnAndRest(own[label] / own[-1], max(rest[label], 0) / rest[-1])
 
 
 def _size_among(

@@ -4,28 +4,27 @@ Demand is shaped by past exposure, and the catalogue ignores quality, so neither
 counts is how far exposure lies outside the range between them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from fairrec.base import Flags, Floats, Ints
 from fairrec.checks.comparison import (
     NEEDS_LISTS,
     TOO_FEW_GROUPS,
+    TOO_SMALL,
     Adjustment,
     Comparison,
     Interval,
     TopicTest,
-    left_untested,
     other_of,
     relative_size,
 )
-from fairrec.checks.permutation import Scale, permuted_totals, recoded
-from fairrec.checks.regression import Z
+from fairrec.checks.normal import bonferroni_z, size_by_chance
+from fairrec.checks.permutation import Scale, permuted_totals
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics.accuracy import rank_weights
 from fairrec.metrics.exposure import (
@@ -35,8 +34,8 @@ from fairrec.metrics.exposure import (
     received,
     yardsticks,
 )
-from fairrec.metrics.grouping import Grouped
-from fairrec.metrics.intervals import LEVEL, Estimate
+from fairrec.metrics.grouping import Grouped, recoded
+from fairrec.metrics.intervals import Estimate
 
 TOPIC = "exposure"
 
@@ -55,8 +54,8 @@ TOO_SMALL_TO_MISS = (
 def test(grouped: Grouped) -> TopicTest:
     shares, weights = exposure(grouped), yardsticks(grouped)
     if not shares:
-        listed = "It needs lists with items that have a group."
-        return TopicTest.impossible(TOPIC, listed if grouped.output.lists else NEEDS_LISTS)
+        ungrouped = "It needs lists with items that have a group."
+        return TopicTest.impossible(TOPIC, ungrouped if grouped.output.lists else NEEDS_LISTS)
     if not weights:
         return TopicTest.impossible(TOPIC, "It needs a catalogue: add ratings or an item file.")
     users = grouped.headcount(grouped.output.served).everyone
@@ -69,7 +68,7 @@ def test(grouped: Grouped) -> TopicTest:
         return TopicTest.impossible(TOPIC, TOO_FEW_GROUPS)
     measured, by_chance = _of_groups(grouped, tested)
     comparisons = [replace(_compare(m, users), other=other_of(m.label, tested)) for m in measured]
-    untested = left_untested(grouped.grouping, tested, "")
+    untested = {label: TOO_SMALL for label in grouped.labels if label not in tested}
     return TopicTest(
         TOPIC, comparisons, by_chance, untested, partial(_size_among, _table(comparisons))
     )
@@ -95,13 +94,13 @@ class _Measured(NamedTuple):
 def _of_groups(grouped: Grouped, tested: list[str]) -> tuple[list[_Measured], Floats]:
     """With the largest statistic of each permutation."""
     totals = _permuted(grouped, grouped.grouping.codes, len(grouped.labels))
-    chance = _LogRatios(totals, [grouped.labels.index(label) for label in tested])
+    statistics, by_chance = _permutation_test(totals, [*map(grouped.labels.index, tested)])
     shares, measured = exposure(grouped), []
     due = {name: due_shares(grouped, name) for name in yardsticks(grouped)}
-    for g, label in enumerate(tested):
+    for label, found in zip(tested, statistics, strict=True):
         own = {name: of_all[label].value for name, of_all in due.items()}
-        measured.append(_Measured(label, shares[label], own, chance.of(g)))
-    return measured, chance.by_chance
+        measured.append(_Measured(label, shares[label], own, found))
+    return measured, by_chance
 
 
 def _of_large_providers(grouped: Grouped) -> tuple[list[_Measured], Floats]:
@@ -109,14 +108,14 @@ def _of_large_providers(grouped: Grouped) -> tuple[list[_Measured], Floats]:
     providers, (shares, due) = grouped.grouping.providers, large_provider_shares(grouped)
     assert providers is not None
     totals = _permuted(grouped, providers.large_codes, len(shares) + 1)
-    above_none = np.log1p(2 * totals[1:, :-1, 0])
-    missable = above_none.mean(axis=0) > CLEAR_BAN * above_none.std(axis=0)
-    judged = np.flatnonzero(missable | (np.arange(len(shares)) < LARGEST)).tolist()
-    chance, measured = _LogRatios(totals, judged), []
-    for place, g in enumerate(judged):
+    above_none = np.log1p(2 * totals[1:, :-1, 0])  # log(exposure + ½) less log(½)
+    ban_would_show = above_none.mean(axis=0) > CLEAR_BAN * above_none.std(axis=0)
+    judged = np.flatnonzero(ban_would_show | (np.arange(len(shares)) < LARGEST)).tolist()
+    (statistics, by_chance), measured = _permutation_test(totals, judged), []
+    for g, found in zip(judged, statistics, strict=True):
         label, own = providers.large[g], {name: float(x[g]) for name, x in due.items()}
-        measured.append(_Measured(label, shares[label], own, chance.of(place)))
-    return measured, chance.by_chance
+        measured.append(_Measured(label, shares[label], own, found))
+    return measured, by_chance
 
 
 def _of_providers(grouped: Grouped, bands: list[str], users: int) -> TopicTest:
@@ -151,7 +150,7 @@ def _unless_noise(grouped: Grouped, measured: list[_Measured]) -> Iterator[_Meas
     shown = np.mean([received(lists, len(items)) @ items for lists in folds])
     impressions = shown * weights.sum() / np.square(weights).sum()
     wanted = sum(float(fold @ items) for fold in yardsticks(grouped).get("demand", ()))
-    bar = -scipy.special.ndtri((1 - LEVEL) / 2 / len(measured))
+    bar = bonferroni_z(len(measured))
 
     for each in measured:
         clear = beyond_counting_noise(each.share, each.due, impressions, wanted) > bar
@@ -159,7 +158,7 @@ def _unless_noise(grouped: Grouped, measured: list[_Measured]) -> Iterator[_Meas
 
 
 def beyond_counting_noise(
-    share: Estimate, due: dict[str, float], impressions: float, wanted: float
+    share: Estimate, due: Mapping[str, float], impressions: float, wanted: float
 ) -> float:
     """By how many standard errors a share is outside the range, given how few count for it."""
 
@@ -172,33 +171,43 @@ def beyond_counting_noise(
     return 0 if min(due.values()) <= share.value <= max(due.values()) else min(map(distance, due))
 
 
-def _compare(measured: _Measured, users: int) -> Comparison:
-    label, estimate, due, statistics = measured
+def against_yardsticks(
+    label: str, estimate: Estimate, due: Mapping[str, float], users: int, luck: float
+) -> Comparison:
+    """A share of exposure against the range between those that are `due`, with no statistic yet."""
     share, least, most = Interval.of(estimate.within(0, 1)), min(due.values()), max(due.values())
-    size = Interval(*(relative_size(end, min(max(end, least), most)) for end in share))
-    nearer, further = sorted([least, most], key=lambda x: abs(relative_size(share.value, x)))
-    whole = abs(relative_size(share.value, further))
-    outside = statistics.outside if size.excludes_zero else -np.inf
-    left = size.times(np.sign(size.value) or 1)
-    accounted = 1 - left.value / whole if whole else 1
     return Comparison(
-        label,
-        "exposure_share",
-        share,
-        nearer,
-        size,
-        max(statistics.observed, outside),
-        (users,),
+        group=label,
+        metric="exposure_share",
+        value=share,
+        reference=min(least, most, key=lambda x: abs(relative_size(share.value, x))),
+        size=Interval(*(relative_size(end, min(max(end, least), most)) for end in share)),
+        statistic=-np.inf,
+        users=(users,),
+        due=due,
+        luck=luck,
+    )
+
+
+def _compare(measured: _Measured, users: int) -> Comparison:
+    """The difference is that from the further yardstick, and the nearer one may explain it."""
+    label, share, due, statistics = measured
+    found = against_yardsticks(label, share, due, users, statistics.luck)
+    whole = max(abs(relative_size(share.value, x)) for x in due.values())
+    outside = statistics.outside if found.size.excludes_zero else -np.inf
+    left = found.size.absolute
+    accounted = 1 - left.value / whole if whole else 1
+    return replace(
+        found,
+        statistic=max(statistics.observed, outside),
         adjustments=[Adjustment("yardsticks", left, outside, accounted)],
-        context=due,
         unadjusted=whole,
-        luck=statistics.luck,
     )
 
 
 def _table(comparisons: list[Comparison]) -> Floats:
     """Each group's share of exposure, and then of each yardstick."""
-    return np.array([[c.value.value, *c.context.values()] for c in comparisons])
+    return np.array([[c.value.value, *c.due.values()] for c in comparisons])
 
 
 def _size_among(table: Floats, g: int, others: Flags) -> float:
@@ -216,6 +225,7 @@ def _size_without(table: Floats, within: Ints, g: int, others: Flags) -> float:
 
 
 def _size_in(own: Floats, total: Floats) -> float:
+    """That of one row of the table, taken as a part of `total`."""
     share, *due = own.clip(0) / np.maximum(total, 1e-12)
     return relative_size(share, np.clip(share, min(due), max(due)))
 
@@ -228,35 +238,37 @@ def _permuted(grouped: Grouped, codes: Ints, groups: int) -> Floats:
     return permuted_totals(codes, groups, columns, output.resampler)
 
 
-class _LogRatios:
-    """The permutation test of log((exposure + ½) / (due exposure + ½)), for each yardstick.
+def log_ratios(own: Floats, total: Floats) -> Floats:
+    """log((exposure + ½) / (due exposure + ½)), for each yardstick.
 
-    A few items get most exposure, so on the plain scale lucky groups set a bar that even no
-    exposure at all cannot clear. On the log scale the lower tail is the long one, so each tail is
-    a test of its own.
+    The last axis of both has exposure and then the yardsticks. A few items get most exposure, so
+    on the plain scale lucky groups set a bar that even no exposure at all cannot clear.
     """
+    logs = np.log(own / total.clip(1e-30) * total[..., :1] + 0.5)
+    return logs[..., :1] - logs[..., 1:]
 
-    def __init__(self, totals: Floats, tested: list[int]) -> None:
-        everything = totals.sum(axis=1, keepdims=True)
-        logs = np.log(totals / everything * everything[..., :1] + 0.5)[:, tested]
-        ratios = logs[..., :1] - logs[..., 1:]  # permutations × groups × yardsticks
 
-        scale = Scale.of_groups(ratios)
-        z, real = scale(ratios), ratios[0]
-        beyond_range = real.min(axis=1).clip(0) + real.max(axis=1).clip(max=0)
-        z_outside = scale(beyond_range[:, None])
-        observed, outside, by_chance = [], [], []
-        for tail in (1, -1):
-            largest = (tail * z).max(axis=(1, 2))
-            common = Scale.of_largest(largest)
-            by_chance.append(common(largest[1:]))
-            observed.append(np.where(tail * real > 0, common(tail * z[0]), -np.inf).max(axis=1))
-            statistic = common(tail * z_outside).max(axis=1)
-            outside.append(np.where(tail * beyond_range > 0, statistic, -np.inf))
+def outside_range(ratios: Floats) -> Floats:
+    """From groups × yardsticks: the log ratio to the nearer one, or 0 between the two."""
+    return ratios.min(axis=1).clip(0) + ratios.max(axis=1).clip(max=0)
 
-        self.by_chance = np.max(by_chance, axis=0)
-        luck = -np.expm1(-Z * ratios.std(axis=0).min(axis=1))
-        self._by_group = np.column_stack([np.max(observed, 0), np.max(outside, 0), luck])
 
-    def of(self, g: int) -> _Statistics:
-        return _Statistics(*self._by_group[g].tolist())
+def _permutation_test(totals: Floats, tested: list[int]) -> tuple[list[_Statistics], Floats]:
+    """Each tested group's statistics, and each permutation's largest.
+
+    On the log scale the lower tail is the long one, so each tail is a test of its own.
+    """
+    ratios = log_ratios(totals[:, tested], totals.sum(axis=1, keepdims=True))
+    scale, real = Scale.of_groups(ratios), ratios[0]
+    z, beyond = scale(ratios), outside_range(real)
+    observed, outside, by_chance = [], [], []
+    for tail in (1, -1):
+        largest = (tail * z).max(axis=(1, 2))
+        common = Scale.of_largest(largest)
+        by_chance.append(common(largest[1:]))
+        observed.append(np.where(tail * real > 0, common(tail * z[0]), -np.inf).max(axis=1))
+        statistic = common(tail * scale(beyond[:, None])).max(axis=1)
+        outside.append(np.where(tail * beyond > 0, statistic, -np.inf))
+    luck = size_by_chance(ratios.std(axis=0).min(axis=1))
+    by_group = np.column_stack([np.max(observed, axis=0), np.max(outside, axis=0), luck])
+    return [_Statistics(*row) for row in by_group.tolist()], np.max(by_chance, axis=0)

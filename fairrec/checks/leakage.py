@@ -35,22 +35,22 @@ def test(grouped: Grouped) -> TopicTest:
     errors = np.column_stack([ratio.errors for ratio in ratios])
     z = np.vstack([[ratio.value - 1 for ratio in ratios], errors]) / errors.std(axis=0).clip(1e-6)
     common = Scale.of_largest(z.max(axis=1))(z)
-    people = grouped.headcount(grouped.output.served[:1]).groups
+    people = {label: int(lists[label].people) for label in tested}
     everyone = sum(people[label] for label in tested)
     comparisons = []
     for g, label in enumerate(tested):
         # Revealing less than the history does is no difference that matters.
-        size = Interval(*np.maximum(size_of_ratio(ratios[g]), 0).tolist())
+        size = size_of_ratio(ratios[g]).clip(0, 1)
         comparisons.append(
             Comparison(
-                label,
-                "leakage",
-                Interval.of(lists[label].within(0, 1)),
-                references[g].value,
-                size,
-                common[0, g] if size.excludes_zero else -np.inf,
-                (people[label], everyone - people[label]),
-                other_of(label, tested),
+                group=label,
+                metric="leakage",
+                value=Interval.of(lists[label].within(0, 1)),
+                reference=references[g].value,
+                size=size,
+                statistic=common[0, g] if size.excludes_zero else -np.inf,
+                users=(people[label], everyone - people[label]),
+                other=other_of(label, tested),
             )
         )
     return TopicTest(

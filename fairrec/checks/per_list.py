@@ -1,13 +1,12 @@
 """Each group of users against the others, on any list metric that asks for a check."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from operator import truediv
 
 import numpy as np
 
-from fairrec.base import Flags, Floats, Ints
+from fairrec.base import Flags, Floats
 from fairrec.checks.comparison import (
     NEEDS_LISTS,
     Adjustment,
@@ -16,15 +15,14 @@ from fairrec.checks.comparison import (
     TopicTest,
     left_untested,
     other_of,
-    relative_size,
-    size_of_ratio,
+    size_among,
+    size_between,
     too_few_groups,
 )
-from fairrec.checks.permutation import gaps_to_rest, permuted_totals, recoded, statistics
-from fairrec.checks.regression import Gap, Regression, activity_control
+from fairrec.checks.permutation import common_statistics, gaps_to_rest, permuted_totals
+from fairrec.checks.regression import Regression, activity_control, held_equal
 from fairrec.metrics.contrasts import group_means
-from fairrec.metrics.grouping import Control, Grouped
-from fairrec.metrics.intervals import Estimate
+from fairrec.metrics.grouping import Control, Grouped, recoded
 from fairrec.metrics.per_list import ListMetric, PerList, headcount, per_user
 
 
@@ -40,7 +38,7 @@ def test(grouped: Grouped, metric: ListMetric) -> TopicTest:
 
     in_folds = np.where(np.isnan(values), -1, recoded(grouped.codes, grouped.labels, tested))
     means = group_means(tested, in_folds, lambda among: output.resampler.mean(values, among), ())
-    users = Users(grouped, metric, values, tested)
+    users = UserValues(grouped, metric, values, tested)
     (plain, adjusted), by_chance = users.permutation_test()
     sizes = np.array([people.groups[label] for label in tested])
     comparisons = []
@@ -48,15 +46,15 @@ def test(grouped: Grouped, metric: ListMetric) -> TopicTest:
         own, rest, members = means.own[label], means.rest[label], users.codes == g
         size = size_between(own, rest)
         comparison = Comparison(
-            label,
-            metric.name,
-            Interval.of(own.within(*metric.bounds)),
-            rest.value,
-            size,
-            plain[g] if size.excludes_zero else -np.inf,
-            (int(sizes[g]), int(sizes.sum() - sizes[g])),
-            other_of(label, tested),
-            users.adjustments(members, size) if size.excludes_zero else (),
+            group=label,
+            metric=metric.name,
+            value=Interval.of(own.within(*metric.bounds)),
+            reference=rest.value,
+            size=size,
+            statistic=plain[g] if size.excludes_zero else -np.inf,
+            users=(int(sizes[g]), int(sizes.sum() - sizes[g])),
+            other=other_of(label, tested),
+            adjustments=users.adjustments(members, size),
         )
         hidden = users.at_equal_controls(members, replace(comparison, statistic=adjusted[g]))
         comparisons.append(replace(comparison, at_equal_controls=hidden))
@@ -69,26 +67,11 @@ def test(grouped: Grouped, metric: ListMetric) -> TopicTest:
     )
 
 
-def size_among(means: Floats, users: Ints, g: int, others: Flags) -> float:
-    return relative_size(means[g], np.average(means[others], weights=users[others]))
-
-
-def size_between(
-    own: Estimate, rest: Estimate, over: Callable[[Estimate, Estimate], Estimate] = truediv
-) -> Interval:
-    """From the smaller over the larger, so that two groups mirror each other exactly."""
-    if not own.value and not rest.value:
-        return Interval(0.0, -1.0, 1.0)
-    if own.value <= rest.value:
-        return size_of_ratio(over(own, rest))
-    return size_of_ratio(over(rest, own)).times(-1)
-
-
-class Users:
+class UserValues:
     """Each user's mean over the folds in which she counts, and her group among the tested ones."""
 
     def __init__(
-        self, grouped: Grouped, metric: ListMetric, values: Floats, tested: list[str]
+        self, grouped: Grouped, metric: ListMetric, values: Floats, tested: Sequence[str]
     ) -> None:
         assert metric.check is not None
         self.grouped, self.groups = grouped, len(tested)
@@ -110,49 +93,51 @@ class Users:
             columns.append(self._on_controls.weighted_residuals(len(self.values)))
         table, resampler = np.column_stack([*columns, self.weights]), self.grouped.output.resampler
         gaps = gaps_to_rest(permuted_totals(self.codes, self.groups, table, resampler))
-        found, by_chance = statistics(np.abs(gaps).transpose(0, 2, 1).reshape(len(gaps), -1))
+        found, by_chance = common_statistics(np.abs(gaps).transpose(0, 2, 1).reshape(len(gaps), -1))
         observed[: len(columns)] = found.reshape(len(columns), -1)
         return observed, by_chance
 
     def adjustments(self, own: Flags, size: Interval) -> list[Adjustment]:
-        def size_of(gap: Gap) -> Interval:
-            return gap.size.times(np.sign(size.value))
-
-        found = [self._on_controls.adjust("controls", own, size_of)] if self._on_controls else []
-        if (chance := self._chance) is not None:
+        """What each explanation leaves of a group's difference, if it has one."""
+        if not size.excludes_zero:
+            return []
+        found = [self._on_controls.adjust(own, size)] if self._on_controls else []
+        if (at_random := self._at_random) is not None:
             # The difference must go away among users for whom random lists would do equally well,
             # and also once those lists' values, scaled to this system's, are taken off.
-            scale = (self.values @ self.weights) / (chance @ self.weights or 1)
-            among_equals = Regression(self.values, self.weights, [Control("chance", chance)])
-            outright = Regression(self.values, self.weights, [], offset=scale * chance)
-            both = (model.adjust("random", own, size_of) for model in (among_equals, outright))
+            scale = (self.values @ self.weights) / (at_random @ self.weights or 1)
+            among_equals = Regression(self.values, self.weights, [Control("random", at_random)])
+            outright = Regression(self.values, self.weights, [], offset=scale * at_random)
+            both = (model.adjust(own, size, kind="random") for model in (among_equals, outright))
             found.append(max(both, key=lambda adjustment: adjustment.statistic))
         return found
 
     def at_equal_controls(self, own: Flags, plain: Comparison) -> Comparison | None:
+        """None with no controls, or if they leave no two users comparable."""
         if not (model := self._on_controls) or (gap := model.gap(own)) is None:
             return None
-        size, (_, reference) = gap.size, np.clip(gap.sides(gap.value), *self.bounds)
-        value = Interval(
-            *np.clip([gap.sides(end)[0] for end in gap.interval], *self.bounds).tolist()
+        size, reference = gap.size, np.clip(gap.sides(gap.value).rest, *self.bounds)
+        value = Interval(*(gap.sides(end).own for end in gap.interval)).clip(*self.bounds)
+        adjustment = Adjustment(
+            "controls", size.absolute, abs(gap.value) / gap.error, 0, model.held
         )
-        left, z = size.times(np.sign(size.value)), abs(gap.value) / gap.error
-        adjustment = Adjustment("controls", left, z, 0, model.held)
         return replace(plain, value=value, reference=reference, size=size, adjustments=[adjustment])
 
     @property
     def explanations(self) -> list[Control]:
         """All that may explain a difference."""
-        return self._controls + ([] if self._chance is None else [Control("chance", self._chance)])
+        return self._controls + (
+            [] if self._at_random is None else [Control("random", self._at_random)]
+        )
 
     @cached_property
-    def _chance(self) -> Floats | None:
+    def _at_random(self) -> Floats | None:
         """What random lists would get. It stands in for activity that cannot be held equal."""
         return None if self.activity else self._per_user(self.check.at_random)
 
     @cached_property
     def _controls(self) -> list[Control]:
-        controls = [*self.activity, *self.grouped.grouping.controls]
+        controls = held_equal(self.grouped)
         if self.activity and (counts := self._per_user(self.check.held_equal)) is not None:
             controls.append(Control("activity", np.log1p(counts)))
         return controls

@@ -6,30 +6,17 @@ permuted among the users or items that carry them, and a difference counts only 
 largest that any comparison of the audit shows in 95% of the permutations.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fairrec.base import Floats, Ints
-from fairrec.compute import kernel
-from fairrec.lanes import LANES, load, store
-from fairrec.metrics.intervals import LEVEL, Resampler
-from fairrec.progress import checkpoint
+from fairrec.checks.rotations import permuted_sums
+from fairrec.metrics.intervals import LEVEL, Resampler, sum_rows
 
-MAX_ROTATIONS = 50
-MIN_SHIFT = 200
-"""Any rotation of shuffled labels is a random permutation too, and costs no shuffle. Rotations
-that lie this many units apart are as good as independent."""
-
-UNITS_IN_CACHE = 2048
-
-
-def recoded(codes: Ints, labels: Sequence[str], kept: Sequence[str]) -> Ints:
-    """Indices into `kept` for indices into `labels`, and -1 for the groups that it lacks."""
-    places = [kept.index(label) if label in kept else -1 for label in labels]
-    return np.array([*places, -1], np.int16)[codes]
+ROUNDING = 1e-3
+"""A statistic must clear the bar by this much, or float32 sums could turn a tie into a win."""
 
 
 def permuted_totals(codes: Ints, groups: int, columns: np.ndarray, resampler: Resampler) -> Floats:
@@ -38,57 +25,12 @@ def permuted_totals(codes: Ints, groups: int, columns: np.ndarray, resampler: Re
     `codes` and `columns` have a row for each user or item. One with no group takes no part.
     """
     labelled = np.flatnonzero(codes >= 0)
-    labels, rows, width = codes[labelled].astype(np.int32), columns[labelled], columns.shape[1]
-    real = _rotations(labels, 0, 1, groups, _padded(rows))
-    blocks = chain([real], permutations(labels, groups, rows, resampler))
-    return np.concatenate([block[..., :width].astype(np.float64) for block in blocks])
-
-
-def permutations(
-    labels: Ints, groups: int, rows: np.ndarray, resampler: Resampler, most: int = MAX_ROTATIONS
-) -> Iterator[Floats]:
-    """Each group's sums under permuted labels, `most` at a time, with columns padded to `LANES`."""
-    rows = _padded(rows)
-    for shuffled, shift, count in _shuffles(labels, resampler):
-        for turn in range(0, count, most):
-            checkpoint()
-            yield _rotations(shuffled[turn * shift :], shift, min(most, count - turn), groups, rows)
-
-
-def _padded(rows: np.ndarray) -> Floats:
-    padded = np.zeros((len(rows), rows.shape[1] + -rows.shape[1] % LANES), np.float32)
-    padded[:, : rows.shape[1]] = rows
-    return padded
-
-
-def _rotations(labels: Ints, shift: int, turns: int, groups: int, rows: Floats) -> Floats:
-    totals = np.zeros((turns, groups, rows.shape[1]), np.float32)
-    _add_rotations(labels, shift, rows, totals)
-    return totals
-
-
-def _shuffles(labels: Ints, resampler: Resampler) -> Iterator[tuple[Ints, int, int]]:
-    """Runs of labels, in each of which a permutation starts every so many places, so many times."""
-    rng, units = np.random.default_rng([resampler.seed, 4]), len(labels)
-    if (rotations := min(units // MIN_SHIFT, MAX_ROTATIONS)) < 2:
-        each = rng.permuted(np.tile(labels, (resampler.count, 1)), axis=1)
-        yield each.ravel(), units, resampler.count
-        return
-    for first in range(0, resampler.count, rotations):
-        twice = np.tile(labels[rng.permutation(units)], 2)
-        yield twice, units // rotations, min(rotations, resampler.count - first)
-
-
-@kernel()
-def _add_rotations(labels: Ints, shift: int, rows: Floats, totals: Floats) -> None:
-    groups, bands = totals.shape[1], rows.shape[1] // LANES
-    for first in range(0, len(rows), UNITS_IN_CACHE):
-        for turn in range(len(totals)):
-            for unit in range(first, min(first + UNITS_IN_CACHE, len(rows))):
-                into = (turn * groups + labels[np.uint64(turn * shift + unit)]) * bands
-                for band in range(bands):
-                    total = load(totals, into + band) + load(rows, unit * bands + band)
-                    store(totals, into + band, total)
+    labels, rows = (
+        codes[labelled].astype(np.int32),
+        columns[labelled].astype(np.float32, copy=False),
+    )
+    real = sum_rows(labels, groups, rows)
+    return np.concatenate([real[None], *permuted_sums(labels, groups, rows, resampler)])
 
 
 def gaps_to_rest(totals: Floats) -> Floats:
@@ -125,7 +67,7 @@ class Scale(NamedTuple):
         return cls(median, np.maximum(tail - median, 0.5))
 
 
-def statistics(sizes: Floats) -> tuple[Floats, Floats]:
+def common_statistics(sizes: Floats) -> tuple[Floats, Floats]:
     """From (1 + permutations) × groups: the groups' statistics, and each permutation's largest."""
     z = Scale.of_groups(sizes)(sizes)
     common = Scale.of_largest(z.max(axis=1))(z)
@@ -137,4 +79,4 @@ def threshold(by_chance: Iterable[Floats]) -> float:
     columns = [column for column in by_chance if len(column)]
     largest = np.sort(np.max(columns, axis=0)) if columns else np.empty(0)
     at = int(np.ceil(LEVEL * (len(largest) + 1))) - 1
-    return float(largest[at]) + 1e-3 if at < len(largest) else np.inf
+    return float(largest[at]) + ROUNDING if at < len(largest) else np.inf

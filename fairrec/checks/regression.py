@@ -6,11 +6,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fairrec.base import Flags, Floats
-from fairrec.checks.comparison import MOST, Adjustment, Interval, relative_size
+from fairrec.checks.comparison import MOST, Adjustment, Interval, OwnAndRest, relative_size
+from fairrec.checks.normal import Z
 from fairrec.metrics.grouping import Control, Grouped
 from fairrec.metrics.per_list import piecewise_linear
-
-Z = 1.96
 
 
 class Gap(NamedTuple):
@@ -27,9 +26,10 @@ class Gap(NamedTuple):
     share: float
     """The group's part of them."""
 
-    def sides(self, gap: float) -> tuple[float, float]:
+    def sides(self, gap: float) -> OwnAndRest:
         """The group's mean and the others' with this gap, if both had everyone's controls."""
-        return max(self.mean + (1 - self.share) * gap, 0), max(self.mean - self.share * gap, 0)
+        own, rest = self.mean + (1 - self.share) * gap, self.mean - self.share * gap
+        return OwnAndRest(max(own, 0), max(rest, 0))
 
     @property
     def size(self) -> Interval:
@@ -38,6 +38,14 @@ class Gap(NamedTuple):
     @property
     def interval(self) -> Interval:
         return Interval(self.value, self.value - Z * self.error, self.value + Z * self.error)
+
+    def left_of_size(self, size: Interval) -> Interval:
+        """What it leaves of a `relative_size`; positive in the direction of that."""
+        return self.size.times(np.sign(size.value))
+
+    def left_of_ks(self, ks: Interval) -> Interval:
+        """What it leaves of a KS, if it is the gap at the threshold where that is widest."""
+        return self.interval.times(ks.value / self.raw if self.raw else 0)
 
 
 class Regression:
@@ -63,9 +71,9 @@ class Regression:
         self.root = np.sqrt(self.weights)
         design = np.array([np.ones(len(self.rows)), *terms]) * self.root
         design /= np.maximum(np.linalg.norm(design, axis=1, keepdims=True), 1e-300)
-        strength, turn = np.linalg.eigh(design @ design.T)
-        kept = strength > 1e-10 * strength.max()
-        self.basis = (turn[:, kept] / np.sqrt(strength[kept])).T @ design
+        eigenvalues, eigenvectors = np.linalg.eigh(design @ design.T)
+        kept = eigenvalues > 1e-10 * eigenvalues.max()
+        self.basis = (eigenvectors[:, kept] / np.sqrt(eigenvalues[kept])).T @ design
         self.residual = self._unexplained(
             self.values - (0 if offset is None else offset[self.rows])
         )
@@ -90,16 +98,20 @@ class Regression:
         return Gap(gap, max(np.sqrt(variance) / spread, 1e-12), raw, overlap, mean, share)
 
     def adjust(
-        self, kind: Literal["controls", "random"], own: Flags, size_of: Callable[[Gap], Interval]
+        self,
+        own: Flags,
+        size: Interval,
+        left_of: Callable[[Gap, Interval], Interval] = Gap.left_of_size,
+        kind: Literal["controls", "random"] = "controls",
     ) -> Adjustment:
-        """What is left of the difference. `size_of` measures a gap in its direction."""
+        """What the controls leave of a difference of this `size`."""
         if (gap := self.gap(own)) is None:
             return Adjustment(kind, Interval(np.nan), 0.0, 0.0, self.held, entangled=True)
         share = gap.value / gap.raw if gap.raw else 0.0
         z = np.sign(gap.raw) * gap.value / gap.error
         # The controls alone would predict most of it, and the rest is within chance.
         entangled = bool(share * gap.overlap <= MOST and z < Z)
-        return Adjustment(kind, size_of(gap), z, 1 - share, self.held, entangled)
+        return Adjustment(kind, left_of(gap, size), z, 1 - share, self.held, entangled)
 
     def weighted_residuals(self, users: int) -> Floats:
         """What the controls leave of each user's value, times her weight."""
@@ -117,6 +129,7 @@ class Regression:
 
 
 def _separates(values: Floats, own: Flags) -> bool:
+    """Whether the group lies wholly below the others, or wholly above."""
     return bool(values[own].max() < values[~own].min() or values[~own].max() < values[own].min())
 
 
@@ -135,3 +148,10 @@ def activity_control(grouped: Grouped) -> list[Control]:
     if not histories or grouped.grouping.rests_on_activity:
         return []
     return [Control("activity", np.log1p(np.mean([h.activity for h in histories], axis=0)))]
+
+
+def held_equal(grouped: Grouped) -> list[Control]:
+    """Activity and the chosen controls. Only groups of users have them."""
+    if grouped.level != "user":
+        return []
+    return [*activity_control(grouped), *grouped.grouping.controls]

@@ -9,15 +9,16 @@ from fairrec.checks.comparison import (
     Adjustment,
     Comparison,
     Interval,
+    OwnAndRest,
     TopicTest,
     left_untested,
     other_of,
     too_few_groups,
 )
-from fairrec.checks.permutation import gaps_to_rest, permuted_totals, recoded, statistics
-from fairrec.checks.regression import Gap, Regression, activity_control
+from fairrec.checks.permutation import common_statistics, gaps_to_rest, permuted_totals
+from fairrec.checks.regression import Gap, Regression, held_equal
 from fairrec.compute import kernel
-from fairrec.metrics.grouping import Grouped
+from fairrec.metrics.grouping import Grouped, recoded
 from fairrec.metrics.independence import (
     Cdfs,
     around_exact,
@@ -35,6 +36,9 @@ from fairrec.metrics.scores import GroupedScores
 TOPIC = "scores"
 WHO = "who have a score"
 
+SAME_USERS = 0.9
+"""If this share of all users is behind each side, a sentence gives just one count."""
+
 
 def test(grouped: Grouped, calibrated: bool) -> TopicTest:
     if grouped.output.scores is None:
@@ -50,8 +54,8 @@ def test(grouped: Grouped, calibrated: bool) -> TopicTest:
 
     tested = cdfs.compared.labels
     units = None if grouped.level == "rating" else _Units(grouped, cdfs.compared)
-    distances = units.permuted() if units else _two_way(cdfs, grouped.output.resampler)
-    observed, by_chance = statistics(distances)
+    distances = units.distances if units else _two_way(cdfs, grouped.output.resampler)
+    observed, by_chance = common_statistics(distances)
     luck = np.quantile(distances[1:], LEVEL, axis=0) * (grouped.level != "user")
     means, comparisons = mean_scores(grouped), []
     for g, label in enumerate(tested):
@@ -59,16 +63,16 @@ def test(grouped: Grouped, calibrated: bool) -> TopicTest:
         rest = means.own[other] if other else means.rest[label]
         comparisons.append(
             Comparison(
-                label,
-                "ks",
-                size,
-                0.0,
-                size,
-                observed[g] if size.excludes_zero else -np.inf,
-                _users(grouped, tested, label),
-                other,
-                units.adjustments(g, size) if units and size.excludes_zero else (),
-                context={"mean": means.own[label].value, "others' mean": rest.value},
+                group=label,
+                metric="ks",
+                value=size,
+                reference=0.0,
+                size=size,
+                statistic=observed[g] if size.excludes_zero else -np.inf,
+                users=_users(grouped, tested, label),
+                other=other,
+                adjustments=units.adjustments(g, size) if units and size.excludes_zero else (),
+                plain=OwnAndRest(means.own[label].value, rest.value),
                 luck=float(luck[g]),
             )
         )
@@ -83,9 +87,9 @@ def _ks_among(cdfs: Floats, share: Floats, g: int, others: Flags) -> float:
 
 
 def _users(grouped: Grouped, tested: list[str], label: str) -> tuple[int, ...]:
-    groups, _, everyone = grouped.scored
+    groups, everyone = grouped.scored.groups, grouped.scored.everyone
     sides = groups[label], min(sum(groups[other] for other in tested if other != label), everyone)
-    return (everyone,) if min(sides) > 0.9 * everyone else sides
+    return (everyone,) if min(sides) > SAME_USERS * everyone else sides
 
 
 def _against_rest(grouped: Grouped, cdfs: Cdfs, g: int) -> Interval:
@@ -130,23 +134,17 @@ class _Units:
         self.codes: Ints = np.where(self.pairs > 0, codes, -1)
         totals = permuted_totals(self.codes, self.groups, self.bins, grouped.output.resampler)
         self.gaps = gaps_to_rest(totals.cumsum(axis=2))
-
-    def permuted(self) -> Floats:
-        return np.abs(self.gaps).max(axis=2)
+        self.distances = np.abs(self.gaps).max(axis=2)
+        """(1 + permutations) × groups: KS against the other groups."""
 
     def adjustments(self, g: int, size: Interval) -> list[Adjustment]:
         """At the threshold where the group is furthest from the others."""
-        controls = [*activity_control(self.grouped), *self.grouped.grouping.controls]
-        if self.grouped.level != "user" or not controls:
+        if not (controls := held_equal(self.grouped)):
             return []
         widest = np.abs(self.gaps[0, g]).argmax()
         below = self.bins[:, : widest + 1].sum(axis=1) / self.pairs.clip(1)
         regression = Regression(below, self.pairs * (self.codes >= 0), controls)
-
-        def size_of(gap: Gap) -> Interval:
-            return gap.interval.times(size.value / gap.raw if gap.raw else 0)
-
-        return [regression.adjust("controls", self.codes == g, size_of)]
+        return [regression.adjust(self.codes == g, size, Gap.left_of_ks)]
 
 
 def _two_way(cdfs: Cdfs, by_user: Resampler) -> Floats:

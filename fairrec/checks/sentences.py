@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairrec.checks.clicks import POSITION
-from fairrec.checks.comparison import MOST, Adjustment, Comparison, Interval
+from fairrec.checks.comparison import MOST, POSITION, Adjustment, Comparison, Interval
 from fairrec.checks.verdicts import Ruling
 from fairrec.data.groups import REST
 from fairrec.metrics import METRICS
@@ -18,9 +17,12 @@ _SAYS_NOTHING_ALONE = re.compile(
     r"(?i)[\d.+-]+( to \d+| or less| or more)?|true|false|yes|no|none|\(missing\)"
 )
 _YARDSTICKS = {"catalogue": "the catalogue", "demand": "demand"}
+MOST_CAUSES_NAMED = 3
 
 
 class Subject(NamedTuple):
+    """What some sentences are about."""
+
     system: str
     attribute: str
     titles: Mapping[str, str] = MappingProxyType({})
@@ -67,69 +69,87 @@ def span(interval: Interval, form: str = ".3f") -> str:
     return f"({interval.low:{form}} to {interval.high:{form}})"
 
 
-class Change(NamedTuple):
+class Difference(NamedTuple):
+    """The words for a size."""
+
     amount: str
     way: str
     interval: str
 
 
-def change(size: Interval) -> Change:
+def change(size: Interval) -> Difference:
     """A size as so much less, or more, than the reference.
 
     >>> change(Interval(0.5, 0.2, 0.6))
-    Change(amount='100%', way='more', interval='(25% to 150%)')
+    Difference(amount='100%', way='more', interval='(25% to 150%)')
     """
     if size.value >= 1:
-        return Change("far", "more", "(the others have 0)")
+        return Difference("far", "more", "(the others have 0)")
     ratio = Interval(*(end / max(1 - end, 1e-9) if end > 0 else end for end in size))
     amount = ratio.times(-1) if size.value < 0 else ratio
     form = percent_format(amount.value)
     interval = f"(at least {amount.low:z{form}})" if size.high >= 1 else span(amount, form)
-    return Change(f"{amount.value:{form}}", "less" if size.value < 0 else "more", interval)
+    return Difference(f"{amount.value:{form}}", "less" if size.value < 0 else "more", interval)
 
 
 def describe(subject: Subject, topic: str, ruling: Ruling, margin: float) -> Words:
     comparison, adjustment = ruling.comparison, ruling.adjustment
-    statement, detail = _STATEMENTS.get(topic, _per_list)(subject, comparison)
-    margin_text = f"the margin of {_amount(topic, margin, 'g')}"
-    about = f"{topic} for {subject.quote(comparison.group)} under “{subject.system}”"
+    state = _STATEMENTS.get(topic, _per_list)
+    statement, detail = state(subject, comparison)
+    the_margin = f"the margin of {_amount(topic, margin, 'g')}"
     if ruling.hidden_in and adjustment:
-        _, detail = _STATEMENTS.get(topic, _per_list)(subject, ruling.hidden_in)
         return Words(
             f"{_capitalised(_condition(adjustment))}, {statement[0].lower()}{statement[1:]}",
-            f"The plain figures hide that. {detail}",
+            f"The plain figures hide that. {state(subject, ruling.hidden_in).detail}",
         )
     if ruling.verdict == "finding":
         return Words(statement, f"{detail} {_what_is_left(topic, ruling)}".strip())
-    if ruling.verdict == "explained" and adjustment and adjustment.held == POSITION:
-        statement = _plain_clicks(subject, comparison)
     if ruling.verdict == "explained":
+        if adjustment and adjustment.held == POSITION:
+            statement = _plain_clicks(subject, comparison)
         return Words(f"{statement.removesuffix('.')}, but {_explanation(subject, ruling)}.", detail)
     if ruling.verdict == "small":
-        when = (
-            f"{_condition(adjustment)} " if adjustment and adjustment.kind != "yardsticks" else ""
+        below = f"below {the_margin}"
+        if adjustment and adjustment.kind != "yardsticks":
+            below = f"{_condition(adjustment)} {below}"
+        return Words(f"{statement} That is beyond chance, but {below}.", detail)
+    if ruling.verdict == "unclear":
+        return _unclear(subject, topic, ruling, detail)
+    if len(comparison.due) > 1:
+        return Words(f"{statement} That is between the two, or within {the_margin}.", detail)
+    return Words(_no_difference(subject, topic, comparison, the_margin), detail)
+
+
+def _about(subject: Subject, topic: str, comparison: Comparison) -> str:
+    return f"{topic} for {subject.quote(comparison.group)} under “{subject.system}”"
+
+
+def _no_difference(subject: Subject, topic: str, comparison: Comparison, the_margin: str) -> str:
+    """Content and leakage count in one direction only. In the other, any difference may remain."""
+    lists, group = f"Lists from “{subject.system}”", subject.quote(comparison.group)
+    if topic == "content":
+        return (
+            f"{lists} set {group} no further apart from {subject.quote(comparison.other)} than "
+            f"their own tastes do, within {the_margin}."
         )
-        return Words(f"{statement} That is beyond chance, but {when}below {margin_text}.", detail)
-    if ruling.verdict == "none" and len(comparison.context) > 1 and topic == "exposure":
-        return Words(f"{statement} That is between the two, or within {margin_text}.", detail)
-    if ruling.verdict == "none" and topic == "content":
-        return Words(
-            f"Lists from “{subject.system}” set {subject.quote(comparison.group)} no further apart "
-            f"from {subject.quote(comparison.other)} than their own tastes do, within "
-            f"{margin_text}.",
-            detail,
+    if topic == "leakage":
+        return (
+            f"{lists} give away who is in {group} no more than users' own ratings do, within "
+            f"{the_margin}."
         )
-    if ruling.verdict == "none":
-        return Words(f"Any difference in {about} is below {margin_text}.", detail)
-    missed = min(max(comparison.size.reach, abs(comparison.size.value) + comparison.luck), 1)
-    missed = missed if np.isfinite(missed) else 1
-    if comparison.luck and comparison.size.excludes_zero:
+    return f"Any difference in {_about(subject, topic, comparison)} is below {the_margin}."
+
+
+def _unclear(subject: Subject, topic: str, ruling: Ruling, detail: str) -> Words:
+    comparison, size = ruling.comparison, ruling.comparison.size
+    missed = min(max(size.reach, abs(size.value) + comparison.luck), 1)
+    if comparison.luck and size.excludes_zero:
         detail += " A random set of as many items can be that far off too."
-    if adjustment and adjustment.kind != "yardsticks":
-        detail += f" As it stands that is beyond chance. {_what_is_left(topic, ruling)}"
+    if ruling.adjustment and ruling.adjustment.kind != "yardsticks":
+        detail += f" As it stands that is beyond chance. {_what_is_left(topic, ruling)}".rstrip()
     return Words(
-        f"There is too little data to judge {about}: a difference of up to "
-        f"{_amount(topic, missed)} could have been missed.",
+        f"There is too little data to judge {_about(subject, topic, comparison)}: a difference of "
+        f"up to {_amount(topic, missed if np.isfinite(missed) else 1)} could have been missed.",
         detail,
     )
 
@@ -157,12 +177,12 @@ def _capitalised(text: str) -> str:
 
 def _explanation(subject: Subject, ruling: Ruling) -> str:
     if (adjustment := ruling.adjustment) is None:
-        causes = " and ".join(map(subject.quote, ruling.echo_of[:3]))
-        more = " and others" * (len(ruling.echo_of) > 3)
+        causes = " and ".join(map(subject.quote, ruling.echo_of[:MOST_CAUSES_NAMED]))
+        more = " and others" * (len(ruling.echo_of) > MOST_CAUSES_NAMED)
         return f"that only echoes the difference of {causes}{more}"
     if adjustment.kind == "random":
         return "random lists would show that too: it is an artefact of the metric"
-    if ruling.comparison.item_group is not None:
+    if ruling.comparison.content:
         return "that is explained: they differ about as much in what they liked"
     if adjustment.kind == "yardsticks" and adjustment.left.value:
         return "that is explained: it follows the nearer one, within chance or the margin"
@@ -196,7 +216,7 @@ def _per_list(subject: Subject, comparison: Comparison) -> Words:
     assert isinstance(metric, ListMetric) and metric.check
     amount, way, interval = change(comparison.size)
     values = comparison.value.value, comparison.reference
-    digits = max(metric.digits, 2 - int(np.floor(np.log10(max(values) or 1))))  # three that count
+    digits = max(metric.digits, 2 - int(np.floor(np.log10(max(values) or 1))))  # 3 significant
     own, rest = (f"{x:.{digits}f}" for x in values)
     return Words(
         f"Lists from “{subject.system}” for {subject.quote(comparison.group)} "
@@ -217,7 +237,7 @@ def _service(subject: Subject, comparison: Comparison) -> Words:
 
 
 def _scores(subject: Subject, comparison: Comparison) -> Words:
-    ks, (own, rest) = comparison.size, comparison.context.values()
+    ks, (own, rest) = comparison.size, comparison.plain
     form = ".1f" if ks.value >= 0.005 else ".2f"
     return Words(
         f"“{subject.system}” scores {subject.quote(comparison.group)} and "
@@ -229,35 +249,35 @@ def _scores(subject: Subject, comparison: Comparison) -> Words:
 
 def _exposure(subject: Subject, comparison: Comparison) -> Words:
     share = comparison.value
-    form = share_format(max(share.value, *comparison.context.values()))
-    due = " and ".join(
-        f"{x:{form}} of {_YARDSTICKS[name]}" for name, x in comparison.context.items()
-    )
+    form = share_format(max(share.value, *comparison.due.values()))
+    due = " and ".join(f"{x:{form}} of {_YARDSTICKS[name]}" for name, x in comparison.due.items())
     return Words(
         f"“{subject.system}” gives items in {subject.quote(comparison.group)} {share.value:{form}} "
         f"of exposure {span(share, form)}, against {due}.",
         f"Exposure is {share.value:{form}} against {comparison.reference:{form}}"
-        f"{', the nearer yardstick' * (len(comparison.context) > 1)}, from the lists of "
+        f"{', the nearer yardstick' * (len(comparison.due) > 1)}, from the lists of "
         f"{comparison.users[0]:,} users.",
     )
 
 
 def _content(subject: Subject, comparison: Comparison) -> Words:
-    gap, figures = comparison.value.times(100), comparison.context
+    assert comparison.content
+    gap, figures = comparison.value.times(100), comparison.content
     own, others = subject.quote(comparison.group), subject.quote(comparison.other)
     listed, rated = (
-        [percent(figures[key]) for key in (kind, f"others' {kind}")] for kind in ("list", "history")
+        " against ".join(map(percent, shares))
+        for shares in (figures.in_lists, figures.in_histories)
     )
-    where = "Over all item groups" if figures["overall"] else f"In “{comparison.item_group}”"
-    liked = bool(comparison.reference > figures["history gap"])
+    where = "Over all item groups" if figures.is_overall else f"In “{figures.item_group}”"
+    in_ratings = f"{100 * figures.history_gap:.1f} in what they rated"
+    tastes = f" and {in_ratings}"
+    if comparison.reference > figures.history_gap:
+        tastes = f", {in_ratings} and {100 * comparison.reference:.1f} in what they liked"
     return Words(
         f"Lists from “{subject.system}” set {own} further apart from {others} than their own "
-        f"ratings do: “{comparison.item_group}” is {listed[0]} against {listed[1]} in lists, and "
-        f"{rated[0]} against {rated[1]} in what they rated.",
-        f"{where}, they are {gap.value:.1f} points apart in lists {span(gap, '.1f')}"
-        f"{',' if liked else ' and'} {100 * figures['history gap']:.1f} in what they rated"
-        + f" and {100 * comparison.reference:.1f} in what they liked" * liked
-        + f", {_people(comparison)}.",
+        f"ratings do: “{figures.item_group}” is {listed} in lists, and {rated} in what they rated.",
+        f"{where}, they are {gap.value:.1f} points apart in lists {span(gap, '.1f')}{tastes}, "
+        f"{_people(comparison)}.",
     )
 
 
@@ -274,7 +294,7 @@ def _leakage(subject: Subject, comparison: Comparison) -> Words:
 
 def _clicks(subject: Subject, comparison: Comparison) -> Words:
     amount, way, interval = change(comparison.size)
-    plain, reference = comparison.context.values()
+    plain, reference = comparison.plain
     shared = not any(a.entangled and a.held == POSITION for a in comparison.adjustments)
     equal = f"{comparison.value.value:.2%} against {comparison.reference:.2%} at equal position"
     return Words(
@@ -288,7 +308,7 @@ def _clicks(subject: Subject, comparison: Comparison) -> Words:
 
 
 def _plain_clicks(subject: Subject, comparison: Comparison) -> str:
-    plain, reference = comparison.context.values()
+    plain, reference = comparison.plain
     return (
         f"Under “{subject.system}”, the click rate is {plain:.2%} for "
         f"{subject.quote(comparison.group)} and {reference:.2%} for "

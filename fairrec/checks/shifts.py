@@ -7,6 +7,7 @@ unexplained.
 """
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ import scipy
 
 from fairrec.base import Flags, Floats, Ints
 from fairrec.checks.comparison import Interval
+from fairrec.checks.normal import bonferroni_z
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics.differences import TAILS, pooling_factor
 from fairrec.metrics.series import Series
@@ -70,9 +72,10 @@ def shifts(series: Series, partial: Flags) -> Iterator[Shift]:
         main = _strongest(series, periods[~partial[periods]], partial) or main
     yield main
     before, after = periods[periods < main.inside[0]], periods[periods > main.inside[-1]]
-    for run in (before, main.inside, after) if main.chance < LOOK_FURTHER else ():
-        if further := _strongest(series, run, partial):
-            yield further._replace(chance=max(3 * further.chance, main.chance))
+    parts = (before, main.inside, after) if main.chance < LOOK_FURTHER else ()
+    for part in parts:
+        if further := _strongest(series, part, partial):
+            yield further._replace(chance=max(len(parts) * further.chance, main.chance))
 
 
 def runs(values: Floats, weights: Floats) -> tuple[Ints, Ints, Floats]:
@@ -111,6 +114,7 @@ def _strongest(series: Series, periods: Ints, partial: Flags) -> Shift | None:
 
 
 def _tested(series: Series, periods: Ints, inside: Flags, partial: Flags) -> Shift:
+    """A t test with the wobble that was seen, and one with the widest. The clearer one counts."""
     sides = np.array([~inside, inside]) * series.weights
     means = sides / sides.sum(axis=1, keepdims=True)
     contrast, variances = means[1] - means[0], np.square(series.errors).sum(axis=1)
@@ -121,17 +125,18 @@ def _tested(series: Series, periods: Ints, inside: Flags, partial: Flags) -> Shi
     of_users *= pooling_factor(variances, series.weights, contrast)
     user_freedom = max(min(series.freedom[side].max() for side in (inside, ~inside)), 1)
     wobble, wobble_freedom = _wobble(series, means, inside)
-    reach = contrast @ contrast
-    variance = of_users + wobble * reach
-    share = wobble * reach / variance if variance else 0
+    leverage = contrast @ contrast
+    variance = of_users + wobble * leverage
+    share = wobble * leverage / variance if variance else 0
     freedom = 1 / ((1 - share) ** 2 / user_freedom + share**2 / wobble_freedom)
-    widest = of_users + max(wobble, (WIDEST_WOBBLE * max(abs(before), abs(after))) ** 2) * reach
+    widest = of_users + max(wobble, (WIDEST_WOBBLE * max(abs(before), abs(after))) ** 2) * leverage
 
     tests = [(widest, user_freedom)]
     if not (partial[inside].all() or partial[~inside].all()):
         tests.append((variance, freedom))
-    half, t, chance = min((_t_test(difference, *test) for test in tests), key=lambda x: x[::-2])
-    usual = scipy.special.ndtri(TAILS[1]) * np.sqrt(np.median(variances) + wobble)
+    results = (_t_test(difference, *test) for test in tests)
+    half, t, chance = min(results, key=attrgetter("chance", "half"))
+    usual = bonferroni_z(1) * np.sqrt(np.median(variances) + wobble)
     interval = Interval(difference, difference - half, difference + half)
     ends = float(series.values.min()), float(series.values.max())
     swing = ends if wobble > SWINGS * np.median(variances) else None
@@ -140,20 +145,27 @@ def _tested(series: Series, periods: Ints, inside: Flags, partial: Flags) -> Shi
     )
 
 
-def _t_test(difference: float, variance: float, freedom: float) -> tuple[float, float, float]:
-    """Half the interval, t, and the two-sided p-value."""
+class _TTest(NamedTuple):
+    half: float
+    """Of the interval."""
+    t: float
+    chance: float
+    """The two-sided p-value."""
+
+
+def _t_test(difference: float, variance: float, freedom: float) -> _TTest:
     error = float(np.sqrt(variance))
     t = abs(difference) / max(error, 1e-12)
     half = scipy.special.stdtrit(freedom, TAILS[1]) * error
-    return float(half), t, float(2 * scipy.special.stdtr(freedom, -t))
+    return _TTest(float(half), t, float(2 * scipy.special.stdtr(freedom, -t)))
 
 
 def _wobble(series: Series, means: Floats, inside: Flags) -> tuple[float, float]:
     """The variance between periods beyond what users account for, and its degrees of freedom."""
     weights, side = series.weights, inside.astype(int)
-    room = weights @ (1 - means.sum(axis=0))
     if len(weights) < 3:
         return 0.0, 1.0
+    room = weights @ (1 - means.sum(axis=0))
     seen = weights @ np.square(series.values - (means @ series.values)[side])
     expected = weights @ np.square(series.errors - (means @ series.errors)[side]).sum(axis=1)
     return max(float((seen - expected) / room), 0.0), len(weights) - 2.0

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
-import scipy
 
 from fairrec.checks.comparison import MOST, Adjustment, Comparison, TopicTest
+from fairrec.checks.normal import bonferroni_z
 from fairrec.checks.permutation import threshold
-from fairrec.metrics.intervals import LEVEL
 
 Verdict = Literal["finding", "small", "explained", "unclear", "none", "untested"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -17,8 +16,8 @@ VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 MEANINGS: dict[Verdict, str] = {
     "finding": "beyond chance, at least the margin, and not explained",
     "small": "beyond chance, but below the margin",
-    "explained": "beyond chance, but it follows activity, a control, demand or the catalogue, or "
-    "random lists would show it too",
+    "explained": "beyond chance, but accounted for by something else, such as activity, position, "
+    "demand or another finding",
     "unclear": "too little data to say",
     "none": "evidence of no difference as large as the margin",
     "untested": "the input cannot answer it",
@@ -51,31 +50,36 @@ class Judge:
         tests = list(tests)
         # If activity drives every difference, all clear the first bar. The second keeps the budget.
         separate = sum(1 if len(t.comparisons) == 2 else len(t.comparisons) for t in tests)
-        adjusted_bar = float(-scipy.special.ndtri((1 - LEVEL) / 2 / max(separate, 1)))
-        return cls(margin, threshold(test.by_chance for test in tests), adjusted_bar)
+        return cls(margin, threshold(test.by_chance for test in tests), bonferroni_z(separate))
+
+    def verdict(self, statistic: float, size: float, reach: float) -> Verdict:
+        """Before any explanation. `reach` is the largest size that the data leave room for."""
+        if statistic > self.bar:
+            return "small" if abs(size) < self.margin else "finding"
+        return "none" if reach < self.margin else "unclear"
 
     def rule(self, test: TopicTest) -> list[Ruling]:
         """A ruling on each of a test's comparisons."""
-        rulings = []
-        for comparison in test.comparisons:
-            ruling = self._alone(comparison)
-            if ruling.verdict != "finding" and comparison.at_equal_controls:
-                hidden = self._alone(comparison.at_equal_controls)
-                ruling = (
-                    hidden._replace(hidden_in=comparison) if hidden.verdict == "finding" else ruling
-                )
-            rulings.append(ruling)
-        return self._without_echoes(test, rulings)
+        return self._without_echoes(test, [*map(self.rule_alone, test.comparisons)])
 
-    def _alone(self, comparison: Comparison) -> Ruling:
-        if not comparison.statistic > self.bar:
-            return Ruling(comparison, "none" if comparison.size.reach < self.margin else "unclear")
-        if (comparison.unadjusted or abs(comparison.size.value)) < self.margin:
-            return Ruling(comparison, "small")
+    def rule_alone(self, comparison: Comparison) -> Ruling:
+        """As if the test had no other comparison, whose echo this one could be."""
+        ruling = self._with_adjustments(comparison)
+        if ruling.verdict != "finding" and comparison.at_equal_controls:
+            hidden = self._with_adjustments(comparison.at_equal_controls)
+            if hidden.verdict == "finding":
+                return hidden._replace(hidden_in=comparison)
+        return ruling
+
+    def _with_adjustments(self, comparison: Comparison) -> Ruling:
+        """A finding has to withstand every one. The mildest verdict stands."""
+        size = comparison.unadjusted or comparison.size.value
+        verdict = self.verdict(comparison.statistic, size, comparison.size.reach)
+        if verdict != "finding" or not comparison.adjustments:
+            return Ruling(comparison, verdict)
         rulings = [Ruling(comparison, self._after(a), a) for a in comparison.adjustments]
-        mildest = ("explained", "small", "unclear", "finding")
-        unadjusted = Ruling(comparison, "finding")
-        return min(rulings, key=lambda ruling: mildest.index(ruling.verdict), default=unadjusted)
+        mildest_first = ("explained", "small", "unclear", "finding")
+        return min(rulings, key=lambda ruling: mildest_first.index(ruling.verdict))
 
     def _without_echoes(self, test: TopicTest, rulings: list[Ruling]) -> list[Ruling]:
         """One group that is far off moves everyone else's reference. That is one finding."""

@@ -7,9 +7,8 @@ import numpy as np
 
 from fairrec.audit.summary import headcounts
 from fairrec.base import Flags, Ints, tally
-from fairrec.checks.permutation import recoded
 from fairrec.data.groups import MIN_USERS
-from fairrec.metrics.grouping import Content, Grouped, Headcount
+from fairrec.metrics.grouping import Content, Grouped, Headcount, recoded
 from fairrec.metrics.input import FoldContext
 from fairrec.metrics.scores import Scores
 from fairrec.sparse import Rows

@@ -99,8 +99,18 @@ class Grouping(Memo):
 UNGROUPED = Grouping("", None, (), np.empty(0, np.int16))
 
 
+def recoded(codes: Ints, labels: Sequence[str], kept: Sequence[str]) -> Ints:
+    """Indices into `kept` for indices into `labels`, and -1 for the groups that it lacks.
+
+    >>> recoded(np.array([0, 2, 1, -1]), ["a", "b", "c"], kept=["c", "a"]).tolist()
+    [1, 0, -1, -1]
+    """
+    places = [kept.index(label) if label in kept else -1 for label in labels]
+    return np.array([*places, -1], np.int16)[codes]
+
+
 class Headcount(NamedTuple):
-    """The users behind some figures. With groups of items or ratings, she can count in several."""
+    """The users behind some figures. With groups of items or ratings, one can count in several."""
 
     groups: dict[str, int]
     ungrouped: int

@@ -1,6 +1,7 @@
 """How well a user's group can be read from her list, beside how well from her own ratings."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -80,14 +81,15 @@ def _readable(
     rng = np.random.default_rng([resampler.seed, 6])
     members = [rng.permutation(np.flatnonzero(codes == code)) for code in large]
     most = MAX_USERS // len(large) if sum(map(len, members)) > MAX_USERS else None
-    users = np.concatenate([group[:most] for group in members])
+    members = [group[:most] for group in members]
+    users = np.concatenate(members)
     chances = _cross_validated(baskets(tally(users, resampler.units) > 0), users, codes[users])
     found = {}
-    for code, chance in zip(large, chances.T, strict=True):
+    for code, group, chance in zip(large, members, chances.T, strict=True):
         scores = Scores.of(users, users, np.zeros_like(users), codes[users] == code, chance)
         fixed = auc(scores, resampler)
-        errors = CROSS_VALIDATION * fixed.errors
-        found[grouping.labels[code]] = Estimate.around(fixed.value, errors, fixed.users)
+        estimate = Estimate.around(fixed.value, CROSS_VALIDATION * fixed.errors, fixed.users)
+        found[grouping.labels[code]] = replace(estimate, people=len(group))
     return found
 
 

@@ -25,7 +25,8 @@ class Clicks:
         if field.side == "user":
             clicked, expected = clicks.by_user(lists)
         else:
-            clicked, _, expected = clicks.by_item(lists, len(field.subgroups.profile)).T
+            items = clicks.by_item(lists, len(field.subgroups.profile))
+            clicked, expected = items.clicks, items.expected_at_position
         counted = expected > 0
         # A relative excess, which is shrunk where few clicks were to be expected.
         excess = ((clicked - expected) / (expected + expected[counted].mean()))[:, None]

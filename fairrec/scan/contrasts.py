@@ -104,6 +104,7 @@ def calibrate(all_of: Sequence[Contrasts], resampler: Resampler) -> None:
     width, blocks = moments.shape[2], []
     for totals in subgroups.permuted(np.hstack([*moments]), resampler):
         blocks.append(np.zeros((len(totals), FAMILIES, width), np.float32))
+        totals = np.ascontiguousarray(totals)
         _largest_squares(totals, subgroups.table, subgroups.family, subgroups.least, blocks[-1])
     ends = np.cumsum([each.values.shape[1] for each in varying])
     largest = np.split(np.sqrt(np.concatenate(blocks), dtype=np.float64), ends[:-1], axis=2)
@@ -117,10 +118,13 @@ def _largest_squares(
 ) -> None:
     """The cautious z² of `Contrasts`, for each permutation, family and column."""
     width, one = np.uint64(largest.shape[2]), np.float32(1)
-    for turn in range(len(totals)):
+    for permutation in range(len(totals)):
         for subgroup in range(len(table)):
-            own, known = totals[turn, subgroup], totals[turn, len(table) + table[subgroup]]
-            best = largest[turn, family[subgroup]]
+            own, known = (
+                totals[permutation, subgroup],
+                totals[permutation, len(table) + table[subgroup]],
+            )
+            best = largest[permutation, family[subgroup]]
             for n in range(width):
                 first, second = width + n, width + width + n
                 share, others = own[n] / max(known[n], one), known[n] - own[n]

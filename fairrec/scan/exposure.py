@@ -1,27 +1,30 @@
 """Subgroups of items on their exposure, against the range between catalogue and demand."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
-import scipy
 
 from fairrec.base import Flags, Floats, Ints
-from fairrec.checks.comparison import Comparison, Interval, relative_size
-from fairrec.checks.exposure import TOPIC, beyond_counting_noise
+from fairrec.checks.comparison import Comparison
+from fairrec.checks.exposure import (
+    TOPIC,
+    against_yardsticks,
+    beyond_counting_noise,
+    log_ratios,
+    outside_range,
+)
+from fairrec.checks.normal import bonferroni_z, size_by_chance
 from fairrec.checks.permutation import Scale
-from fairrec.checks.regression import Z
 from fairrec.metrics.accuracy import rank_weights
 from fairrec.metrics.exposure import received
-from fairrec.metrics.intervals import LEVEL, Estimate
+from fairrec.metrics.intervals import Estimate
 from fairrec.scan.search import FAMILIES, Fit, Null, Search
 from fairrec.scan.topic import Field
 
 
 class Exposure:
-    """As in an ordinary audit, the test is of log((exposure + ½) / (due exposure + ½)).
-
-    A cause is allowed for by giving its items their due.
-    """
+    """The search runs on `log_ratios`. A cause is allowed for by giving its items their due."""
 
     name, who = TOPIC, "in the catalogue"
 
@@ -39,17 +42,10 @@ class Exposure:
 
     def _calibrate(self, columns: Floats) -> None:
         subgroups = self.subgroups
-        ratios = np.concatenate(
-            [
-                _log_ratios(
-                    block[:, : len(subgroups)],
-                    block[:, len(subgroups) + subgroups.table],
-                )
-                for block in subgroups.permuted(columns, self.field.output.resampler)
-            ]
-        )
+        blocks = subgroups.permuted(columns, self.field.output.resampler)
+        ratios = np.concatenate([log_ratios(*subgroups.own_and_known(block)) for block in blocks])
         self._scale = Scale.of_groups(ratios)
-        self._luck = -np.expm1(-Z * ratios.std(axis=0).min(axis=1))
+        self._luck = size_by_chance(ratios.std(axis=0).min(axis=1))
         self._nulls = {}
         z = ratios  # in place: it has a number for each permutation and subgroup
         z -= self._scale.centre
@@ -68,8 +64,7 @@ class Exposure:
         for _ in range(3 if len(causes) > 1 else 1):  # causes that overlap disturb each other
             for sides in map(self.subgroups.sides, causes):
                 _neutralise(columns, sides)
-        ratios = _log_ratios(*self.subgroups.sums_of_profiles(columns))
-        beyond = ratios.min(axis=1).clip(0) + ratios.max(axis=1).clip(max=0)
+        beyond = outside_range(log_ratios(*self.subgroups.sums_of_profiles(columns)))
         beyond, tail = beyond * self.testable, np.sign(beyond)
         z = (tail[:, None] * self._scale(beyond[:, None])).max(axis=1).clip(0)
         z[np.abs(beyond) < 1e-3] = 0
@@ -79,32 +74,19 @@ class Exposure:
     def compare(self, rows: Sequence[int], search: Search) -> Iterator[tuple[int, Comparison]]:
         own, known = self.subgroups.sums_of_profiles(self._by_profile)
         shares, listed = own / known.clip(1e-300), int(self.field.output.served.any(axis=0).sum())
-        noise_bar = -scipy.special.ndtri((1 - LEVEL) / 2 / len(self.subgroups))
+        noise_bar = bonferroni_z(len(self.subgroups))
         for row, estimate in zip(rows, self._shares(rows), strict=True):
             if not known[row].all():
                 continue
-            share, due = Interval.of(estimate.within(0, 1)), shares[row, 1:].tolist()
-            size = Interval(
-                *(relative_size(end, np.clip(end, min(due), max(due))) for end in share)
-            )
-            context = dict(zip(self.yardsticks, due, strict=True))
+            label, due = self.subgroups.all[row].label, shares[row, 1:].tolist()
+            named = dict(zip(self.yardsticks, due, strict=True))
+            found = against_yardsticks(label, estimate, named, listed, float(self._luck[row]))
             impressions = known[row, 0] / len(self.field.output.lists)
-            wanted = known[row, -1] if "demand" in context else np.inf
-            clear = beyond_counting_noise(estimate, context, impressions, wanted) > noise_bar
-            yield (
-                row,
-                Comparison(
-                    self.subgroups.all[row].label,
-                    "exposure_share",
-                    share,
-                    min(sorted(due), key=lambda x: abs(relative_size(share.value, x))),
-                    size,
-                    search.alone.statistic[row] if clear and size.excludes_zero else -np.inf,
-                    (listed,),
-                    context=context,
-                    luck=float(self._luck[row]),
-                ),
-            )
+            wanted = known[row, -1] if "demand" in named else np.inf
+            clear = beyond_counting_noise(estimate, named, impressions, wanted) > noise_bar
+            if clear and found.size.excludes_zero:
+                found = replace(found, statistic=search.alone.statistic[row])
+            yield row, found
 
     def _shares(self, rows: Sequence[int]) -> Iterator[Estimate]:
         """Each subgroup's share of exposure, with the error from resampling users."""
@@ -119,12 +101,6 @@ class Exposure:
             share = own.sum() / total
             error = np.linalg.norm(own - share * known) / total
             yield Estimate.with_error(share, error, total**2 / (known @ known or 1))
-
-
-def _log_ratios(own: Floats, known: Floats) -> Floats:
-    """The last axis has exposure and then the yardsticks; in the result, only the yardsticks."""
-    logs = np.log(own / known.clip(1e-30) * known[..., :1] + 0.5)
-    return logs[..., :1] - logs[..., 1:]
 
 
 def _neutralise(columns: Floats, sides: Ints) -> None:

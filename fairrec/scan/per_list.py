@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from fairrec.base import Flags, Floats
-from fairrec.checks.comparison import Comparison, Interval
-from fairrec.checks.per_list import Users, size_between
+from fairrec.checks.comparison import Comparison, Interval, size_between
+from fairrec.checks.per_list import UserValues
 from fairrec.checks.regression import Regression
 from fairrec.metrics.intervals import Estimate
 from fairrec.metrics.per_list import ListMetric
+from fairrec.scan.clusters import cluster_moments, cluster_variance, effective_clusters
 from fairrec.scan.contrasts import Contrasts
 from fairrec.scan.search import Search
-from fairrec.scan.topic import Field, cluster_moments, cluster_variance
+from fairrec.scan.topic import Field
 
 
 class PerList:
@@ -23,8 +24,8 @@ class PerList:
         assert metric.check is not None
         self.field, self.metric, self.values = field, metric, values
         self.name, self.who = metric.check.topic, metric.check.counts
-        everyone = Users(field.among(), metric, values, [""])
-        self._users = {b"": everyone}
+        self._by_members: dict[bytes, UserValues] = {}
+        everyone = self._among(np.ones(len(field.subgroups.profile), dtype=bool))
         self.counted, self.plain = everyone.weights > 0, everyone.values[:, None]
         left = self.plain
         if self.counted.any() and (controls := everyone.explanations):
@@ -45,13 +46,13 @@ class PerList:
         for row, own, rest in zip(rows, *self._means(rows), strict=True):
             size = size_between(own, rest, _independent_ratio)
             comparison = Comparison(
-                subgroups.all[row].label,
-                self.metric.name,
-                Interval.of(own.within(*self.metric.bounds)),
-                rest.value,
-                size,
-                statistic[row] if size.excludes_zero else -np.inf,
-                (int(people.own[row]), int(people.rest[row])),
+                group=subgroups.all[row].label,
+                metric=self.metric.name,
+                value=Interval.of(own.within(*self.metric.bounds)),
+                reference=rest.value,
+                size=size,
+                statistic=statistic[row] if size.excludes_zero else -np.inf,
+                users=(int(people.own[row]), int(people.rest[row])),
             )
             if max(comparison.statistic, search.alone.statistic[row]) > search.floor:
                 comparison = self._adjusted(row, comparison, search.alone.statistic[row])
@@ -66,19 +67,23 @@ class PerList:
         for side in (sums.own[rows], sums.rest[rows]):
             totals, counts, moments = np.split(side, [folds, 2 * folds], axis=1)
             means = (totals / counts.clip(1)).sum(axis=1) / (counts > 0.5).sum(axis=1)
-            users = np.square(moments[:, 1]) / moments[:, 4]
+            users = effective_clusters(moments)
             errors = np.sqrt(cluster_variance(moments))
             yield [*map(Estimate.with_error, means.round(12).clip(0), errors, users)]
 
+    def _among(self, known: Flags) -> UserValues:
+        """Subgroups whose columns have the same missing values share one regression."""
+        if (key := np.packbits(known).tobytes()) not in self._by_members:
+            grouped = self.field.among(known)
+            self._by_members[key] = UserValues(grouped, self.metric, self.values, grouped.labels)
+        return self._by_members[key]
+
     def _adjusted(self, row: int, plain: Comparison, statistic: float) -> Comparison:
         codes = self.field.subgroups.codes(row)
-        known, own = codes >= 0, codes == 0
-        if (key := b"" if known.all() else np.packbits(known).tobytes()) not in self._users:
-            self._users[key] = Users(self.field.among(known), self.metric, self.values, [""])
-        users = self._users[key]
+        own, users = codes == 0, self._among(codes >= 0)
         return replace(
             plain,
-            adjustments=users.adjustments(own, plain.size) if plain.size.excludes_zero else (),
+            adjustments=users.adjustments(own, plain.size),
             at_equal_controls=users.at_equal_controls(own, replace(plain, statistic=statistic)),
         )
 

@@ -123,7 +123,7 @@ def _rows(system: str, test: ScanTest, judge: Judge) -> Iterator[Row]:
     for check in checks_of(system, f"{test.side}s", [test.test], judge):
         yield Row(None, test.side, check)
     for lead in test.leads:
-        subgroup, ruling = lead.subgroup, _ruling(test.test, lead, judge)
+        subgroup, ruling = lead.subgroup, _ruling(lead, judge)
         titles = {subgroup.label: subgroup.title}
         if subgroup.opposite:
             titles[subgroup.opposite] = f"{subgroup.specs[0].column}: {subgroup.opposite}"
@@ -136,15 +136,13 @@ def _rows(system: str, test: ScanTest, judge: Judge) -> Iterator[Row]:
         yield Row(subgroup, test.side, replace(check, mirrors=lead.mirrors), lead.comparison.users)
 
 
-def _ruling(test: TopicTest, lead: Lead, judge: Judge) -> Ruling:
-    def ruled(comparison: Comparison) -> Ruling:
-        return judge.rule(replace(test, comparisons=[comparison]))[0]
-
+def _ruling(lead: Lead, judge: Judge) -> Ruling:
+    """A finding stands only if the difference is the subgroup's own, and no echo of another's."""
     # The permutations were of the adjusted values, so they decide whether anything is left.
     comparison, standing = lead.comparison, lead.standing
     left = np.inf if standing.alone > judge.bar else -np.inf
     adjustments = [adjustment._replace(statistic=left) for adjustment in comparison.adjustments]
-    ruling = ruled(replace(comparison, adjustments=adjustments))
+    ruling = judge.rule_alone(replace(comparison, adjustments=adjustments))
     if ruling.verdict != "finding":
         return ruling
     own_size = standing.own_share * abs(ruling.comparison.size.value)
@@ -153,4 +151,4 @@ def _ruling(test: TopicTest, lead: Lead, judge: Judge) -> Ruling:
         return ruling
     if lead.repeats and not is_own:
         return Ruling(comparison, "explained", echo_of=(lead.repeats.title,))
-    return ruled(replace(comparison, statistic=-np.inf, at_equal_controls=None))
+    return judge.rule_alone(replace(comparison, statistic=-np.inf, at_equal_controls=None))

@@ -8,22 +8,24 @@ import numpy as np
 import scipy
 
 from fairrec.base import Flags, Floats, Ints
-from fairrec.checks.comparison import Comparison, Interval
-from fairrec.checks.regression import Gap, Regression, Z
+from fairrec.checks.comparison import Comparison, Interval, OwnAndRest
+from fairrec.checks.normal import Z
+from fairrec.checks.regression import Gap, Regression
 from fairrec.checks.scores import TOPIC
 from fairrec.compute import vectorised
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics.scores import Scores
 from fairrec.progress import checkpoint
+from fairrec.scan.clusters import cluster_moments, cluster_variance
 from fairrec.scan.contrasts import Contrasts
 from fairrec.scan.search import Search
-from fairrec.scan.topic import Field, cluster_moments, cluster_variance
+from fairrec.scan.topic import Field
 
 BINS = 8
 """The search looks at the thresholds between this many equal parts of all scores."""
 WIDEST_NOISE = 2.72
 """By chance alone, 95% of KS are below this many of the largest standard error at any threshold."""
-AT_ONCE = 32
+SUBGROUPS_AT_ONCE = 32
 
 
 class ScoreShares:
@@ -65,16 +67,16 @@ class ScoreShares:
             size = Interval(
                 ks, max(ks - WIDEST_NOISE * errors[row], 0), min(ks + Z * errors[row], 1)
             )
-            own, rest = (part[row, 0] / part[row, 1] for part in (sums.own, sums.rest))
+            means = (part[row, 0] / part[row, 1] for part in (sums.own, sums.rest))
             comparison = Comparison(
-                subgroups.all[row].label,
-                "ks",
-                size,
-                0.0,
-                size,
-                statistic[row] if size.excludes_zero else -np.inf,
-                users,
-                context={"mean": own, "others' mean": rest},
+                group=subgroups.all[row].label,
+                metric="ks",
+                value=size,
+                reference=0.0,
+                size=size,
+                statistic=statistic[row] if size.excludes_zero else -np.inf,
+                users=users,
+                plain=OwnAndRest(*means),
             )
             if self.controls and comparison.statistic > search.floor:
                 comparison = self._adjusted(comparison, side[subgroups.profile], plain.widest[row])
@@ -93,11 +95,11 @@ class ScoreShares:
         """The exact KS of each row of subgroups × profiles."""
         profile, score = self.field.subgroups.profile.take(self.unit), self.scores.score
         ends_tie, widest = np.append(score[1:] != score[:-1], True), np.zeros(len(sides))
-        for first in range(0, len(sides), AT_ONCE):
+        for first in range(0, len(sides), SUBGROUPS_AT_ONCE):
             checkpoint()
-            part = slice(first, first + AT_ONCE)
+            part = slice(first, first + SUBGROUPS_AT_ONCE)
             steps = (sides[part].T == 0) / own[part] - (sides[part].T == 1) / rest[part]
-            _walk(profile, ends_tie, np.ascontiguousarray(steps), widest[part])
+            _walk_cdfs(profile, ends_tie, np.ascontiguousarray(steps), widest[part])
         return widest.clip(max=1)
 
     def _users(self, row: int, sides: Ints) -> tuple[int, ...]:
@@ -115,15 +117,13 @@ class ScoreShares:
 
     def _adjusted(self, plain: Comparison, codes: Ints, threshold: int) -> Comparison:
         regression = Regression(self.plain[:, threshold], self.pairs * (codes >= 0), self.controls)
-
-        def size_of(gap: Gap) -> Interval:
-            return gap.interval.times(plain.size.value / gap.raw if gap.raw else 0)
-
-        return replace(plain, adjustments=[regression.adjust("controls", codes == 0, size_of)])
+        return replace(
+            plain, adjustments=[regression.adjust(codes == 0, plain.size, Gap.left_of_ks)]
+        )
 
 
 @vectorised()
-def _walk(profile: Ints, ends_tie: Flags, steps: Floats, widest: Floats) -> None:
+def _walk_cdfs(profile: Ints, ends_tie: Flags, steps: Floats, widest: Floats) -> None:
     """Along the sorted scores, each subgroup's CDF less its reference's."""
     gaps = np.zeros(len(widest))
     for n in range(len(profile)):

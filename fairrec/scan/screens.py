@@ -13,8 +13,8 @@ import scipy
 from fairrec.base import Flags, Floats, Ints
 from fairrec.checks import content, leakage
 from fairrec.checks.comparison import TopicTest
+from fairrec.checks.normal import Z
 from fairrec.checks.permutation import Scale
-from fairrec.checks.regression import Z
 from fairrec.data.groups import MIN_USERS, Groups, ItemLabels
 from fairrec.metrics.grouping import Content, Grouped
 from fairrec.metrics.input import FoldContext, Lists, memoised
@@ -84,7 +84,7 @@ def for_content(field: Field, items: Subgroups, relevant: Flags) -> ScanTest:
 
 
 def _passed(topic: str) -> ScanTest:
-    return ScanTest("user", TopicTest(topic, (), np.empty(0), {}))
+    return ScanTest("user", TopicTest.budget_only(topic, np.empty(0)))
 
 
 def _judged(field: Field, subgroup: Subgroup, test: TopicTest, among: int) -> ScanTest:
@@ -99,7 +99,7 @@ def _judged(field: Field, subgroup: Subgroup, test: TopicTest, among: int) -> Sc
         statistic = float(scale(np.array(Z * size.value / max(size.value - size.low, 1e-9))))
     comparison = replace(comparison, statistic=statistic, other=subgroup.opposite)
     lead = Lead(subgroup, comparison, Standing(statistic, statistic, 1, None))
-    return ScanTest("user", TopicTest(test.topic, (), scale(largest), {}), [lead])
+    return ScanTest("user", TopicTest.budget_only(test.topic, scale(largest)), [lead])
 
 
 @memoised

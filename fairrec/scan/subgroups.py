@@ -17,10 +17,9 @@ import numpy as np
 import scipy
 
 from fairrec.base import Flags, Floats, Ints, tally
-from fairrec.checks.permutation import permutations
+from fairrec.checks.rotations import permuted_sums
 from fairrec.compute import vectorised
 from fairrec.data.spec import AttributeSpec, Side
-from fairrec.lanes import LANES
 from fairrec.metrics.input import Memo
 from fairrec.metrics.intervals import Resampler, sum_rows
 from fairrec.progress import checkpoint
@@ -38,6 +37,8 @@ PAIR_PRICE = 2
 ROWS_PER_ATTRIBUTE = 30
 """Of an attribute with more groups, the smaller ones get a row only if they stand out."""
 BLOCK_BYTES = 16_000_000
+"""For the sums of the permutations that are taken together."""
+COLUMNS_IN_CACHE = 64
 
 
 class Sums(NamedTuple):
@@ -190,18 +191,22 @@ class Subgroups(Memo):
         return Sums(own, known) if columns.ndim > 1 else Sums(own[:, 0], known[:, 0])
 
     def sums_of_profiles(self, columns: Floats) -> Sums:
-        totals = self._totals(np.ascontiguousarray(columns)[None])[0]
-        return Sums(totals[: len(self)], totals[len(self) + self.table])
+        return self.own_and_known(self._totals(np.ascontiguousarray(columns)[None])[0])
+
+    def own_and_known(self, totals: Floats) -> Sums:
+        """From totals whose last axes are (subgroups, then tables) × columns."""
+        return Sums(totals[..., : len(self), :], totals.take(len(self) + self.table, axis=-2))
 
     def permuted(self, columns: np.ndarray, resampler: Resampler) -> Iterator[Floats]:
         """Sums with the attributes permuted among users or items, some permutations at a time.
 
         Each block is permutations × (subgroups, then tables) × columns.
         """
-        row_bytes = 4 * (columns.shape[1] + LANES) * max(self.profiles, len(self.rows.start))
-        most = max(BLOCK_BYTES // row_bytes, 1)
-        for block in permutations(self.profile, self.profiles, columns, resampler, most):
-            yield self._totals(np.ascontiguousarray(block[..., : columns.shape[1]]))
+        each = 4 * columns.shape[1] * max(self.profiles, len(self.rows.start))
+        at_once = max(BLOCK_BYTES // each, 1)
+        return permuted_sums(
+            self.profile, self.profiles, columns, resampler, at_once=at_once, regroup=self._totals
+        )
 
     @cached_property
     def _cell_count(self) -> int:
@@ -210,7 +215,7 @@ class Subgroups(Memo):
     def _totals(self, by_profile: Floats) -> Floats:
         blocks, _, width = by_profile.shape
         totals = np.zeros((blocks, len(self.rows.start) - 1, width), by_profile.dtype)
-        by_cell = np.empty((self._cell_count + 1, width), by_profile.dtype)
+        by_cell = np.empty((self._cell_count + 1, min(width, COLUMNS_IN_CACHE)), by_profile.dtype)
         _add_up(by_profile, self.cells, *self.rows, by_cell, totals)
         return totals
 
@@ -219,19 +224,22 @@ class Subgroups(Memo):
 def _add_up(
     by_profile: Floats, cells: Ints, start: Ints, members: Ints, by_cell: Floats, totals: Floats
 ) -> None:
-    width = np.uint64(by_cell.shape[1])
-    for turn in range(len(totals)):
-        by_cell[:] = 0
-        for table in range(len(cells)):
+    """From profiles to cells, and from those to rows, for as many columns at a time as fit."""
+    for block in range(len(totals)):
+        for start_column in range(0, totals.shape[2], by_cell.shape[1]):
+            first = np.uint64(start_column)
+            width = np.uint64(min(by_cell.shape[1], totals.shape[2] - start_column))
+            by_cell[:] = 0
             for profile in range(np.uint64(cells.shape[1])):
-                cell = np.uint32(cells[table, profile])
-                for column in range(width):
-                    by_cell[cell, column] += by_profile[turn, profile, column]
-        for row in range(np.uint64(totals.shape[1])):
-            for at in range(np.uint64(start[row]), np.uint64(start[row + np.uint64(1)])):
-                cell = np.uint32(members[at])
-                for column in range(width):
-                    totals[turn, row, column] += by_cell[cell, column]
+                for table in range(np.uint64(len(cells))):
+                    cell = np.uint32(cells[table, profile])
+                    for column in range(width):
+                        by_cell[cell, column] += by_profile[block, profile, first + column]
+            for row in range(np.uint64(totals.shape[1])):
+                for at in range(np.uint64(start[row]), np.uint64(start[row + np.uint64(1)])):
+                    cell = np.uint32(members[at])
+                    for column in range(width):
+                        totals[block, row, first + column] += by_cell[cell, column]
 
 
 def _single(column: Column) -> _Table:

@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from fairrec.base import Flags, Floats, Ints
+from fairrec.base import Flags, Ints
 from fairrec.checks.comparison import Comparison, TopicTest
-from fairrec.checks.regression import activity_control
+from fairrec.checks.regression import held_equal
 from fairrec.data.groups import REST
 from fairrec.data.spec import Side
 from fairrec.metrics.grouping import Control, Grouped, Grouping
@@ -33,8 +33,7 @@ class Field:
 
     @property
     def held_equal(self) -> list[Control]:
-        """Activity and the controls. Items have neither."""
-        return [*activity_control(self.among()), *self.controls] if self.side == "user" else []
+        return held_equal(self.among())
 
     def grouped(self, labels: tuple[str, ...], codes: Ints) -> Grouped:
         """For the tests of an ordinary audit."""
@@ -91,10 +90,10 @@ class ScanTest:
             standing, mirror = search.standing(row), int(subgroups.mirror[row])
             cause = None if standing.repeats is None else subgroups.all[standing.repeats]
             twins = [n for n in (row, mirror) if n in found]
-            leading = min(twins, key=lambda n: (n not in search.causes, *_precedence(found[n])))
+            leading = min(twins, key=lambda n: (n not in search.causes, *found[n].precedence))
             comparison = replace(comparison, other=subgroups.all[row].opposite)
             leads.append(Lead(subgroups.all[row], comparison, standing, cause, row != leading))
-        test = TopicTest(topic.name, (), topic.evidence.by_chance, {})
+        test = TopicTest.budget_only(topic.name, topic.evidence.by_chance)
         if picked is None:
             return cls(field.side, test, leads)
         plain = found[picked].statistic if picked in found else -np.inf
@@ -122,27 +121,8 @@ class Topic(Protocol):
         """These subgroups' figures. One that rests on too few users may be passed over."""
 
 
-def _precedence(comparison: Comparison) -> tuple[float, float]:
-    size = comparison.size.value
-    return -round(abs(size), 6), comparison.context.get("mean", size)
-
-
 def _worth_a_row(subgroups: Subgroups, search: Search, testable: Flags) -> list[int]:
     """The causes, and single groups. A pair that is no cause only repeats one, or shows nothing."""
     standing_out = np.flatnonzero((search.alone.statistic > search.floor) & ~subgroups.is_pair)
     rows = {*search.causes, *subgroups.largest_singles, *standing_out.tolist()}
     return sorted(row for row in rows if testable[row])
-
-
-def cluster_variance(sums: Floats) -> Floats:
-    """Of Σa / Σb, when whole users or items are resampled, as `Resampler.ratio` estimates it.
-
-    The last axis has the sums of `cluster_moments`.
-    """
-    a, b, aa, ab, bb = np.moveaxis(sums, -1, 0)
-    ratio = a / (b := np.maximum(b, 1e-300))
-    return np.maximum(aa - 2 * ratio * ab + ratio**2 * bb, 0) / b / b
-
-
-def cluster_moments(above: Floats, below: Floats) -> Floats:
-    return np.stack([above, below, above * above, above * below, below * below], axis=-1)
