@@ -136,7 +136,8 @@ def _only(sums: Sums, cells: Flags) -> Sums:
 
 
 class _Found(NamedTuple):
-    tables: list[pd.DataFrame]
+    tables: list[dict[str, np.ndarray]]
+    """Each with `COLUMNS`."""
     movements: list[Movement]
 
 
@@ -171,8 +172,8 @@ class _Follower:
         requests, users = (part.sum(axis=(1, 2)).astype(np.int64) for part in traffic)
         counts = pd.DataFrame({"period": names, "requests": requests, "users": users})
         counts = counts.assign(partial=self.calendar.partial)[users > 0].reset_index(drop=True)
-        tables = [table for each in found for table in each.tables if len(table)]
-        table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=[*COLUMNS])
+        tables = [table for each in found for table in each.tables]
+        table = pd.DataFrame({name: np.concatenate([t[name] for t in tables]) for name in COLUMNS})
         movements = [movement for each in found for movement in each.movements]
         return Trend(self.period, names, self.timeline.labels, table, counts, movements)
 
@@ -200,16 +201,16 @@ class _Follower:
         movements = self._movements(metric, EVERYONE, _of_everyone(sums))
         return _Found([], [m._replace(sample=self.timeline.sample_size) for m in movements])
 
-    def _table(self, metric: str, group: str, series: Series) -> pd.DataFrame:
+    def _table(self, metric: str, group: str, series: Series) -> dict[str, np.ndarray]:
         freedom = np.where((series.people > 1) & self.has_intervals, series.freedom.clip(1), np.nan)
         variance = np.square(series.errors).sum(axis=1)
         if metric == "click_rate":
             variance += UNSEEN_CLICKS / np.square(series.totals.clip(1))
         half = scipy.special.stdtrit(freedom, TAILS[1]) * np.sqrt(variance)
         low, high = np.clip([series.values - half, series.values + half], *METRICS[metric].bounds)
-        table = pd.DataFrame({"period": self.calendar.names, "metric": metric, "group": group})
-        table = table.assign(value=series.values, low=low, high=high, partial=self.calendar.partial)
-        return table[series.people > 0]
+        names, cut = self.calendar.names, self.calendar.partial
+        columns = np.broadcast_arrays(names, metric, group, series.values, low, high, cut)
+        return {name: x[series.people > 0] for name, x in zip(COLUMNS, columns, strict=True)}
 
     def _movements(self, metric: str, group: str, series: Series) -> Iterator[Movement]:
         if self.has_intervals and metric not in RESTATED:

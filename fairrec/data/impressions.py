@@ -31,8 +31,15 @@ _DATES = 1e8, 1e10
 
 def days(seconds: Floats) -> Ints:
     """Days since 1970-01-01 in UTC, and `NO_DAY` for what is no date."""
-    dated = (seconds > _DATES[0]) & (seconds < _DATES[1])
-    return np.where(dated, seconds / 86_400, NO_DAY).astype(np.int32)
+    found = np.empty(len(seconds), np.int32)
+    _days(seconds, found)
+    return found
+
+
+@kernel()
+def _days(seconds: Floats, found: Ints) -> None:
+    for row, time in enumerate(seconds):
+        found[row] = time / 86_400 if _DATES[0] < time < _DATES[1] else NO_DAY
 
 
 @dataclass(frozen=True)
@@ -77,8 +84,7 @@ class _Rows(NamedTuple):
     request: Ints
     """For each run."""
     item: Ints
-    items: Ints
-    """The log's code for each of the part's."""
+    """For each row, as are the rest: a code of `Collector.items`, or -1."""
     rank: Ints
     score: Floats | None
     clicked: Flags
@@ -114,7 +120,7 @@ class Collector:
         self._parts: list[_Rows] = []
 
     def add(self, part: Part, keys: Hashes) -> tuple[Ints, Ints]:
-        """Returns the request of each of its runs, and the log's code for each of its items."""
+        """Returns the request of each of its runs, and the item of each of its rows."""
         runs = len(keys)
         if part.is_row_by_row:
             new: Ints = np.arange(runs, dtype=np.int32)
@@ -127,17 +133,15 @@ class Collector:
 
         user: Ints = np.full(len(new), -1, np.int32)
         if part.user is not None:
-            codes = self.users.add(part.user)
-            user = np.append(codes, np.int32(-1))[part.user.codes[new]]
+            user = self.users.add(part.user)[new]
         time = np.full(len(new), np.nan) if part.time is None else part.time[new]
         has_id = np.zeros(len(new), bool) if part.request is None else part.request[new] != 0
         self._requests.append(Requests(user, time, keys[new], has_id))
-        items = self.items.add(part.item)
+        item = self.items.add(part.item)
         rank = np.empty(0, np.uint8) if part.rank is None else part.rank
         clicked = np.empty(0, bool) if part.clicked is None else part.clicked
-        kept = _Rows(part.starts, request, part.item.codes, items, rank, part.score, clicked)
-        self._parts.append(kept)
-        return request, items
+        self._parts.append(_Rows(part.starts, request, item, rank, part.score, clicked))
+        return request, item
 
     def finish(self, item_codes: Ints, notes: list[str]) -> tuple[Requests, Shown]:
         """`item_codes` replace those of `items`, with -1 for what is no item."""
@@ -145,14 +149,14 @@ class Collector:
         parts, self._parts, self._requests, self._keys = self._parts, [], [], Vocabulary()
         if not len(parts[0].rank):
             parts = list(_ranked_in_order(parts, self.size))
-        parts = [p._replace(items=np.append(item_codes[p.items], np.int32(-1))) for p in parts]
-        first, depth = self._positions(parts, notes)
+        codes = np.append(item_codes, np.int32(-1))
+        first, depth = self._positions(parts, codes, notes)
         items = np.full((self.size, depth), -1, np.int32)
         clicked = np.zeros(items.shape if len(parts[0].clicked) else (0, depth), bool)
         doubled, spills = 0, []
         while parts:
             checkpoint()
-            starts, request, item, codes, rank, _, clicks = parts.pop(0)
+            starts, request, item, rank, _, clicks = parts.pop(0)
             spilled = np.empty(len(item), np.int32)
             rows, lists = (starts, request, item, codes, rank, clicks), (items, clicked)
             found, again = _place(*rows, first, requests.has_id, *lists, spilled)
@@ -164,11 +168,11 @@ class Collector:
         spill = _Spill(*map(np.concatenate, zip(*spills, strict=True)))
         return requests, _with_further_lists(self.name, items, clicked, spill)
 
-    def _positions(self, parts: list[_Rows], notes: list[str]) -> tuple[int, int]:
+    def _positions(self, parts: list[_Rows], codes: Ints, notes: list[str]) -> tuple[int, int]:
         """The rank of the first position, and the number of positions."""
         by_part = np.zeros((len(parts), NO_RANK + 1), np.int64)
         for part, own in zip(parts, by_part, strict=True):
-            _count_ranks(part.item, part.items, part.rank, own)
+            _count_ranks(part.item, codes, part.rank, own)
         if not (counts := by_part.sum(axis=0)).any():
             raise InputError(f"{self.name}: no row has an item. Check the choice of columns.")
         first = 0 if counts[0] > STRAY_SHARE * counts[1] else 1

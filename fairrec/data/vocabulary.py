@@ -18,26 +18,36 @@ from fairrec.data.coded import Coded, as_text
 Hashes = NDArray[np.uint64]
 
 _DIGITS, _ZERO = 18, ord("0")
+_AT_ONCE = 512
 
 
-def hashed(ids: pa.Array) -> Hashes:
+def hashed(ids: pa.ChunkedArray) -> Hashes:
     """Of text or numbers, and alike in every process. 7 is like `7`, and a null is 0."""
-    hashes = np.empty(len(ids), np.uint64)
-    if is_plain_number(ids):
-        _hash_numbers(ids.to_numpy().astype(np.uint64), hashes)
-    else:
-        text = as_text(ids).fill_null("")
-        _, offsets, data = text.buffers()
-        ends = np.frombuffer(offsets, np.int32)[text.offset : text.offset + len(text) + 1]
-        _hash_text(ends, np.frombuffer(data or b"", np.uint8), hashes)
+    if (numbers := _plain_numbers(ids)) is not None:
+        return _of_numbers(numbers)
+    return _of_text(as_text(ids).combine_chunks())
+
+
+def _plain_numbers(ids: pa.ChunkedArray) -> Hashes | None:
+    """If all are whole numbers that `_hash_text` would know as such."""
+    if not pa.types.is_integer(ids.type) or ids.null_count or not len(ids):
+        return None
+    numbers = ids.to_numpy().astype(np.int64, copy=False).view(np.uint64)  # a negative one is huge
+    return numbers if numbers.max() < 10**_DIGITS else None
+
+
+def _of_numbers(numbers: Hashes) -> Hashes:
+    hashes = np.empty(len(numbers), np.uint64)
+    _hash_numbers(numbers, hashes)
     return hashes
 
 
-def is_plain_number(ids: pa.Array) -> bool:
-    if not pa.types.is_integer(ids.type) or ids.null_count or not len(ids):
-        return False
-    numbers = ids.to_numpy()
-    return bool(numbers.min() >= 0 and numbers.max() < 10**_DIGITS)
+def _of_text(ids: pa.Array) -> Hashes:
+    text, hashes = ids.fill_null(""), np.empty(len(ids), np.uint64)
+    _, offsets, data = text.buffers()
+    ends = np.frombuffer(offsets, np.int32)[text.offset : text.offset + len(text) + 1]
+    _hash_text(ends, np.frombuffer(data or b"", np.uint8), hashes)
+    return hashes
 
 
 def combined(first: Hashes, second: np.ndarray) -> Hashes:
@@ -50,9 +60,9 @@ def combined(first: Hashes, second: np.ndarray) -> Hashes:
 class Vocabulary:
     """
     >>> known = Vocabulary()
-    >>> known.add(hashed(pa.array(["b", "a", "b"])))[0].tolist()
+    >>> known.add(hashed(pa.chunked_array([["b", "a", "b"]])))[0].tolist()
     [0, 1, 0]
-    >>> codes, new = known.add(hashed(pa.array(["a", "c"])))
+    >>> codes, new = known.add(hashed(pa.chunked_array([["a", "c"]])))
     >>> codes.tolist(), new.tolist()
     ([1, 2], [1])
     """
@@ -76,26 +86,31 @@ class Vocabulary:
 
 
 class Hashed(NamedTuple):
-    """A column of ids. `codes` index its `distinct` values, and are -1 for a null."""
+    """A column of ids, as `values` and their `hashes`."""
 
-    codes: Ints
-    distinct: pa.Array
+    values: pa.ChunkedArray
     hashes: Hashes
+    codes: Ints | None
+    """Each row's place in `values`, or -1 for a null. With None, `values` are the rows themselves."""
 
     @classmethod
     def of(cls, column: pa.ChunkedArray) -> Self:
-        """Numbers stay numbers: most are known from earlier parts, and never need their text."""
-        if pa.types.is_integer(column.type) and is_plain_number(ids := column.combine_chunks()):
-            hashes = hashed(ids)
-            codes, first = Vocabulary().add(hashes)
-            return cls(codes, ids.take(first), hashes[first])
+        """Text is hashed once for each distinct id. Numbers are quicker to hash than to dedupe."""
+        if (numbers := _plain_numbers(column)) is not None:
+            return cls(column, _of_numbers(numbers), None)
         coded = Coded.of(column)
         if len(used := coded.used()) < len(coded.distinct):  # A dictionary can hold more.
             coded = coded.renamed(pc.if_else(pc.is_in(coded.distinct, used), coded.distinct, None))
-        return cls(coded.codes, coded.distinct, hashed(coded.distinct))
+        return cls(pa.chunked_array([coded.distinct]), _of_text(coded.distinct), coded.codes)
+
+    def spread(self, per_value: np.ndarray, null: int) -> np.ndarray:
+        """One entry for each row."""
+        if self.codes is None:
+            return per_value
+        return np.append(per_value, per_value.dtype.type(null)).take(self.codes)
 
     def each(self) -> Hashes:
-        return np.append(self.hashes, np.uint64(0))[self.codes]
+        return self.spread(self.hashes, 0)
 
 
 class TextVocabulary:
@@ -105,10 +120,11 @@ class TextVocabulary:
         self._known, self._text = Vocabulary(), [pa.array([], pa.string())]
 
     def add(self, ids: Hashed) -> Ints:
-        """The code of each distinct id."""
+        """The code of each row, or -1 for a null."""
         codes, new = self._known.add(ids.hashes)
-        self._text.append(as_text(ids.distinct.take(new)))
-        return codes
+        if len(new):
+            self._text += as_text(ids.values.take(new)).chunks
+        return ids.spread(codes, -1)
 
     @property
     def text(self) -> pa.ChunkedArray:
@@ -153,12 +169,18 @@ def _hash_pairs(first: Hashes, second: Hashes, hashes: Hashes) -> None:
 def _look_up(hashes: Hashes, known: Hashes, size: int, table: Ints, codes: Ints, new: Ints) -> int:
     """`table` holds codes at the place that their hash gives, or at the next that was free."""
     mask, added = np.uint64(len(table) - 1), 0
-    for row in range(len(hashes)):
-        place = hashes[row] & mask
-        while table[place] >= 0 and known[np.uint32(table[place])] != hashes[row]:
-            place = (place + np.uint64(1)) & mask
-        if table[place] < 0:
-            table[place], known[size + added], new[added] = size + added, hashes[row], row
-            added += 1
-        codes[row] = table[place]
+    for first in range(0, len(hashes), _AT_ONCE):
+        rows = range(np.uint64(first), np.uint64(min(first + _AT_ONCE, len(hashes))))
+        for row in rows:  # With no branch in this loop, the processor waits for all at once.
+            codes[row] = table[hashes[row] & mask]
+        for row in rows:
+            if codes[row] >= 0 and known[np.uint32(codes[row])] == hashes[row]:
+                continue
+            place = hashes[row] & mask
+            while table[place] >= 0 and known[np.uint32(table[place])] != hashes[row]:
+                place = (place + np.uint64(1)) & mask
+            if table[place] < 0:
+                table[place], known[size + added], new[added] = size + added, hashes[row], row
+                added += 1
+            codes[row] = table[place]
     return added

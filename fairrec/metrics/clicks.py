@@ -107,6 +107,7 @@ class ClickTable:
         sums = np.zeros((resampler.blocks, groups, stratum[-1] + 1, 2), np.int32)
         rows = lists.user, lists.items, lists.clicked
         _count(*rows, resampler.block, codes.astype(np.int32), of_items, stratum, sums)
+        sums[..., 0] += sums[..., 1]
         resampled = resampler.totals_of_blocks(sums.reshape(len(sums), -1))
         logged = sums.sum(axis=0)
         totals = np.concatenate([logged[None], resampled.reshape(-1, *logged.shape)])
@@ -202,17 +203,17 @@ def _count(
     stratum: Ints,
     sums: Ints,
 ) -> None:
+    """Into blocks × groups × positions × 2: the impressions with no click, and with one."""
     for request in range(len(items)):
         who = np.uint32(user[request])
-        into, group = np.uint32(block[who]), -1 if of_items else codes[who]
+        own, group = sums[np.uint32(block[who])], -1 if of_items else codes[who]
         for slot in range(items.shape[1]):
             item = items[request, slot]
             if item >= 0:
                 code = codes[np.uint32(item)] if of_items else group
                 if code >= 0:
-                    position = np.uint32(stratum[slot])
-                    sums[into, np.uint32(code), position, 0] += 1
-                    sums[into, np.uint32(code), position, 1] += clicked[request, slot]
+                    click = np.uint32(clicked[request, slot])
+                    own[np.uint32(code), np.uint32(stratum[slot]), click] += 1
 
 
 @kernel()

@@ -42,8 +42,30 @@ def memoised(compute: Callable[Concatenate[M, P], T]) -> Callable[Concatenate[M,
 _EVERY_SLOT = np.empty((0, 0), dtype=bool)
 
 
+class Slots:
+    """What follows from a table of lists alone."""
+
+    items: Ints
+    """Lists × size: item indices, best first, with -1 for an empty slot."""
+
+    @property
+    def size(self) -> int:
+        return self.items.shape[1]
+
+    @cached_property
+    def filled(self) -> Ints:
+        """The number of items in each list."""
+        return _count_in_rows(self.items, least=0)
+
+    def sum_of(self, per_item: np.ndarray) -> Floats:
+        """Each list's sum of a value that the first items have. The others count 0."""
+        sums = np.empty(len(self.items))
+        _sum_in_lists(self.items, np.append(per_item, 0.0), sums)
+        return sums
+
+
 @dataclass(frozen=True, eq=False)
-class Lists(Memo):
+class Lists(Slots, Memo):
     """One row for each request. A user who got no list has an empty one, except in a log: there
     she never asked, and is left out.
 
@@ -56,7 +78,6 @@ class Lists(Memo):
 
     user: Ints
     items: Ints
-    """Requests × list size: item indices, best first, with -1 for an empty slot."""
     users: int
     withheld: Flags | None = None
     """Rows that are empty only because their items may not be looked at."""
@@ -88,19 +109,17 @@ class Lists(Memo):
         """Row u is the one list of user u."""
         return cls.of(np.arange(len(items)), items, users)
 
-    @property
-    def size(self) -> int:
-        return self.items.shape[1]
-
-    @cached_property
-    def filled(self) -> Ints:
-        """The number of items in each list."""
-        return count_filled(self.items)
-
     @cached_property
     def clicks(self) -> Ints | None:
         """The number of clicks on each list."""
-        return None if self.clicked is None else count_filled(self.clicked.view(np.int8), 1)
+        return None if self.clicked is None else _count_in_rows(self.clicked.view(np.int8), 1)
+
+    @cached_property
+    def by_position(self) -> tuple[Ints, Ints]:
+        """Of lists with clicks: the impressions at each position, and the clicks."""
+        shown, clicks = np.zeros((2, self.size), np.int64)
+        _count_positions(self.items, self.clicked, shown, clicks)
+        return shown, clicks
 
     @cached_property
     def _is_one_each(self) -> bool:
@@ -123,7 +142,8 @@ class Lists(Memo):
         parts = {
             name: getattr(self, name) for name in ("user", "items", "withheld", "day", "clicked")
         }
-        return replace(self, **{name: x[rows] for name, x in parts.items() if x is not None})
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return replace(self, **{n: x.take(rows, axis=0) for n, x in parts.items() if x is not None})
 
     def of_users(self, chosen: Flags) -> Self:
         """The rows of these users alone."""
@@ -142,7 +162,7 @@ class Lists(Memo):
 
     def mean_of(self, per_item: Floats) -> Floats:
         """Each list's mean of a value that every item has; NaN for an empty list."""
-        return sum_in_lists(self.items, per_item) / np.where(self.filled > 0, self.filled, np.nan)
+        return self.sum_of(per_item) / np.where(self.filled > 0, self.filled, np.nan)
 
     def totals(
         self,
@@ -155,7 +175,7 @@ class Lists(Memo):
         """Users × `groups`: impressions, or only the clicked ones, by their item's code.
 
         `weights` are the ranks' (1 by default). `by` replaces the user: each request's row in the
-        result, and the number of rows. A code or a row of -1 is passed over.
+        result, and the number of rows. A negative code or row is passed over.
 
         >>> lists = Lists.of(np.array([0, 0]), np.array([[0, 1], [2, 0]]), users=1)
         >>> lists.totals(np.array([0, 1, 1]), 2, weights=np.array([1, 0.5]))
@@ -181,27 +201,28 @@ class Lists(Memo):
         return self.sum_by_user(np.where(known, per_list, 0)) / np.where(count > 0, count, np.nan)
 
 
-def count_filled(items: Ints, least: int = 0) -> Ints:
-    """In each row of lists × size, the slots that hold at least `least`, as any item does."""
-    filled = np.empty(len(items), np.int32)
-    _count_filled(items, least, filled)
-    return filled
-
-
-def sum_in_lists(items: Ints, per_item: np.ndarray) -> Floats:
-    """Each list's sum of a value that the first items have. The others count 0."""
-    sums = np.empty(len(items))
-    _sum_in_lists(items, np.append(per_item, 0.0), sums)
-    return sums
+def _count_in_rows(table: Ints, least: int) -> Ints:
+    """Each row's number of entries that are at least `least`."""
+    counts = np.empty(len(table), np.int32)
+    _count_at_least(table, least, counts)
+    return counts
 
 
 @vectorised()
-def _count_filled(items: Ints, least: int, filled: Ints) -> None:
-    for row in range(len(items)):
+def _count_at_least(table: Ints, least: int, counts: Ints) -> None:
+    for row in range(len(table)):
         count = 0
+        for slot in range(table.shape[1]):
+            count += table[row, slot] >= least
+        counts[row] = count
+
+
+@kernel()
+def _count_positions(items: Ints, clicked: Flags, shown: Ints, clicks: Ints) -> None:
+    for row in range(len(items)):
         for slot in range(items.shape[1]):
-            count += items[row, slot] >= least
-        filled[row] = count
+            shown[slot] += items[row, slot] >= 0
+            clicks[slot] += clicked[row, slot]
 
 
 @kernel()

@@ -88,7 +88,7 @@ def _t(users: float) -> float:
 class Resampler:
     """`count` seeded resamples of `units` users. With none, estimates have no interval.
 
-    If `pooled`, more than `BLOCKS` users are dealt at random into that many blocks, and a block's
+    If `pooled`, more than `BLOCKS` users are put at random into that many blocks, and a block's
     users share a weight. Blocks are as independent as users, so the intervals are the same, and
     the weights of ten million users take no more room than those of a few thousand.
     """

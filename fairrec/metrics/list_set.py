@@ -9,26 +9,17 @@ import numpy as np
 
 from fairrec.base import Flags, Floats, Ints
 from fairrec.compute import kernel
-from fairrec.metrics.input import Lists, MetricInput, count_filled, memoised, sum_in_lists
+from fairrec.metrics.input import Lists, MetricInput, Slots, memoised
 from fairrec.metrics.intervals import Estimate, Resampler
 from fairrec.metrics.metric import Metric
 
 
 @dataclass(frozen=True, eq=False)
-class ListSet:
+class ListSet(Slots):
     """Some lists, and how often each item is in them."""
 
     items: Ints
-    """Lists × size, with -1 for an empty slot."""
     catalogue: int = 0
-
-    @property
-    def size(self) -> int:
-        return self.items.shape[1]
-
-    @cached_property
-    def filled(self) -> Ints:
-        return count_filled(self.items)
 
     @cached_property
     def full(self) -> Flags:
@@ -64,10 +55,6 @@ class ListSet:
             top, done = ListSet(self.items[:, :size], self.catalogue), size
             vars(top).update(counts=counts, filled=filled)
             yield top
-
-    def sum_of(self, per_item: np.ndarray) -> Floats:
-        """Each list's sum of a value that the first items have. The others count 0."""
-        return sum_in_lists(self.items, per_item)
 
 
 class Statistic(NamedTuple):

@@ -1,6 +1,6 @@
 """A log's metrics, period by period.
 
-Users are dealt at random into blocks, and every metric is kept as two sums for each period and
+Users are put at random into blocks, and every metric is kept as two sums for each period and
 block. One pass over the log makes them. A user stays in her block in every period, so the spread
 between blocks gives intervals that allow both for heavy users and for those who return.
 """
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairrec.base import Flags, Floats, Ints, tally
+from fairrec.base import Flags, Floats, Ints
 from fairrec.compute import kernel
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics import LIST_METRICS, METRICS
@@ -46,7 +46,7 @@ class Rate(NamedTuple):
 
     metric: str
     sums: Callable[[Ints | None, Ints, int], Sums]
-    """From some requests (None: all), the row of the result that each goes to, and the rows."""
+    """From some requests (None: all), the result's row for each (if negative, none), and the rows."""
     is_share: bool = False
     """Whether the groups share one `below`. There is no value for everyone then."""
     is_shown: bool = True
@@ -95,20 +95,24 @@ class Timeline:
     @cached_property
     def _block(self) -> Ints:
         """Each request's."""
-        return (self.turn % np.int32(self.blocks))[self.lists.user]
+        return (self.turn % np.int32(self.blocks)).take(self.lists.user)
+
+    @cached_property
+    def _row(self) -> Ints:
+        """Each request's period and block as one number, which is negative if it does not count."""
+        return self.period * np.int32(self.blocks) + self._block
 
     def by_block(self, rate: Rate) -> Sums:
         """Periods × blocks × columns."""
         checkpoint()
-        row = np.where(self.period < 0, np.int32(-1), self.period * self.blocks + self._block)
-        sums = rate.sums(None, row, self.periods * self.blocks)
+        sums = rate.sums(None, self._row, self.periods * self.blocks)
         return Sums(*(part.reshape(self.periods, self.blocks, -1) for part in sums))
 
     def among_returning(self, rate: Rate, side: Ints) -> Sums:
         """2 × users × columns, for some who came in several periods. `side` is 0, 1 or -1."""
         requests, user, users = self._returning
         of_request = side[self.period[requests]]
-        row = np.where(of_request < 0, -1, of_request * users + user)
+        row = (of_request * users + user).astype(np.int32)
         sums = rate.sums(requests, row, 2 * users)
         return Sums(*(part.reshape(2, users, len(self.labels) + 1) for part in sums))
 
@@ -145,11 +149,9 @@ class Timeline:
 
     def _worth_of_positions(self) -> Floats:
         """Each position's click rate in the whole log, as a multiple of the overall one."""
-        lists = self.lists
-        assert lists.clicked is not None
-        shown = np.array([np.count_nonzero(column >= 0) for column in lists.items.T])
-        if not (clicks := np.count_nonzero(lists.clicked, axis=0)).any():
-            return np.ones(lists.size)
+        shown, clicks = self.lists.by_position
+        if not clicks.any():
+            return np.ones(len(shown))
         return (clicks / shown.clip(1) * shown.sum() / clicks.sum()).clip(1e-6)
 
     def _clicks(self, worth: Floats | None, requests: Ints | None, row: Ints, rows: int) -> Sums:
@@ -167,25 +169,26 @@ class Timeline:
 
     def _per_visit(self, values: Floats) -> Sums:
         """Weights under which a user counts once in each period, however many lists she has."""
-        visit = np.where(np.isnan(values), -1, self.visits.of_request)
-        weight = np.append(1 / tally(visit, len(self.visits.first)).clip(1), 0)[visit]
-        return Sums(np.nan_to_num(values) * weight, weight)
+        sums, lists = Sums(*np.zeros((2, len(values)))), np.zeros(len(self.visits.first), np.int32)
+        _weigh_by_visit(values.astype(np.float64, copy=False), self.visits.of_request, lists, *sums)
+        return sums
 
     def _by_user_group(
         self, above: Floats, below: Floats, requests: Ints | None, row: Ints, rows: int
     ) -> Sums:
         some, count = slice(None) if requests is None else requests, len(self.labels) + 1
-        cell = np.where(row < 0, -1, row * count + self._column[some])
-        return Sums(
-            *(tally(cell, rows * count, x[some]).reshape(rows, count) for x in (above, below))
-        )
+        sums, column = Sums(*np.zeros((2, rows, count))), self._column[some]
+        for values, totals in zip((above, below), sums, strict=True):
+            _add_requests(row, column, values[some].astype(np.float64, copy=False), totals)
+        return sums
 
     @cached_property
     def _column(self) -> Ints:
         """Each request's group of users."""
         if self.grouped.level != "user" or not self.labels:
-            return np.broadcast_to(np.int16(len(self.labels)), self.lists.user.shape)
-        return (self.grouped.codes[0] % (len(self.labels) + 1))[self.lists.user]
+            return np.full(len(self.lists.user), len(self.labels), np.int16)
+        column = self.grouped.codes[0] % (len(self.labels) + 1)
+        return column.astype(np.int16).take(self.lists.user)
 
     def traffic(self) -> Sums:
         """Periods × blocks × columns: requests above, and users below."""
@@ -245,6 +248,24 @@ class Timeline:
                     above[period, :, 0] = np.bincount(counted, values, self.blocks)
                     below[period, :, 0] = np.bincount(counted, minlength=self.blocks)
         return {name: Sums(*sums) for name, sums in found.items()}
+
+
+@kernel()
+def _add_requests(row: Ints, column: Ints, values: Floats, totals: Floats) -> None:
+    for request in range(len(row)):
+        if row[request] >= 0:
+            totals[np.uint32(row[request]), np.uint32(column[request])] += values[request]
+
+
+@kernel()
+def _weigh_by_visit(values: Floats, visit: Ints, lists: Ints, above: Floats, below: Floats) -> None:
+    for request in range(len(values)):
+        if visit[request] >= 0 and not np.isnan(values[request]):
+            lists[np.uint32(visit[request])] += 1
+    for request in range(len(values)):
+        if visit[request] >= 0 and not np.isnan(values[request]):
+            below[request] = 1 / lists[np.uint32(visit[request])]
+            above[request] = values[request] * below[request]
 
 
 @kernel()

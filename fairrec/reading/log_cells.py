@@ -63,8 +63,10 @@ def read_clicks(table: Table, column: str, reading: Reading) -> Flags:
         return cells.fill_null(False).to_numpy()
     if pa.types.is_timestamp(cells.type):
         return cells.is_valid().to_numpy()
-    if pa.types.is_integer(cells.type) and (pc.min(cells).as_py() or 0) >= 0:
-        return cells.fill_null(0).to_numpy() > 0
+    if pa.types.is_integer(cells.type):
+        counts = (cells.fill_null(0) if cells.null_count else cells).to_numpy()
+        if counts.min() >= 0:
+            return counts > 0
     clicks = coded(cells)
     text = clicks.distinct
     numbers = parse_numbers(text, reading.decimal)

@@ -19,7 +19,7 @@ from fairrec.data.coded import Coded, as_text, matches
 from fairrec.data.impressions import Part
 from fairrec.data.outputs import MAX_SYSTEMS, picked
 from fairrec.data.spec import OutputSpec, Reading, Side
-from fairrec.data.vocabulary import Hashed, Hashes, hashed
+from fairrec.data.vocabulary import Hashed, Hashes, Vocabulary, hashed
 from fairrec.data.wording import some
 from fairrec.reading import formats, log_cells, parts, values
 from fairrec.reading.cells import MISSING
@@ -72,6 +72,7 @@ class Stored(NamedTuple):
                 metadata=about,
                 read_dictionary=folded,
                 page_checksum_verification=True,
+                pre_buffer=False,
             )
             read = file.read(list(fields), use_threads=False)
             # On a day with no click.
@@ -139,7 +140,7 @@ class Digest(NamedTuple):
     part: Part
     keys: Hashes
     described: dict[Side, tuple[Ints, pa.Table]]
-    """The rows that tell an attribute, with the run or the item's code that each is about."""
+    """The rows that tell an attribute, with the run (for users) or the row that each is about."""
     arms: dict[str, list[str]]
 
 
@@ -217,7 +218,7 @@ def _digest(table: Table, plan: Plan) -> Digest:
     part = Part(
         starts,
         Hashed.of(heads[reading.user]) if reading.user else None,
-        hashed(heads[reading.request].combine_chunks()) if reading.request else None,
+        hashed(heads[reading.request]) if reading.request else None,
         _times(table, heads, reading),
         Hashed.of(cells[reading.item]),
         log_cells.read_ranks(table, reading.rank, reading) if reading.rank else None,
@@ -243,6 +244,9 @@ def _changes(column: pa.ChunkedArray) -> np.ndarray:
     if pa.types.is_dictionary(column.type) or column.null_count:
         codes = Coded.of(column).codes
         return codes[1:] != codes[:-1]
+    if pa.types.is_integer(column.type) or pa.types.is_timestamp(column.type):
+        numbers = column.to_numpy().view(f"u{column.type.byte_width}")
+        return numbers[1:] != numbers[:-1]
     return pc.not_equal(column[1:], column[:-1]).to_numpy()
 
 
@@ -265,22 +269,26 @@ def _described(
         if not (columns := [name for name in wanted if name in cells.column_names]):
             continue
         run: Ints = np.repeat(np.arange(len(keys), dtype=np.int32), np.diff(part.starts))
-        about = owner = run
         if side == "item":
-            about = owner = part.item.codes
+            about, owner = np.arange(len(cells)), Vocabulary().add(part.item.each())[0]
         elif part.is_row_by_row:
             found[side] = run, cells.select(columns)
             continue
-        elif part.user is not None:  # A run with no user stands for itself.
-            user, blank = part.user.codes, matches(as_text(part.user.distinct), MISSING)
-            own = np.arange(len(keys), dtype=np.int32) + np.int32(len(blank))
-            owner = np.where(np.append(blank, True)[user], own, user)[run]
+        else:
+            about, owner = run, run if part.user is None else _users_of_runs(part.user)[run]
         tells = np.zeros(len(cells), dtype=bool)
         for name in columns:
             latest = np.full(owner.max() + 2, -2, np.int32)
             _mark_changes(owner, Coded.of(cells[name]).codes, latest, tells)
         found[side] = about[tells], cells.select(columns).filter(tells)
     return found
+
+
+def _users_of_runs(user: Hashed) -> Ints:
+    """A code for each run's user. A run with none stands for itself."""
+    codes = Vocabulary().add(user.each())[0]
+    blank = user.spread(matches(as_text(user.values), MISSING), True)
+    return np.where(blank, np.arange(len(codes), 2 * len(codes), dtype=np.int32), codes)
 
 
 @kernel()

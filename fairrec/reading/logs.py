@@ -160,8 +160,7 @@ class _Gatherer:
     def add(self, own: Digest) -> None:
         request, item = self.collector.add(own.part, own.keys)
         for side, (about, rows) in own.described.items():
-            owner = request[about] if side == "user" else np.append(item, -1)[about]
-            self.described[side].append((owner, rows))
+            self.described[side].append(((request if side == "user" else item)[about], rows))
             self.cells += rows.num_rows * rows.num_columns
         if self.cells > limits.MAX_CELLS:
             raise InputError(
