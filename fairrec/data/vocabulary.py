@@ -91,7 +91,7 @@ class Hashed(NamedTuple):
     values: pa.ChunkedArray
     hashes: Hashes
     codes: Ints | None
-    """Each row's place in `values`, or -1 for a null. With None, `values` are the rows themselves."""
+    """Each row's place in `values`, or -1 for a null. None if `values` has one for each row."""
 
     @classmethod
     def of(cls, column: pa.ChunkedArray) -> Self:

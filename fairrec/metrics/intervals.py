@@ -247,7 +247,7 @@ def distance(
     """
     found = _inverted_test(observed, errors, kind)
     value, *ends = reported(np.array([found.value, found.low, found.high])).tolist()
-    kept = errors[: max(KEPT_ERRORS // observed.size, 200)].astype(np.float32)
+    kept = errors[: max(KEPT_ERRORS // observed.size, 200)].copy()
     departures = Departures(observed, kept, kind, found.low, reported)
     return Estimate(value, min(ends), max(ends), departures=departures)
 

@@ -46,7 +46,8 @@ class Rate(NamedTuple):
 
     metric: str
     sums: Callable[[Ints | None, Ints, int], Sums]
-    """From some requests (None: all), the result's row for each (if negative, none), and the rows."""
+    """From some requests (None for all), the row of the result that each goes to, and the number
+    of rows. A request with a negative row is passed over."""
     is_share: bool = False
     """Whether the groups share one `below`. There is no value for everyone then."""
     is_shown: bool = True
@@ -112,7 +113,7 @@ class Timeline:
         """2 × users × columns, for some who came in several periods. `side` is 0, 1 or -1."""
         requests, user, users = self._returning
         of_request = side[self.period[requests]]
-        row = (of_request * users + user).astype(np.int32)
+        row = (of_request * users + user).astype(np.int32)  # negative for side -1
         sums = rate.sums(requests, row, 2 * users)
         return Sums(*(part.reshape(2, users, len(self.labels) + 1) for part in sums))
 

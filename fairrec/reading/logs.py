@@ -16,21 +16,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.base import Flags, InputError, Ints
-from fairrec.data import limits, names
-from fairrec.data.attributes import gather
+from fairrec.data import limits
 from fairrec.data.coded import Coded, as_text, fold
 from fairrec.data.frame import Frame
 from fairrec.data.impressions import Collector, Shown, days
 from fairrec.data.log import NO_DAY, Log
-from fairrec.data.log_frame import VARYING_SHARE, Described, LogFrame, varying_note
+from fairrec.data.log_frame import Described, LogFrame
 from fairrec.data.outputs import MAX_SYSTEMS, REPEATED_SHARE, NoSuchRows
 from fairrec.data.question import SeveralSystems
 from fairrec.data.spec import OutputSpec, Reading, Side
 from fairrec.data.wording import count, some
 from fairrec.progress import checked, checkpoint
-from fairrec.reading import contents, frames, values
-from fairrec.reading.columns import COLUMNS
-from fairrec.reading.log_parts import Digest, Plan, Stored, digest
+from fairrec.reading import frames, values
+from fairrec.reading.log_digest import SystemRows, digest
+from fairrec.reading.log_parts import Stored
+from fairrec.reading.log_plan import plan_from
 from fairrec.reading.padding import is_padding
 from fairrec.reading.tables import Table
 
@@ -39,8 +39,6 @@ Runner = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Iterator[Any]
 
 MAX_THREADS = 8
 """Each holds a part in memory."""
-
-_SAMPLE_ROWS = 20_000
 
 
 def on_threads(work: Callable[..., Any], inputs: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
@@ -78,11 +76,8 @@ def read_log(
     run: Runner,
     notes: list[str],
 ) -> tuple[dict[OutputSpec, LogFrame], str]:
-    """Each system's log, and a hash of the parts' hashes.
-
-    Columns with a name that is `taken` by an attribute of another file are passed over.
-    """
-    plan = _plan(file, outputs, taken, notes)
+    """Each system's log, and a hash of the parts' hashes. `taken` is for `plan_from`."""
+    plan = plan_from(file.head.renamed(file.name), file.reading, outputs, taken, notes)
     gatherers = {output: _Gatherer(file, output) for output in outputs}
     sha256, rows, said = hashlib.sha256(), 0, Counter[str]()
     offered: dict[str, dict[str, None]] = defaultdict(dict)
@@ -92,7 +87,7 @@ def read_log(
         said.update(done.notes)
         for column, seen in done.offered.items():
             offered[column] |= dict.fromkeys(seen)
-        for output, own in done.digests.items():
+        for output, own in done.systems.items():
             gatherers[output].add(own)
     notes += [f"{file.name}{note[:-1]}, in {count(n, 'part')}." for note, n in said.items()]
     for output, gatherer in gatherers.items():
@@ -106,48 +101,6 @@ def read_log(
     return {output: gatherers.pop(output).finish(notes) for output in outputs}, sha256.hexdigest()
 
 
-def _plan(
-    file: LogFile, outputs: Sequence[OutputSpec], taken: Collection[str], notes: list[str]
-) -> Plan:
-    """Judge from the first rows which of the other columns may be attributes."""
-    cells, reading = file.head.cells[:_SAMPLE_ROWS], file.reading
-    values.refuse_packed(file.head, reading.item or "")
-    roles = {getattr(reading, role) for role in COLUMNS["lists"]}
-    others = [name for name in cells.column_names if name not in roles]
-    asker, item = reading.user or reading.request, Coded.of(cells[reading.item]).codes
-    user = Coded.of(cells[asker]).codes if asker else np.arange(len(cells))
-    described: dict[Side, list[str]] = {"user": [], "item": []}
-    varying, single = [], user.max() + 1 == len(cells) > 2 * item.max()
-    for name in others:
-        if names.plain(name) in taken or names.matching(f"{names.TIMES}|{names.REQUESTS}", [name]):
-            continue
-        column = Coded.of(cells[name])
-        of_users = _varies(user, column.codes) <= VARYING_SHARE
-        # If no user has two rows, anything could be hers.
-        likelier = (
-            single and len(column.distinct) > 1 and not names.matching(names.OF_USERS, [name])
-        )
-        if not _varies(item, column.codes) and (not of_users or likelier):
-            described["item"].append(name)
-        elif contents.is_serial(cells[name]):
-            continue
-        elif of_users:
-            described["user"].append(name)
-        elif not names.matching(names.SYSTEMS, [name]):
-            varying.append(name)
-    if varying:
-        notes.append(varying_note(file.name, varying))
-    return Plan(
-        reading, cells.column_names, outputs, described, names.matching(names.SYSTEMS, others)
-    )
-
-
-def _varies(owner: Ints, codes: Ints) -> float:
-    """The share of the owners with several rows whose rows differ."""
-    several = int(np.count_nonzero(np.bincount(owner[owner >= 0]) > 1))
-    return len(gather(owner, codes, int(owner.max()) + 1)[1]) / max(several, 1)
-
-
 class _Gatherer:
     """One system's parts, until the last has come."""
 
@@ -157,7 +110,7 @@ class _Gatherer:
         self.arms: dict[str, set[str]] = defaultdict(set)
         self.cells = 0
 
-    def add(self, own: Digest) -> None:
+    def add(self, own: SystemRows) -> None:
         request, item = self.collector.add(own.part, own.keys)
         for side, (about, rows) in own.described.items():
             self.described[side].append(((request if side == "user" else item)[about], rows))

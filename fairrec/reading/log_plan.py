@@ -1,0 +1,88 @@
+"""Judge from a log's first rows which of its columns to read, and which are attributes."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from fairrec.base import Ints
+from fairrec.data import names
+from fairrec.data.attributes import gather
+from fairrec.data.coded import Coded
+from fairrec.data.log_frame import VARYING_SHARE, varying_note
+from fairrec.data.spec import OutputSpec, Reading, Side
+from fairrec.reading import contents, values
+from fairrec.reading.columns import COLUMNS
+from fairrec.reading.tables import Table
+
+_SAMPLE_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the first part has shown, by which every part is read."""
+
+    reading: Reading
+    header: Sequence[str]
+    outputs: Sequence[OutputSpec]
+    described: Mapping[Side, Sequence[str]]
+    """The columns that seem to be attributes."""
+    arms: Sequence[str]
+    """Those whose names suggest that they tell systems apart."""
+
+    @property
+    def needed(self) -> set[str]:
+        """The columns that are read."""
+        unused = ["score"] if self.reading.rank else []
+        roles = (getattr(self.reading, role) for role in COLUMNS["lists"] if role not in unused)
+        picking = (
+            names.find(name, self.header) or name for o in self.outputs for name, _ in o.where
+        )
+        return set(filter(None, chain(roles, picking, self.arms, *self.described.values())))
+
+
+def plan_from(
+    head: Table,
+    reading: Reading,
+    outputs: Sequence[OutputSpec],
+    taken: Collection[str],
+    notes: list[str],
+) -> Plan:
+    """Columns with a name that is `taken` by an attribute of another file are passed over."""
+    cells = head.cells[:_SAMPLE_ROWS]
+    values.refuse_packed(head, reading.item or "")
+    roles = {getattr(reading, role) for role in COLUMNS["lists"]}
+    others = [name for name in cells.column_names if name not in roles]
+    asker, item = reading.user or reading.request, Coded.of(cells[reading.item]).codes
+    user = Coded.of(cells[asker]).codes if asker else np.arange(len(cells))
+    # If no user has two rows, any column is constant for each user, and that tells nothing.
+    one_row_each = user.max() + 1 == len(cells) > 2 * item.max()
+    described: dict[Side, list[str]] = {"user": [], "item": []}
+    varying = []
+    for name in others:
+        if names.plain(name) in taken or names.matching(f"{names.TIMES}|{names.REQUESTS}", [name]):
+            continue
+        column = Coded.of(cells[name])
+        of_users = _varies(user, column.codes) <= VARYING_SHARE
+        rather_of_items = (
+            one_row_each and len(column.distinct) > 1 and not names.matching(names.OF_USERS, [name])
+        )
+        if not _varies(item, column.codes) and (not of_users or rather_of_items):
+            described["item"].append(name)
+        elif contents.is_serial(cells[name]):
+            continue
+        elif of_users:
+            described["user"].append(name)
+        elif not names.matching(names.SYSTEMS, [name]):
+            varying.append(name)
+    if varying:
+        notes.append(varying_note(head.name, varying))
+    arms = names.matching(names.SYSTEMS, others)
+    return Plan(reading, cells.column_names, outputs, described, arms)
+
+
+def _varies(owner: Ints, codes: Ints) -> float:
+    """The share of the owners with several rows whose rows differ."""
+    several = int(np.count_nonzero(np.bincount(owner[owner >= 0]) > 1))
+    return len(gather(owner, codes, int(owner.max()) + 1)[1]) / max(several, 1)
