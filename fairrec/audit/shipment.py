@@ -7,7 +7,6 @@ two, the steps are fitted again to each half, and each fit serves the other half
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +21,7 @@ from fairrec.audit.study import OWN
 from fairrec.base import Flags, Floats, InputError, Ints
 from fairrec.checks.comparison import size_of_ratio
 from fairrec.data.training import Pairs, Training
-from fairrec.data.wording import some
+from fairrec.data.wording import free_name, some
 from fairrec.metrics.accuracy import list_accuracy
 from fairrec.metrics.diversity import mil_of
 from fairrec.metrics.intervals import Resampler
@@ -99,9 +98,8 @@ def _systems(result: Result) -> dict[str, System]:
     """The audit's own, and then the remedies that it measured."""
     systems = dict(result.spec.systems)
     for remedy in result.assessment.remedies.values():
-        names = (f"{remedy.name} ({n})" if n > 1 else remedy.name for n in count(1))
         if not remedy.in_audit:
-            systems[next(name for name in names if name not in systems)] = remedy.system
+            systems[free_name(remedy.name, systems)] = remedy.system
     return systems
 
 

@@ -19,6 +19,7 @@ from pydantic import (
 from fairrec.audit.own import OwnModel
 from fairrec.base import InputError, Level, Settings
 from fairrec.data.spec import AttributeSpec, DataSpec, OutputSpec
+from fairrec.data.wording import MAX_NAME
 from fairrec.metrics import METRICS
 from fairrec.models import MODELS
 from fairrec.models.scorer import Model
@@ -222,8 +223,8 @@ class Spec(Settings):
 
     @model_validator(mode="after")
     def _names(self) -> Self:
-        if any(not 0 < len(name.strip()) <= 80 for name in self.systems):
-            raise ValueError("a system's name needs 1 to 80 characters")
+        if any(not 0 < len(name.strip()) <= MAX_NAME for name in self.systems):
+            raise ValueError(f"a system's name needs 1 to {MAX_NAME} characters")
         for limit in self.limits:
             if limit.system is not None and limit.system not in self.with_systems().systems:
                 raise ValueError(f"a limit names the system {limit.system!r}, and there is none")

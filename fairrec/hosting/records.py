@@ -14,7 +14,6 @@ Format = Literal[1, 2, 3]
 FORMAT: Final = 3
 ID = "[0-9a-f]{24}"
 MAX_TABLES = 200
-MAX_NAME = 80
 
 Record = TypeVar("Record", bound=BaseModel)
 

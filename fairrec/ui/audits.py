@@ -6,9 +6,9 @@ from urllib.parse import urlencode
 import streamlit as st
 
 from fairrec import text
+from fairrec.data.wording import MAX_NAME
 from fairrec.hosting import variants, web
 from fairrec.hosting.owned import OwnedAudit, OwnedAudits, Variant
-from fairrec.hosting.records import MAX_NAME
 from fairrec.hosting.uploads import Saved
 from fairrec.ui import identity, inbox, session
 

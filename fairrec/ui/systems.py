@@ -1,6 +1,5 @@
 """Adding, changing and removing the audit's systems."""
 
-from itertools import count
 from typing import NoReturn
 
 import streamlit as st
@@ -9,12 +8,11 @@ from fairrec import text
 from fairrec.audit.remedies import Remedy
 from fairrec.audit.spec import System, parse
 from fairrec.base import InputError
+from fairrec.data.wording import MAX_NAME, free_name
 from fairrec.hosting import intake
 from fairrec.models import MODELS
 from fairrec.steps import STEPS
 from fairrec.ui import forms, session, widgets
-
-MAX_NAME = 80
 
 
 def current() -> dict[str, System]:
@@ -28,12 +26,7 @@ def name_of(system: System) -> str | None:
 
 def add(name: str, system: System) -> NoReturn:
     """Add a system under a name that is free."""
-    _save(_free(name), system)
-
-
-def _free(name: str) -> str:
-    names = (f"{name[: MAX_NAME - 5]} ({n})" if n > 1 else name[:MAX_NAME] for n in count(1))
-    return next(name for name in names if name not in current())
+    _save(free_name(name, current()), system)
 
 
 def _save(name: str, system: System) -> NoReturn:
@@ -115,8 +108,9 @@ def _save_or_ask(name: str, system: System) -> None:
 @st.dialog("That name is taken", dismissible=False)  # or a double click would dismiss it
 def _ask_before_replacing(name: str, system: System) -> None:
     st.text(f"“{name}” is now: {current()[name].describe()}\nYours is: {system.describe()}")
+    other = free_name(name, current())
     with st.container(horizontal=True):
-        keep = st.button("Keep both", type="primary", help=text.markdown(f"As “{_free(name)}”"))
+        keep = st.button("Keep both", type="primary", help=text.markdown(f"As “{other}”"))
         replace, back = st.button("Replace it"), st.button("Go back", type="tertiary")
     if keep or replace or back:
         st.session_state.pop("clash", None)
@@ -124,6 +118,6 @@ def _ask_before_replacing(name: str, system: System) -> None:
         st.rerun()
     try:
         if keep or replace:
-            _save(name if replace else _free(name), system)
+            _save(name if replace else other, system)
     except InputError as error:
         st.error(text.markdown(error))
