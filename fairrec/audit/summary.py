@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from operator import call
 from typing import Any, Self
 
 import numpy as np
@@ -62,29 +62,24 @@ def summarise(
     period: Period | None = None,
 ) -> Summary:
     """Unless it is `whole`, a summary has no tests, and none of the slow metrics."""
-    overall = partial(_overall, system, predictions, grouped, whole)
-    if not whole or period is None:
-        return overall()
-    # A log's trend takes about as long as all the rest.
-    jobs: list[Callable[[], Any]] = [overall, partial(follow, grouped, period)]
-    summary, trend = spread(lambda job: job(), jobs, threads=2)
-    return replace(summary, trend=trend)
-
-
-def _overall(
-    system: System, predictions: Sequence[Predictions], grouped: Grouped, whole: bool
-) -> Summary:
-    measures = [*measure(grouped.output), *measure_groups(grouped, slow=whole)]
-    curves = {name: table for name, draw in CURVES.items() if (table := draw(grouped)) is not None}
+    jobs: list[Callable[[], Any]] = [
+        lambda: [*measure(grouped.output), *measure_groups(grouped, slow=whole)],
+        lambda: follow(grouped, period) if whole else None,
+        lambda: compare(grouped, system.calibrated) if whole else (),
+        lambda: {name: x for name, draw in CURVES.items() if (x := draw(grouped)) is not None},
+    ]
+    # A log has no folds to fill the cores, and its trend takes about as long as its metrics.
+    measures, trend, tests, curves = spread(call, jobs, threads=2 if period else 1)
     notes = dict.fromkeys(note for made in predictions for note in made.notes)
     return Summary(
         {(m.metric, m.group): m.estimate for m in measures},
         curves,
-        compare(grouped, system.calibrated) if whole else (),
+        tests,
         headcounts(grouped),
         heldout=grouped.output.contexts[0].truth is not None,
         notes=(*notes, *_negatives(system, predictions)),
         chosen=tuple(_chosen(system, predictions)),
+        trend=trend,
         audience=Audience.of(grouped),
         is_log=grouped.output.is_log,
     )

@@ -7,6 +7,7 @@ so the difference between any two estimates has an interval too.
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from statistics import NormalDist
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -81,7 +82,26 @@ class Estimate:
 
 
 def _t(users: float) -> float:
-    return scipy.special.stdtrit(round(users) - 1, (1 + LEVEL) / 2) if users >= 2 else np.nan
+    """Student's quantile for an interval on so many users.
+
+    With many, its series (Abramowitz and Stegun, 26.7.5) spares an audit the import of SciPy.
+
+    >>> [bool(abs(_t(n) - scipy.stats.t.ppf(0.975, n - 1)) < 1e-10) for n in (5, 201, 10**6)]
+    [True, True, True]
+    """
+    if not users >= 2:
+        return np.nan
+    if (freedom := round(users) - 1) < 200:
+        return scipy.special.stdtrit(freedom, (1 + LEVEL) / 2)
+    z = NormalDist().inv_cdf((1 + LEVEL) / 2)
+    terms = (
+        z,
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+    )
+    return sum(term / freedom**power for power, term in enumerate(terms))
 
 
 @dataclass(frozen=True)

@@ -69,9 +69,7 @@ def digest(source: Stored | Table, plan: Plan) -> Digest:
                 systems[output] = _system_rows(own, plan)
         except InputError:
             if own is not table:
-                _system_rows(
-                    table, plan
-                )  # This fails too, and names the line as the file counts it.
+                _system_rows(table, plan)  # This fails too, and names the file's own line.
             raise
     notes = [note.removeprefix(table.name) for note in table.notes]
     return Digest(systems, len(table.cells), table.sha256, notes, offered)

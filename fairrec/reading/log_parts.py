@@ -48,19 +48,19 @@ class Stored(NamedTuple):
 
         if self.reading.layout != "rows" or not self.content.startswith(b"PAR1"):
             return None
-        name, ids = f"{self.log} ({self.path})", (plan.reading.user, plan.reading.item)
+        name, ids = f"{self.log} ({self.path})", {plan.reading.user, plan.reading.item}
         with suppress(pa.ArrowException, OSError):
             about = pq.read_metadata(pa.BufferReader(self.content))
             limits.check_shape(name, about.num_rows, about.num_columns)
             self.refuse_late_clicks(about.schema.names, plan)
             fields = {c.path: c for c in about.schema if c.path == c.name and c.path in plan.needed}
-            as_codes = [
+            text_ids = [
                 n for n, c in fields.items() if n in ids and c.physical_type == "BYTE_ARRAY"
             ]
             file = pq.ParquetFile(
                 pa.BufferReader(self.content),
                 metadata=about,
-                read_dictionary=as_codes,
+                read_dictionary=text_ids,
                 page_checksum_verification=True,
                 pre_buffer=False,
             )
@@ -69,10 +69,10 @@ class Stored(NamedTuple):
             blank = [
                 n for n in fields if n == plan.reading.click and read[n].null_count == len(read)
             ]
-            cells = formats.flatten(read.drop_columns([*as_codes, *blank])).cells
+            cells = formats.flatten(read.drop_columns([*text_ids, *blank])).cells
             for column in blank:
                 cells = cells.append_column(column, pa.nulls(len(read), pa.bool_()))
-            for column in as_codes:
+            for column in text_ids:
                 cells = cells.append_column(column, read[column])
             cells = parts.dated(self.path, parts.stack(name, {self.path: Parsed(cells)}).cells)
             if len(cells) and plan.needed <= set(cells.column_names):
