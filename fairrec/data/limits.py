@@ -13,9 +13,13 @@ MAX_PARTS = 20_000
 MAX_GROUPS = 100
 
 
+class OverLimit(InputError):
+    """Input that is too large, however it is read."""
+
+
 def check_size(name: str, size: int) -> None:
     if size > MAX_BYTES:
-        raise InputError(
+        raise OverLimit(
             f"{name} holds more than the limit of {MAX_BYTES:,} bytes (after decompression). "
             "Keep only the columns that the audit needs, or a sample of the users."
         )
@@ -23,7 +27,7 @@ def check_size(name: str, size: int) -> None:
 
 def check_count(name: str, count: int, limit: int, unit: str) -> None:
     if count > limit:
-        raise InputError(
+        raise OverLimit(
             f"{name} holds {count:,} {unit}, and the limit is {limit:,}. "
             "Give only the ratings, user and item files themselves."
         )
@@ -36,7 +40,7 @@ def check_shape(name: str, rows: int, columns: int) -> None:
         (rows * columns, MAX_CELLS, "cells"),
     ]:
         if count > limit:
-            raise InputError(
+            raise OverLimit(
                 f"{name} has {count:,} {unit}, and the limit is {limit:,}. "
                 "Keep only the columns that the audit needs, or a sample of the users."
             )

@@ -47,6 +47,10 @@ def is_zip(name: str, file: IO[bytes]) -> bool:
         return {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}.isdisjoint(archive.namelist())
 
 
+def is_gzip(content: bytes) -> bool:
+    return content.startswith(b"\x1f\x8b")
+
+
 def is_workbook(name: str, content: bytes) -> bool:
     if content.startswith(b"PK\3\4"):
         return not is_zip(name, io.BytesIO(content))
@@ -92,7 +96,7 @@ def folder_files(name: str, folder: Path, enter: Callable[[Path], bool]) -> File
 
 def inflate(name: str, content: bytes, claim: Claim) -> bytes:
     """What is inside a gzip, claimed block by block; for any other file, the file itself."""
-    if not content.startswith(b"\x1f\x8b"):
+    if not is_gzip(content):
         return content
     plain = io.BytesIO()
     with _damage(name), gzip.open(io.BytesIO(content)) as file:

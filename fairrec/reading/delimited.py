@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from itertools import islice
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +24,26 @@ _STAND_IN = "\x1f"
 """Arrow splits on one byte, so this replaces a longer separator."""
 _BAD_SHARE = 0.1
 """If more of the first lines than this do not fit, the cause is the layout."""
+_QUOTED_SEPARATORS = ",; "
+"""These occur in text, so files that use them need their quotes. Others may have none."""
+
+_Quotes = Literal["none", "doubled", "backslashed", "stray", "literal"]
+_QUOTE_OPTIONS: dict[_Quotes, dict[str, Any]] = {
+    "none": {"quote_char": False},
+    "doubled": {"newlines_in_values": True},
+    "backslashed": {"newlines_in_values": True, "escape_char": "\\"},
+    "stray": {"newlines_in_values": False},
+    "literal": {"quote_char": False},
+}
+
+
+class _Body(NamedTuple):
+    """The lines below the header, and how they are written."""
+
+    text: pa.Buffer
+    lines_above: int
+    delimiter: str
+    quotes: _Quotes
 
 
 class _Misfit(Exception):
@@ -62,8 +82,9 @@ def read_delimited(name: str, text: bytes, reading: Reading) -> Parsed:
     limits.check_shape(name, lines - 1, len(columns))
     above = ends[start + header]
     body = pa.py_buffer(text)[_offset(text, above) :]
+    quotes = _quoting(body, delimiter)
     try:
-        cells, bad = _parse(name, body, delimiter, len(columns), above, reading)
+        cells, bad = _parse(name, _Body(body, above, delimiter, quotes), len(columns), reading)
     except _Misfit as misfit:
         raise _misfit_error(name, misfit, rows[start:], len(columns)) from None
 
@@ -72,7 +93,9 @@ def read_delimited(name: str, text: bytes, reading: Reading) -> Parsed:
         notes.append(f"skipped {count(titles, 'row')} above the table")
     found = {"separator": separator, "header": header, "skip_rows": start}
     first_line = above + 1 if above + cells.num_rows == lines else None
-    return Parsed(cells.rename_columns(columns), found, notes, first_line)
+    return Parsed(
+        cells.rename_columns(columns), found, notes, first_line, quotes in ("none", "doubled")
+    )
 
 
 def _offset(text: bytes, lines: int) -> int:
@@ -130,7 +153,9 @@ def _one_byte(text: bytes, separator: str) -> tuple[bytes, str]:
 def _rows(head: str, delimiter: str, most: int) -> tuple[list[list[str]], list[int]]:
     """The first rows, and how many lines lie above each."""
     rows, ends = [], [0]
-    quoted = delimiter in ",; " or _is_well_quoted(pa.py_buffer(head.encode()), delimiter)
+    quoted = delimiter in _QUOTED_SEPARATORS or _is_well_quoted(
+        pa.py_buffer(head.encode()), delimiter
+    )
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(io.StringIO(head), delimiter=delimiter, quoting=quoting)
     try:
@@ -164,25 +189,24 @@ def _is_well_quoted(text: pa.Buffer, delimiter: str, inner: str = '[^"]|""') -> 
     return bool(pc.match_substring_regex(whole, f"^{cell}([{mark}\\n]{cell})*$")[0].as_py())
 
 
-def _parse(
-    name: str, body: pa.Buffer, delimiter: str, width: int, above: int, reading: Reading
-) -> tuple[pa.Table, int]:
+def _parse(name: str, body: _Body, width: int, reading: Reading) -> tuple[pa.Table, int]:
     """The cells, and how many bad lines were left out."""
-    quotes = _quoting(body, delimiter)
     bad: list[pyarrow.csv.InvalidRow] = []
 
     def on_bad_row(row: pyarrow.csv.InvalidRow) -> str:
-        if not row.text.strip(delimiter + " \t\x1a"):
+        if not row.text.strip(body.delimiter + " \t\x1a"):
             return "skip"
         bad.append(row)
         return "skip" if reading.skip_bad_rows and "\n" not in row.text else "error"
 
-    columns = grids.numbered(width)
+    columns, quotes = grids.numbered(width), _QUOTE_OPTIONS[body.quotes]
     try:
         cells = pyarrow.csv.read_csv(
-            pa.BufferReader(body),
+            pa.BufferReader(body.text),
             pyarrow.csv.ReadOptions(column_names=columns, block_size=1 << 22),
-            pyarrow.csv.ParseOptions(delimiter=delimiter, invalid_row_handler=on_bad_row, **quotes),
+            pyarrow.csv.ParseOptions(
+                delimiter=body.delimiter, invalid_row_handler=on_bad_row, **quotes
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string())),
         )
     except pa.ArrowInvalid as error:
@@ -191,11 +215,13 @@ def _parse(
                 f"{name} has a line of several megabytes, or a quote that is never closed."
             ) from error
         row = bad[-1]
-        raise _Misfit(above + _line_of(body, row.text), row.actual_columns) from error
-    if quotes.get("newlines_in_values") is False and (line := _open_quote(body, cells)):
+        raise _Misfit(
+            body.lines_above + _line_of(body.text, row.text), row.actual_columns
+        ) from error
+    if body.quotes == "stray" and (line := _open_quote(body.text, cells)):
         raise InputError(
-            f"{name}, line {above + line}: a quote is never closed. The file may be truncated; "
-            "otherwise correct the line."
+            f"{name}, line {body.lines_above + line}: a quote is never closed. The file may be "
+            "truncated; otherwise correct the line."
         )
     return cells, len(bad)
 
@@ -209,15 +235,14 @@ def _open_quote(body: pa.Buffer, cells: pa.Table) -> int | None:
     return text.count(b"\n") + 1 if text[text.rfind(b"\n") + 1 :].count(b'"') % 2 else None
 
 
-def _quoting(body: pa.Buffer, delimiter: str) -> dict[str, Any]:
-    """Doubled quotes, backslashed quotes, quotes that are only text, or quotes gone astray."""
+def _quoting(body: pa.Buffer, delimiter: str) -> _Quotes:
     if ord('"') not in np.frombuffer(body, np.uint8):
-        return {"quote_char": False}
+        return "none"
     if _is_well_quoted(body, delimiter):
-        return {"newlines_in_values": True}
+        return "doubled"
     if _is_well_quoted(body, delimiter, r'[^"\\]|\\(?s:.)'):
-        return {"newlines_in_values": True, "escape_char": "\\"}
-    return {"newlines_in_values": False} if delimiter in ",; " else {"quote_char": False}
+        return "backslashed"
+    return "stray" if delimiter in _QUOTED_SEPARATORS else "literal"
 
 
 def _line_of(body: pa.Buffer, line: str, whole: bool = True) -> int:

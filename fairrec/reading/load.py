@@ -19,7 +19,7 @@ from fairrec.data.log_frame import LogFrame
 from fairrec.data.spec import DataSpec, OutputSpec, Reading
 from fairrec.data.wording import count
 from fairrec.reading import frames, log_files
-from fairrec.reading.archives import Files, unlimited
+from fairrec.reading.archives import Files
 from fairrec.reading.columns import COLUMNS, Role, without_log_roles
 from fairrec.reading.doubts import settle
 from fairrec.reading.layouts import long_table
@@ -89,7 +89,7 @@ def _load(
     logs = files.logs(outputs, taken, run, judged=bool(spec.heldout))
     plain = files.outputs([output for output in outputs if output not in logs])
     typed = Frames(rated.get("ratings"), rated.get("heldout"), users, items, plain, logs)
-    hashes = {name: table.sha256 for name, table in files.tables.items()} | files.streamed
+    hashes = files.hashes
     files.tables.clear()  # Their cells can be as large as all that is still to be made.
     dataset, spec = build_dataset(typed, spec)
     notes = [*files.notes, *dataset.notes]
@@ -125,13 +125,13 @@ class _Files:
     reranked: Collection[str] = ()
     tables: dict[str, Table] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    streamed: dict[str, str] = field(default_factory=dict)
-    """The hash of each log that was never one table."""
+    hashes: dict[str, str] = field(default_factory=dict)
+    """Of the files that are used."""
 
     def open(self, name: str) -> Table:
         if name not in self.tables:
             table = self.opener(name, self.readings.get(name, Reading()))
-            self.tables[name] = table.renamed(name)
+            self.tables[name], self.hashes[name] = table.renamed(name), table.sha256
         return self.tables[name]
 
     def settled(self, name: str, role: Role) -> tuple[Table, Reading]:
@@ -169,7 +169,7 @@ class _Files:
                 if log:
                     logs, sha256 = read_log(log, own, taken, run, self.notes)
                     found |= logs
-                    self.streamed |= {name: sha256} if parts else {}
+                    self.hashes |= {name: sha256} if parts else {}
         return found
 
     @contextmanager
@@ -179,7 +179,7 @@ class _Files:
         if not isinstance(opener, Paths) or name in opener.frames or name in self.tables:
             yield {}
         else:
-            with locate(opener.base / name, name, unlimited) as source:
+            with locate(opener.base / name, name) as source:
                 yield source.files if len(source.files) > 1 else {}
 
     def _log(
@@ -231,12 +231,18 @@ class _Files:
 
     def outputs(self, outputs: list[OutputSpec]) -> dict[OutputSpec, Frame]:
         """Scores are settled first, so that a file that is both reads alike in any order."""
-        typed = {}
-        for name, kind, _ in sorted(outputs, key=lambda output: output.kind == "lists"):
-            if (name, kind) not in typed:
-                table, reading = self.settled(name, kind)
-                plain = without_log_roles(reading)
-                typed[name, kind] = frames.output_frame(table, kind, plain, self.notes)
+        ordered = sorted(outputs, key=lambda output: output.kind == "lists")
+        uses = list(dict.fromkeys((output.file, output.kind) for output in ordered))
+        last_use, typed = dict(uses), {}
+        for name, kind in uses:
+            table, reading = self.settled(name, kind)
+            if kind == last_use[name]:
+                del self.tables[name]
+            # One at a time, so that the text of each is freed before more memory is taken.
+            for column in filter(None, (reading.user, reading.item)):
+                table = table.encoded(column)
+            plain = without_log_roles(reading)
+            typed[name, kind] = frames.output_frame(table, kind, plain, self.notes)
         return {output: typed[output.file, output.kind] for output in outputs}
 
     def find_logs(self, spec: DataSpec) -> tuple[DataSpec, list[str]]:
@@ -292,5 +298,6 @@ class _Files:
             self.notes.append(f"Could not be read, and so not used: {', '.join(unread)}.")
         if unused := [name for name in self.tables if name not in spec.files()]:
             self.notes.append(f"Not used: {', '.join(unused)}.")
-        self.tables = {name: table for name, table in self.tables.items() if name not in unused}
+        for name in unused:
+            del self.tables[name], self.hashes[name]
         return spec

@@ -24,6 +24,8 @@ class Parsed:
     notes: list[str] = field(default_factory=list)
     first_line: int | None = None
     """The line of the first row, where each row is known to follow on the next line."""
+    splits_by_line: bool = False
+    """Whether it is delimited text with regular quotes, so that more lines can be parsed apart."""
 
     def tidy(self) -> None:
         self._drop_rows([""] * self.cells.num_columns, "blank row")

@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 from fairrec.base import InputError
 from fairrec.data import limits
 from fairrec.reading import archives, parts
-from fairrec.reading.archives import Claim, Files
+from fairrec.reading.archives import Files, unlimited
 
 
 class SeveralFiles(InputError):
@@ -42,11 +42,11 @@ def tables_in(name: str, files: Files) -> dict[str, Files]:
 
 
 @contextmanager
-def locate(source: Path | bytes, name: str, claim: Claim) -> Iterator[Source]:
+def locate(source: Path | bytes, name: str) -> Iterator[Source]:
     """What is at a path, which may go on inside a zip or a workbook; or what some bytes hold."""
     if isinstance(source, bytes):
         limits.check_size(name, len(source))
-        with _inside(io.BytesIO(source), name, "", claim) as found:
+        with _inside(io.BytesIO(source), name, "") as found:
             yield found or Source({name: lambda: source})
         return
     try:
@@ -60,20 +60,20 @@ def locate(source: Path | bytes, name: str, claim: Claim) -> Iterator[Source]:
             raise _missing(name)
         yield Source(_one_table(name, archives.folder_files(name, outer, parts.holds_parts), inner))
         return
-    with file, _inside(file, name, inner, claim) as found:
+    with file, _inside(file, name, inner) as found:
         if found is None and inner and not archives.is_workbook(name, outer.read_bytes()):
             raise _missing(name)
         yield found or Source({name: lambda: archives.read_file(outer, name)}, inner or None)
 
 
 @contextmanager
-def _inside(file: IO[bytes], name: str, inner: str, claim: Claim) -> Iterator[Source | None]:
+def _inside(file: IO[bytes], name: str, inner: str) -> Iterator[Source | None]:
     """The table at `inner` if the file is a zip, and else None."""
     if not archives.is_zip(name, file):
         yield None
         return
     with archives.open_zip(name, file) as archive:
-        yield Source(_one_table(name, archives.zip_files(name, archive, claim), inner))
+        yield Source(_one_table(name, archives.zip_files(name, archive, unlimited), inner))
 
 
 def _one_table(name: str, files: Files, inner: str) -> Files:

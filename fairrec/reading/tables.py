@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -15,11 +14,9 @@ import pyarrow as pa
 from fairrec.base import InputError
 from fairrec.data import limits, names
 from fairrec.data.coded import as_text
-from fairrec.data.question import Question
 from fairrec.data.spec import Reading
-from fairrec.reading import archives, formats, grids, movielens, parts, records, sources, workbooks
+from fairrec.reading import archives, formats, grids, movielens, parse, parts, sources
 from fairrec.reading.archives import Claim, Files, unlimited
-from fairrec.reading.delimited import read_delimited
 from fairrec.reading.parsed import Parsed
 
 _KEY = b"fairrec.table.v1"
@@ -55,6 +52,12 @@ class Table:
     def renamed(self, name: str) -> Self:
         notes = tuple(name + note.removeprefix(self.name) for note in self.notes)
         return replace(self, name=name, notes=notes)
+
+    def encoded(self, column: str) -> Self:
+        """With each distinct value of this column held once. It is then only fit to be typed."""
+        place = self.cells.column_names.index(column)
+        codes = self.cells[column].dictionary_encode().combine_chunks()
+        return replace(self, cells=self.cells.set_column(place, column, codes))
 
     def text(self) -> pa.Table:
         """The cells, all as text."""
@@ -118,10 +121,7 @@ def _as_saved(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def read_table(
-    source: Path | bytes | pd.DataFrame,
-    name: str,
-    reading: Reading | None = None,
-    claim: Claim = unlimited,
+    source: Path | bytes | pd.DataFrame, name: str, reading: Reading | None = None
 ) -> Table:
     """Read a file of any accepted format, which is told from its content and not from its name.
 
@@ -135,9 +135,11 @@ def read_table(
         limits.check_shape(name, *source.shape)
         parsed = _tidied(name, formats.read_frame(source))
         return _table(name, parsed, _digest(parsed.cells), reading)
-    with sources.locate(source, name, claim) as (files, sheet):
+    if isinstance(source, Path) and (table := _read_large(source, name, reading)):
+        return table
+    with sources.locate(source, name) as (files, sheet):
         reading = reading.model_copy(update={"sheet": sheet or reading.sheet})
-        return read_files(files, name, reading, claim)
+        return read_files(files, name, reading)
 
 
 def read_files(files: Files, name: str, reading: Reading, claim: Claim = unlimited) -> Table:
@@ -150,9 +152,18 @@ def read_files(files: Files, name: str, reading: Reading, claim: Claim = unlimit
         limits.check_size(name, size := size + len(content))
         with ThreadPoolExecutor(1) as beside, suppress(grids.NoRows):
             beside.submit(digest.update, raw)
-            parsed[path] = part = _tidied(label, _parse(label, content, reading, claim))
+            parsed[path] = part = _tidied(label, parse.parse(label, content, reading, claim))
             limits.check_shape(name, rows := rows + len(part.cells), part.cells.num_columns)
     return _table(name, parts.stack(name, parsed), digest.hexdigest(), reading)
+
+
+def _read_large(path: Path, name: str, reading: Reading) -> Table | None:
+    """None unless the file is large, and can be read a block at a time."""
+    if (parsed := parse.parse_in_blocks(name, path, reading)) is None:
+        return None
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return _table(name, _tidied(name, parsed), digest, reading)
 
 
 def _tidied(name: str, parsed: Parsed) -> Parsed:
@@ -169,48 +180,6 @@ def _table(name: str, parsed: Parsed, digest: str, reading: Reading) -> Table:
     notes = tuple(f"{name}: {note}." for note in parsed.notes)
     found = Reading(**reading.model_dump(include={"skip_bad_rows", "layout"}) | parsed.found)
     return Table(name, parsed.cells, notes, digest, found, parsed.first_line)
-
-
-def _parse(name: str, content: bytes, reading: Reading, claim: Claim) -> Parsed:
-    if content.startswith(b"PAR1"):
-        return formats.read_parquet(name, content, claim)
-    if archives.is_workbook(name, content):
-        return workbooks.read_workbook(name, content, reading, claim)
-    text, encoding = _as_utf8(name, content, reading.encoding)
-    if not re.search(rb"\S", text):
-        raise grids.NoRows(name)
-    if reading.separator is None and records.is_json(text):
-        parsed = records.read_json(name, text, claim)
-    else:
-        parsed = read_delimited(name, text, reading)
-    parsed.found["encoding"] = encoding
-    return parsed
-
-
-def _as_utf8(name: str, content: bytes, encoding: str | None) -> tuple[bytes, str]:
-    """The text in UTF-8, and the encoding that it came in."""
-    if encoding is None and content.isascii():
-        encoding = "utf_8"
-    elif encoding is None:
-        import charset_normalizer
-
-        among = ["utf_8", "utf_16", "cp1252"]
-        fits = charset_normalizer.from_bytes(content, cp_isolation=among, threshold=1)
-        # Its own ranking would read valid UTF-8 that has a few minus signs as cp1252.
-        encoding = min((fit.encoding for fit in fits), key=among.index, default="utf_8")
-    try:
-        if encoding != "utf_8" or not content.isascii():
-            content = content.decode(encoding).removeprefix("\ufeff").encode()
-        if b"\0" in content:
-            raise UnicodeError("text holds no zero bytes")
-    except (ValueError, LookupError) as error:
-        raise Question(
-            f"{name} is a binary file, or text in an encoding other than {encoding}. Save it as "
-            "UTF-8 CSV, Parquet or Excel.",
-            "encoding",
-            'Or set its encoding, such as encoding = "latin-1".',
-        ) from error
-    return content, encoding
 
 
 def _digest(cells: pa.Table) -> str:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.base import Flags, Floats
-from fairrec.data.coded import Coded, matches
+from fairrec.data.coded import Coded, as_text, matches
 from fairrec.data.frame import unix_seconds
 from fairrec.data.question import Question
 from fairrec.data.spec import Reading
@@ -33,7 +33,8 @@ _YEAR_LAST = r"^(?P<a>\d\d?)[-/. ](?P<b>\d\d?)(?:[-/.]|, )(?P<year>\d{4})(?P<clo
 
 def read_ids(table: Table, column: str) -> Coded:
     """Ids are text: `007` is not `7`. Only a spreadsheet's `7.0` is, as `1,007` is `1007`."""
-    if pa.types.is_integer(table.cells[column].type):
+    kind = table.cells[column].type
+    if pa.types.is_integer(kind.value_type if pa.types.is_dictionary(kind) else kind):
         return Coded.of(table.cells[column])
     ids = coded(table.cells[column])
     text = without(pc.utf8_normalize(ids.distinct, "NFC"), "^[-–—]+$")
@@ -53,7 +54,7 @@ def read_ids(table: Table, column: str) -> Coded:
 
 def refuse_packed(table: Table, column: str) -> None:
     """Stop at a list where one id should be."""
-    cells = Coded.of(table.cells[column][:1000])
+    cells = Coded.of(as_text(table.cells[column][:1000]))
     problem = "holds several items. Give each user–item pair a row of its own."
     _refuse(cells, matches(cells.distinct, r"^\[.*,.*\]$"), table, column, problem)
 
