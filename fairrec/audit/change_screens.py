@@ -32,7 +32,7 @@ from fairrec.metrics.series import Sums
 from fairrec.scan.conditions import Subgroup
 from fairrec.scan.rulings import Row
 from fairrec.scan.subgroups import Subgroups
-from fairrec.scan.topic import Field
+from fairrec.scan.topic import ScanInput
 
 CONFIRMED = 3
 """So many groups of each screen get the full check."""
@@ -102,13 +102,13 @@ def screen_changes(
     """`baseline` is None for the baseline itself, too."""
     if not output.lists or not output.resampler.count:
         return []
-    fields = [Field(output, subgroups) for subgroups in sides]
+    scans = [ScanInput(output, subgroups) for subgroups in sides]
     screens: dict[str, list[tuple[int, list[_Candidate]]]] = {}
     day = output.lists[0].day
     if period and day is not None and (calendar := Calendar.of(day, period)):
-        screens[""] = [found for f in fields for found in _over_time(f, calendar, period)]
+        screens[""] = [found for f in scans for found in _over_time(f, calendar, period)]
     if baseline and baseline[1].lists:
-        screens[baseline[0]] = [x for f in fields for x in _from_baseline(f, baseline[1], margin)]
+        screens[baseline[0]] = [x for f in scans for x in _from_baseline(f, baseline[1], margin)]
     rng = np.random.default_rng([output.resampler.seed, 10, *name.encode()])
     return [
         ScreenedChanges(
@@ -152,26 +152,24 @@ def _impressions(
 
 
 def _over_time(
-    field: Field, calendar: Calendar, period: Period
+    scan: ScanInput, calendar: Calendar, period: Period
 ) -> Iterator[tuple[int, list[_Candidate]]]:
     if len(calendar.names) < 2:
         return
-    for metric, sums in _by_period(field, calendar):
+    for metric, sums in _by_period(scan, calendar):
         groups, candidates = range(sums.above.shape[1]), []
         z = np.array([_shift_z(sums.above[:, g], sums.below[:, g]) for g in groups])
-        for row in _standing_out(field.subgroups, z):
-            trend, users = follow_rate(field.divided(row), calendar, period, metric)
-            candidates.append(
-                _Candidate(field.subgroups.all[row], field.side, metric, users, trend)
-            )
+        for row in _standing_out(scan.subgroups, z):
+            trend, users = follow_rate(scan.divided(row), calendar, period, metric)
+            candidates.append(_Candidate(scan.subgroups.all[row], scan.side, metric, users, trend))
         yield len(z), candidates
 
 
-def _by_period(field: Field, calendar: Calendar) -> Iterator[tuple[str, Sums]]:
+def _by_period(scan: ScanInput, calendar: Calendar) -> Iterator[tuple[str, Sums]]:
     """Each metric's sums, as (own, rest) × single groups × periods."""
-    subgroups, lists = field.subgroups, field.output.lists[0]
+    subgroups, lists = scan.subgroups, scan.output.lists[0]
     by = calendar.of_request, len(calendar.names)
-    if field.side == "item":
+    if scan.side == "item":
         exposure = _impressions(subgroups, lists, by, weights=rank_weights(lists.size))
         yield (
             "exposure_share",
@@ -179,7 +177,7 @@ def _by_period(field: Field, calendar: Calendar) -> Iterator[tuple[str, Sums]]:
         )
     if lists.clicks is None:
         return
-    if field.side == "item":
+    if scan.side == "item":
         counts = [_impressions(subgroups, lists, by, clicks=clicks) for clicks in (True, False)]
     else:
         # Requests with no time go to a row of their own.
@@ -216,18 +214,18 @@ def _shift_z(above: Floats, below: Floats) -> float:
 
 
 def _from_baseline(
-    field: Field, old: MetricInput, margin: float
+    scan: ScanInput, old: MetricInput, margin: float
 ) -> Iterator[tuple[int, list[_Candidate]]]:
-    subgroups, outputs = field.subgroups, (field.output, old)
+    subgroups, outputs = scan.subgroups, (scan.output, old)
     screens = {}
-    if field.side == "item":
+    if scan.side == "item":
         screens["exposure_share"] = _exposure_loss_z(subgroups, outputs)
-    for metric in ("ndcg_listed", "click_rate") if field.side == "user" else ():
+    for metric in ("ndcg_listed", "click_rate") if scan.side == "user" else ():
         new, before = (_by_user(output, metric) for output in outputs)
         if new and before:
             screens[metric] = _loss_z(subgroups, [*new, *before])
     for metric, z in screens.items():
-        found = (_compared(field, old, row, metric, margin) for row in _standing_out(subgroups, z))
+        found = (_compared(scan, old, row, metric, margin) for row in _standing_out(subgroups, z))
         yield len(z), [candidate for candidate in found if candidate]
 
 
@@ -275,18 +273,18 @@ def _exposure_loss_z(subgroups: Subgroups, outputs: Sequence[MetricInput]) -> Fl
 
 
 def _compared(
-    field: Field, old: MetricInput, row: int, metric: str, margin: float
+    scan: ScanInput, old: MetricInput, row: int, metric: str, margin: float
 ) -> _Candidate | None:
-    subgroup, summaries = field.subgroups.all[row], {}
-    names = [metric, *("catalogue_share", "demand_share") * (field.side == "item")]
-    for key, each in {"new": field, "old": replace(field, output=old)}.items():
+    subgroup, summaries = scan.subgroups.all[row], {}
+    names = [metric, *("catalogue_share", "demand_share") * (scan.side == "item")]
+    for key, each in {"new": scan, "old": replace(scan, output=old)}.items():
         grouped = each.divided(row)
         found = {(n, g): e for n in names for g, e in METRICS[n].by_group(grouped).items()}
         summaries[key] = Summary(found, {}, (), {}, False, (), (), audience=Audience.of(grouped))
-    groups = grouped.labels if field.side == "user" else grouped.labels[:1]
+    groups = grouped.labels if scan.side == "user" else grouped.labels[:1]
     estimates = [[summary.get(metric, group) for summary in summaries.values()] for group in groups]
     users = tuple(int(min(e.people if e else 0 for e in pair)) for pair in estimates)
     if min(users) < MIN_USERS:
         return None
     change = compare_versions(summaries, "old", margin)["new"].changes[metric, subgroup.label]
-    return _Candidate(subgroup, field.side, metric, users, change) if change.harm else None
+    return _Candidate(subgroup, scan.side, metric, users, change) if change.harm else None

@@ -53,7 +53,7 @@ def seldom_rated(dataset: Dataset, groups: Groups) -> frozenset[str]:
 
 def _raters(dataset: Dataset, codes: Ints, count: int) -> Ints:
     """How many users rated an item of each code, up to `MIN_USERS`."""
-    users = first_users(dataset.user, dataset.item[:, None], codes, count, MIN_USERS)
+    users = first_users([(dataset.user, dataset.item[:, None])], codes, count, MIN_USERS)
     return (users >= 0).sum(axis=1)
 
 
@@ -63,14 +63,13 @@ def content(study: Study, folds: Sequence[int]) -> Content | None:
     users, items = sides
     by_fold = ((study.fold_groups(fold).sides or sides).items.of_item for fold in folds)
     return Content(
-        users.name,
-        users.labels,
-        users.codes,
-        _named(users.labels, tally(users.codes, len(users.labels)) < MIN_USERS),
-        items.labels,
-        list(by_fold),
-        _named(items.labels, _rated_by_few(study.dataset, items)),
-        study.dataset.relevant,
+        labels=users.labels,
+        codes=users.codes,
+        item_labels=items.labels,
+        of_item=list(by_fold),
+        relevant=study.dataset.relevant,
+        small=_named(users.labels, tally(users.codes, len(users.labels)) < MIN_USERS),
+        rare_item_labels=_named(items.labels, _rated_by_few(study.dataset, items)),
     )
 
 
@@ -86,7 +85,7 @@ def notes(study: Study) -> list[str]:
 def small_sides(study: Study) -> frozenset[str]:
     """The small groups of users and of items, of an attribute that has both."""
     found = content(study, ())
-    return found.small | found.small_item_labels if found else frozenset()
+    return found.small | found.rare_item_labels if found else frozenset()
 
 
 def _named(labels: Sequence[str], chosen: Flags) -> frozenset[str]:
@@ -98,7 +97,7 @@ def _rated_by_few(dataset: Dataset, items: ItemLabels) -> Flags:
     if not len(dataset.user):
         return np.zeros(len(items.labels), dtype=bool)
     every = np.arange(len(dataset.item_ids))
-    raters = first_users(dataset.user, dataset.item[:, None], every, len(every), MIN_USERS)
+    raters = first_users([(dataset.user, dataset.item[:, None])], every, len(every), MIN_USERS)
     owner = np.repeat(every, items.of_item.sizes)
     of_label = (raters[owner[items.of_item.members == code]] for code in range(len(items.labels)))
     return np.array([len(np.unique(users[users >= 0])) < MIN_USERS for users in of_label])

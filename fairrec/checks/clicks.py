@@ -29,6 +29,7 @@ from fairrec.checks.normal import Z, size_by_chance
 from fairrec.checks.permutation import Scale, permuted_totals
 from fairrec.checks.regression import Regression, held_equal
 from fairrec.compute import kernel
+from fairrec.data.groups import MIN_USERS
 from fairrec.metrics.clicks import (
     Counts,
     at_equal_position,
@@ -74,18 +75,12 @@ def test(grouped: Grouped) -> TopicTest:
     controlled = _on_controls(grouped, lists, codes)
     comparisons = []
     for g, (label, (own, rest)) in enumerate(zip(tested, sides, strict=True)):
-        found = _compare(label, own, rest, chance.z[:, g])
-        adjustments = list(found.adjustments)
-        if controlled and found.size.excludes_zero and not any(a.entangled for a in adjustments):
-            left = controlled.adjust(codes == g, found.size)
-            adjustments.append(left._replace(held=(*POSITION, *left.held)))
+        found = _compare(label, own, rest, chance.z[:, g], table.shared)
         comparisons.append(
             replace(
-                found,
+                _with_controls(found, controlled, codes == g),
                 statistic=float(common(np.array(found.statistic))),
-                users=(own.people,) if table.shared else found.users,
                 other=other_of(label, tested),
-                adjustments=adjustments,
                 luck=float(chance.luck[g]),
             )
         )
@@ -96,7 +91,23 @@ def test(grouped: Grouped) -> TopicTest:
     return TopicTest(TOPIC, comparisons, by_chance, untested, partial(size_among, values, shown))
 
 
-def _compare(label: str, own: Counts, rest: Counts, z: Floats) -> Comparison:
+def of_first_group(grouped: Grouped) -> Comparison | None:
+    """The figures of `test` for the first of two groups, for a scan, which judges chance itself."""
+    table, lists = click_table(grouped), clicked_lists(grouped.output)
+    if (
+        table is None
+        or lists is None
+        or table.people.min() < MIN_USERS
+        or not table.clicks[0].any()
+    ):
+        return None
+    sides, codes = [table.sides(g, np.ones(2, dtype=bool)) for g in range(2)], grouped.codes[0]
+    z = _Chance.among_users(sides).z[:, 0]
+    found = _compare(grouped.labels[0], *sides[0], z, table.shared)
+    return _with_controls(found, _on_controls(grouped, lists, codes), codes == 0)
+
+
+def _compare(label: str, own: Counts, rest: Counts, z: Floats, same_users: bool) -> Comparison:
     """At equal position, or as logged if the two never share one. The statistic is still a z."""
     plain, adjusted = (own.rate, rest.rate), at_equal_position(own, rest)
     apart = not np.isfinite(adjusted[0].value)
@@ -109,7 +120,7 @@ def _compare(label: str, own: Counts, rest: Counts, z: Floats) -> Comparison:
         reference=reference.value,
         size=size,
         statistic=z[ADJUSTED] if size.excludes_zero else -np.inf,
-        users=(own.people, rest.people),
+        users=(own.people,) if same_users else (own.people, rest.people),
         plain=OwnAndRest(*(side.value for side in plain)),
     )
     accounted = 1 - size.value / whole.value if whole.value and not apart else 0
@@ -157,9 +168,8 @@ class _Chance(NamedTuple):
         items = by_item(lists, len(codes))
         codes, columns = np.where(items.expected > 0, codes, -1), np.column_stack(items)
         own = permuted_totals(codes, len(self.luck), columns, grouped.output.resampler)
-        rest = (own.sum(axis=1, keepdims=True) - own).clip(0)
-        logs = np.log((own + 0.5) / (rest + 0.5))
-        ratios = (logs[..., :1] - logs[..., 1:]).transpose(0, 2, 1)  # permutations × 2 × groups
+        rest = own.sum(axis=1, keepdims=True) - own
+        ratios = log_rate_ratios(own, rest).transpose(0, 2, 1)  # permutations × 2 × groups
         z = np.abs(Scale.of_groups(ratios)(ratios))
         largest = np.maximum(z[1:].max(axis=(1, 2)), self.largest)
         luck = size_by_chance(ratios[:, ADJUSTED].std(axis=0))
@@ -177,9 +187,7 @@ def _excess(own: Counts, rest: Counts) -> tuple[Floats, float]:
 @memoised
 def _rate_at_position(lists: Lists) -> Floats:
     stratum = strata(lists.size)
-    shown, clicks = (
-        np.bincount(stratum, counts) for counts in _by_slot(lists.items, lists.clicked)
-    )
+    shown, clicks = (np.bincount(stratum, counts) for counts in lists.by_position)
     return (clicks / shown.clip(1))[stratum]
 
 
@@ -199,6 +207,12 @@ def by_item(lists: Lists, items: int) -> ItemClicks:
     return ItemClicks(clicks, shown * (clicks.sum() / shown.sum()), at_position)
 
 
+def log_rate_ratios(own: Floats, rest: Floats) -> Floats:
+    """From sums of `ItemClicks` along the last axis: as it stands, and at equal position."""
+    logs = np.log((own + 0.5) / (rest.clip(0) + 0.5))
+    return logs[..., :1] - logs[..., 1:]
+
+
 @memoised
 def by_user(lists: Lists) -> tuple[Floats, Floats]:
     """Each user's clicks, and those expected from her impressions' positions."""
@@ -206,16 +220,6 @@ def by_user(lists: Lists) -> tuple[Floats, Floats]:
     anything = np.zeros(lists.items.max() + 1, np.int32)
     expected = lists.totals(anything, 1, _rate_at_position(lists))[:, 0]
     return lists.sum_by_user(lists.clicks), expected
-
-
-@kernel()
-def _by_slot(items: Ints, clicked: Flags) -> Ints:
-    counts = np.zeros((2, items.shape[1]), np.int64)
-    for request in range(len(items)):
-        for slot in range(items.shape[1]):
-            counts[0, slot] += items[request, slot] >= 0
-            counts[1, slot] += clicked[request, slot]
-    return counts
 
 
 @kernel()
@@ -237,3 +241,15 @@ def _on_controls(grouped: Grouped, lists: Lists, codes: Ints) -> Regression | No
     return Regression(
         clicks / np.where(expected > 0, expected, 1), expected * (codes >= 0), controls
     )
+
+
+def _with_controls(found: Comparison, controlled: Regression | None, own: Flags) -> Comparison:
+    if (
+        not controlled
+        or not found.size.excludes_zero
+        or any(a.entangled for a in found.adjustments)
+    ):
+        return found
+    left = controlled.adjust(own, found.size)
+    adjustments = [*found.adjustments, left._replace(held=(*POSITION, *left.held))]
+    return replace(found, adjustments=adjustments)

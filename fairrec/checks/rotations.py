@@ -10,7 +10,7 @@ import numpy as np
 
 from fairrec.base import Floats, Ints
 from fairrec.compute import kernel
-from fairrec.lanes import LANES, load, store
+from fairrec.lanes import LANES, aligned_zeros, load, store
 from fairrec.metrics.intervals import Resampler
 from fairrec.progress import checkpoint
 
@@ -56,16 +56,11 @@ def _rotated_sums(
     """Shuffles × groups × (rotations · columns), with the last axis padded to whole lanes."""
     units, width = rows.shape
     padded = -(-len(rotations) * width // LANES) * LANES
-    sums = _aligned_zeros(len(shuffled) * groups, padded).reshape(len(shuffled), groups, padded)
-    window = _aligned_zeros(1, units // shift * width + padded).ravel()
+    sums = aligned_zeros(len(shuffled) * groups, padded).reshape(len(shuffled), groups, padded)
+    window = aligned_zeros(1, units // shift * width + padded).ravel()
     for labels, own in zip(shuffled, sums, strict=True):
         _add_rotations(labels, shift, rotations.start, len(rotations), rows, window, own)
     return sums
-
-
-def _aligned_zeros(rows: int, width: int) -> Floats:
-    room = np.zeros(rows * width + LANES, np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][: rows * width].reshape(rows, width)
 
 
 @kernel()

@@ -128,7 +128,8 @@ class _Units:
     def __init__(self, grouped: Grouped, compared: GroupedScores) -> None:
         self.grouped, self.groups = grouped, len(compared.labels)
         unit = compared.scores.user if grouped.level == "user" else compared.scores.item
-        self.bins = binned(unit, bin_edges(compared), len(grouped.grouping.codes))
+        pairs, units = (np.arange(len(x), dtype=np.int32) for x in (unit, grouped.grouping.codes))
+        self.bins = binned(unit, pairs, bin_edges(compared), block=units)
         self.pairs = self.bins.sum(axis=1, dtype=np.float64)
         codes = recoded(grouped.grouping.codes, grouped.labels, compared.labels)
         self.codes: Ints = np.where(self.pairs > 0, codes, -1)

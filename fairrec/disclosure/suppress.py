@@ -84,7 +84,7 @@ def _without_small_sides(grouped: Grouped) -> Grouped:
     if (content := grouped.grouping.content) is None:
         return grouped
     labels = shown_groups(content.labels, content.small)
-    item_labels = shown_groups(content.item_labels, content.small_item_labels)
+    item_labels = shown_groups(content.item_labels, content.rare_item_labels)
 
     def kept(rows: Rows) -> Rows:
         members = recoded(rows.members, content.item_labels, item_labels).astype(np.int32)
@@ -96,7 +96,7 @@ def _without_small_sides(grouped: Grouped) -> Grouped:
         small=frozenset(),
         item_labels=item_labels,
         of_item=[*map(kept, content.of_item)],
-        small_item_labels=frozenset(),
+        rare_item_labels=frozenset(),
     )
     return _with_content(grouped, shown if labels and item_labels else None)
 

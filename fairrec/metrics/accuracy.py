@@ -1,5 +1,7 @@
 """How well lists find what users went on to like."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -32,8 +34,8 @@ def list_accuracy(lists: Ints, truth: Rows, user: Ints | None = None) -> dict[st
     user, size = np.arange(len(lists), dtype=np.int32) if user is None else user, lists.shape[1]
     weights, wanted = rank_weights(size), truth.sizes[user]
     gain, count = np.zeros(len(lists)), np.zeros(len(lists))
-    open_in = np.full(truth.members.max(initial=0) + 2, -1, np.int32)
-    _add_hits(lists, user.astype(np.int32, copy=False), *truth, open_in, weights, gain, count)
+    hit_in = np.full(truth.members.max(initial=0) + 2, -1, np.int32)
+    _add_hits(lists, user.astype(np.int32, copy=False), *truth, hit_in, weights, gain, count)
     counted = np.where(wanted > 0, 1, np.nan)
     return {
         "ndcg": counted * gain / weights.cumsum()[wanted.clip(1, size) - 1],
@@ -48,33 +50,33 @@ def _add_hits(
     user: Ints,
     start: Ints,
     liked: Ints,
-    open_in: Ints,
+    hit_in: Ints,
     weights: Floats,
     gain: Floats,
     count: Floats,
 ) -> None:
     """An item that a list holds twice is a hit only the first time.
 
-    `open_in` is for the row in which each item would be a hit. Its last place is for all others.
+    `hit_in` is for the row in which each item would be a hit. Its last place is for all others.
     """
     for row in range(len(lists)):
         for item in liked[start[user[row]] : start[user[row] + 1]]:
-            open_in[item] = row
+            hit_in[item] = row
         for slot in range(lists.shape[1]):
-            item = min(lists[row, slot], len(open_in) - 1)
-            if open_in[item] == row:
-                open_in[item] = -1
+            item = min(lists[row, slot], len(hit_in) - 1)
+            if hit_in[item] == row:
+                hit_in[item] = -1
                 gain[row] += weights[slot]
                 count[row] += 1
 
 
 @memoised
-def _all_three(lists: Lists, context: FoldContext) -> dict[str, Floats]:
+def _accuracies(lists: Lists, context: FoldContext) -> dict[str, Floats]:
     return {} if context.truth is None else list_accuracy(lists.items, context.truth, lists.user)
 
 
 def _accuracy(name: str, lists: Lists, context: FoldContext) -> Floats | None:
-    return _all_three(lists, context).get(name)
+    return _accuracies(lists, context).get(name)
 
 
 _ndcg = partial(_accuracy, "ndcg")
@@ -100,13 +102,21 @@ def _ndcg_at_random(lists: Lists, context: FoldContext) -> Floats | None:
     return np.where(wanted > 0, ndcg, np.nan)[lists.user]
 
 
-def _count(name: str, label: str, about: str, unserved: bool) -> CustomMetric:
-    """A count of the users who have a relevant held-out item."""
+def _judged(output: MetricInput) -> Flags | None:
+    """Folds × users: who has a relevant held-out item."""
+    values = per_user(output, _ndcg)
+    return None if values is None else ~np.isnan(values)
 
-    def chosen(output: MetricInput) -> Flags | None:
-        if (values := per_user(output, _ndcg)) is None:
-            return None
-        return ~np.isnan(values) & ~(output.served & unserved)
+
+def _judged_with_no_list(output: MetricInput) -> Flags | None:
+    judged = _judged(output)
+    return None if judged is None else judged & ~output.served
+
+
+def _count(
+    name: str, label: str, about: str, chosen: Callable[[MetricInput], Flags | None]
+) -> CustomMetric:
+    """The number of users who are `chosen` in any fold."""
 
     def of_everyone(output: MetricInput) -> Estimate | None:
         users = chosen(output)
@@ -115,18 +125,16 @@ def _count(name: str, label: str, about: str, unserved: bool) -> CustomMetric:
     def of_groups(grouped: Grouped) -> ByGroup:
         if (users := chosen(grouped.output)) is None or grouped.level != "user":
             return {}
-        counts, judged = grouped.headcount(users).groups, _NDCG.by_group(grouped)
-        return {label: Estimate(counts[label]) for label in judged}
+        counts = grouped.headcount(users).groups
+        return {label: Estimate(counts[label]) for label in _NDCG.by_group(grouped)}
 
     return CustomMetric(
         name,
         label,
         about,
-        better="lower" if unserved else None,
         bounds=(0, np.inf),
         digits=0,
         needs_heldout=True,
-        topic="service" if unserved else None,
         of_everyone=of_everyone,
         of_groups=of_groups,
     )
@@ -171,6 +179,12 @@ METRICS = [
         "The share of relevant items that are listed.",
         per_list=partial(_accuracy, "recall"),
     ),
-    _count("users", "Users", "Users with a relevant held-out item.", unserved=False),
-    _count("no_list", "No list", "Those of them with no list, who score 0.", unserved=True),
+    _count("users", "Users", "Users with a relevant held-out item.", _judged),
+    replace(
+        _count(
+            "no_list", "No list", "Those of them with no list, who score 0.", _judged_with_no_list
+        ),
+        better="lower",
+        topic="service",
+    ),
 ]

@@ -156,10 +156,10 @@ def headcount(grouped: Grouped) -> Headcount | None:
     return Headcount(dict(zip(content.labels, counts, strict=True)), 0, sum(counts))
 
 
-def content(grouped: Grouped) -> pd.DataFrame | None:
+def content_table(grouped: Grouped) -> pd.DataFrame | None:
     """A row for each user group and item group. `low` and `high` bound the share in lists."""
-    sides, sums, people = grouped.grouping.content, totals(grouped), headcount(grouped)
-    if sides is None or sums is None or people is None or not people.everyone:
+    content, sums, people = grouped.grouping.content, totals(grouped), headcount(grouped)
+    if content is None or sums is None or people is None or not people.everyone:
         return None
 
     def share(table: Floats | None, group: int, label: int, users: int) -> Estimate:
@@ -171,7 +171,7 @@ def content(grouped: Grouped) -> pd.DataFrame | None:
 
     rows = []
     for group, (name, users) in enumerate(people.groups.items()):
-        for label, item_group in enumerate(sides.item_labels if users else ()):
+        for label, item_group in enumerate(content.item_labels if users else ()):
             shown, rated = (share(table, group, label, users) for table in sums)
             ends = shown.low, shown.high, rated.low, rated.high
             rows.append((name, item_group, shown.value, rated.value, *ends, users))
@@ -179,11 +179,11 @@ def content(grouped: Grouped) -> pd.DataFrame | None:
 
 
 def _miscalibration(grouped: Grouped) -> ByGroup:
-    sides, found = grouped.grouping.content, profiles(grouped)
-    if sides is None or found is None or found.histories is None:
+    content, found = grouped.grouping.content, profiles(grouped)
+    if content is None or found is None or found.histories is None:
         return {}
     ratio, folds = grouped.output.resampler.ratio, found.folds.astype(float)
-    members = ((label, sides.codes == g) for g, label in enumerate(sides.labels))
+    members = ((label, content.codes == g) for g, label in enumerate(content.labels))
     return {EVERYONE: ratio(found.miscalibration, folds)} | {
         label: ratio(found.miscalibration * own, folds * own) for label, own in members
     }

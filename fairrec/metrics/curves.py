@@ -7,7 +7,8 @@ import pandas as pd
 
 from fairrec.base import Floats, Ints
 from fairrec.metrics import METRICS
-from fairrec.metrics.content import content
+from fairrec.metrics.concentration import lorenz_curve
+from fairrec.metrics.content import content_table
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.independence import mutual_information
 from fairrec.metrics.list_set import ListSetMetric, whole
@@ -15,9 +16,13 @@ from fairrec.metrics.providers import provider_lorenz, providers
 from fairrec.metrics.scores import GroupedScores
 
 HISTOGRAM_BINS = 120
+OUTLIERS = 500
+"""One score in so many, at either end, is left out of the histogram's range."""
+LORENZ_POINTS = np.r_[np.arange(0, 180, 4), np.arange(180, 201)] / 200
+"""They lie closer in the top tenth, where the curve bends."""
 
 
-def top_counts(compared: GroupedScores, k: Ints) -> Floats:
+def _top_counts(compared: GroupedScores, k: Ints) -> Floats:
     """Groups × k: each group's pairs among the k highest. A tie at the cut is shared evenly."""
     score = compared.scores.score
     cut = len(score) - k
@@ -34,7 +39,7 @@ def top_k(grouped: Grouped) -> pd.DataFrame | None:
     round_numbers = np.outer(10 ** np.arange(9), [1, 1.5, 2, 3, 4, 5, 7]).ravel()
     k = np.r_[round_numbers, np.linspace(1, total, 81), total - compared.furthest_cut()].round()
     k = np.unique(k[k <= total]).astype(np.int64)
-    top = top_counts(compared, k)
+    top = _top_counts(compared, k)
     labels = np.array(compared.labels, dtype=object)
     columns = {
         "k": np.tile(k, len(labels)),
@@ -51,8 +56,8 @@ def histogram(grouped: Grouped) -> pd.DataFrame | None:
     if (compared := grouped.comparable_scores) is None:
         return None
     score = compared.scores.score
-    low, high = float(score[len(score) // 500]), float(score[-1 - len(score) // 500])
-    if low >= 0 and high <= 1 and high - low > 0.25:
+    low, high = float(score[len(score) // OUTLIERS]), float(score[-1 - len(score) // OUTLIERS])
+    if low >= 0 and high <= 1 and high - low > 0.25:  # they look like probabilities
         low, high = 0, 1
     edges = np.linspace(low, high if high > low else low + 1, HISTOGRAM_BINS + 1)
     cuts = np.r_[0, np.searchsorted(score, edges[1:-1].astype(score.dtype), "right"), len(score)]
@@ -99,17 +104,18 @@ def lorenz(grouped: Grouped) -> pd.DataFrame | None:
     output, catalogue = grouped.output, grouped.output.contexts[0].catalogue
     if not output.lists or not catalogue:
         return None
-    items = np.r_[np.arange(0, 180, 4), np.arange(180, 201)] / 200
-    curves = []
-    for lists in output.lists:
-        running = np.r_[0, np.sort(whole(lists, catalogue).counts[:catalogue]).cumsum()]
-        curves.append(
-            np.interp(items * catalogue, np.arange(catalogue + 1), running / (running[-1] or 1))
-        )
-    return pd.DataFrame({"items": items, "recommendations": np.mean(curves, axis=0)})
+    counts = (whole(lists, catalogue).counts[:catalogue] for lists in output.lists)
+    curve = np.mean([lorenz_curve(fold, LORENZ_POINTS) for fold in counts], axis=0)
+    return pd.DataFrame({"items": LORENZ_POINTS, "recommendations": curve})
 
 
 CURVES: dict[str, Callable[[Grouped], pd.DataFrame | None]] = {
-    curve.__name__: curve
-    for curve in (top_k, histogram, pairs, by_size, lorenz, provider_lorenz, providers, content)
+    "top_k": top_k,
+    "histogram": histogram,
+    "pairs": pairs,
+    "by_size": by_size,
+    "lorenz": lorenz,
+    "provider_lorenz": provider_lorenz,
+    "providers": providers,
+    "content": content_table,
 }

@@ -5,6 +5,7 @@ two have the same users, and that of two independent samples as far as they have
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -90,17 +91,11 @@ def _between_distances(value: float, new: Departures, old: Departures) -> Estima
     if count < 2 or not np.isfinite([new.least, old.least]).all():
         return Estimate(value)
     own, others = _moves(new), _moves(old)
-    moves = [
-        *zip(own, others, strict=True),
-        *(
-            (move, _follows(old, new, move, free))
-            for move, free in zip(own, _facing(others), strict=True)
-        ),
-        *(
-            (_follows(new, old, move, free), move)
-            for move, free in zip(others, _facing(own), strict=True)
-        ),
-    ]
+    moves = list(zip(own, others, strict=True))
+    for move, free in zip(own, others.contrary, strict=True):
+        moves.append((move, _follows(old, new, move, free)))
+    for move, free in zip(others, own.contrary, strict=True):
+        moves.append((_follows(new, old, move, free), move))
     errors = np.array([_noise(new, first) - _noise(old, second) for first, second in moves])
     below, above = np.nanquantile(errors, TAILS, axis=1)
     binned = _reported(new, new.observed) - _reported(old, old.observed)  # KS is resampled in bins
@@ -110,20 +105,31 @@ def _between_distances(value: float, new: Departures, old: Departures) -> Estima
     return Estimate(value, float(low), float(high), errors[0] - np.nanmean(errors[0]))
 
 
-def _moves(side: Departures) -> list[Floats]:
-    """From what was observed: none, to the least plausible, away from a tie, and across it."""
+class _Moves(NamedTuple):
+    """From the observed departures to some truths that the data allow."""
+
+    none: Floats
+    shrunk: Floats
+    """To the lower end of the interval."""
+    grown: Floats
+    """Away from a tie."""
+    crossed: Floats
+    """To the other side of a tie, if one is plausible."""
+
+    @property
+    def contrary(self) -> list[Floats]:
+        """For each of the other system's moves, the one of these that contrasts most with it."""
+        return [self.shrunk, self.grown, self.shrunk, self.none]
+
+
+def _moves(side: Departures) -> _Moves:
     size, noise = side.kind.size(side.observed), np.nanquantile(side.kind.size(side.errors), LEVEL)
-    shrink = side.kind.shrink(side.observed, side.least) - side.observed
-    grow = side.observed * noise / (size or 1)
-    return [0 * grow, shrink, grow, shrink if side.least else -grow]
+    shrunk = side.kind.shrink(side.observed, side.least) - side.observed
+    grown = side.observed * noise / (size or 1)
+    return _Moves(0 * grown, shrunk, grown, crossed=shrunk if side.least else -grown)
 
 
-def _facing(moves: list[Floats]) -> list[Floats]:
-    """For each of one side's moves, the other side's that contrasts most with it."""
-    return [moves[n] for n in (1, 2, 1, 0)]
-
-
-def _triangle(new: Departures, old: Departures, moves: list[Floats]) -> tuple[float, float]:
+def _triangle(new: Departures, old: Departures, moves: _Moves) -> tuple[float, float]:
     """Two distances differ by no more than the distance of the difference between their inputs."""
     if new.errors.shape != old.errors.shape:
         return -np.inf, np.inf

@@ -12,12 +12,12 @@ from functools import partial
 import numpy as np
 
 from fairrec.base import Floats, Ints
+from fairrec.metrics.concentration import coverage_damping, gini_of_sorted
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.input import MetricInput
 from fairrec.metrics.intervals import Estimate
 from fairrec.metrics.list_set import ListSet, ListSetMetric, Statistic, averaged
 from fairrec.metrics.metric import ByGroup, CustomMetric
-from fairrec.metrics.unseen import coverage_damping
 
 
 def mil(lists: ListSet) -> Statistic | None:
@@ -28,7 +28,7 @@ def mil(lists: ListSet) -> Statistic | None:
     """
     if (users := int(lists.full.sum())) < 2:
         return None
-    rec, slots = lists.counts_in_full, lists.items.shape[1] * users * (users - 1)
+    rec, slots = lists.counts_in_full, lists.size * users * (users - 1)
     value = 1 - int(rec @ (rec - 1)) / slots
     return Statistic(value, lists.full, lambda: -2 * lists.overlaps / slots)
 
@@ -36,7 +36,7 @@ def mil(lists: ListSet) -> Statistic | None:
 def herfindahl(lists: ListSet) -> Statistic | None:
     if (users := int(lists.full.sum())) < 2:
         return None
-    rec, slots = lists.counts_in_full, (users * lists.items.shape[1]) ** 2
+    rec, slots = lists.counts_in_full, (users * lists.size) ** 2
     value = 1 - int(rec @ rec) / slots
     return Statistic(value, lists.full, lambda: -2 * lists.overlaps / slots)
 
@@ -44,7 +44,7 @@ def herfindahl(lists: ListSet) -> Statistic | None:
 def hamming(lists: ListSet) -> Statistic | None:
     if (found := mil(lists)) is None:
         return None
-    places = 2 * lists.items.shape[1]
+    places = 2 * lists.size
     return Statistic(places * found.value, found.counted, lambda: places * found.drop())
 
 
@@ -68,15 +68,16 @@ def gini(lists: ListSet) -> Statistic | None:
     catalogue = lists.catalogue
     if not (total := (rec := lists.counts[:catalogue]).sum()):
         return None
-    ordered = np.sort(rec)
-    spread = (2 * np.arange(1, catalogue + 1) - catalogue - 1.0) @ ordered
+    value = gini_of_sorted(np.sort(rec))
 
     def drop() -> Floats:
-        lost = lists.sum_of(2 * np.searchsorted(ordered, rec) + 1 - catalogue)
-        left = np.maximum(total - lists.sum_of(np.ones(catalogue)), 1)
-        return (lost - spread) / (catalogue * left)
+        less_recommended = np.r_[0, np.bincount(rec).cumsum()][rec]
+        lost = lists.sum_of(2 * less_recommended + 1 - catalogue) / catalogue
+        has_others = len(lists.counts) > catalogue
+        in_catalogue = lists.sum_of(np.ones(catalogue)) if has_others else lists.filled
+        return (lost - value * total) / np.maximum(total - in_catalogue, 1)
 
-    return Statistic(spread / (catalogue * total), lists.filled > 0, drop)
+    return Statistic(value, lists.filled > 0, drop)
 
 
 def coverage(lists: ListSet) -> Statistic | None:
@@ -91,6 +92,7 @@ def coverage(lists: ListSet) -> Statistic | None:
 
 
 def mil_of(lists: Ints) -> float:
+    """NaN with fewer than two full lists."""
     return found.value if (found := mil(ListSet(lists))) else np.nan
 
 

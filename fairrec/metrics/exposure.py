@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import repeat
+from itertools import islice, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +21,11 @@ PROVIDERS_IN_METRICS = 100
 """So many of the largest providers are groups in the table of metrics, and can have limits."""
 
 CELLS_AT_ONCE = 4_000_000
+CENTRED_FROM = 0.01
+"""Centring keeps the float32 sums of a larger share exact. A smaller one is quicker left sparse."""
 
 
-def item_exposure(lists: Ints, items: int) -> Floats:
+def _item_exposure(lists: Ints, items: int) -> Floats:
     """Each item's impressions, where one at rank r is worth 1 / log2(r + 1)."""
     exposure = np.zeros(max(items, int(lists.max(initial=-1)) + 1))
     _add_impressions(lists, rank_weights(lists.shape[1]), exposure)
@@ -40,13 +42,13 @@ def _add_impressions(lists: Ints, weights: Floats, exposure: Floats) -> None:
 
 @memoised
 def received(lists: Lists, items: int) -> Floats:
-    """`item_exposure`, for all that share one fold's lists."""
-    return item_exposure(lists.items, items)
+    """Each item's exposure in one fold."""
+    return _item_exposure(lists.items, items)
 
 
 def exposure_shares(lists: Ints, groups: Groups) -> Floats:
     """Each group's part of all exposure."""
-    return groups.shares(len(groups.codes), item_exposure(lists, len(groups.codes)))
+    return groups.shares(len(groups.codes), _item_exposure(lists, len(groups.codes)))
 
 
 def _shares(output: MetricInput, codes: Sequence[Ints], count: int) -> list[Estimate]:
@@ -64,22 +66,24 @@ def _shares(output: MetricInput, codes: Sequence[Ints], count: int) -> list[Esti
         return []
     values, of_user = values / len(folds), of_user / len(folds)
     of_block = np.bincount(resampler.block, of_user, resampler.blocks)[:, None]
-    weighed, errors = resampler.totals_of_blocks(of_block), np.zeros((resampler.count, count))
+    resampled_total, errors = (
+        resampler.totals_of_blocks(of_block),
+        np.zeros((resampler.count, count)),
+    )
     shown = np.flatnonzero(values if resampler.count else ())
     width = max(CELLS_AT_ONCE // resampler.blocks, 1)
     for chosen in (shown[first : first + width] for first in range(0, len(shown), width)):
         column = np.full(count + 2, -1, np.int32)
         column[chosen] = np.arange(len(chosen))
-        pull = np.zeros((resampler.blocks, len(chosen)))
+        by_block = np.zeros((resampler.blocks, len(chosen)))
         for lists, own, weights, block in folds:
-            pull += lists.totals(column[own], len(chosen), weights, (block, resampler.blocks))
-        pull /= len(folds)
-        # Centring keeps the float32 sums of a large share exact. A small one is quicker sparse.
-        large = np.flatnonzero(values[chosen] > 0.01)
-        pull[:, large] -= of_block * values[chosen[large]]
-        centre = np.where(values[chosen] > 0.01, 0, values[chosen])
+            by_block += lists.totals(column[own], len(chosen), weights, (block, resampler.blocks))
+        by_block /= len(folds)
+        is_large = values[chosen] > CENTRED_FROM
+        by_block[:, is_large] -= of_block * values[chosen[is_large]]
+        centre = np.where(is_large, 0, values[chosen])
         with np.errstate(invalid="ignore", divide="ignore"):
-            errors[:, chosen] = resampler.totals_of_blocks(pull) / weighed - centre
+            errors[:, chosen] = resampler.totals_of_blocks(by_block) / resampled_total - centre
     users, people = 1 / np.square(of_user).sum(), int(np.count_nonzero(of_user))
     estimates = map(Estimate.around, values, errors.T.copy(), repeat(users))
     return [replace(estimate, people=people) for estimate in estimates]
@@ -91,6 +95,7 @@ def _applies(grouped: Grouped) -> bool:
 
 @memoised
 def exposure(grouped: Grouped) -> ByGroup:
+    """Each group's share, among the items that have a group."""
     if not _applies(grouped):
         return {}
     shares = _shares(grouped.output, list(grouped.codes), len(grouped.labels))
@@ -136,14 +141,17 @@ def large_provider_shares(grouped: Grouped) -> ProviderShares:
     return ProviderShares(dict(zip(providers.large, shares, strict=False)), due)
 
 
-def _with_largest_providers(grouped: Grouped, yardstick: str | None = None) -> ByGroup:
-    """Each group's share of exposure, or of a yardstick; and the largest providers'."""
-    shares, due = large_provider_shares(grouped)
-    largest = list(shares)[:PROVIDERS_IN_METRICS]
-    if yardstick is None:
-        return {**exposure(grouped), **{label: shares[label] for label in largest}}
-    own = dict(zip(largest, map(Estimate, due.get(yardstick, ())), strict=False))
-    return {**due_shares(grouped, yardstick), **own}
+def _exposure_with_providers(grouped: Grouped) -> ByGroup:
+    """Each group's share, and the largest providers'."""
+    largest = islice(large_provider_shares(grouped).exposure.items(), PROVIDERS_IN_METRICS)
+    return {**exposure(grouped), **dict(largest)}
+
+
+def _due_with_providers(yardstick: str, grouped: Grouped) -> ByGroup:
+    """The same for a yardstick."""
+    names, due = large_provider_shares(grouped)
+    largest = map(Estimate, due.get(yardstick, ())[:PROVIDERS_IN_METRICS])
+    return {**due_shares(grouped, yardstick), **dict(zip(names, largest, strict=False))}
 
 
 def _exposure_gaps(grouped: Grouped) -> ByGroup:
@@ -196,19 +204,19 @@ METRICS = [
         "exposure_share",
         "Exposure",
         "A group's part of all exposure in lists.",
-        of_groups=_with_largest_providers,
+        of_groups=_exposure_with_providers,
     ),
     _share(
         "catalogue_share",
         "Catalogue",
         "A group's part of the catalogue.",
-        of_groups=partial(_with_largest_providers, yardstick="catalogue"),
+        of_groups=partial(_due_with_providers, "catalogue"),
     ),
     _share(
         "demand_share",
         "Demand",
         "A group's part of the relevant held-out ratings, or else of the relevant training ones.",
-        of_groups=partial(_with_largest_providers, yardstick="demand"),
+        of_groups=partial(_due_with_providers, "demand"),
     ),
     CustomMetric(
         "exposure_gap",

@@ -42,17 +42,17 @@ class ProviderSet(NamedTuple):
 class Content(NamedTuple):
     """Groups of users, and the labels of the items that they are shown."""
 
-    name: str
     labels: tuple[str, ...]
     codes: Ints
-    small: frozenset[str]
     item_labels: tuple[str, ...]
     of_item: Sequence[Rows]
     """For each fold, each item's indices into `item_labels`."""
-    small_item_labels: frozenset[str]
-    """Those that only a few users have rated."""
     relevant: Flags
     """Whether each rating is relevant."""
+    small: frozenset[str] = frozenset()
+    """The groups that have too few users to be judged."""
+    rare_item_labels: frozenset[str] = frozenset()
+    """Those that may not be passed on. See `audit.rare`."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairrec.base import Floats, Ints
+from fairrec.compute import kernel
 from fairrec.metrics.contrasts import NO_MEANS, GroupMeans, gap
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.input import memoised
@@ -20,8 +21,6 @@ BINS = 64
 
 TOP = 0.125
 """MI asks who is in this top share of the scores."""
-
-ROWS_AT_ONCE = 1 << 21
 
 WIDEST_PAIRS = 20
 """Only the pairs of groups with the largest areas can move the interval of the largest."""
@@ -59,13 +58,21 @@ def bin_edges(compared: GroupedScores) -> Ints:
     return np.append(cuts, len(score))
 
 
-def binned(unit: Ints, edges: Ints, units: int, places: Ints | None = None) -> Floats:
-    """Units × bins: how many rows each user or item has in each run of rows, or of `places`."""
-    counts = np.empty((BINS, units), np.float32)
-    for n in range(BINS):
-        run = slice(edges[n], edges[n + 1])
-        counts[n] = np.bincount(unit[run if places is None else places[run]], minlength=units)
-    return np.ascontiguousarray(counts.T)
+def binned(unit: Ints, places: Ints, edges: Ints, block: Ints) -> Floats:
+    """Blocks × bins: how many pairs each has in each run of `places`.
+
+    `unit` is each pair's user or item, and `block` has the row of each user or item.
+    """
+    counts = np.zeros((block.max() + 1, BINS), np.float32)
+    _count_in_bins(unit.astype(np.int32, copy=False), places, edges, block, counts)
+    return counts
+
+
+@kernel()
+def _count_in_bins(unit: Ints, places: Ints, edges: Ints, block: Ints, counts: Floats) -> None:
+    for n in range(counts.shape[1]):
+        for at in range(np.uint64(edges[n]), np.uint64(edges[n + 1])):
+            counts[np.uint32(block[np.uint32(unit[np.uint32(places[at])])]), n] += 1
 
 
 def resampled_cdfs(compared: GroupedScores, unit: Ints, resampler: Resampler) -> Cdfs:
@@ -73,7 +80,7 @@ def resampled_cdfs(compared: GroupedScores, unit: Ints, resampler: Resampler) ->
     below = compared.below(bin_edges(compared))
     cdfs = below[:, 1:] / below[:, -1:]
     counts = [
-        resampler.totals(binned(unit, edges, resampler.units, places))
+        resampler.totals_of_blocks(binned(unit, places, edges, resampler.block))
         for places, edges in zip(compared.places, below, strict=True)
     ]
     running = np.stack(counts, axis=1).cumsum(axis=2)
@@ -102,14 +109,13 @@ def ks(grouped: Grouped) -> ByGroup:
     if (cdfs := cdfs_of(grouped)) is None:
         return {}
     coarse = distance(cdfs.values - cdfs.share @ cdfs.values, cdfs.errors, widest_range(-2))
-    widest, _ = cdfs.compared.distances
-    return {EVERYONE: around_exact(coarse, widest.max())}
+    return {EVERYONE: around_exact(coarse, cdfs.compared.distances.ks.max())}
 
 
 def _cdf_area(grouped: Grouped) -> ByGroup:
     if (cdfs := cdfs_of(grouped)) is None:
         return {}
-    score, (_, area) = cdfs.compared.scores.score, cdfs.compared.distances
+    score, area = cdfs.compared.scores.score, cdfs.compared.distances.area
     # Each CDF knot stands for the scores between the middles of its two bins.
     widths = np.append(np.diff(score[(2 * np.arange(BINS) + 1) * len(score) // (2 * BINS)]), 0)
     pairs = sorted(combinations(range(len(area)), 2), key=lambda pair: -area[pair])
@@ -157,22 +163,23 @@ def mean_scores(grouped: Grouped) -> GroupMeans:
     if (compared := grouped.scores) is None:
         return NO_MEANS
     scores, resampler = compared.scores, grouped.output.resampler
-
-    def sums(places: Ints) -> Floats:
-        """Each user's total score, and her number of scores."""
-        totals = np.zeros((2, resampler.units))
-        for run in np.array_split(places, len(places) // ROWS_AT_ONCE + 1):
-            user = scores.user[run]
-            totals += [np.bincount(user, w, resampler.units) for w in (scores.score[run], None)]
-        return totals
-
-    each = dict(zip(compared.labels, map(sums, compared.places), strict=True))
-    everyone = np.sum(list(each.values()), axis=0)
+    sums = np.zeros((len(compared.labels), resampler.units, 2))
+    _add_scores(compared.group, scores.user, scores.score, sums)
+    each = dict(zip(compared.labels, sums.swapaxes(1, 2), strict=True))
+    everyone = sums.sum(axis=0).T
     return GroupMeans(
         {label: resampler.ratio(*own) for label, own in each.items()},
         {label: resampler.ratio(*(everyone - own)) for label, own in each.items()},
         grouped.scored.comparable,
     )
+
+
+@kernel()
+def _add_scores(group: Ints, user: Ints, score: Floats, sums: Floats) -> None:
+    """By group and user: her total score, and her number of scores."""
+    for n in range(len(score)):
+        sums[np.uint32(group[n]), np.uint32(user[n]), 0] += score[n]
+        sums[np.uint32(group[n]), np.uint32(user[n]), 1] += 1
 
 
 def _pair_counts(grouped: Grouped) -> ByGroup:

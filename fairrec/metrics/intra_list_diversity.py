@@ -13,11 +13,11 @@ def intra_list_diversity(lists: Lists, context: FoldContext) -> Floats | None:
 
     Items with no label are passed over, and a list with fewer than two others does not count.
     """
-    return None if context.item_labels is None else _of(lists, context)
+    return None if context.item_labels is None else _of_labelled(lists, context)
 
 
 @memoised
-def _of(lists: Lists, context: FoldContext) -> Floats:
+def _of_labelled(lists: Lists, context: FoldContext) -> Floats:
     labels, values = context.item_labels, np.full(len(lists.items), np.nan)
     assert labels is not None
     count = labels.members.max(initial=0) + 1

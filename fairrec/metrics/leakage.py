@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, Self
+from functools import partial
+from typing import Self
 
 import numpy as np
 
 from fairrec.base import Flags, Floats, Ints, tally
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics.auc import auc
+from fairrec.metrics.baskets import Baskets, listed_baskets, rated_baskets
 from fairrec.metrics.grouping import Grouped, Grouping
 from fairrec.metrics.input import FoldContext, memoised
 from fairrec.metrics.intervals import Estimate, Resampler
@@ -28,13 +30,6 @@ CROSS_VALIDATION = np.sqrt(2)
 the other. That up to doubles the variance which resampling a fixed classifier's scores shows."""
 
 
-class _Baskets(NamedTuple):
-    """The items that users are told apart by, as user–item pairs."""
-
-    user: Ints
-    item: Ints
-
-
 @memoised
 def leakage(grouped: Grouped) -> dict[str, Estimate]:
     """For each group, the AUC with which the first fold's lists tell it from the others."""
@@ -43,12 +38,7 @@ def leakage(grouped: Grouped) -> dict[str, Estimate]:
     lists = grouped.output.lists[0]
     if grouped.output.is_log and grouped.output.contexts[0].history is None:
         return {}  # How much a log reveals grows with its length, and nothing is there to compare.
-
-    def baskets(chosen: Flags) -> _Baskets:
-        own = lists.of_users(chosen)
-        row, slot = np.nonzero(own.items >= 0)
-        return _Baskets(own.user[row], own.items[row, slot])
-
+    baskets = partial(listed_baskets, lists)
     return _readable(baskets, lists.served, grouped.grouping, grouped.output.resampler)
 
 
@@ -65,15 +55,13 @@ def _of_history(
 ) -> dict[str, Estimate]:
     if (history := context.history) is None:
         return {}
-    user = np.repeat(np.arange(resampler.units, dtype=np.int32), history.activity)
-    baskets = _Baskets(user, history.ratings.members[history.trained])
-    return _readable(lambda _: baskets, history.activity > 0, grouping, resampler)
+    return _readable(partial(rated_baskets, history), history.activity > 0, grouping, resampler)
 
 
 def _readable(
-    baskets: Callable[[Flags], _Baskets], has_items: Flags, grouping: Grouping, resampler: Resampler
+    baskets: Callable[[Ints], Baskets], has_items: Flags, grouping: Grouping, resampler: Resampler
 ) -> dict[str, Estimate]:
-    """`baskets` gives at least those of the marked users."""
+    """Each large group's AUC. Its `people` are those of the group that the classifier saw."""
     codes = np.where(has_items, grouping.in_folds(1)[0], -1)
     large = np.flatnonzero(tally(codes, len(grouping.labels)) >= MIN_USERS)
     if len(large) < 2:
@@ -83,29 +71,27 @@ def _readable(
     most = MAX_USERS // len(large) if sum(map(len, members)) > MAX_USERS else None
     members = [group[:most] for group in members]
     users = np.concatenate(members)
-    chances = _cross_validated(baskets(tally(users, resampler.units) > 0), users, codes[users])
+    probabilities = _cross_validated(baskets(users), codes[users])
     found = {}
-    for code, group, chance in zip(large, members, chances.T, strict=True):
-        scores = Scores.of(users, users, np.zeros_like(users), codes[users] == code, chance)
+    for code, group, probability in zip(large, members, probabilities.T, strict=True):
+        scores = Scores.of(users, users, np.zeros_like(users), codes[users] == code, probability)
         fixed = auc(scores, resampler)
         estimate = Estimate.around(fixed.value, CROSS_VALIDATION * fixed.errors, fixed.users)
         found[grouping.labels[code]] = replace(estimate, people=len(group))
     return found
 
 
-def _cross_validated(baskets: _Baskets, users: Ints, group: Ints) -> Floats:
+def _cross_validated(has: Baskets, group: Ints) -> Floats:
     """Users × groups: each group's probability, from a logistic regression that never saw her."""
     # Imported here: an audit of item groups need not wait for them.
-    from scipy.sparse import csr_array
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import cross_val_predict
 
     class Classifier(LogisticRegression):
-        def fit(self, items: csr_array, labels: Ints) -> Self:
+        def fit(self, items: Baskets, labels: Ints) -> Self:
             checkpoint()
             return super().fit(items, labels)
 
-    has = csr_array((np.ones(len(baskets.user), bool), tuple(baskets)))[users].astype(np.float32)
     frequency = np.bincount(has.indices)
     frequent = np.argsort(-frequency, kind="stable")[: min(MAX_ITEMS, np.count_nonzero(frequency))]
     classifier = Classifier(C=INVERSE_PENALTY, tol=1e-3, max_iter=1000)

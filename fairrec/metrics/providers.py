@@ -3,14 +3,17 @@
 Nothing here holds users × providers. Only the large ones get figures of their own.
 """
 
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fairrec.base import Flags, Floats, Ints, tally
+from fairrec.base import Floats, Ints, tally
 from fairrec.compute import kernel
 from fairrec.metrics.accuracy import rank_weights
+from fairrec.metrics.concentration import MOST_TIMES, coverage_damping, gini_of_sorted, lorenz_curve
 from fairrec.metrics.exposure import (
     due_shares,
     exposure,
@@ -20,15 +23,15 @@ from fairrec.metrics.exposure import (
 )
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.input import Lists, memoised
-from fairrec.metrics.intervals import Estimate
 from fairrec.metrics.metric import EVERYONE, ByGroup, CustomMetric
-from fairrec.metrics.unseen import MOST_TIMES, coverage_damping
 
 COLUMNS = ["provider", "exposure_share", "low", "high", "catalogue_share", "demand_share", "ratio"]
+MANY_GROUPS = 10
+"""So many groups of items are spoken of as providers too."""
 LORENZ_POINTS = np.r_[np.arange(0, 180, 4), np.arange(180, 200), 199.5, 199.8, 200] / 200
 
 
-class _Spread(NamedTuple):
+class _Fold(NamedTuple):
     """One fold's exposure, over the providers that have an item in the catalogue."""
 
     lists: Lists
@@ -37,17 +40,17 @@ class _Spread(NamedTuple):
     exposure: Floats
 
 
-def first_users(user: Ints, items: Ints, codes: Ints, count: int, most: int) -> Ints:
+def first_users(shown: Iterable[tuple[Ints, Ints]], codes: Ints, count: int, most: int) -> Ints:
     """`count` × `most`: the first distinct users with an item of each code, and then -1.
 
-    `items` has a row for each entry of `user`.
+    `shown` holds any number of pairs: some users, and a row of items for each.
 
-    >>> first_users(np.array([7, 7, 8]), np.array([[0], [1], [0]]), np.array([0, 0]), 1, most=3)
+    >>> first_users([(np.array([7, 7, 8]), np.array([[0], [1], [0]]))], np.array([0, 0]), 1, most=3)
     array([[ 7,  8, -1]], dtype=int32)
     """
     found = np.full((count, most), -1, np.int32)
-    user, items, codes = (x.astype(np.int32, copy=False) for x in (user, items, codes))
-    _note_users(user, items, codes, found)
+    for user, items in shown:
+        _note_users(*(x.astype(np.int32, copy=False) for x in (user, items, codes)), found)
     return found
 
 
@@ -73,7 +76,7 @@ def _add_by_user(user: Ints, items: Ints, per_item: Floats, weights: Floats, out
 
 
 @memoised
-def _spreads(grouped: Grouped) -> list[_Spread]:
+def _folds(grouped: Grouped) -> list[_Fold]:
     """For providers, and for three or more groups of items that are the same in every fold."""
     grouping, output = grouped.grouping, grouped.output
     few = len(grouping.labels) < 3 or grouping.by_fold is not None
@@ -82,17 +85,17 @@ def _spreads(grouped: Grouped) -> list[_Spread]:
     codes = (grouping.providers or grouping).codes
     counted = tally(codes[: output.contexts[0].catalogue or None], int(codes.max()) + 1) > 0
     codes = np.append(np.where(counted, counted.cumsum() - 1, -1), -1).astype(np.int32)[codes]
-    spreads = (
-        _Spread(lists, codes, tally(codes, counted.sum(), received(lists, len(codes))))
+    folds = (
+        _Fold(lists, codes, tally(codes, counted.sum(), received(lists, len(codes))))
         for lists in output.lists
     )
-    return [spread for spread in spreads if spread.exposure.any()]
+    return [fold for fold in folds if fold.exposure.any()]
 
 
-def _gini(spread: _Spread) -> tuple[float, Floats]:
-    lists, codes, amounts = spread
+def _gini(fold: _Fold) -> tuple[float, Floats]:
+    lists, codes, amounts = fold
     ordered, count, total = np.sort(amounts), len(amounts), amounts.sum()
-    value = (2 * np.arange(1, count + 1) - count - 1.0) @ ordered / (count * total)
+    value = gini_of_sorted(ordered)
     # A provider that loses an impression passes others on its way down, so its rank is taken
     # halfway. Most have only a few, and their rank as it stands would overstate the influence.
     weights = rank_weights(lists.size)
@@ -103,20 +106,20 @@ def _gini(spread: _Spread) -> tuple[float, Floats]:
     return value, influence
 
 
-def _coverage(spread: _Spread) -> tuple[float, Floats]:
-    lists, codes, amounts = spread
-    users = first_users(lists.user, lists.items, codes, len(amounts), MOST_TIMES + 1)
+def _coverage(fold: _Fold) -> tuple[float, Floats]:
+    lists, codes, amounts = fold
+    users = first_users([(lists.user, lists.items)], codes, len(amounts), MOST_TIMES + 1)
     times = (users >= 0).sum(axis=1)
     alone = np.bincount(users[times == 1, 0], minlength=lists.users)
     return float((times > 0).mean()), coverage_damping(times) * alone / len(amounts)
 
 
-def _over_folds(grouped: Grouped, folds: list[tuple[float, Floats]]) -> ByGroup:
-    """From each fold's value, and each user's influence on it, give or take a constant."""
-    if not folds:
+def _over_folds(statistic: Callable[[_Fold], tuple[float, Floats]], grouped: Grouped) -> ByGroup:
+    """`statistic` gives a fold's value, and each user's influence on it up to a constant."""
+    if not (folds := _folds(grouped)):
         return {}
-    values, drops = zip(*folds, strict=True)
-    served: list[Flags] = [spread.lists.served for spread in _spreads(grouped)]
+    values, drops = zip(*map(statistic, folds), strict=True)
+    served = [fold.lists.served for fold in folds]
     centred = [np.where(s, drop - drop[s].mean(), 0) for s, drop in zip(served, drops, strict=True)]
     users = np.any(served, axis=0).sum()
     return {EVERYONE: grouped.output.resampler.linear(np.mean(values), np.mean(centred, 0), users)}
@@ -127,23 +130,17 @@ def provider_lorenz(grouped: Grouped) -> pd.DataFrame | None:
 
     `demand` is the same curve for demand, with the least demanded providers first.
     """
-    if not (spreads := _spreads(grouped)):
+    if not (folds := _folds(grouped)):
         return None
 
-    def curve(amounts: Floats) -> Floats:
-        running, count = np.r_[0, np.sort(amounts).cumsum()], len(amounts)
-        return np.interp(LORENZ_POINTS * count, np.arange(count + 1), running / (running[-1] or 1))
+    def curve(by_fold: list[Floats]) -> Floats:
+        return np.mean([lorenz_curve(amounts, LORENZ_POINTS) for amounts in by_fold], axis=0)
 
-    codes, count = spreads[0].codes, len(spreads[0].exposure)
-    table = {
-        "providers": LORENZ_POINTS,
-        "exposure": np.mean([curve(s.exposure) for s in spreads], 0),
-    }
-    demand = [
-        tally(codes, count, c.demand) for c in grouped.output.contexts if c.demand is not None
-    ]
-    if np.any(demand):
-        table["demand"] = np.mean([curve(fold) for fold in demand], axis=0)
+    codes, count = folds[0].codes, len(folds[0].exposure)
+    table = {"providers": LORENZ_POINTS, "exposure": curve([fold.exposure for fold in folds])}
+    known = (context.demand for context in grouped.output.contexts if context.demand is not None)
+    if np.any(demand := [tally(codes, count, wanted) for wanted in known]):
+        table["demand"] = curve(demand)
     return pd.DataFrame(table)
 
 
@@ -153,13 +150,13 @@ def providers(grouped: Grouped) -> pd.DataFrame | None:
     `low` and `high` bound the share of exposure, and `ratio` is that share over the same yardstick.
     """
     shares, due = large_provider_shares(grouped)
-    if _spreads(grouped) and not grouped.grouping.providers:  # so few that each is a group
+    if _folds(grouped) and not grouped.grouping.providers:  # so few that each is a group
         shares = dict(exposure(grouped))
         known = {name: due_shares(grouped, name).values() for name in yardsticks(grouped)}
         due = {name: np.array([share.value for share in own]) for name, own in known.items()}
     if not shares:
         return None
-    cut: list[Estimate] = [share.within(0, 1) for share in shares.values()]
+    cut = [share.within(0, 1) for share in shares.values()]
     table = pd.DataFrame(
         [(e.value, e.low, e.high) for e in cut], columns=["exposure_share", "low", "high"]
     ).assign(**{f"{name}_share": values for name, values in due.items()})
@@ -178,13 +175,13 @@ METRICS = [
         "Provider Gini",
         "0 if all providers get the same exposure, and near 1 if a few get everything.",
         better="lower",
-        of_groups=lambda grouped: _over_folds(grouped, [*map(_gini, _spreads(grouped))]),
+        of_groups=partial(_over_folds, _gini),
     ),
     CustomMetric(
         "provider_coverage",
         "Provider coverage",
         "The share of providers with an item in any list.",
         better="higher",
-        of_groups=lambda grouped: _over_folds(grouped, [*map(_coverage, _spreads(grouped))]),
+        of_groups=partial(_over_folds, _coverage),
     ),
 ]

@@ -1,8 +1,9 @@
 """A system's scores, sorted once for all the metrics that walk along them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,8 +47,9 @@ class Scores:
         return len(self.score)
 
     def at(self, rows: Ints) -> "Scores":
-        columns = (c if c is None else c.take(rows) for c in vars(self).values())
-        return Scores(*columns)  # type: ignore[arg-type]
+        return replace(
+            self, **{name: x.take(rows) for name, x in vars(self).items() if x is not None}
+        )
 
 
 def _end_to_end(parts: Sequence[np.ndarray]) -> np.ndarray:
@@ -65,6 +67,15 @@ def _rising(score: Floats) -> Ints:
     keys.sort()
     keys &= 0xFFFFFFFF
     return keys
+
+
+class Distances(NamedTuple):
+    """Groups × groups."""
+
+    ks: Floats
+    """The widest gap between two CDFs."""
+    area: Floats
+    """The area between them."""
 
 
 @dataclass(frozen=True)
@@ -110,12 +121,11 @@ class GroupedScores:
         return _furthest_cut(self.scores.score, self.group, self.sizes[0] / len(self.scores))
 
     @cached_property
-    def distances(self) -> tuple[Floats, Floats]:
-        """Groups × groups: the widest gap between two CDFs (KS), and the area between them."""
+    def distances(self) -> Distances:
         count = len(self.labels)
         widest, area = np.zeros((count, count)), np.zeros((count, count))
         _walk_cdfs(self.scores.score, self.group, self.sizes, widest, area)
-        return np.maximum(widest, widest.T), area + area.T
+        return Distances(np.maximum(widest, widest.T), area + area.T)
 
 
 @kernel()
@@ -132,11 +142,8 @@ def _furthest_cut(score: Floats, group: Ints, share: float) -> int:
 @kernel()
 def _walk_cdfs(score: Floats, group: Ints, sizes: Ints, widest: Floats, area: Floats) -> None:
     """Before a group's CDF rises, settle the stretch that just ended with every other group."""
-    seen, cdf, last = (
-        np.zeros(len(sizes)),
-        np.zeros(len(sizes)),
-        np.full(len(sizes), np.float64(score[0])),
-    )
+    seen, cdf = np.zeros(len(sizes)), np.zeros(len(sizes))
+    last = np.full(len(sizes), np.float64(score[0]))
     for n in range(len(score)):
         g = group[n]
         for h in range(len(sizes)):

@@ -28,6 +28,8 @@ NEAR = 0.02
 """A cut may leave its decile by this share of the users or items, to be a round number."""
 MOST_CATEGORIES, MOST_LABELS = 1000, 100
 """Of a column with more, only the most common are checked."""
+NEARLY_UNIQUE = 0.9
+"""Categories with more distinct values than this share of their cells are ids or free text."""
 
 
 class Condition(NamedTuple):
@@ -102,12 +104,12 @@ def select(dataset: Dataset, wanted: Sequence[str] | None, controls: Collection[
     chosen = dict.fromkeys(find_attribute(dataset, name) for name in wanted or dataset.attributes)
     found: dict[str, Column] = {}
     skipped: dict[str, list[str]] = {}
-    codes = _codes(dataset, chosen)
+    encoded_by = _encodings(dataset, chosen)
     for name in chosen:
-        reason = _unfit(name, dataset.attributes[name], held, named=bool(wanted))
-        if name in codes.values():
+        if name in encoded_by.values():
             continue
-        if not reason and (column := _column(dataset, name, codes.get(name))):
+        reason = _unfit(name, dataset.attributes[name], held, named=bool(wanted))
+        if not reason and (column := _column(dataset, name, encoded_by.get(name))):
             found[name] = column
         else:
             skipped.setdefault(reason or _TOO_THIN, []).append(name)
@@ -124,7 +126,7 @@ def select(dataset: Dataset, wanted: Sequence[str] | None, controls: Collection[
     for side, own in columns.items():
         own += filter(None, [_missing(column, MIN_MEMBERS[side]) for column in own])
     notes = [f"The scan skipped {', '.join(which)}: {why}." for why, which in skipped.items()]
-    return Selection(columns, [*notes, *_truncated(dataset, found)])
+    return Selection(columns, [*notes, *_truncated(found)])
 
 
 def options(dataset: Dataset) -> list[str]:
@@ -151,13 +153,15 @@ def _unfit(name: str, attribute: Attribute, controls: Collection[str], named: bo
     singles_out = names.matching(names.PERSONAL, [name]) and attribute.kind != "labels"
     if attribute.level == "item" and names.matching(PROVIDERS, [name]):
         singles_out = False
-    mostly_unique = attribute.kind == "category" and distinct > 0.9 * attribute.values.count()
+    mostly_unique = (
+        attribute.kind == "category" and distinct > NEARLY_UNIQUE * attribute.values.count()
+    )
     if distinct > FEW_NUMBERS and (singles_out or mostly_unique):
         return "ids and free text make no groups"
     return None
 
 
-def _codes(dataset: Dataset, chosen: Collection[str]) -> dict[str, str]:
+def _encodings(dataset: Dataset, chosen: Collection[str]) -> dict[str, str]:
     """For each category that a column of numbers only repeats in code, that column.
 
     MovieLens writes the ages 35 to 44 as 35, so “35 or less” would mislead.
@@ -175,7 +179,7 @@ def _codes(dataset: Dataset, chosen: Collection[str]) -> dict[str, str]:
     return {name: numbers[partition] for name, partition in named if partition in numbers}
 
 
-def _truncated(dataset: Dataset, columns: dict[str, Column]) -> Iterator[str]:
+def _truncated(columns: dict[str, Column]) -> Iterator[str]:
     for name, column in columns.items():
         most = MOST_LABELS if column.overlapping else MOST_CATEGORIES
         if len(column.conditions) == most:
@@ -183,6 +187,7 @@ def _truncated(dataset: Dataset, columns: dict[str, Column]) -> Iterator[str]:
 
 
 def _column(dataset: Dataset, name: str, ordered_by: str | None = None) -> Column | None:
+    """None if it makes no group that is large enough and leaves enough others."""
     attribute = dataset.attributes[name]
     least = MIN_MEMBERS["user" if attribute.level == "user" else "item"]
     conditions: list[Condition] = []
@@ -192,12 +197,13 @@ def _column(dataset: Dataset, name: str, ordered_by: str | None = None) -> Colum
         labels, codes = divide_column(dataset, spec)
         sizes = tally(codes, len(labels))
         fit = np.flatnonzero((sizes >= least) & (sizes.sum() - sizes >= least))
-        fit = fit[:1] if spec.label and 0 in fit else fit[:0] if spec.label else fit
+        if spec.label:  # those without a label are no group of their own
+            fit = fit[fit == 0]
         fit = np.sort(fit[np.argsort(-sizes[fit], kind="stable")[:MOST_CATEGORIES]])
         present = np.flatnonzero(sizes).tolist()
         for code in fit.tolist():
             opposite = labels[sum(present) - code] if len(present) == 2 else None
-            bound: Literal[-1, 0, 1] = 0 if not (spec.cuts or spec.merge) else 1 if code else -1
+            bound: Literal[-1, 0, 1] = (1 if code else -1) if spec.cuts or spec.merge else 0
             conditions.append(
                 Condition(spec.model_copy(update={"only": labels[code]}), bound, opposite)
             )
@@ -219,9 +225,8 @@ def _missing(column: Column, least: int) -> Column | None:
     if lacking.sum() < least:
         return None
     condition = Condition(AttributeSpec(column=column.name, only=MISSING))
-    return Column(
-        column.name, lacking.astype(np.int32), [condition], np.array([[False, True]]), False
-    )
+    holds = np.array([[False, True]])
+    return Column(column.name, lacking.astype(np.int32), [condition], holds, overlapping=False)
 
 
 def _divisions(dataset: Dataset, name: str) -> Iterator[AttributeSpec]:

@@ -9,13 +9,13 @@ import numpy as np
 from fairrec.base import Flags, Floats, Ints
 from fairrec.compute import vectorised
 from fairrec.metrics.intervals import Resampler
-from fairrec.scan.search import FAMILIES, Fit, Null
-from fairrec.scan.subgroups import Subgroups, Sums
+from fairrec.scan.search import Fit, Null
+from fairrec.scan.subgroups import FAMILIES, Subgroups, SubgroupSums
 
 
 @dataclass(eq=False)
 class Contrasts:
-    """The evidence of some columns of values. A subgroup's z is that of its widest column.
+    """The differences in some columns of values. A subgroup's z is that of its widest column.
 
     The variance is the larger of the pooled one and the two sides' own. So neither an outlier nor
     a few users who happen to agree make a large z, and nor does a group that merely varies more.
@@ -33,7 +33,7 @@ class Contrasts:
         return np.empty(0) if self.null is None else self.null.by_chance
 
     @cached_property
-    def counts(self) -> Sums:
+    def counts(self) -> SubgroupSums:
         return self.subgroups.sums(self.counted)
 
     @property

@@ -19,8 +19,9 @@ from fairrec.checks.permutation import Scale
 from fairrec.metrics.accuracy import rank_weights
 from fairrec.metrics.exposure import received
 from fairrec.metrics.intervals import Estimate
-from fairrec.scan.search import FAMILIES, Fit, Null, Search
-from fairrec.scan.topic import Field
+from fairrec.scan.search import Fit, Null, Search
+from fairrec.scan.subgroups import FAMILIES
+from fairrec.scan.topic import ScanInput
 
 
 class Exposure:
@@ -28,10 +29,10 @@ class Exposure:
 
     name, who = TOPIC, "in the catalogue"
 
-    def __init__(self, field: Field, yardsticks: dict[str, list[Floats]]) -> None:
-        self.field, self.subgroups, self.yardsticks = field, field.subgroups, list(yardsticks)
-        self.evidence, items = self, len(field.subgroups.profile)
-        folds = np.array([received(lists, items) for lists in field.output.lists])
+    def __init__(self, scan: ScanInput, yardsticks: dict[str, list[Floats]]) -> None:
+        self.scan, self.subgroups, self.yardsticks = scan, scan.subgroups, list(yardsticks)
+        self.differences, items = self, len(scan.subgroups.profile)
+        folds = np.array([received(lists, items) for lists in scan.output.lists])
         self._fold_weights = folds.sum() / len(folds) / folds.sum(axis=1).clip(1)
         due = [np.sum(weights, axis=0) for weights in yardsticks.values()]
         columns = np.column_stack([self._fold_weights @ folds, *due])
@@ -42,7 +43,7 @@ class Exposure:
 
     def _calibrate(self, columns: Floats) -> None:
         subgroups = self.subgroups
-        blocks = subgroups.permuted(columns, self.field.output.resampler)
+        blocks = subgroups.permuted(columns, self.scan.output.resampler)
         ratios = np.concatenate([log_ratios(*subgroups.own_and_known(block)) for block in blocks])
         self._scale = Scale.of_groups(ratios)
         self._luck = size_by_chance(ratios.std(axis=0).min(axis=1))
@@ -73,7 +74,7 @@ class Exposure:
 
     def compare(self, rows: Sequence[int], search: Search) -> Iterator[tuple[int, Comparison]]:
         own, known = self.subgroups.sums_of_profiles(self._by_profile)
-        shares, listed = own / known.clip(1e-300), int(self.field.output.served.any(axis=0).sum())
+        shares, listed = own / known.clip(1e-300), int(self.scan.output.served.any(axis=0).sum())
         noise_bar = bonferroni_z(len(self.subgroups))
         for row, estimate in zip(rows, self._shares(rows), strict=True):
             if not known[row].all():
@@ -81,7 +82,7 @@ class Exposure:
             label, due = self.subgroups.all[row].label, shares[row, 1:].tolist()
             named = dict(zip(self.yardsticks, due, strict=True))
             found = against_yardsticks(label, estimate, named, listed, float(self._luck[row]))
-            impressions = known[row, 0] / len(self.field.output.lists)
+            impressions = known[row, 0] / len(self.scan.output.lists)
             wanted = known[row, -1] if "demand" in named else np.inf
             clear = beyond_counting_noise(estimate, named, impressions, wanted) > noise_bar
             if clear and found.size.excludes_zero:
@@ -94,7 +95,7 @@ class Exposure:
             codes = self.subgroups.codes(row)
             each = (
                 weight * lists.totals(codes, 2, rank_weights(lists.size))
-                for weight, lists in zip(self._fold_weights, self.field.output.lists, strict=True)
+                for weight, lists in zip(self._fold_weights, self.scan.output.lists, strict=True)
             )
             own, rest = np.sum([*each], axis=0).T
             total = (known := own + rest).sum() or 1

@@ -14,31 +14,31 @@ from fairrec.metrics.per_list import ListMetric
 from fairrec.scan.clusters import cluster_moments, cluster_variance, effective_clusters
 from fairrec.scan.contrasts import Contrasts
 from fairrec.scan.search import Search
-from fairrec.scan.topic import Field
+from fairrec.scan.topic import ScanInput
 
 
 class PerList:
     """The search runs on what activity and controls leave of each user's value."""
 
-    def __init__(self, field: Field, metric: ListMetric, values: Floats) -> None:
+    def __init__(self, scan: ScanInput, metric: ListMetric, values: Floats) -> None:
         assert metric.check is not None
-        self.field, self.metric, self.values = field, metric, values
+        self.scan, self.metric, self.values = scan, metric, values
         self.name, self.who = metric.check.topic, metric.check.counts
         self._by_members: dict[bytes, UserValues] = {}
-        everyone = self._among(np.ones(len(field.subgroups.profile), dtype=bool))
+        everyone = self._among(np.ones(len(scan.subgroups.profile), dtype=bool))
         self.counted, self.plain = everyone.weights > 0, everyone.values[:, None]
         left = self.plain
         if self.counted.any() and (controls := everyone.explanations):
             left = Regression(everyone.values, self.counted * 1.0, controls).residuals(left)
-        self.evidence = Contrasts(field.subgroups, left, self.counted)
+        self.differences = Contrasts(scan.subgroups, left, self.counted)
 
     @property
     def testable(self) -> Flags:
-        return self.evidence.testable
+        return self.differences.testable
 
     def compare(self, rows: Sequence[int], search: Search) -> Iterator[tuple[int, Comparison]]:
-        subgroups, people = self.field.subgroups, self.evidence.counts
-        plain = Contrasts(subgroups, self.plain, self.counted, self.evidence.null).given([])
+        subgroups, people = self.scan.subgroups, self.differences.counts
+        plain = Contrasts(subgroups, self.plain, self.counted, self.differences.null).given([])
         agree = plain.z * search.alone.z > 0
         statistic = np.where(
             agree, np.maximum(plain.statistic, search.alone.statistic), plain.statistic
@@ -63,7 +63,7 @@ class PerList:
         counted = ~np.isnan(self.values)
         values, folds = np.where(counted, self.values, 0), len(counted)
         moments = cluster_moments(values.sum(axis=0), counted.sum(axis=0).astype(float))
-        sums = self.field.subgroups.sums(np.column_stack([values.T, counted.T, moments]))
+        sums = self.scan.subgroups.sums(np.column_stack([values.T, counted.T, moments]))
         for side in (sums.own[rows], sums.rest[rows]):
             totals, counts, moments = np.split(side, [folds, 2 * folds], axis=1)
             means = (totals / counts.clip(1)).sum(axis=1) / (counts > 0.5).sum(axis=1)
@@ -74,12 +74,12 @@ class PerList:
     def _among(self, known: Flags) -> UserValues:
         """Subgroups whose columns have the same missing values share one regression."""
         if (key := np.packbits(known).tobytes()) not in self._by_members:
-            grouped = self.field.among(known)
+            grouped = self.scan.among(known)
             self._by_members[key] = UserValues(grouped, self.metric, self.values, grouped.labels)
         return self._by_members[key]
 
     def _adjusted(self, row: int, plain: Comparison, statistic: float) -> Comparison:
-        codes = self.field.subgroups.codes(row)
+        codes = self.scan.subgroups.codes(row)
         own, users = codes == 0, self._among(codes >= 0)
         return replace(
             plain,

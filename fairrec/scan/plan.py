@@ -23,7 +23,7 @@ from fairrec.scan.per_list import PerList
 from fairrec.scan.rulings import Coverage
 from fairrec.scan.scores import ScoreShares
 from fairrec.scan.subgroups import MAX_SUBGROUPS, Subgroups
-from fairrec.scan.topic import Field, ScanTest, Topic
+from fairrec.scan.topic import ScanInput, ScanTest, Topic
 from fairrec.store.keys import fingerprint
 
 NEEDS_ATTRIBUTES = "It needs attributes that make groups: add a file of users or of items."
@@ -80,42 +80,46 @@ class Plan:
             ]
         tests = []
         for subgroups in self.sides:
-            field = Field(output, subgroups, self._controls, calibrated)
-            topics = list(_topics(field))
-            evidence = [topic.evidence for topic in topics if not isinstance(topic, TopicTest)]
-            calibrate([each for each in evidence if isinstance(each, Contrasts)], output.resampler)
+            scan = ScanInput(output, subgroups, self._controls, calibrated)
+            topics = list(_topics(scan))
+            differences = [
+                topic.differences for topic in topics if not isinstance(topic, TopicTest)
+            ]
+            calibrate(
+                [each for each in differences if isinstance(each, Contrasts)], output.resampler
+            )
             tests += [
-                ScanTest(field.side, topic)
+                ScanTest(scan.side, topic)
                 if isinstance(topic, TopicTest)
-                else ScanTest.of(field, topic, subgroups.find(picked))
+                else ScanTest.of(scan, topic, subgroups.find(picked))
                 for topic in topics
             ]
-            if field.side == "user":
-                tests.append(screens.for_leakage(field))
+            if scan.side == "user":
+                tests.append(screens.for_leakage(scan))
                 tests += [
-                    screens.for_content(field, items, self._relevant) for items in self.sides[1:]
+                    screens.for_content(scan, items, self._relevant) for items in self.sides[1:]
                 ]
         return tests
 
 
-def _topics(field: Field) -> Iterator[Topic | TopicTest]:
+def _topics(scan: ScanInput) -> Iterator[Topic | TopicTest]:
     """Where the input cannot answer a topic, the ordinary test says what it would take."""
-    output, everyone = field.output, field.among()
-    if output.scores and field.calibrated:
-        yield ScoreShares(field, output.scores)
+    output, everyone = scan.output, scan.among()
+    if output.scores and scan.calibrated:
+        yield ScoreShares(scan, output.scores)
     else:
-        yield scores.test(everyone, field.calibrated)
+        yield scores.test(everyone, scan.calibrated)
     if (log := clicked_lists(output)) is not None and log.clicks is not None and log.clicks.any():
-        yield Clicks(field, log)
+        yield Clicks(scan, log)
     elif clicks.applies(everyone):
         yield TopicTest.impossible(clicks.TOPIC, "It needs a log with clicks.")
-    if field.side == "item":
+    if scan.side == "item":
         due = yardsticks(everyone)
         enough = output.lists and output.served.any(axis=0).sum() >= MIN_USERS
-        yield Exposure(field, due) if enough and due else exposure.test(everyone)
+        yield Exposure(scan, due) if enough and due else exposure.test(everyone)
         return
     for metric in LIST_METRICS:
         if metric.check and (values := per_user(output, metric.per_list)) is not None:
-            yield PerList(field, metric, values)
+            yield PerList(scan, metric, values)
         elif metric.check:
             yield per_list.test(everyone, metric)

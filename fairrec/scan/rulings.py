@@ -15,7 +15,7 @@ from fairrec.checks.verdicts import Judge, Ruling, Verdict
 from fairrec.data.spec import Side
 from fairrec.data.wording import count
 from fairrec.scan.conditions import Subgroup
-from fairrec.scan.topic import Lead, ScanTest
+from fairrec.scan.topic import ScanTest, SubgroupTest
 
 
 class Coverage(NamedTuple):
@@ -122,8 +122,8 @@ def as_scanned(test: TopicTest, scanned: Sequence[ScanTest]) -> TopicTest:
 def _rows(system: str, test: ScanTest, judge: Judge) -> Iterator[Row]:
     for check in checks_of(system, f"{test.side}s", [test.test], judge):
         yield Row(None, test.side, check)
-    for lead in test.leads:
-        subgroup, ruling = lead.subgroup, _ruling(lead, judge)
+    for tested in test.subgroups:
+        subgroup, ruling = tested.subgroup, _ruling(tested, judge)
         titles = {subgroup.label: subgroup.title}
         if subgroup.opposite:
             titles[subgroup.opposite] = f"{subgroup.specs[0].column}: {subgroup.opposite}"
@@ -133,22 +133,24 @@ def _rows(system: str, test: ScanTest, judge: Judge) -> Iterator[Row]:
         if check.verdict == "unclear" and check.size.excludes_zero:
             detail = f"{check.detail} Among so many groups, some are that far off by chance."
             check = replace(check, detail=detail, luck=max(check.luck, abs(check.size.value)))
-        yield Row(subgroup, test.side, replace(check, mirrors=lead.mirrors), lead.comparison.users)
+        yield Row(
+            subgroup, test.side, replace(check, mirrors=tested.mirrors), tested.comparison.users
+        )
 
 
-def _ruling(lead: Lead, judge: Judge) -> Ruling:
+def _ruling(tested: SubgroupTest, judge: Judge) -> Ruling:
     """A finding stands only if the difference is the subgroup's own, and no echo of another's."""
     # The permutations were of the adjusted values, so they decide whether anything is left.
-    comparison, standing = lead.comparison, lead.standing
-    left = np.inf if standing.alone > judge.bar else -np.inf
+    comparison, attribution = tested.comparison, tested.attribution
+    left = np.inf if attribution.alone > judge.bar else -np.inf
     adjustments = [adjustment._replace(statistic=left) for adjustment in comparison.adjustments]
     ruling = judge.rule_alone(replace(comparison, adjustments=adjustments))
     if ruling.verdict != "finding":
         return ruling
-    own_size = standing.own_share * abs(ruling.comparison.size.value)
-    is_own = standing.own_share > 1 - MOST
-    if standing.novel > judge.bar and (is_own or own_size >= judge.margin):
+    own_size = attribution.own_share * abs(ruling.comparison.size.value)
+    is_own = attribution.own_share > 1 - MOST
+    if attribution.given_causes > judge.bar and (is_own or own_size >= judge.margin):
         return ruling
-    if lead.repeats and not is_own:
-        return Ruling(comparison, "explained", echo_of=(lead.repeats.title,))
+    if attribution.echo_of and not is_own:
+        return Ruling(comparison, "explained", echo_of=(attribution.echo_of.title,))
     return judge.rule_alone(replace(comparison, statistic=-np.inf, at_equal_controls=None))

@@ -19,7 +19,7 @@ from fairrec.progress import checkpoint
 from fairrec.scan.clusters import cluster_moments, cluster_variance
 from fairrec.scan.contrasts import Contrasts
 from fairrec.scan.search import Search
-from fairrec.scan.topic import Field
+from fairrec.scan.topic import ScanInput
 
 BINS = 8
 """The search looks at the thresholds between this many equal parts of all scores."""
@@ -33,10 +33,10 @@ class ScoreShares:
 
     name = TOPIC
 
-    def __init__(self, field: Field, scores: Scores) -> None:
-        self.field, self.scores, units = field, scores, len(field.subgroups.profile)
-        self.who = "who have a score" if field.side == "user" else "that have a score"
-        self.unit = scores.user if field.side == "user" else scores.item
+    def __init__(self, scan: ScanInput, scores: Scores) -> None:
+        self.scan, self.scores, units = scan, scores, len(scan.subgroups.profile)
+        self.who = "who have a score" if scan.side == "user" else "that have a score"
+        self.unit = scores.user if scan.side == "user" else scores.item
         cuts = np.searchsorted(
             scores.score, scores.score[np.arange(1, BINS) * len(scores) // BINS], "right"
         )
@@ -44,18 +44,18 @@ class ScoreShares:
         at_least = np.cumsum(parts[::-1], axis=0, dtype=float)[::-1].T
         self.pairs, self.above = at_least[:, 0], at_least[:, 1:]
         self.plain = left = self.above / self.pairs.clip(1)[:, None]
-        self.controls = field.held_equal
+        self.controls = scan.held_equal
         if self.controls:
             left = Regression(left[:, 0], np.sign(self.pairs), self.controls).residuals(left)
-        self.evidence = Contrasts(field.subgroups, left, self.pairs > 0)
+        self.differences = Contrasts(scan.subgroups, left, self.pairs > 0)
 
     @property
     def testable(self) -> Flags:
-        return self.evidence.testable
+        return self.differences.testable
 
     def compare(self, rows: Sequence[int], search: Search) -> Iterator[tuple[int, Comparison]]:
-        subgroups, evidence = self.field.subgroups, self.evidence
-        plain = Contrasts(subgroups, self.plain, evidence.counted, evidence.null)
+        subgroups, differences = self.scan.subgroups, self.differences
+        plain = Contrasts(subgroups, self.plain, differences.counted, differences.null)
         statistic = np.maximum(plain.given([]).statistic, search.alone.statistic)
         total = np.bincount(self.unit, self.scores.score, len(self.pairs))
         sums, errors = subgroups.sums(np.column_stack([total, self.pairs])), self._errors()
@@ -87,13 +87,13 @@ class ScoreShares:
         moments = cluster_moments(
             self.above, np.broadcast_to(self.pairs[:, None], self.above.shape)
         )
-        sums = self.field.subgroups.sums(moments.reshape(len(moments), -1))
+        sums = self.scan.subgroups.sums(moments.reshape(len(moments), -1))
         sides = (side.reshape(-1, *moments.shape[1:]) for side in (sums.own, sums.rest))
         return np.sqrt(np.add(*map(cluster_variance, sides)).max(axis=1))
 
     def _distances(self, sides: Ints, own: Floats, rest: Floats) -> Floats:
         """The exact KS of each row of subgroups × profiles."""
-        profile, score = self.field.subgroups.profile.take(self.unit), self.scores.score
+        profile, score = self.scan.subgroups.profile.take(self.unit), self.scores.score
         ends_tie, widest = np.append(score[1:] != score[:-1], True), np.zeros(len(sides))
         for first in range(0, len(sides), SUBGROUPS_AT_ONCE):
             checkpoint()
@@ -103,16 +103,16 @@ class ScoreShares:
         return widest.clip(max=1)
 
     def _users(self, row: int, sides: Ints) -> tuple[int, ...]:
-        if self.field.side == "user":
-            return int(self.evidence.counts.own[row]), int(self.evidence.counts.rest[row])
+        if self.scan.side == "user":
+            return int(self.differences.counts.own[row]), int(self.differences.counts.rest[row])
         present = self._profiles_by_user @ np.column_stack([sides == 0, sides == 1])
         return tuple(np.count_nonzero(present, axis=0).tolist())
 
     @cached_property
     def _profiles_by_user(self) -> "scipy.sparse.csr_array":
-        subgroups = self.field.subgroups
+        subgroups = self.scan.subgroups
         where = self.scores.user, subgroups.profile.take(self.scores.item)
-        shape = self.field.output.resampler.units, subgroups.profiles
+        shape = self.scan.output.resampler.units, subgroups.profiles
         return scipy.sparse.csr_array((np.ones(len(self.scores), bool), where), shape)
 
     def _adjusted(self, plain: Comparison, codes: Ints, threshold: int) -> Comparison:

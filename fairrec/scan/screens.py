@@ -5,7 +5,6 @@ own test then judges the one that stands out most, allowing for how it was chose
 """
 
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 import scipy
@@ -16,13 +15,14 @@ from fairrec.checks.comparison import TopicTest
 from fairrec.checks.normal import Z
 from fairrec.checks.permutation import Scale
 from fairrec.data.groups import MIN_USERS, Groups, ItemLabels
+from fairrec.metrics.baskets import Baskets, listed_baskets, rated_baskets
 from fairrec.metrics.grouping import Content, Grouped
 from fairrec.metrics.input import FoldContext, Lists, memoised
 from fairrec.metrics.leakage import MAX_USERS
 from fairrec.scan.conditions import Subgroup
-from fairrec.scan.search import Standing
+from fairrec.scan.search import Attribution
 from fairrec.scan.subgroups import Subgroups
-from fairrec.scan.topic import Field, Lead, ScanTest
+from fairrec.scan.topic import ScanInput, ScanTest, SubgroupTest
 
 LEAST_Z = 4
 """What passes a screen. Chance alone reaches this among a thousand groups."""
@@ -31,75 +31,72 @@ LEAKAGE_EXCESS = 0.03
 SHRINKAGE = 10
 """An item in few lists says little about a group: this many average users are added to each."""
 
-Baskets: TypeAlias = "scipy.sparse.csr_array"
-"""Sampled users × items: 1 for an item in her lists, or in her training ratings."""
 
-
-def for_leakage(field: Field) -> ScanTest:
-    output, subgroups = field.output, field.subgroups
+def for_leakage(scan: ScanInput) -> ScanTest:
+    output, subgroups = scan.output, scan.subgroups
     if not output.lists or output.contexts[0].history is None:
-        return ScanTest("user", leakage.test(field.among()))
+        return ScanTest("user", leakage.test(scan.among()))
     in_lists = _readability(subgroups, _listed(output.lists[0], subgroups))
     excess = in_lists - _readability_of_histories(subgroups, output.contexts[0]).clip(0)
     excess[in_lists * np.sqrt(len(_sample(subgroups))) < LEAST_Z] = 0
     if excess.max() < LEAKAGE_EXCESS:
-        return _passed(leakage.TOPIC)
+        return _nothing_found(leakage.TOPIC)
     best = subgroups.largest_singles[excess.argmax()]
-    return _judged(field, subgroups.all[best], leakage.test(field.divided(best)), len(excess))
+    return _judged(scan, subgroups.all[best], leakage.test(scan.divided(best)), len(excess))
 
 
-def for_content(field: Field, items: Subgroups, relevant: Flags) -> ScanTest:
+def for_content(scan: ScanInput, items: Subgroups, relevant: Flags) -> ScanTest:
     """`relevant` has a flag for each rating."""
-    output, users = field.output, field.subgroups
-    z = np.zeros((len(users.largest_singles), len(items.largest_singles)))
-    if measurable := output.lists and output.contexts[0].history is not None:
-        listed = _listed(output.lists[0], users)
-        z = _widening(users, items, listed, _rated(users, output.contexts[0]))
-        if z.max() < LEAST_Z:
-            return _passed(content.TOPIC)
+    output, users = scan.output, scan.subgroups
+    if not output.lists or output.contexts[0].history is None:  # the test says what it would take
+        return ScanTest("user", _content_test(scan, 0, items, 0, relevant))
+    z = _widening(users, items, _listed(output.lists[0], users), _rated(users, output.contexts[0]))
+    if z.max() < LEAST_Z:
+        return _nothing_found(content.TOPIC)
     # Of two groups that mirror each other, speak of the smaller.
-    sizes = [side.sizes.own[side.largest_singles] for side in (users, items)]
-    g, j = np.unravel_index(
-        np.lexsort((np.add.outer(*sizes).ravel(), -z.round(2).ravel()))[0], z.shape
-    )
+    sizes = np.add.outer(*(side.sizes.own[side.largest_singles] for side in (users, items)))
+    g, j = np.unravel_index(np.lexsort((sizes.ravel(), -z.round(2).ravel()))[0], z.shape)
     who, what = users.largest_singles[g], items.largest_singles[j]
-    grouping, shown = field.divided(who).grouping, items.all[what]
-    labels = ItemLabels.of(
-        Groups("", "item", (shown.title, f"not {shown.title}"), items.codes(what))
-    )
-    sides = Content(
-        "",
-        grouping.labels,
-        grouping.codes,
-        frozenset(),
-        labels.labels,
-        [labels.of_item] * len(output.lists),
-        frozenset(),
-        relevant,
-    )
-    test = content.test(Grouped(output, replace(grouping, content=sides)))
-    if not measurable:
-        return ScanTest("user", test)
-    return _judged(field, replace(users.all[who], shown=shown.specs), test, z.size)
+    subgroup = replace(users.all[who], shown=items.all[what].specs)
+    return _judged(scan, subgroup, _content_test(scan, who, items, what, relevant), z.size)
 
 
-def _passed(topic: str) -> ScanTest:
+def _content_test(
+    scan: ScanInput, who: int, items: Subgroups, what: int, relevant: Flags
+) -> TopicTest:
+    """Of one subgroup of users with one of items."""
+    grouping, title = scan.divided(who).grouping, items.all[what].title
+    labels = ItemLabels.of(Groups("", "item", (title, f"not {title}"), items.codes(what)))
+    shown = Content(
+        labels=grouping.labels,
+        codes=grouping.codes,
+        item_labels=labels.labels,
+        of_item=[labels.of_item] * len(scan.output.lists),
+        relevant=relevant,
+    )
+    return content.test(Grouped(scan.output, replace(grouping, content=shown)))
+
+
+def _nothing_found(topic: str) -> ScanTest:
+    """No group stands out, so the topic gets no row."""
     return ScanTest("user", TopicTest.budget_only(topic, np.empty(0)))
 
 
-def _judged(field: Field, subgroup: Subgroup, test: TopicTest, among: int) -> ScanTest:
+def _judged(scan: ScanInput, subgroup: Subgroup, test: TopicTest, among: int) -> ScanTest:
     """The subgroup counts only if its z beats the largest of so many independent ones."""
     if not test.comparisons:
-        return _passed(test.topic)
-    resampler, comparison = field.output.resampler, test.comparisons[0]
+        return _nothing_found(test.topic)
+    resampler, comparison = scan.output.resampler, test.comparisons[0]
     uniform = np.random.default_rng([resampler.seed, 8]).random(resampler.count)
     largest = scipy.special.ndtri(uniform ** (1 / among))
     scale, size, statistic = Scale.of_largest(largest), comparison.size, -np.inf
     if size.low > 0:
         statistic = float(scale(np.array(Z * size.value / max(size.value - size.low, 1e-9))))
     comparison = replace(comparison, statistic=statistic, other=subgroup.opposite)
-    lead = Lead(subgroup, comparison, Standing(statistic, statistic, 1, None))
-    return ScanTest("user", TopicTest.budget_only(test.topic, scale(largest)), [lead])
+    tested = SubgroupTest(
+        subgroup, comparison, Attribution(alone=statistic, given_causes=statistic, own_share=1)
+    )
+    return ScanTest("user", TopicTest.budget_only(test.topic, scale(largest)), [tested])
 
 
 @memoised
@@ -115,23 +112,13 @@ def _sides(subgroups: Subgroups) -> Ints:
 
 @memoised
 def _listed(lists: Lists, users: Subgroups) -> Baskets:
-    lists = lists.of_users(np.isin(np.arange(lists.users), _sample(users)))
-    row, slot = np.nonzero(lists.items >= 0)
-    return _baskets(users, lists.user[row], lists.items[row, slot])
+    return listed_baskets(lists, _sample(users))
 
 
 @memoised
 def _rated(users: Subgroups, context: FoldContext) -> Baskets:
-    history = context.history
-    assert history is not None
-    user = np.repeat(np.arange(len(history.activity), dtype=np.int32), history.activity)
-    return _baskets(users, user, history.ratings.members[history.trained])
-
-
-def _baskets(users: Subgroups, user: Ints, item: Ints) -> Baskets:
-    shape = len(users.profile), item.max(initial=0) + 1
-    has = scipy.sparse.csr_array((np.ones(len(user), bool), (user, item)), shape)
-    return has[_sample(users)].astype(np.float32)
+    assert context.history is not None
+    return rated_baskets(context.history, _sample(users))
 
 
 @memoised

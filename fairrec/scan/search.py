@@ -13,11 +13,12 @@ import numpy as np
 from fairrec.base import Floats, Ints
 from fairrec.checks.permutation import Scale, threshold
 from fairrec.progress import checkpoint
+from fairrec.scan.conditions import Subgroup
 from fairrec.scan.subgroups import Subgroups
 
-FAMILIES = 4
 MOST_CAUSES = 25
 BROAD = 0.25
+"""An intersection is broad if it holds more than this share."""
 
 
 class Null(NamedTuple):
@@ -46,8 +47,8 @@ class Fit(NamedTuple):
     """On the audit's scale, and cautious where `z` is not."""
 
 
-class Evidence(Protocol):
-    """One system's values on one topic."""
+class Differences(Protocol):
+    """How one system's subgroups differ from their references on one topic."""
 
     @property
     def by_chance(self) -> Floats:
@@ -57,49 +58,58 @@ class Evidence(Protocol):
         """Every subgroup's difference from its reference, with these subgroups' allowed for."""
 
 
-class Standing(NamedTuple):
+class Attribution(NamedTuple):
     """How one subgroup's difference stands to chance, and to the other subgroups'."""
 
     alone: float
     """Its statistic."""
-    novel: float
+    given_causes: float
     """The same, with the causes other than itself allowed for."""
     own_share: float
     """The part of its difference that those leave."""
-    repeats: int | None
+    echo_of: Subgroup | None = None
     """The cause that accounts for most of the remainder."""
 
 
 class Search:
-    def __init__(self, subgroups: Subgroups, evidence: Evidence) -> None:
-        self.subgroups, self.evidence = subgroups, evidence
-        self.floor = threshold([evidence.by_chance])
+    """Picks subgroups one by one, drops those that later picks account for, and merges the picks
+    that cut one number at several places. What is left are the `causes`.
+    """
+
+    def __init__(self, subgroups: Subgroups, differences: Differences) -> None:
+        self.subgroups, self.differences = subgroups, differences
+        self.floor = threshold([differences.by_chance])
         """The bar if this were the audit's only test. The real one is never lower."""
-        self.alone = evidence.given([])
+        self.alone = differences.given([])
         self._fits: dict[tuple[int, ...], Fit] = {(): self.alone}
         self._picks = self._pruned(self._forward())
         self._path = [self._given(tuple(self._picks[:n])) for n in range(len(self._picks) + 1)]
-        leaders: dict[Hashable, int] = {}
-        self._leader = {
-            pick: leaders.setdefault(self._theme(pick), pick)
+        firsts: dict[Hashable, int] = {}
+        self._first_of_cause = {
+            pick: firsts.setdefault(self._cause_of(pick), pick)
             for pick in self._picks
             if self._left(pick, self._without(pick))[0] > self.floor
         }
-        self.causes = list(leaders.values())
+        self.causes = list(firsts.values())
         """The subgroups whose difference is their own, as far as the data can tell."""
 
-    def standing(self, subgroup: int) -> Standing:
+    def attribution(self, subgroup: int) -> Attribution:
         same = [
             cause for cause in self.causes if cause in (subgroup, self.subgroups.mirror[subgroup])
         ]
         statistic, share = self._left(subgroup, self._without(same[0]) if same else self._path[-1])
+        # How far each other cause, when it was picked, lowered this subgroup's difference.
         falls = {
             pick: abs(before.gap[subgroup]) - abs(after.gap[subgroup])
             for pick, before, after in zip(self._picks, self._path, self._path[1:], strict=False)
-            if pick in self._leader and self._leader[pick] not in same
+            if pick in self._first_of_cause and self._first_of_cause[pick] not in same
         }
-        cause = self._leader[max(falls, key=falls.__getitem__)] if falls else None
-        return Standing(float(self.alone.statistic[subgroup]), statistic, share, cause)
+        cause = (
+            self.subgroups.all[self._first_of_cause[max(falls, key=falls.__getitem__)]]
+            if falls
+            else None
+        )
+        return Attribution(float(self.alone.statistic[subgroup]), statistic, share, cause)
 
     def _forward(self) -> list[int]:
         # If a broad intersection gets more, the answer to who gets less lies in its groups.
@@ -113,21 +123,22 @@ class Search:
                 beyond = others
             if not beyond.any():
                 break
-            merit = self._merit(picks)
-            best = int(np.where(beyond, merit, -np.inf).argmax())
+            gain = self._gain(picks)
+            best = int(np.where(beyond, gain, -np.inf).argmax())
             # Two groups that each get less make an intersection that gets least, and is no cause.
-            parents = sorted(self.subgroups.parents(best), key=lambda parent: -merit[parent])
+            parents = sorted(self.subgroups.parents(best), key=lambda parent: -gain[parent])
             if len(parents) == 2 and beyond[first := parents[0]]:
-                together = merit[first] + self._merit([*picks, first])[parents[1]]
-                best = first if together > merit[best] else best
+                together = gain[first] + self._gain([*picks, first])[parents[1]]
+                best = first if together > gain[best] else best
             mirror = int(self.subgroups.mirror[best])
-            picks.append(mirror if beyond[mirror] and merit[mirror] > merit[best] else best)
+            picks.append(mirror if beyond[mirror] and gain[mirror] > gain[best] else best)
         return picks
 
-    def _merit(self, picks: list[int]) -> Floats:
-        """How much better each subgroup would make the fit, less a price for having chosen it."""
+    def _gain(self, picks: list[int]) -> Floats:
+        """How much better each subgroup would make the fit, less a penalty for having chosen it."""
         z = self._given(tuple(picks)).z
-        return np.square(z) * (1 + 1e-6 * (z < 0)) - self.subgroups.price  # mirrors: who gets less
+        gets_less = 1 + 1e-6 * (z < 0)  # decides between two groups that mirror each other
+        return np.square(z) * gets_less - self.subgroups.penalty
 
     def _pruned(self, picks: list[int]) -> list[int]:
         """Without the picks that later ones account for."""
@@ -139,8 +150,8 @@ class Search:
 
     def _without(self, pick: int) -> Fit:
         """Given the other picks, but for the further steps of its own slope."""
-        theme = self._theme(pick)
-        return self._given(tuple(other for other in self._picks if self._theme(other) != theme))
+        cause = self._cause_of(pick)
+        return self._given(tuple(other for other in self._picks if self._cause_of(other) != cause))
 
     def _left(self, subgroup: int, fit: Fit) -> tuple[float, float]:
         """The statistic and the share of a subgroup's difference that this fit leaves."""
@@ -152,10 +163,10 @@ class Search:
     def _given(self, causes: tuple[int, ...]) -> Fit:
         if causes not in self._fits:
             checkpoint()
-            self._fits[causes] = self.evidence.given(causes)
+            self._fits[causes] = self.differences.given(causes)
         return self._fits[causes]
 
-    def _theme(self, pick: int) -> Hashable:
+    def _cause_of(self, pick: int) -> Hashable:
         """Picks that differ only in where they cut a number are steps of one slope: one cause."""
         conditions, sign = self.subgroups.all[pick].conditions, np.sign(self.alone.z[pick])
         if len(conditions) == 1 and conditions[0].bound:

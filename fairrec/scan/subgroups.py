@@ -31,8 +31,10 @@ MAX_PROFILE_CELLS = 30_000_000
 """Profiles × tables. With more of either than this, a scan goes without pairs."""
 NEARLY_ALL = 0.95
 """A condition that more than this share meet narrows nothing down, and so joins no pair."""
+FAMILIES = 4
+"""Single groups or pairs, and small or large."""
 SMALL_SHARE = 0.05
-PAIR_PRICE = 2
+PAIR_PENALTY = 2
 """Where the data can hardly tell, the plainer description wins."""
 ROWS_PER_ATTRIBUTE = 30
 """Of an attribute with more groups, the smaller ones get a row only if they stand out."""
@@ -41,7 +43,7 @@ BLOCK_BYTES = 16_000_000
 COLUMNS_IN_CACHE = 64
 
 
-class Sums(NamedTuple):
+class SubgroupSums(NamedTuple):
     """Subgroups × columns, perhaps after an axis of permutations."""
 
     own: Floats
@@ -104,6 +106,7 @@ class Subgroups(Memo):
 
     @property
     def least(self) -> int:
+        """The members that a subgroup, and its reference, must have."""
         return MIN_MEMBERS[self.side]
 
     @cached_property
@@ -115,12 +118,12 @@ class Subgroups(Memo):
         return np.array([len(subgroup.conditions) > 1 for subgroup in self.all])
 
     @cached_property
-    def sizes(self) -> Sums:
+    def sizes(self) -> SubgroupSums:
         return self.sums(np.ones(len(self.profile)))
 
     @cached_property
     def family(self) -> Ints:
-        """Single groups or pairs, and small or large. Each kind gets an equal part of the budget.
+        """Which of the `FAMILIES` each is in. Each family gets an equal part of the budget.
 
         Otherwise the many small intersections would set a bar that hides a plain difference.
         """
@@ -128,11 +131,13 @@ class Subgroups(Memo):
         return (2 * self.is_pair + (smaller < SMALL_SHARE)).astype(np.int32)
 
     @cached_property
-    def price(self) -> Floats:
+    def penalty(self) -> Floats:
         """Twice the log of the choices that lead to each. Among many, one fits well by luck."""
         singles = self._single_tables
         tables = np.where(self.is_pair, len(self.cells) - singles, singles)
-        return 2 * np.log(tables * np.bincount(self.table)[self.table]) + PAIR_PRICE * self.is_pair
+        return (
+            2 * np.log(tables * np.bincount(self.table)[self.table]) + PAIR_PENALTY * self.is_pair
+        )
 
     def parents(self, subgroup: int) -> list[int]:
         """The single groups that it is the intersection of, or else itself."""
@@ -185,17 +190,21 @@ class Subgroups(Memo):
     def by_profile(self, columns: np.ndarray) -> Floats:
         return sum_rows(self.profile, self.profiles, np.ascontiguousarray(columns, np.float64))
 
-    def sums(self, columns: np.ndarray) -> Sums:
+    def sums(self, columns: np.ndarray) -> SubgroupSums:
         """From a value, or a row of them, for each user or item."""
         own, known = self.sums_of_profiles(self.by_profile(columns.reshape(len(columns), -1)))
-        return Sums(own, known) if columns.ndim > 1 else Sums(own[:, 0], known[:, 0])
+        return (
+            SubgroupSums(own, known) if columns.ndim > 1 else SubgroupSums(own[:, 0], known[:, 0])
+        )
 
-    def sums_of_profiles(self, columns: Floats) -> Sums:
+    def sums_of_profiles(self, columns: Floats) -> SubgroupSums:
         return self.own_and_known(self._totals(np.ascontiguousarray(columns)[None])[0])
 
-    def own_and_known(self, totals: Floats) -> Sums:
+    def own_and_known(self, totals: Floats) -> SubgroupSums:
         """From totals whose last axes are (subgroups, then tables) × columns."""
-        return Sums(totals[..., : len(self), :], totals.take(len(self) + self.table, axis=-2))
+        return SubgroupSums(
+            totals[..., : len(self), :], totals.take(len(self) + self.table, axis=-2)
+        )
 
     def permuted(self, columns: np.ndarray, resampler: Resampler) -> Iterator[Floats]:
         """Sums with the attributes permuted among users or items, some permutations at a time.

@@ -14,12 +14,12 @@ from fairrec.data.spec import Side
 from fairrec.metrics.grouping import Control, Grouped, Grouping
 from fairrec.metrics.input import MetricInput
 from fairrec.scan.conditions import Subgroup
-from fairrec.scan.search import Evidence, Search, Standing
+from fairrec.scan.search import Attribution, Differences, Search
 from fairrec.scan.subgroups import Subgroups
 
 
 @dataclass(frozen=True, eq=False)
-class Field:
+class ScanInput:
     """One system's output, and the subgroups of one side that it is scanned over."""
 
     output: MetricInput
@@ -54,16 +54,14 @@ class Field:
         return self.grouped(labels, self.subgroups.codes(subgroup).astype(np.int16))
 
 
-class Lead(NamedTuple):
-    """A subgroup with a row of its own."""
+class SubgroupTest(NamedTuple):
+    """A subgroup that gets a verdict, and a row of its own."""
 
     subgroup: Subgroup
     comparison: Comparison
-    standing: Standing
-    repeats: Subgroup | None = None
-    """The subgroup that `standing.repeats` numbers."""
+    attribution: Attribution
     mirrors: bool = False
-    """Whether it is the reference of another lead, which speaks for both."""
+    """Whether it is the reference of another one, which speaks for both."""
 
 
 @dataclass(frozen=True)
@@ -73,31 +71,34 @@ class ScanTest:
     side: Side
     test: TopicTest
     """Its part in the audit's budget, or why it is untested. It has no comparisons."""
-    leads: Sequence[Lead] = ()
+    subgroups: Sequence[SubgroupTest] = ()
     picked: float | None = None
     """The statistic of the audit's own attribute, if that is one of the subgroups."""
 
     @classmethod
-    def of(cls, field: Field, topic: "Topic", picked: int | None) -> Self:
-        subgroups, search = field.subgroups, Search(field.subgroups, topic.evidence)
+    def of(cls, scan: ScanInput, topic: "Topic", picked: int | None) -> Self:
+        subgroups, search = scan.subgroups, Search(scan.subgroups, topic.differences)
         if not topic.testable.any():
-            reason = f"It needs a group of at least {subgroups.least} {field.side}s {topic.who}."
-            return cls(field.side, TopicTest.impossible(topic.name, reason))
+            reason = f"It needs a group of at least {subgroups.least} {scan.side}s {topic.who}."
+            return cls(scan.side, TopicTest.impossible(topic.name, reason))
         rows = _worth_a_row(subgroups, search, topic.testable)
         found = dict(topic.compare(rows, search))
-        leads = []
+        tested = []
         for row, comparison in found.items():
-            standing, mirror = search.standing(row), int(subgroups.mirror[row])
-            cause = None if standing.repeats is None else subgroups.all[standing.repeats]
+            mirror = int(subgroups.mirror[row])
             twins = [n for n in (row, mirror) if n in found]
             leading = min(twins, key=lambda n: (n not in search.causes, *found[n].precedence))
             comparison = replace(comparison, other=subgroups.all[row].opposite)
-            leads.append(Lead(subgroups.all[row], comparison, standing, cause, row != leading))
-        test = TopicTest.budget_only(topic.name, topic.evidence.by_chance)
+            tested.append(
+                SubgroupTest(
+                    subgroups.all[row], comparison, search.attribution(row), row != leading
+                )
+            )
+        test = TopicTest.budget_only(topic.name, topic.differences.by_chance)
         if picked is None:
-            return cls(field.side, test, leads)
+            return cls(scan.side, test, tested)
         plain = found[picked].statistic if picked in found else -np.inf
-        return cls(field.side, test, leads, float(max(plain, search.alone.statistic[picked])))
+        return cls(scan.side, test, tested, float(max(plain, search.alone.statistic[picked])))
 
 
 class Topic(Protocol):
@@ -111,7 +112,7 @@ class Topic(Protocol):
         """Follows “users” or “items”, as in “who have a list”."""
 
     @property
-    def evidence(self) -> Evidence: ...
+    def differences(self) -> Differences: ...
 
     @property
     def testable(self) -> Flags:
