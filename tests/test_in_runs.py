@@ -1,6 +1,5 @@
 """What is done a run of rows at a time, or in one pass, to save memory equals the plain way."""
 
-import io
 
 import numpy as np
 import pandas as pd
@@ -97,6 +96,5 @@ def test_widening_equals_reading_the_shortest_text():
 def test_a_saved_table_keeps_its_types():
     times = pd.to_datetime(["2026-01-01 10:00:00.5", None], utc=True)
     frame = pd.DataFrame({"n": [1, 2], "x": [0.1, None], "at": times, "text": ["007", None]})
-    table, file = read_table(frame, "f"), io.BytesIO()
-    table.write(file)
-    assert Table.read(io.BytesIO(file.getvalue())).cells == table.cells
+    table = read_table(frame, "f")
+    assert Table.from_parquet(table.to_parquet()).cells == table.cells

@@ -15,7 +15,13 @@ from fairrec.base import Floats, Ints, Level, tally
 from fairrec.data import names
 from fairrec.data.coded import Coded, fold, matches, single_spaced
 from fairrec.data.dataset import Attribute, AttributeKind
+from fairrec.data.frame import UNIX_SECONDS
 from fairrec.data.limits import MAX_GROUPS
+
+_PIPED_SHARE = 0.05
+"""If more of its distinct values than this hold a `|`, a column holds labels."""
+_FEW_NAMES = 10
+"""A column that is named like an id or a name still makes groups if it has this few values."""
 
 
 class AttributeColumn(NamedTuple):
@@ -44,7 +50,7 @@ class Values:
             years = re.search(r"year(?!s|ly)", name.lower()) and (distinct > 1000).any()
             return cls("year" if dated or years else "number", codes.astype(np.int32), distinct)
         coded = Coded.of(column)
-        several = matches(coded.distinct, r"\|").sum() > 0.05 * len(coded.distinct)
+        several = matches(coded.distinct, r"\|").sum() > _PIPED_SHARE * len(coded.distinct)
         return cls("labels" if several else "category", *_commonest_spellings(coded))
 
     def attribute(self, name: str, level: Level, codes: Ints) -> Attribute:
@@ -58,8 +64,10 @@ class Values:
             series = pd.Series(pd.Categorical.from_codes(places, categories))
         seen = np.count_nonzero(tally(codes))
         few = self.kind != "category" or seen <= min(MAX_GROUPS, max(2, len(codes) / 2))
-        fit = seen > 1 and few and (seen <= 10 or not names.matching(names.PERSONAL, [name]))
-        return Attribute(level, self.kind, series, suggested=bool(fit))
+        personal = seen > _FEW_NAMES and names.matching(names.PERSONAL, [name])
+        return Attribute(
+            level, self.kind, series, suggested=bool(seen > 1 and few and not personal)
+        )
 
 
 def years_in_titles(titles: Attribute) -> Attribute | None:
@@ -73,7 +81,8 @@ def years_in_titles(titles: Attribute) -> Attribute | None:
 
 def years_of_times(times: Floats) -> Attribute | None:
     """The year of each rating, if the times are Unix seconds."""
-    if not 1e8 < np.fmax.reduce(times) < 1e10:
+    earliest, latest = UNIX_SECONDS
+    if not earliest < np.fmax.reduce(times) < latest:
         return None
     starts = np.arange("1900", "2300", dtype="datetime64[Y]").astype("datetime64[s]").astype(float)
     years = np.searchsorted(starts, times, side="right").astype(np.float32)

@@ -17,6 +17,7 @@ from fairrec.data.repeats import pair_order
 from fairrec.data.spec import DataSpec, OutputKind, OutputSpec, Side
 
 SIDES: tuple[Side, Side] = ("user", "item")
+_ANY_OVERLAP = 1e-9
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,10 @@ def build_dataset(frames: Frames, spec: DataSpec | None = None) -> tuple[Dataset
 
 
 def _index(side: Side, frames: Frames, least: float, notes: list[str]) -> tuple[pa.Array, int]:
-    """All ids of one side, and how many of them come first as the core. Reports every join."""
+    """All ids of one side, and how many come first: the rated ones, or the catalogue.
+
+    Each join gets a note, and must find the share `least` of its ids.
+    """
     rated = [frame for frame in (frames.ratings, frames.heldout) if frame is not None]
     logs = [log.id_frame(side) for log in frames.logs.values() if len(log.ids[side])]
     systems = [*frames.outputs.values(), *logs]
@@ -127,7 +131,7 @@ def _index(side: Side, frames: Frames, least: float, notes: list[str]) -> tuple[
         notes.append(ids.match(Ids.of(rated[1:], side), Ids.of(rated[:1], side), side, least))
     for frame in systems if rated else ():
         # A held-out file alone has only a part of the users and items, so any overlap will do.
-        enough = min(least, 1e-9) if frames.ratings is None else least
+        enough = min(least, _ANY_OVERLAP) if frames.ratings is None else least
         notes.append(ids.match(Ids.of([frame], side), own, side, enough))
 
     catalogued = frames.items if frames.ratings is None and side == "item" else ()
@@ -148,7 +152,7 @@ def _index(side: Side, frames: Frames, least: float, notes: list[str]) -> tuple[
 
 
 def _padded(column: AttributeColumn, users: int) -> AttributeColumn:
-    """With no value for a log's users with no id, who come last."""
+    """The column extended to all `users`. A log's anonymous ones come last, and have no value."""
     attribute = column.attribute
     if attribute.level != "user" or attribute.values is None or len(attribute.values) == users:
         return column

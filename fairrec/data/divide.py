@@ -24,6 +24,9 @@ Division = tuple[list[str], Ints]
 FEW_NUMBERS = 10
 """Up to this many distinct numbers are taken as categories."""
 TOP_SHARE = 0.2
+"""By default, this share of the most popular items, or most active users, is one group."""
+_TITLE_SHARE = 0.8
+"""A column with more distinct values than this share of its items holds ids or titles."""
 PROVIDERS = (
     "(item|product|book|track)?(seller|vendor|merchant|shop|store|supplier|provider|brand|artist"
     "|author|creator|publisher|studio|channel|owner|host)(id|no|key|code|name)?"
@@ -32,6 +35,7 @@ PROVIDERS = (
 
 
 def divide(name: str, attribute: Attribute, spec: AttributeSpec) -> Division:
+    """The groups of an attribute that has values. `divide_counts` divides those that have none."""
     values = attribute.values
     assert values is not None
     if attribute.merged_away and (attribute.merged_away > values.count() or values.nunique() < 2):
@@ -94,10 +98,11 @@ def has_providers(name: str, attribute: Attribute) -> bool:
         return False
     if not named and names.matching(names.PERSONAL, [name]):
         return False
-    return MAX_GROUPS < values.nunique() <= values.count() * (1 if named else 0.8)
+    return MAX_GROUPS < values.nunique() <= values.count() * (1 if named else _TITLE_SHARE)
 
 
 def holds_provider_ids(name: str, attribute: Attribute) -> bool:
+    """Whether this is a column of whole numbers that name providers, as `seller_id` is."""
     if attribute.values is None or (attribute.level, attribute.kind) != ("item", "number"):
         return False
     return bool(names.matching(PROVIDERS, [name]) and (attribute.values.dropna() % 1 == 0).all())
@@ -131,11 +136,10 @@ def divide_labels(attribute: Attribute, most: int) -> tuple[list[str], Rows]:
     """The `most` common labels of a multi-label attribute, and each cell's indices into them."""
     assert attribute.values is not None
     labels, cells = labels_of(attribute)[:most], attribute.values.cat
-    split = pc.split_pattern(pa.array(list(cells.categories), pa.string()), "|")
-    parts = fold(pc.utf8_trim_whitespace(split.flatten()))
-    code = pc.index_in(parts, fold(pa.array(labels, pa.string()))).fill_null(-1).to_numpy()
-    has = np.zeros((len(split) + 1, len(labels) + 1), dtype=bool)
-    has[split.value_parent_indices().to_numpy(), code] = True
+    found, cell = _split_labels(list(cells.categories))
+    code = pc.index_in(fold(found), fold(pa.array(labels, pa.string()))).fill_null(-1).to_numpy()
+    has = np.zeros((len(cells.categories) + 1, len(labels) + 1), dtype=bool)
+    has[cell, code] = True
     owner, label = np.nonzero(has[cells.codes.to_numpy(), :-1])
     start = np.searchsorted(owner, np.arange(len(attribute.values) + 1))
     return labels, Rows(start, label.astype(np.int32))
@@ -176,16 +180,21 @@ def _ranges(cuts: Sequence[float], whole: bool, lowest: str, highest: str) -> li
     return [lowest.format(tops[0]), *middle, highest.format(tops[-1] + 1)]
 
 
-def _with_label(name: str, cells: list[str], codes: Ints, label: str) -> Division:
+def _split_labels(cells: list[str]) -> tuple[pa.Array, Ints]:
+    """The labels of all cells end to end, and the cell that each is from."""
     split = pc.split_pattern(pa.array(cells, pa.string()), "|")
-    parts = pc.utf8_trim_whitespace(split.flatten())
-    hits = np.flatnonzero(pc.equal(fold(parts), _fold(label)))
+    return pc.utf8_trim_whitespace(split.flatten()), split.value_parent_indices().to_numpy()
+
+
+def _with_label(name: str, cells: list[str], codes: Ints, label: str) -> Division:
+    found, cell = _split_labels(cells)
+    hits = np.flatnonzero(pc.equal(fold(found), _fold(label)))
     if not len(hits):
-        offer = some(parts.unique().to_pylist())
+        offer = some(found.unique().to_pylist())
         raise InputError(f"{name!r} has no label {label!r}. It has: {offer}.")
     lacks = np.ones(len(cells), dtype=np.int8)
-    lacks[split.value_parent_indices().to_numpy()[hits]] = 0
-    spelled = parts[hits[0]].as_py()
+    lacks[cell[hits]] = 0
+    spelled = found[hits[0]].as_py()
     return [spelled, f"not {spelled}"], np.append(lacks, -1)[codes]
 
 

@@ -11,6 +11,9 @@ from fairrec.base import Flags, Floats, InputError
 from fairrec.data.coded import Coded
 from fairrec.data.wording import count
 
+UNIX_SECONDS = (1e8, 1e10)
+"""Times between these, 1973 and 2286, are taken for dates and not for a mere order."""
+
 
 @dataclass(frozen=True)
 class Frame:

@@ -137,8 +137,7 @@ def _groups(dataset: Dataset, chosen: Chosen, train: Flags | None) -> Groups:
     if level == "rating" and not len(dataset.user):
         raise InputError(f"{title} needs ratings. Choose attributes of users or of items.")
 
-    everything = None if dataset.heldout is None else ~dataset.heldout
-    labels, codes = _intersect(dataset, chosen, level, everything)
+    labels, codes = _intersect(dataset, chosen, level, _not_held_out(dataset))
     plain = len(chosen) == 1 and dataset.attributes[title].kind in ("category", "number")
     if level == "item" and plain and len(labels) > MAX_GROUPS:
         return _of_providers(dataset, title, Providers(pd.Index(labels, dtype="str"), codes))
@@ -173,8 +172,11 @@ def _overlapping(dataset: Dataset, chosen: Chosen) -> ItemLabels | None:
 
 def divide_column(dataset: Dataset, spec: AttributeSpec) -> Division:
     """One attribute's groups, however many or few they are."""
-    everything = None if dataset.heldout is None else ~dataset.heldout
-    return _divide(dataset, find_attribute(dataset, spec.column), spec, everything)
+    return _divide(dataset, find_attribute(dataset, spec.column), spec, _not_held_out(dataset))
+
+
+def _not_held_out(dataset: Dataset) -> Flags | None:
+    return None if dataset.heldout is None else ~dataset.heldout
 
 
 def intersection_label(groups: Sequence[tuple[str, str]]) -> str:
@@ -267,7 +269,7 @@ def _intersect(dataset: Dataset, chosen: Chosen, level: Level, train: Flags | No
 
 
 def _beside_others(column: str, label: str) -> str:
-    """“0 & 25 or less” would not say which is which."""
+    """A label with its column in front, where alone it would say nothing, as in “0 & yes”."""
     return (
         f"{column} {label}"
         if re.fullmatch(r"(?i)[\d.-]+|true|false|yes|no|none|\(missing\)", label)
@@ -298,6 +300,7 @@ def _divide(dataset: Dataset, name: str, spec: AttributeSpec, train: Flags | Non
 
 
 def _occurring(labels: list[str], codes: Ints) -> Division:
+    """Without the groups that have no member."""
     kept = np.flatnonzero(tally(codes, len(labels)))
     places = np.full(len(labels) + 1, -1, dtype=np.int32)
     places[kept] = np.arange(len(kept))

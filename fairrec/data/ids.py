@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,22 +14,36 @@ from fairrec.data.question import Question
 from fairrec.data.spec import Side
 from fairrec.data.wording import some
 
-_MOST = 0.8
+_WOULD_MATCH = 0.8
+"""The share of ids that another column must hold to be suggested."""
+_INT64_DIGITS = 18
 
 
 def union(parts: Iterable[pa.Array]) -> pa.Array:
-    """The distinct ids, sorted: as numbers if all are digits, and otherwise as text."""
-    ids = pa.chunked_array(list(parts), pa.string()).unique()
-    keys = {"text": ids}
-    if pc.all(pc.ascii_is_decimal(ids)).as_py():
-        keys = {"length": pc.binary_length(ids)} | keys
-    return ids.take(pc.sort_indices(pa.table(keys), [(key, "ascending") for key in keys]))
+    """The distinct ids, sorted: by length first if all are digits, and otherwise as text.
+
+    >>> union([pa.array(["10", "9"]), pa.array(["09", "9"])]).to_pylist()
+    ['9', '09', '10']
+    """
+    ids = pa.chunked_array(list(parts), pa.string()).combine_chunks()
+    if not pc.all(pc.ascii_is_decimal(ids)).as_py():
+        return ids.unique().sort()
+    length = pc.binary_length(ids)
+    if pc.max(length).as_py() > _INT64_DIGITS:
+        ids = ids.unique().sort()
+        return ids.take(pc.sort_indices(pc.binary_length(ids)))
+    # A leading 1 keeps the zeros of 007, and numbers sort several times faster than text.
+    keys = pc.binary_join_element_wise("1", ids, "").cast(pa.int64()).to_numpy()
+    order = np.argsort(keys)
+    return ids.take(order[np.diff(keys[order], prepend=0) > 0])
 
 
 def extended(ids: pa.Array, parts: Iterable[pa.Array]) -> pa.Array:
     """`ids`, followed by those of `parts` that it lacks."""
     more = union(parts)
-    return pa.concat_arrays([ids, more.filter(pc.invert(pc.is_in(more, ids)))])
+    return (
+        pa.concat_arrays([ids, more.filter(pc.invert(pc.is_in(more, ids)))]) if len(ids) else more
+    )
 
 
 def indices(column: Coded, ids: pa.Array) -> Ints:
@@ -45,7 +60,8 @@ class Ids(NamedTuple):
     @classmethod
     def of(cls, frames: Sequence[Frame], side: Side) -> Self:
         used = [frame.ids(side).used() for frame in frames]
-        return cls(pa.chunked_array(used, pa.string()).unique(), frames)
+        distinct = used[0] if len(used) == 1 else pa.chunked_array(used, pa.string()).unique()
+        return cls(distinct, frames)
 
     @property
     def source(self) -> str:
@@ -77,7 +93,7 @@ def _better_column(ids: Ids, among: Ids, side: Side) -> str | None:
     """Another column of either's frames with which the two would match."""
     for frame in among.frames:
         for name in frame.other_columns:
-            if _share(ids.distinct, Coded.of(frame.rows[name]).used()) > _MOST:
+            if _share(ids.distinct, Coded.of(frame.rows[name]).used()) > _WOULD_MATCH:
                 return f"Column {name!r} of {frame.name}"
     other = "item" if side == "user" else "user"
     for frame in ids.frames:
@@ -85,7 +101,7 @@ def _better_column(ids: Ids, among: Ids, side: Side) -> str | None:
             values = Coded.of(frame.rows[name]).used()
             # A few small numbers, such as ages, are among any ids that count from 1.
             many = name == frame.roles.get(other) or 2 * len(values) > len(ids.distinct)
-            if many and _share(values, among.distinct) > _MOST:
+            if many and _share(values, among.distinct) > _WOULD_MATCH:
                 return f"Column {name!r} of {frame.name}"
     return None
 

@@ -103,6 +103,7 @@ def _repeats(*columns: Ints) -> int:
 
 
 def _shared_ranks(user: Ints, item: Ints, slot: Ints) -> str:
+    """Like the next two, this puts a sign of several lists into words, or gives ""."""
     shared = _repeats(user, slot) - _repeats(user, slot, item)
     return f"a rank is taken again, by another item, in {count(shared, 'row')}" if shared else ""
 
@@ -146,16 +147,17 @@ def _resolving_column(frame: Frame, user: Ints, slot: Ints) -> str | None:
     user, slot = user[rows], slot[rows]
     before = _repeats(user, slot)
 
-    def merit(name: str) -> tuple[bool, bool, int]:
-        codes, named = columns[name], bool(names.matching(names.LIST_KEYS, [name]))
+    named = names.matching(names.LIST_KEYS, columns)
+
+    def resolves(name: str) -> bool:
+        codes = columns[name]
         left = _repeats(user, slot, codes)
         # A column that differs on every row, such as a price, resolves anything.
         groups_rows = _repeats(user, codes) >= (len(user) - before) / 2
-        fits = left < before if named else left <= (1 - _MOSTLY) * before and groups_rows
-        return bool(before and fits), named, -int(codes.max())
+        return left < before if name in named else left <= (1 - _MOSTLY) * before and groups_rows
 
-    best = max(columns, key=merit, default=None)
-    return best if best and merit(best)[0] else None
+    found = filter(resolves, columns) if before else ()
+    return min(found, key=lambda name: (name not in named, columns[name].max()), default=None)
 
 
 def _dividing_column(frame: Frame, kind: OutputKind, user: Ints, item: Ints) -> str | None:

@@ -11,6 +11,8 @@ from fairrec.data.frame import Frame
 from fairrec.data.spec import Side
 from fairrec.data.wording import count
 
+_LABELS_FROM_IDS, _LABELS_FROM_SHARE = 3, 0.05
+
 
 def attributes(
     frame: Frame, side: Side, index: pa.Array, notes: list[str]
@@ -28,7 +30,7 @@ def attributes(
     for name in frame.rows.columns.drop(frame.roles[side]):
         values = Values.of(name, frame.rows[name])
         codes, conflicting = gather(owner, values.codes, len(index))
-        many = len(conflicting) >= max(3, 0.05 * (codes >= 0).sum())
+        many = len(conflicting) >= max(_LABELS_FROM_IDS, _LABELS_FROM_SHARE * (codes >= 0).sum())
         who = count(len(conflicting), side)
         if many and values.kind in ("category", "labels"):
             notes.append(f"{file}: {who} have several values of {name!r}, as labels.")

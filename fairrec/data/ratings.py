@@ -95,8 +95,17 @@ def combine(
         found.append(AttributeColumn(first.name, first.roles.get("time", "time"), years))
     scale = Scale.of(_ratings(first)) if "rating" in first.roles else None
     events = None if "heldout" in parts else _events(spec, first, parts["ratings"], found)
-    rating = _compact(stack(part.rating for part in parts.values()))
-    return Ratings(user, item, relevant, time, heldout, scale, found, events, rating)
+    return Ratings(
+        user=user,
+        item=item,
+        relevant=relevant,
+        time=time,
+        heldout=heldout,
+        scale=scale,
+        attributes=found,
+        events=events,
+        rating=_compact(stack(part.rating for part in parts.values())),
+    )
 
 
 def _compact(values: Floats) -> Floats:
@@ -115,7 +124,7 @@ def _ratings(frame: Frame) -> Floats:
 
 
 def _timed(frame: Frame, notes: list[str]) -> Frame:
-    """Without a time column that never varies."""
+    """The frame, less its time column if that never varies."""
     times = frame.numbers("time")
     if times is None or np.fmin.reduce(times) < np.fmax.reduce(times):
         return frame
@@ -206,12 +215,12 @@ def _of_users_or_items(
     index: dict[Side, pa.Array],
 ) -> Attribute | None:
     """The users' attribute if each has one value in all her rows, or else the items'."""
-    rows = {role: part.speakers() for role, part in parts.items()}
+    rows = {role: part.deciding_rows() for role, part in parts.items()}
     key = np.concatenate([part.key[part.pairs()[rows[role]]] for role, part in parts.items()])
-    spoken = np.concatenate([codes[role][rows[role]] for role in parts])
+    deciding = np.concatenate([codes[role][rows[role]] for role in parts])
     for side, owner in zip(index, np.divmod(key, len(index["item"])), strict=True):
-        gathered, conflicting = gather(owner, spoken, len(index[side]))
-        if not len(conflicting) and (gathered >= 0).sum() < (spoken >= 0).sum():
+        gathered, conflicting = gather(owner, deciding, len(index[side]))
+        if not len(conflicting) and (gathered >= 0).sum() < (deciding >= 0).sum():
             return values.attribute(name, side, gathered)
     return None
 

@@ -39,13 +39,13 @@ class Merged:
         pair[self.order] = np.cumsum(self.last, dtype=np.int32) - self.last
         return pair
 
-    def speakers(self) -> Ints:
-        """The rows whose other columns speak for their pair: the latest, or else all."""
+    def deciding_rows(self) -> Ints:
+        """The rows whose other columns describe their pair: the latest, or else all."""
         return self.order[self.last] if self.rule == "latest" else self.order
 
     def codes(self, codes: Ints) -> tuple[Ints, int]:
         """A code for each pair from one for each row, and how many pairs have conflicting ones."""
-        rows = self.speakers()
+        rows = self.deciding_rows()
         gathered, conflicting = gather(self.pairs()[rows], codes[rows], len(self.key))
         return gathered, len(conflicting)
 

@@ -15,6 +15,8 @@ MAX_STEPS = 21
 
 _THRESHOLDS = {1: 1, 2: 2, 3: 3, 5: 4, 6: 5, 7: 6, 10: 8, 20: 15, 100: 75}
 """The top of a scale -> where its upper quarter starts."""
+_RARE_SHARE = 0.02
+"""A threshold that fewer ratings reach is not trusted."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,7 @@ def _threshold(file: str, column: str, counted: pd.Series) -> float:
     elif top == 1 and len(values) > 3:
         threshold = 0.75
     stray = len(values) > 2 and high > 5 and high - values[-2] > max(2, (high - low) / 2)
-    rare = len(values) > 2 and counted[values >= threshold].sum() < 0.02 * counted.sum()
+    rare = len(values) > 2 and counted[values >= threshold].sum() < _RARE_SHARE * counted.sum()
     if stray or rare or top is None or low < -top:
         raise Question(
             f"{file}: column {column!r} runs from {low:g} to {high:g}, which does not fit a usual "

@@ -69,8 +69,8 @@ class DataSpec(Settings):
     """A join that finds a smaller share of the ids stops the audit."""
     reading: dict[str, Reading] = Field(default_factory=dict)
 
-    def attribute_files(self, level: Side) -> tuple[str, ...]:
-        names = (self.users if level == "user" else self.items) or ()
+    def attribute_files(self, side: Side) -> tuple[str, ...]:
+        names = (self.users if side == "user" else self.items) or ()
         return (names,) if isinstance(names, str) else names
 
     def files(self) -> list[str]:

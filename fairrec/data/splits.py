@@ -19,9 +19,9 @@ def random_folds(dataset: Dataset, folds: int, seed: int) -> Ints:
             f"There are only {size} ratings, fewer than the {folds} folds. "
             "Add ratings, or lower [evaluation] folds."
         )
-    part = np.resize(np.arange(folds, dtype=np.int8), size)
-    np.random.default_rng([seed, 0]).shuffle(part)
-    return part
+    fold = np.tile(np.arange(folds, dtype=np.int8), size // folds + 1)[:size]
+    np.random.default_rng([seed, 0]).shuffle(fold)
+    return fold
 
 
 def latest(dataset: Dataset, share: float) -> Ints:

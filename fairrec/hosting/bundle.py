@@ -20,6 +20,8 @@ from fairrec.reading.tables import Table
 
 SUFFIX = ".fairrec"
 _RECORD = "audit.json"
+_FIRST_NAME_AT = 30
+"""Where a zip holds the name of its first member."""
 
 
 class _Record(LinkRecord):
@@ -48,7 +50,7 @@ def pack(uploads: Uploads, saved: Saved) -> bytes:
 
 
 def is_bundle(name: str, content: bytes) -> bool:
-    return name.endswith(SUFFIX) or content[30 : 30 + len(_RECORD)] == _RECORD.encode()
+    return name.endswith(SUFFIX) or content.startswith(_RECORD.encode(), _FIRST_NAME_AT)
 
 
 def unpack(name: str, content: bytes, reserve: Reserve) -> Bundle:
@@ -68,7 +70,7 @@ def unpack(name: str, content: bytes, reserve: Reserve) -> Bundle:
                 f"{name} is not a saved audit, or comes from a newer fairrec."
             ) from None
     for file, packed in files.items():
-        with suppress(pa.ArrowException, OSError):  # Table.read says that it is damaged
+        with suppress(pa.ArrowException, OSError):  # from_parquet says that it is damaged
             open_parquet(file, packed, claim)
-    tables = {file: Table.read(io.BytesIO(packed)) for file, packed in files.items()}
+    tables = {file: Table.from_parquet(packed) for file, packed in files.items()}
     return Bundle(record.read_spec(), tables, record.name)

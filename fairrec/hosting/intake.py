@@ -15,7 +15,7 @@ from fairrec.data.spec import AttributeSpec, Reading
 from fairrec.hosting import originals
 from fairrec.hosting.budget import Reserve
 from fairrec.hosting.originals import Original
-from fairrec.reading.archives import is_paperwork
+from fairrec.reading.archives import is_not_data
 from fairrec.reading.columns import Role
 from fairrec.reading.grids import NoRows
 from fairrec.reading.propose import propose, propose_outputs
@@ -53,7 +53,7 @@ class Receipt:
     originals: dict[str, Original] = field(default_factory=dict)
     refusals: dict[str, Refusal] = field(default_factory=dict)
     passed_over: list[str] = field(default_factory=list)
-    """Paperwork and empty sheets."""
+    """Empty sheets, READMEs and the like."""
 
 
 class NothingRead(InputError):
@@ -69,7 +69,7 @@ def read_files(
     files: Mapping[str, bytes], reading: Reading | None, reserve: Reserve
 ) -> tuple[dict[str, Table], Receipt]:
     """The tables in these files, zips and workbooks. One that is refused stops no other."""
-    receipt = Receipt(passed_over=[name for name in files if is_paperwork(name) and len(files) > 1])
+    receipt = Receipt(passed_over=[name for name in files if is_not_data(name) and len(files) > 1])
     data = {name: content for name, content in files.items() if name not in receipt.passed_over}
     found: dict[str, Original] = {}
     for file, upload in originals.group(data).items():
@@ -121,15 +121,15 @@ def part_of(spec: Spec, name: str) -> Part:
 def assign(spec: Spec, name: str, part: Part) -> Spec:
     """The spec with this file in this role, and in no other.
 
-    What she has set stays: the threshold, and the columns of this file and of any that it ousts.
+    What she has set stays: the threshold, and the columns of this file and of any that it replaces.
     """
     data, changes = spec.data, {}
     for key in ("ratings", "heldout"):
         old = getattr(data, key)
         changes[key] = name if part == key else None if old == name else old
-    for level in ("user", "item"):
-        others = tuple(file for file in data.attribute_files(level) if file != name)
-        changes[f"{level}s"] = others + (name,) * (part == f"{level}s") or None
+    for side in ("user", "item"):
+        others = tuple(file for file in data.attribute_files(side) if file != name)
+        changes[f"{side}s"] = others + (name,) * (part == f"{side}s") or None
     systems = {title: system for title, system in spec.systems.items() if system.file != name}
     if part in ("lists", "scores"):
         if not changes["ratings"]:  # With nothing to train on, no built-in model can run.

@@ -27,6 +27,7 @@ WATCH_SECONDS = 5
 TURN_SECONDS = 60
 """A public job that has run for this long lets a waiting one go first, and goes on afterwards."""
 
+LOWEST_PRIORITY = 19
 WAITING = "Waiting for a free worker"
 
 
@@ -157,7 +158,7 @@ class Queue:
 
     def _run(self, job: Job) -> None:
         if sys.platform == "linux":  # where priority is per thread: pages come first
-            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), LOWEST_PRIORITY)
         interrupted = False
         try:
             job.work(job, partial(self._progress, job))

@@ -14,6 +14,7 @@ from fairrec.hosting.recent import Recent
 from fairrec.hosting.uploads import Uploads
 from fairrec.hosting.visit import Visit, check_files
 from fairrec.progress import checkpoint
+from fairrec.reading.archives import read_file
 from fairrec.reading.tables import Table
 from fairrec.store.config import MB
 from fairrec.store.keys import fingerprint
@@ -32,7 +33,7 @@ def _bytes_of(dataset: Dataset) -> int:
 
 
 class Loader:
-    """It checks no rights. `Service` does."""
+    """Reads a visit's tables and dataset. It checks no rights: `Service` does."""
 
     def __init__(self, uploads: Uploads) -> None:
         self._uploads = uploads
@@ -45,7 +46,9 @@ class Loader:
         if visit.saved is None:
             return demo.table(name)
         path = self._uploads.table_path(visit.saved, visit.saved.tables[name])
-        return self._tables.make((visit.scope, path.name), lambda: Table.read(path))
+        return self._tables.make(
+            (visit.scope, path.name), lambda: Table.from_parquet(read_file(path, path.name))
+        )
 
     def dataset(self, visit: Visit, reserve: Reserve) -> tuple[Spec, Dataset]:
         """The data, and the spec with every guess filled in."""

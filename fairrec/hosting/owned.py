@@ -10,7 +10,7 @@ from pathlib import Path
 from fairrec.base import InputError
 from fairrec.data.wording import MAX_NAME
 from fairrec.hosting import owners
-from fairrec.hosting.uploads import UNKNOWN, DeadLink, Saved, Uploads, split
+from fairrec.hosting.uploads import UNKNOWN, DeadLink, Saved, Uploads, split_token
 
 OWNER_ONLY = "Only the audit's owner can do that."
 
@@ -74,7 +74,7 @@ class OwnedAudits:
 
     def unlocked_by(self, key: str) -> str:
         """The upload that this key is for."""
-        upload, _ = split(key)
+        upload, _ = split_token(key)
         if not hmac.compare_digest(key, self._key(upload)):
             raise DeadLink(UNKNOWN)
         return upload
@@ -94,16 +94,17 @@ class OwnedAudits:
         return owners.hashed(self._visitor) in owners.of(self._uploads.root / upload)
 
     def _audit(self, upload: str) -> OwnedAudit:
+        nameless = f"Audit {upload[:6]}"
         try:
             name = self._uploads.record(upload).name
         except DeadLink:
             raise
         except InputError as error:
-            return OwnedAudit(upload, f"Audit {upload[:6]}", None, str(error))
+            return OwnedAudit(upload, nameless, None, str(error))
         if latest := next(self.variants(upload), None):
             return OwnedAudit(upload, latest.saved.name, latest)
         problem = "This saved audit is damaged: none of its links opens."
-        return OwnedAudit(upload, name or f"Audit {upload[:6]}", None, problem)
+        return OwnedAudit(upload, name or nameless, None, problem)
 
     def _folders(self, visitor: str) -> list[Path]:
         return [f for f in self._uploads.folders() if owners.hashed(visitor) in owners.of(f)]
@@ -113,5 +114,4 @@ class OwnedAudits:
             raise InputError(OWNER_ONLY)
 
     def _key(self, upload: str) -> str:
-        secret = self._uploads.record(upload).secret.encode()
-        return f"{upload}.{hmac.digest(secret, b'owner', 'sha256').hex()[:24]}"
+        return f"{upload}.{self._uploads.record(upload).sign(b'owner')}"

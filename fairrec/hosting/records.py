@@ -1,5 +1,7 @@
 """What is stored about an audit, as JSON. It is written in format 3, and read in any format."""
 
+import hmac
+import secrets
 from pathlib import Path
 from typing import Annotated, Final, Literal, TypeVar
 
@@ -12,10 +14,15 @@ from fairrec.store.files import atomically
 
 Format = Literal[1, 2, 3]
 FORMAT: Final = 3
-ID = "[0-9a-f]{24}"
+_ID_DIGITS = 24
+ID = f"[0-9a-f]{{{_ID_DIGITS}}}"
 MAX_TABLES = 200
 
 Record = TypeVar("Record", bound=BaseModel)
+
+
+def new_id() -> str:
+    return secrets.token_hex(_ID_DIGITS // 2)
 
 
 def read_spec(toml: str, written_in: int) -> Spec:
@@ -34,6 +41,10 @@ class UploadRecord(BaseModel):
     secret: str
     created: AwareDatetime
     expires: AwareDatetime | None
+
+    def sign(self, content: bytes) -> str:
+        """An id for this content, which nobody can work out without the secret."""
+        return hmac.digest(self.secret.encode(), content, "sha256").hex()[:_ID_DIGITS]
 
 
 class LinkRecord(BaseModel):

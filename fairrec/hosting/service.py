@@ -39,6 +39,7 @@ from fairrec.store.keys import fingerprint
 from fairrec.store.machine import release_freed_memory
 
 READING_PATIENCE_SECONDS = 20
+KEPT_ANSWERS, KEPT_VIEWS, KEPT_AUDITORS, KEPT_CANCELLATIONS = 48, 256, 2, 4096
 
 
 class TooCostly(InputError):
@@ -84,12 +85,12 @@ class Service:
         self.queue = Queue(config.workers, config.queue, config.memory)
         self.trouble: str | None = None
         """Why the last job's results could not be cached, if they could not."""
-        self.views = Recent(256)
+        self.views = Recent(KEPT_VIEWS)
         """For pages: charts and tables that derive from an answer."""
         self._loader = Loader(self.uploads)
-        self._readers = Recent(2)
-        self._answers = Recent(48)
-        self._cancelled = Recent(4096)
+        self._auditors = Recent(KEPT_AUDITORS)
+        self._answers = Recent(KEPT_ANSWERS)
+        self._cancelled = Recent(KEPT_CANCELLATIONS)
 
     # Links
 
@@ -179,7 +180,7 @@ class Service:
         """For reading the rows of systems that a finished task has cached."""
         _refuse_guests(visit)
         cache = self.config.cache(visit.scope)
-        return self._readers.make(visit.key, lambda: Auditor(*self.dataset(visit), cache))
+        return self._auditors.make(visit.key, lambda: Auditor(*self.dataset(visit), cache))
 
     # Slow work
 
@@ -254,7 +255,7 @@ class Service:
             self._answers.put(key, Answer(InputError(str(error)), refusal))
         finally:
             if visit.saved:
-                self.uploads.sweep_after(visit.saved)
+                self.uploads.drop_stale_results(visit.saved)
             del auditor
             release_freed_memory()
 
@@ -269,7 +270,7 @@ class Service:
     def _forget(self, upload: str) -> None:
         self.queue.cancel_all(lambda key: key[0] == upload)
         self._loader.forget(upload)
-        for recent in (self.views, self._readers, self._answers):
+        for recent in (self.views, self._auditors, self._answers):
             recent.forget((upload,))
         release_freed_memory()
 

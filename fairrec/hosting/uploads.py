@@ -9,10 +9,7 @@
 An address holds UPLOAD.LINK. UPLOAD is random, and LINK is keyed by a random secret.
 """
 
-import hmac
-import io
 import re
-import secrets
 import shutil
 import threading
 from collections.abc import Callable, Mapping
@@ -32,6 +29,7 @@ from fairrec.store.config import MB, Config
 from fairrec.store.files import PARTIAL, StorageError, atomically, discard, storing
 
 MAX_GUEST_LINKS = 2000
+_ABANDONED_AFTER = timedelta(hours=1)
 UNKNOWN = (
     "This link is unknown here. It may be cut short, or come from another server, or from one "
     "that has since lost its files."
@@ -79,12 +77,12 @@ class Uploads:
         self.on_removal: Callable[[str], None] = lambda upload: None
 
     def create(self, visitor: str, spec: Spec, tables: Mapping[str, Table], name: str) -> Saved:
-        upload, now, days = _random(), datetime.now(UTC), self.config.keep_days
+        upload, now, days = records.new_id(), datetime.now(UTC), self.config.keep_days
         record = UploadRecord(
             format=FORMAT,
             owner=owners.hashed(visitor),
             name=name,
-            secret=_random(),
+            secret=records.new_id(),
             created=now,
             expires=now + timedelta(days=days) if days else None,
         )
@@ -124,7 +122,7 @@ class Uploads:
         )
         # The same text can mean something else in another format, so that is part of the link.
         content = record.model_dump_json(include={"format", "spec", "tables"}).encode()
-        link = hmac.digest(saved.record.secret.encode(), content, "sha256").hex()[:24]
+        link = saved.record.sign(content)
         path = self._link_path(saved.upload, link)
         if by_owner or not path.exists():
             records.write(path, record)
@@ -143,7 +141,7 @@ class Uploads:
     # Reading
 
     def open(self, token: str) -> Saved:
-        upload, link = split(token)
+        upload, link = split_token(token)
         record, saved = self.record(upload), self.link(upload, link)
         spec, present = saved.read_spec(), self._tables(upload)
         tables = {name: table for name, table in saved.tables.items() if table in present}
@@ -198,8 +196,8 @@ class Uploads:
         with suppress(StorageError), atomically(self.root / f"{upload}.gone", durable=True) as file:
             file.write(reason.encode())
 
-    def sweep_after(self, saved: Saved) -> None:
-        """Drop what work on this link has left behind, if a table of it was removed meanwhile."""
+    def drop_stale_results(self, saved: Saved) -> None:
+        """Drop what a job on this link has cached, if one of its tables was removed meanwhile."""
         if not self._tables(saved.upload).issuperset(saved.tables.values()):
             self._drop_results(saved.upload)
 
@@ -213,7 +211,7 @@ class Uploads:
         folders = [*self.folders(), *self._cache.glob("*")]
         orphans = [f for f in folders if re.fullmatch(ID, f.name) and f.name not in live]
         partial = [path for top in (self.root, self._cache) for path in top.rglob(f"*{PARTIAL}")]
-        old = (datetime.now(UTC) - timedelta(hours=1)).timestamp()
+        old = (datetime.now(UTC) - _ABANDONED_AFTER).timestamp()
         for path in (*orphans, *partial):
             with suppress(OSError):
                 if path.stat().st_mtime < old:
@@ -221,10 +219,8 @@ class Uploads:
 
     def _add_tables(self, saved: Saved, new: Mapping[str, Table]) -> dict[str, str]:
         """Write the tables if they all fit the quota. Returns the id that each name got."""
-        contents = {name: io.BytesIO() for name in new}
-        for name, table in new.items():
-            table.write(contents[name])
-        ids, needed = {name: _random() for name in new}, sum(c.tell() for c in contents.values())
+        contents = {name: table.to_parquet() for name, table in new.items()}
+        ids, needed = {name: records.new_id() for name in new}, sum(map(len, contents.values()))
         with self._quota:
             if needed > (free := self.config.uploads_mb * MB - self._used()):
                 raise InputError(
@@ -234,7 +230,7 @@ class Uploads:
                 )
             for name, content in contents.items():
                 with atomically(self.table_path(saved, ids[name]), durable=True) as file:
-                    file.write(content.getbuffer())
+                    file.write(content)
         return ids
 
     def _used(self) -> int:
@@ -260,12 +256,8 @@ class Uploads:
         discard(self._cache / upload)
 
 
-def split(token: str) -> tuple[str, str]:
+def split_token(token: str) -> tuple[str, str]:
     """The two ids of a link or a key."""
     if not (match := re.fullmatch(rf"({ID})\.({ID})", token)):
         raise DeadLink(UNKNOWN)
     return match[1], match[2]
-
-
-def _random() -> str:
-    return secrets.token_hex(12)

@@ -27,6 +27,8 @@ _NOT_DATA = re.compile(
     r"|\.(md|pdf|html?|docx?|png|jpe?g|py|ipynb|pl|sh|toml|ya?ml|md5|crc)$",
     re.IGNORECASE,
 )
+ZIP_SIGNATURE = b"PK\3\4"
+_OLD_EXCEL_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _GZIP_BLOCK = 1 << 22
 
 
@@ -34,14 +36,14 @@ def unlimited(size: int) -> None:
     """A `Claim` that refuses nothing."""
 
 
-def is_paperwork(name: str) -> bool:
+def is_not_data(name: str) -> bool:
     """Whether this is a README, a licence, a job's marker or the like."""
     return bool(_NOT_DATA.search(name))
 
 
 def is_zip(name: str, file: IO[bytes]) -> bool:
     """Whether this is a zip of other files. A workbook is a zip too, but is not one of those."""
-    if file.read(4) != b"PK\3\4":
+    if file.read(len(ZIP_SIGNATURE)) != ZIP_SIGNATURE:
         return False
     with open_zip(name, file) as archive:
         return {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}.isdisjoint(archive.namelist())
@@ -52,9 +54,9 @@ def is_gzip(content: bytes) -> bool:
 
 
 def is_workbook(name: str, content: bytes) -> bool:
-    if content.startswith(b"PK\3\4"):
+    if content.startswith(ZIP_SIGNATURE):
         return not is_zip(name, io.BytesIO(content))
-    return content.startswith(b"\xd0\xcf\x11\xe0")
+    return content.startswith(_OLD_EXCEL_SIGNATURE)
 
 
 def read_file(path: Path, name: str) -> bytes:
@@ -133,6 +135,6 @@ def _data(name: str, paths: list[str]) -> list[str]:
             f"{name} holds a Delta table, whose files include rows that were since replaced. "
             "Export it as plain Parquet."
         )
-    paths = sorted({path for path in paths if not is_paperwork(path)})
+    paths = sorted({path for path in paths if not _NOT_DATA.search(path)})
     limits.check_count(name, len(paths), limits.MAX_PARTS, "files")
     return paths

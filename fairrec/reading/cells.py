@@ -26,7 +26,10 @@ DATE = (
 
 def coded(column: pa.ChunkedArray) -> Coded:
     """The column as trimmed text, less the marks for a missing value."""
-    raw = Coded.of(column)
+    return trimmed(Coded.of(column))
+
+
+def trimmed(raw: Coded) -> Coded:
     return raw.renamed(without(pc.utf8_trim_whitespace(raw.distinct), MISSING))
 
 

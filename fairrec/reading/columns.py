@@ -8,8 +8,9 @@ from fairrec.reading import contents
 from fairrec.reading.tables import Table
 
 Role = Literal["ratings", "heldout", "users", "items", "lists", "scores"]
+"""What a file is for."""
 Guesses = dict[str, str | None]
-"""The column for each part of a role: "" if there is none, None if that is in doubt."""
+"""The column for each field: "" if there is none, None if that is in doubt."""
 
 COLUMNS: dict[Role, tuple[str, ...]] = {
     "ratings": ("user", "item", "rating", "time"),
@@ -19,7 +20,10 @@ COLUMNS: dict[Role, tuple[str, ...]] = {
     "lists": ("user", "item", "rank", "score", "request", "time", "click"),
     "scores": ("user", "item", "score"),
 }
-"""The columns that each kind of file can have."""
+"""For each kind of file, the fields of a `Reading` that name its columns."""
+
+PROFILES: tuple[Role, ...] = ("users", "items")
+"""The files with a row for each user or item. All others hold pairs."""
 
 LOG_ROLES = ("request", "time", "click")
 """The columns of lists that only a log has."""
@@ -37,58 +41,61 @@ def guess_columns(table: Table, role: Role, reading: Reading | None = None) -> G
     """
     guesses: Guesses = {}
     columns = table.cells.column_names
-    parts = COLUMNS[role]
+    fields = COLUMNS[role]
     if role == "lists" and reading and reading.log is False:
-        parts = tuple(part for part in parts if part not in LOG_ROLES)
-    for part in parts:
-        if (given := getattr(reading, part, None)) is not None:
-            guesses[part] = given and names.find(given, columns)
+        fields = tuple(field for field in fields if field not in LOG_ROLES)
+    for field in fields:
+        if (given := getattr(reading, field, None)) is not None:
+            guesses[field] = given and names.find(given, columns)
     if table.is_unnamed:  # Doubled separators leave empty columns.
         columns = [name for name in columns if len(contents.numbers(table.cells[name]))]
 
     def free() -> list[str]:
         return [name for name in columns if name not in guesses.values()]
 
-    for part in parts:
-        if part not in guesses and (found := _by_name(part, role, table, free())):
-            guesses[part] = found[0] if len(found) == 1 or part in (*LOG_ROLES, "title") else None
+    for field in fields:
+        if field not in guesses and (found := _by_name(field, role, table, free())):
+            guesses[field] = found[0] if len(found) == 1 or field in (*LOG_ROLES, "title") else None
     is_log = role == "lists" and any(map(guesses.get, LOG_ROLES))
     if is_log and "user" not in guesses and guesses.get("item"):
         guesses["user"] = _user_of_log(table, free(), table.cells[guesses["item"]])
-    for part, by_content in _BY_CONTENT.items():
-        if part in parts and part not in guesses:
-            guess = _key if role in ("users", "items") and part != "title" else by_content
-            guesses[part] = guess(table, free(), guesses, role)
-    plain = "click" not in parts
+    is_propensity = names.matching(".*propensity.*", [guesses.get("score") or ""])
+    if is_propensity and guesses.get("click") and not (reading and reading.score):
+        guesses["score"] = ""  # In a log, that is the chance with which the item was shown.
+    for field, by_content in _BY_CONTENT.items():
+        if field in fields and field not in guesses:
+            guess = _key if role in PROFILES and field != "title" else by_content
+            guesses[field] = guess(table, free(), guesses, role)
+    plain = "click" not in fields
     return {
-        part: guesses[part] or (None if is_needed(part, role, plain) else guesses[part])
-        for part in parts
+        field: guesses[field] or (None if is_needed(field, role, plain) else guesses[field])
+        for field in fields
     }
 
 
-def is_needed(part: str, role: Role, plain: bool = False) -> bool:
+def is_needed(field: str, role: Role, plain: bool = False) -> bool:
     """A log can do without users, and `plain` lists cannot."""
-    if part == "user":
+    if field == "user":
         return role != "lists" or plain
-    return part == "item" or (part, role) == ("score", "scores")
+    return field == "item" or (field, role) == ("score", "scores")
 
 
 def without_log_roles(reading: Reading) -> Reading:
     return reading.model_copy(update=dict.fromkeys(LOG_ROLES, ""))
 
 
-def _by_name(part: str, role: Role, table: Table, free: list[str]) -> list[str]:
-    if part == "time":  # A "time" that holds "weekend" is an attribute.
-        kinds = ("time", "log time")[: 1 + (role == "lists")]
+def _by_name(field: str, role: Role, table: Table, free: list[str]) -> list[str]:
+    if field == "time":  # A "time" that holds "weekend" is an attribute.
+        kinds = ("time", "log time") if role == "lists" else ("time",)
         named = [n for n in free if any(names.named(kind, [n]) for kind in kinds)]
         free = [name for name in named if contents.can_be_time(table.cells[name])]
         if role == "lists":  # A "watch time" is no moment.
             free = [name for name in free if contents.is_time(table.cells[name])] or free
         return next(filter(None, (names.named(kind, free) for kind in kinds)), [])
-    found = names.named(part, free)
-    if part == "request" and names.matching("impression.*", found):  # It may number the rows.
+    found = names.named(field, free)
+    if field == "request" and names.matching("impression.*", found):  # It may number the rows.
         return [n for n in found if not contents.is_distinct(table.cells[n][: contents.HEAD_ROWS])]
-    if (part, role) in (("user", "users"), ("item", "items")):
+    if (field, role) in (("user", "users"), ("item", "items")):
         first = [name for name in found if name == free[0]]
         sure = names.matching(".+(id|idx|key)|user|item|asin|isbn|sku", found)
         return [n for n in sure if n in first] or sure or names.matching("id", free) or first
@@ -117,7 +124,7 @@ def _user_of_log(table: Table, free: list[str], item: contents.Column) -> str | 
 
 
 def _key(table: Table, free: list[str], known: Guesses, role: Role) -> str | None:
-    """The id of a file of users or items. Small numbers match by chance, so beware of a swap."""
+    """The id in a file of users or items, unless it is named like that of the other side."""
     key = (names.matching(".*id", free) or free)[:1]
     return key[0] if key and not names.named("item" if role == "users" else "user", key) else None
 
@@ -146,7 +153,7 @@ def _starts_with_ids(table: Table) -> bool:
     rest = [column for column in columns[2:] if contents.varies(column)]
     if not all(contents.can_be_ids(column, beside_others=bool(rest)) for column in columns[:2]):
         return False
-    third_id = rest and contents.can_be_ids(rest[0]) and not contents.is_scale(rest[0], 5)
+    third_id = rest and contents.can_be_ids(rest[0]) and not contents.is_scale(rest[0], top=5)
     return not (third_id and contents.counts_rows(columns[0]))
 
 

@@ -19,6 +19,10 @@ HEAD_ROWS = 5000
 WIDE = 7
 """No table of pairs that lacks a header has this many columns."""
 
+_FRACTIONS_SHARE = 0.2
+_MATRIX_ROWS, _MATRIX_SHARE = 200, 0.2
+_EARLIEST_TIME = 3e8
+"""1979, in Unix seconds. Smaller numbers are more likely ids or counts."""
 _UNIX = r"^([89]\d{8}|1\d{9})(\d{3})?$"
 
 
@@ -62,7 +66,7 @@ def is_scale(column: Column, top: float = 10) -> bool:
 def is_fractional(column: Column) -> bool:
     """One mistyped id does not make a column of measurements."""
     found = numbers(column)
-    return bool((found % 1 > 0).sum() > 0.2 * len(found))
+    return bool((found % 1 > 0).sum() > _FRACTIONS_SHARE * len(found))
 
 
 def is_measure(column: Column) -> bool:
@@ -80,8 +84,9 @@ def is_dates(column: Column) -> bool:
 
 
 def is_time(column: Column) -> bool:
+    """Whether it holds only dates, or only numbers as large as Unix times."""
     found = numbers(column)
-    return is_dates(column) or (len(found) > 0 and bool((found > 3e8).all()))
+    return is_dates(column) or (len(found) > 0 and bool((found > _EARLIEST_TIME).all()))
 
 
 def can_be_ids(column: Column, beside_others: bool = True) -> bool:
@@ -92,6 +97,7 @@ def can_be_ids(column: Column, beside_others: bool = True) -> bool:
 
 
 def counts_rows(column: Column) -> bool:
+    """Whether it rises by one from each row to the next."""
     head = _head_numbers(column)
     return len(head) >= 10 and bool((np.diff(head) == 1).all())
 
@@ -160,12 +166,12 @@ def are_ids(columns: Sequence[Column], few_will_do: bool = False) -> bool:
 
 def is_matrix(columns: Sequence[Column]) -> bool:
     """Whether many rows hold a value twice, or have gaps. Lists do neither."""
-    heads = [as_text(column[:200]).fill_null("").to_pylist() for column in columns]
+    heads = [as_text(column[:_MATRIX_ROWS]).fill_null("").to_pylist() for column in columns]
     rows = [[cell.strip() for cell in row] for row in zip(*heads, strict=True)]
     for row in rows:  # The end of a list may be empty, or padding.
         while row and re.fullmatch(f"0|-1|{MISSING}", row[-1]):
             row.pop()
-    return sum("" in row or len(set(row)) < len(row) for row in rows) >= 0.2 * len(rows)
+    return sum("" in row or len(set(row)) < len(row) for row in rows) >= _MATRIX_SHARE * len(rows)
 
 
 def _by_user(column: Column, user: Column) -> "pd.api.typing.SeriesGroupBy":

@@ -89,8 +89,7 @@ def read_delimited(name: str, text: bytes, reading: Reading) -> Parsed:
         raise _misfit_error(name, misfit, rows[start:], len(columns)) from None
 
     notes = [f"left out {count(bad, 'line')} with too few or too many cells"] if bad else []
-    if titles := sum(grids.filled(row) > 0 for row in rows[:start]):
-        notes.append(f"skipped {count(titles, 'row')} above the table")
+    notes += grids.note_on_titles(rows[:start])
     found = {"separator": separator, "header": header, "skip_rows": start}
     first_line = above + 1 if above + cells.num_rows == lines else None
     return Parsed(

@@ -10,28 +10,29 @@ from fairrec.data import names
 from fairrec.data.question import Question
 from fairrec.data.spec import Reading
 from fairrec.reading import contents, values
-from fairrec.reading.columns import Guesses, Role, guess_columns, is_needed
+from fairrec.reading.columns import PROFILES, Guesses, Role, guess_columns, is_needed
 from fairrec.reading.tables import Table
 
 _ENOUGH_ROWS = {"user": 50, "item": 10}
 """In fewer rows, small ids say nothing."""
+_LISTED_COLUMNS = 20
 
 
 def checked_columns(table: Table, role: Role, reading: Reading) -> tuple[Guesses, dict[str, str]]:
     """The guesses, with None for those in doubt; and the reason for each such doubt."""
     guesses, reasons = guess_columns(table, role, reading), {}
-    if role not in ("users", "items") and guesses["user"] and guesses["item"]:
+    if role not in PROFILES and guesses["user"] and guesses["item"]:
         doubts = [*_of_ids(table, guesses), *(_of_order(table, guesses) if role == "lists" else ())]
-        reasons = {part: why for part, why in doubts if getattr(reading, part) is None}
+        reasons = {field: why for field, why in doubts if getattr(reading, field) is None}
     return guesses | dict.fromkeys(reasons), reasons
 
 
 def settle(table: Table, role: Role, reading: Reading) -> Reading:
     """The reading with every guess filled in. A doubt is an error that asks for the setting."""
     guesses, reasons = checked_columns(table, role, reading)
-    for part, column in guesses.items():
+    for field, column in guesses.items():
         if column is None:
-            raise _question(table, role, part, getattr(reading, part), reasons.get(part, ""))
+            raise _question(table, role, field, getattr(reading, field), reasons.get(field, ""))
     if (
         role == "lists"
         and guesses["user"]
@@ -89,9 +90,9 @@ def _holds_stars(table: Table, guesses: Guesses, side: str) -> bool:
         measured = (contents.is_scale(other) or contents.is_fractional(other) for other in rest)
         return contents.is_scale(column) and not any(measured)
     rating = guesses.get("rating")  # A header in the wrong order puts the ids there.
-    if not rating or names.matching(names.COUNTS, [rating]) or not contents.is_scale(column, 5):
+    if not rating or names.matching(names.COUNTS, [rating]) or not contents.is_scale(column, top=5):
         return False
-    return not contents.is_scale(cells[rating], 100) and not contents.is_fractional(cells[rating])
+    return not (contents.is_scale(cells[rating], top=100) or contents.is_fractional(cells[rating]))
 
 
 def _of_order(table: Table, guesses: Guesses) -> Iterator[tuple[str, str]]:
@@ -113,22 +114,23 @@ def _of_order(table: Table, guesses: Guesses) -> Iterator[tuple[str, str]]:
         yield "score", f"Column {score!r} rises down each user's rows, as a rank would. {choice}"
 
 
-def _question(table: Table, role: Role, part: str, given: str | None, reason: str) -> Question:
+def _question(table: Table, role: Role, field: str, given: str | None, reason: str) -> Question:
     columns = table.cells.column_names
-    offer = ", ".join(columns[:20]) + (", …" if len(columns) > 20 else "")
+    is_wide = len(columns) > _LISTED_COLUMNS
+    offer = ", ".join(columns[:_LISTED_COLUMNS]) + (", …" if is_wide else "")
     fault = (
-        f"has no column {given!r}" if given else f"does not make clear which column is the {part}"
+        f"has no column {given!r}" if given else f"does not make clear which column is the {field}"
     )
-    is_matrix = len(columns) > 20 or len(names.matching(r"(item)?\d+", columns)) > 2
+    is_matrix = is_wide or len(names.matching(r"(item)?\d+", columns)) > 2
     if len(columns) == 1:
         reason = "It has only one, so its separator may be wrong."
-    elif is_matrix and role not in ("users", "items") and not reason:
+    elif is_matrix and role not in PROFILES and not reason:
         reason = "A matrix with a column for each item must first become one row for each pair."
-    elif (role, part) == ("ratings", "user") and names.named("rank", columns) and not reason:
+    elif (role, field) == ("ratings", "user") and names.named("rank", columns) and not reason:
         reason = "If it is a log of what was shown, it is a system's lists, and needs no users."
-    none = "" if is_needed(part, role) else ' ("" if there is none)'
+    none = "" if is_needed(field, role) else ' ("" if there is none)'
     return Question(
         " ".join(filter(None, [f"{table.name} {fault}.", reason, f"Its columns are: {offer}."])),
-        part,
-        f'Set {part} = "…"{none} under [data.reading."{table.name}"].',
+        field,
+        f'Set {field} = "…"{none} under [data.reading."{table.name}"].',
     )

@@ -18,7 +18,7 @@ from fairrec.data.spec import Reading
 from fairrec.data.wording import count
 from fairrec.reading import values
 from fairrec.reading.cells import DATE, NO_NUMBER, coded, finite, is_numeric, parse_numbers
-from fairrec.reading.columns import COLUMNS, Role
+from fairrec.reading.columns import COLUMNS, PROFILES, Role
 from fairrec.reading.padding import is_padding
 from fairrec.reading.tables import Table
 
@@ -26,6 +26,8 @@ STRAY_SHARE = 0.05
 """Up to this share of a column of numbers, or two cells, may be stray text."""
 
 _MANY_VALUES = 5
+_EXACT_BELOW = 1e15
+"""Larger numbers are codes, whose last digits a float would lose."""
 _LABELS = ".*(genres?|tags|categories|labels|keywords|cuisines|topics)"
 _RANGE = r"^[<>≤≥]\D{0,2}\d|\d ?\+$|\d ?(-|–|to) ?\d"
 _YEAR = r"(?:^|[-/., ])(?P<year>[12]\d{3})\b"
@@ -35,19 +37,19 @@ Column: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
 
 def role_columns(table: Table, role: Role, reading: Reading) -> Frame:
     """The columns that have a role, as ids, numbers and times."""
-    roles = {part: column for part in COLUMNS[role] if (column := getattr(reading, part))}
-    parts = [part for part in roles if part != "title"]
+    roles = {field: column for field in COLUMNS[role] if (column := getattr(reading, field))}
+    fields = [field for field in roles if field != "title"]
 
-    def typed(part: str) -> Column:
-        if part in ("user", "item"):
-            return values.read_ids(table, roles[part]).for_pandas()
-        if part == "time":
-            return values.read_times(table, roles[part], reading)
-        return values.read_numbers(table, roles[part], reading, thumbs=part == "rating")
+    def typed(field: str) -> Column:
+        if field in ("user", "item"):
+            return values.read_ids(table, roles[field]).for_pandas()
+        if field == "time":
+            return values.read_times(table, roles[field], reading)
+        return values.read_numbers(table, roles[field], reading, thumbs=field == "rating")
 
     with ThreadPoolExecutor(pa.cpu_count()) as threads:  # Arrow releases the GIL.
-        columns = dict(zip(map(roles.get, parts), threads.map(typed, parts), strict=True))
-    if role not in ("users", "items"):
+        columns = dict(zip(map(roles.get, fields), threads.map(typed, fields), strict=True))
+    if role not in PROFILES:
         values.refuse_packed(table, roles["item"])
     return Frame(table.name, pd.DataFrame(columns, copy=False), roles)
 
@@ -93,7 +95,7 @@ def attribute(
     """A column as numbers, datetimes or text. Several labels in a cell get `|` between them."""
     if pa.types.is_timestamp(cells.type):
         return cells.to_pandas().array
-    if is_numeric(cells) and not (np.abs(typed := finite(cells)) >= 1e15).any():
+    if is_numeric(cells) and not (np.abs(typed := finite(cells)) >= _EXACT_BELOW).any():
         return typed
     column = coded(cells)
     text = column.distinct
@@ -114,7 +116,7 @@ def attribute(
             if not fits.all():
                 notes.append(f"{table.name}: {name!r} has {strays}, taken as missing.")
             spread = column.spread(found, np.nan)
-            return spread if what == "numbers" else _new_years(spread)
+            return spread if what == "numbers" else _as_dates(spread)
     return _labelled(name, column).for_pandas()
 
 
@@ -125,7 +127,7 @@ def _are_strays(column: Coded, name: str, fits: Flags, odd: Flags) -> bool:
     return bool(few and fits.sum() >= _MANY_VALUES and not names.matching(names.PERSONAL, [name]))
 
 
-def _new_years(years: Floats) -> Column:
+def _as_dates(years: Floats) -> Column:
     """Of a date only the year counts, which is clear whether the day or the month comes first."""
     return (years - 1970).astype("datetime64[Y]").astype("datetime64[s]")
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from fairrec.base import InputError
 from fairrec.data import names
 from fairrec.data.spec import Reading
+from fairrec.data.wording import count
 
 Row = Sequence[str]
 
@@ -22,6 +23,7 @@ class NoRows(InputError):
 
 
 def filled(row: Row) -> int:
+    """How many of its cells are not blank."""
     return sum(map(bool, map(str.strip, row)))
 
 
@@ -40,6 +42,12 @@ def locate(rows: Sequence[Row], reading: Reading) -> tuple[int, bool]:
     if reading.header is not None or start >= len(rows):
         return start, bool(reading.header)
     return start, _is_header(rows[start], rows[start + 1 :])
+
+
+def note_on_titles(above: Sequence[Row]) -> list[str]:
+    """A note on the rows above the table, unless they are all blank."""
+    titles = sum(filled(row) > 0 for row in above)
+    return [f"skipped {count(titles, 'row')} above the table"] if titles else []
 
 
 def numbered(width: int) -> list[str]:
@@ -84,4 +92,5 @@ def _is_number(cell: str) -> bool:
 
 
 def _untyped(cell: str) -> str:
+    """`user_id`, for RecBole's `user_id:token`."""
     return cell.partition(":")[0]

@@ -16,7 +16,7 @@ from fairrec.data import limits, names
 from fairrec.data.coded import as_text, matches
 from fairrec.data.spec import Reading
 from fairrec.reading import contents, packing
-from fairrec.reading.columns import Role
+from fairrec.reading.columns import PROFILES, Role
 from fairrec.reading.grids import NoRows
 from fairrec.reading.tables import Table
 
@@ -37,7 +37,7 @@ def long_table(table: Table, role: Role, reading: Reading | None = None) -> Tabl
     """
     reading = reading or Reading()
     reading = reading.model_copy(update={"layout": reading.layout or table.reading.layout})
-    if role in ("users", "items") or reading.layout == "rows":
+    if role in PROFILES or reading.layout == "rows":
         return table
     for layout, note in _LAYOUTS.items():
         if (cells := layout(table, role, reading)) is not None:

@@ -20,7 +20,7 @@ from fairrec.data.spec import DataSpec, OutputSpec, Reading
 from fairrec.data.wording import count
 from fairrec.reading import frames, log_files
 from fairrec.reading.archives import Files
-from fairrec.reading.columns import COLUMNS, Role, without_log_roles
+from fairrec.reading.columns import COLUMNS, PROFILES, Role, without_log_roles
 from fairrec.reading.doubts import settle
 from fairrec.reading.layouts import long_table
 from fairrec.reading.log_parts import slices
@@ -140,9 +140,9 @@ class _Files:
         table = long_table(self.open(name), role, given)
         reading = self.readings[name] = settle(table, role, given)
         self.notes += table.notes
-        if role not in ("users", "items") and table.is_unnamed and not (given.user and given.item):
-            chosen = ((part, getattr(reading, part)) for part in COLUMNS[role])
-            roles = ", ".join(f"{part} = {column!r}" for part, column in chosen if column)
+        if role not in PROFILES and table.is_unnamed and not (given.user and given.item):
+            chosen = ((key, getattr(reading, key)) for key in COLUMNS[role])
+            roles = ", ".join(f"{key} = {column!r}" for key, column in chosen if column)
             self.notes.append(f"{name}: with no header, the columns were taken as {roles}.")
         return table, reading
 
@@ -252,17 +252,15 @@ class _Files:
             with self._parts(name) as parts:
                 table = log_files.first_table(name, parts, Reading()) if parts else self.open(name)
             logs, found = [name] * is_log(name, table), spec
-        except SeveralFiles as heap:
-            for member in heap.members:
+        except SeveralFiles as several:
+            for member in several.members:
                 with suppress(InputError):
                     self.open(f"{name.rstrip('/')}/{member}")
             found = propose(self.tables)
             logs = [n for n, table in self.tables.items() if is_log(n, table) and not found.ratings]
         if not logs:
             return spec, []
-        profiles = {
-            side: getattr(spec, side) or getattr(found, side) for side in ("users", "items")
-        }
+        profiles = {role: getattr(spec, role) or getattr(found, role) for role in PROFILES}
         return spec.model_copy(update=profiles | {"ratings": None}), logs
 
     def expand(self, spec: DataSpec) -> DataSpec:
@@ -271,8 +269,8 @@ class _Files:
             if spec.ratings:
                 self.open(spec.ratings)
             return spec
-        except SeveralFiles as heap:
-            members = [f"{(spec.ratings or '').rstrip('/')}/{member}" for member in heap.members]
+        except SeveralFiles as several:
+            members = [f"{(spec.ratings or '').rstrip('/')}/{member}" for member in several.members]
         problems = []
         for name in members:
             try:
@@ -292,8 +290,10 @@ class _Files:
                 "Name the file to use. If they are parts of one table, call them part-1, part-2 "
                 "and so on."
             )
-        parts = {p: getattr(spec, p) or getattr(found, p) for p in ("users", "items", "heldout")}
-        spec = spec.model_copy(update=parts | {"ratings": found.ratings})
+        others = {
+            role: getattr(spec, role) or getattr(found, role) for role in (*PROFILES, "heldout")
+        }
+        spec = spec.model_copy(update=others | {"ratings": found.ratings})
         if unread := [name for name in members if name not in self.tables]:
             self.notes.append(f"Could not be read, and so not used: {', '.join(unread)}.")
         if unused := [name for name in self.tables if name not in spec.files()]:

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from fairrec.base import InputError
 from fairrec.data import limits
+from fairrec.reading.archives import ZIP_SIGNATURE
 from fairrec.reading.parsed import Parsed
 
 GROUPLENS = "https://files.grouplens.org/datasets/movielens"
@@ -98,7 +99,7 @@ def fetch(edition: str, base_url: str = GROUPLENS) -> bytes:
         raise InputError(f"{_failure(error)} {advice}") from error
     if not complete:
         raise InputError(f"{_CUT_SHORT} {advice}")
-    if not content.startswith(b"PK\3\4"):
+    if not content.startswith(ZIP_SIGNATURE):
         raise InputError(f"The answer is not a zip: a network may want you to sign in. {advice}")
     return bytes(content)
 

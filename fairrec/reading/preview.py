@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from fairrec.base import InputError
+from fairrec.data.frame import UNIX_SECONDS
 from fairrec.data.spec import Reading
 from fairrec.reading import frames, log_cells
 from fairrec.reading.columns import Guesses, Role, without_log_roles
@@ -38,14 +39,13 @@ def preview(table: Table, role: Role | None, reading: Reading) -> Preview:
         guesses = checked_columns(long, role, reading)[0]
     top = replace(long, cells=long.cells[:_TYPED_ROWS])
     head = top.text()[:ROWS].to_pandas()
-    parts = {column: part for part, column in guesses.items() if column}
+    fields = {column: field for field, column in guesses.items() if column}
     with suppress(InputError):
-        for column, values in (
-            _typed(top, role, settle(long, role, reading)) if role else {}
-        ).items():
-            head[column] = _shown(parts[column], values[:ROWS])
-    ordered = [*parts, *(column for column in head if column not in parts)][:COLUMNS]
-    titles = {column: _title(part, column) for column, part in parts.items()}
+        typed = _typed(top, role, settle(long, role, reading)) if role else {}
+        for column, values in typed.items():
+            head[column] = _shown(fields[column], values[:ROWS])
+    ordered = [*fields, *(column for column in head if column not in fields)][:COLUMNS]
+    titles = {column: _title(field, column) for column, field in fields.items()}
     head = head[ordered].rename(columns=titles)
     per_user = len(long.cells) != len(table.cells)
     return Preview(len(long.cells), long.cells.column_names, guesses, head, per_user)
@@ -63,15 +63,15 @@ def _typed(table: Table, role: Role, reading: Reading) -> dict[str, pd.Series]:
     return typed
 
 
-def _title(part: str, column: str) -> str:
-    return column if column.casefold() == part else f"{part.capitalize()} ({column})"
+def _title(field: str, column: str) -> str:
+    return column if column.casefold() == field else f"{field.capitalize()} ({column})"
 
 
-def _shown(part: str, values: pd.Series) -> pd.Series:
-    if part in ("user", "item"):
+def _shown(field: str, values: pd.Series) -> pd.Series:
+    if field in ("user", "item"):
         return pd.Series(values.tolist(), dtype="str")
-    if part == "click":
+    if field == "click":
         return values.map({True: "yes", False: "no"})
-    if part == "time" and values.between(1e8, 1e10).all():
+    if field == "time" and values.between(*UNIX_SECONDS).all():
         return pd.to_datetime(values, unit="s").dt.strftime("%Y-%m-%d %H:%M")
     return values.map("{:.15g}".format, na_action="ignore")

@@ -1,4 +1,4 @@
-"""Decide which of a heap of files holds the ratings, and which describe users or items."""
+"""Decide which of several files holds the ratings, and which describe users or items."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -19,7 +19,7 @@ from fairrec.reading.layouts import long_table
 from fairrec.reading.tables import Table
 from fairrec.reading.values import read_ids
 
-_ROLES: dict[str, Role] = {"user": "users", "item": "items"}
+_PROFILE_OF: dict[str, Role] = {"user": "users", "item": "items"}
 _HELDOUT = r"(?<![a-z])(test|held[-_ ]?out|hold[-_ ]?out|qrels?)"
 _VALIDATION = r"(?<![a-z])(val(id(ation)?)?|dev)(?![a-z])"
 _RATINGS = r"rating|inter|review|train|u\.data"
@@ -27,24 +27,29 @@ _NEITHER = r"(?<![a-z])(tags?|links?|friends?|trust|genome)(?![a-z])|\.(kg|link|
 _FOR_TRAINING = r"^(test|train|ratings)\b|qrels?"
 _LOG = r"(?<![a-z])(impressions?|exposures?|served|shown)(?![a-z])"
 _OUTPUT = r"(?<![a-z])(lists?|recs|recommend\w*|scores|pred(ict\w*|s)?|run|submission)(?![a-z])"
+_SURELY_PAIRS_ROWS = 100_000
 
 
-def propose(names_and_tables: Mapping[str, Table]) -> DataSpec:
+def propose(tables: Mapping[str, Table]) -> DataSpec:
     """A spec for the files that belong together. Those that it does not name are unrelated."""
-    tables = dict(sorted(names_and_tables.items()))
+    tables = dict(sorted(tables.items()))
     pairs = _pair_tables(tables)
     outputs = _outputs(tables, pairs)
     candidates = {name: table for name, table in pairs.items() if name not in outputs}
     if all(_says(_HELDOUT, name) for name in candidates):  # Loading then asks for the columns.
-        unclear = {n: table for n, table in tables.items() if n not in pairs and not _side(n)}
+        unclear = {
+            n: table for n, table in tables.items() if n not in pairs and not _side_in_name(n)
+        }
         candidates |= {n: t for n, t in unclear.items() if not pairs or _repeats(t.cells[0])}
     tests = [name for name in candidates if _says(_HELDOUT, name) and not _says("train", name)]
     trainable = (name for name in candidates if name not in tests)
-    ratings = max(trainable, key=lambda name: _merit(name, candidates[name]), default=None)
+    ratings = max(
+        trainable, key=lambda name: _likeness_to_ratings(name, candidates[name]), default=None
+    )
 
     chosen: dict[str, list[str]] = {"user": [], "item": []}
     anchor = (candidates | pairs).get(ratings or next(iter(pairs), ""))
-    known = cache(lambda level: _ids(anchor, "ratings", level) if anchor else None)
+    known = cache(lambda side: _ids(anchor, "ratings", side) if anchor else None)
     for name, table in tables.items():
         if (
             name in (ratings, *tests, *pairs)
@@ -52,8 +57,8 @@ def propose(names_and_tables: Mapping[str, Table]) -> DataSpec:
             or table.cells.num_columns < 2
         ):
             continue
-        if level := _describes(name, table, known):
-            chosen[level].append(name)
+        if side := _describes(name, table, known):
+            chosen[side].append(name)
     users, items = (
         files[0] if len(files) == 1 else tuple(files) or None for files in chosen.values()
     )
@@ -70,7 +75,7 @@ def propose_outputs(tables: Mapping[str, Table]) -> dict[str, OutputKind]:
 def is_log(name: str, table: Table) -> bool:
     """Whether it records what was shown at each request. Clicks alone are implicit ratings."""
     with suppress(InputError):
-        return not _side(name) and _is_log(name, long_table(table, "lists"))
+        return not _side_in_name(name) and _is_log(name, long_table(table, "lists"))
     return False
 
 
@@ -93,7 +98,7 @@ def holds_pairs(name: str, table: Table) -> bool:
 
 def has_role_in_name(name: str) -> bool:
     """Whether the file's name says that it holds ratings, held-out rows or attributes."""
-    said = _side(name) or _says(f"{_RATINGS}|{_HELDOUT}", name)
+    said = _side_in_name(name) or _says(f"{_RATINGS}|{_HELDOUT}", name)
     return bool(said) and not _says(_NEITHER, name)
 
 
@@ -120,7 +125,9 @@ def more_of(spec: DataSpec, tables: Mapping[str, Table]) -> list[str]:
 
 
 def _pairs(cells: pa.Table, guesses: Guesses) -> pa.ChunkedArray:
-    return pc.binary_join_element_wise(*(as_text(cells[guesses[side]]) for side in _ROLES), "\0")
+    return pc.binary_join_element_wise(
+        *(as_text(cells[guesses[side]]) for side in _PROFILE_OF), "\0"
+    )
 
 
 def _pair_tables(tables: Mapping[str, Table]) -> dict[str, Table]:
@@ -133,7 +140,7 @@ def _pair_tables(tables: Mapping[str, Table]) -> dict[str, Table]:
         with suppress(InputError):
             long = (
                 table
-                if _side(name)
+                if _side_in_name(name)
                 else long_table(table, "lists" if _says(_OUTPUT, name) else "ratings")
             )
             if _has_pairs(name, long):
@@ -190,37 +197,41 @@ def _title(name: str) -> str:
     return " ".join(PurePath(name).parts[-2 if "*" in name else -1 :]).lower()
 
 
-def _side(name: str) -> str | None:
-    """The level that a file's name suggests."""
+def _side_in_name(name: str) -> str | None:
+    """The side that a file's name suggests."""
     stem = re.sub(r"\.(csv|tsv|txt|dat|jsonl?|parquet|xlsx?|gz)", "", _title(name))
     words = [word.removesuffix("s") for word in re.findall("[a-z]+", stem)]
-    levels = [level for level in ("user", "item") if names.named(level, words)]
-    return levels[0] if len(levels) == 1 and not _says(f"{_RATINGS}|{_OUTPUT}", name) else None
+    sides = [side for side in ("user", "item") if names.named(side, words)]
+    return sides[0] if len(sides) == 1 and not _says(f"{_RATINGS}|{_OUTPUT}", name) else None
 
 
 def _has_pairs(name: str, table: Table) -> bool:
     guesses = guess_columns(table, "ratings")
     if not (guesses["user"] and guesses["item"]):
         return False
-    plain = names.matching("rating|rank", table.cells.column_names) or len(table.cells) > 100_000
-    if (plain or _says(f"{_HELDOUT}|{_OUTPUT}", name)) and not _side(name):
+    plain = (
+        names.matching("rating|rank", table.cells.column_names)
+        or len(table.cells) > _SURELY_PAIRS_ROWS
+    )
+    if (plain or _says(f"{_HELDOUT}|{_OUTPUT}", name)) and not _side_in_name(name):
         return True
-    users, items = (_repeats(table.cells[guesses[part]]) for part in ("user", "item"))
-    return users and (items or not _side(name))
+    users, items = (_repeats(table.cells[guesses[side]]) for side in ("user", "item"))
+    return users and (items or not _side_in_name(name))
 
 
 def _repeats(column: pa.ChunkedArray) -> bool:
     return not contents.is_distinct(column)
 
 
-def _merit(name: str, table: Table) -> tuple[bool, bool, bool, int]:
+def _likeness_to_ratings(name: str, table: Table) -> tuple[bool, bool, bool, int]:
+    """A sort key: not set aside by its name, with a rating column, named so, and then long."""
     rated = bool(guess_columns(table, "ratings")["rating"])
     aside = _says(f"{_NEITHER}|{_VALIDATION}", name)
     return not aside, rated, _says(_RATINGS, name), table.cells.num_rows
 
 
-def _ids(table: Table, role: Role, level: str) -> pa.Array | None:
-    column = guess_columns(table, role)[level]
+def _ids(table: Table, role: Role, side: str) -> pa.Array | None:
+    column = guess_columns(table, role)[side]
     try:
         return read_ids(table, column).distinct if column else None
     except InputError:
@@ -228,24 +239,24 @@ def _ids(table: Table, role: Role, level: str) -> pa.Array | None:
 
 
 def _describes(name: str, table: Table, known: Callable[[str], pa.Array | None]) -> str | None:
-    """The level that the names of the columns or the file point to, or else that the ids prove."""
+    """Whether a table describes users or items: by its names, or else by the `known` ids."""
     first = [] if table.is_unnamed else table.cells.column_names[:1]
-    keyed = [level for level in ("user", "item") if names.named(level, first)]
+    keyed = [side for side in ("user", "item") if names.named(side, first)]
     ids = names.matching(".+id|user|item|asin|isbn", table.cells.column_names)
-    named = keyed or [level for level in ("user", "item") if names.named(level, ids)]
-    hinted = named[0] if len(named) == 1 else _side(name)
-    if hinted and hinted == _side(name):
+    named = keyed or [side for side in ("user", "item") if names.named(side, ids)]
+    hinted = named[0] if len(named) == 1 else _side_in_name(name)
+    if hinted and hinted == _side_in_name(name):
         return hinted  # If its ids do not match, loading says so.
     shares = {}
-    for level, role in _ROLES.items():
-        wanted, held = known(level), _ids(table, role, level)
+    for side, role in _PROFILE_OF.items():
+        wanted, held = known(side), _ids(table, role, side)
         if wanted is None or held is None or not len(wanted):
-            shares[level] = float(level == hinted)
-        elif level == hinted or not pc.all(pc.utf8_is_digit(wanted)).as_py():
-            shares[level] = pc.mean(pc.is_in(wanted, held)).as_py()
+            shares[side] = float(side == hinted)
+        elif side == hinted or not pc.all(pc.utf8_is_digit(wanted)).as_py():
+            shares[side] = pc.mean(pc.is_in(wanted, held)).as_py()
         else:  # Any two lists of small numbers overlap, so only the very same list counts.
-            shares[level] = float(
+            shares[side] = float(
                 len(held) == len(wanted) and pc.all(pc.is_in(held, wanted)).as_py()
             )
-    good = [level for level, share in shares.items() if share >= 0.5]
+    good = [side for side, share in shares.items() if share >= 0.5]
     return hinted if hinted in good else good[0] if len(good) == 1 else None

@@ -1,12 +1,13 @@
 """Any accepted file as a Table: named columns, before any column has a role."""
 
 import hashlib
+import io
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Self
+from typing import Self
 
 import pandas as pd
 import pyarrow as pa
@@ -70,23 +71,21 @@ class Table:
             return self.cells == other.cells
         return self.text() == other.text()
 
-    def write(self, file: Path | str | IO[bytes]) -> None:
-        """Save as one Parquet file, with all but the cells as JSON in its metadata."""
+    def to_parquet(self) -> bytes:
+        """One Parquet file, with all but the cells as JSON in its metadata."""
         import pyarrow.parquet as pq
 
         about = {key: value for key, value in vars(self).items() if key != "cells"}
         about["reading"] = self.reading.model_dump(exclude_none=True)
         cells = self.cells.replace_schema_metadata({_KEY: json.dumps(about)})
-        with Path(file).open("wb") if isinstance(file, Path | str) else nullcontext(file) as sink:
-            pq.write_table(cells, sink, compression="zstd", write_page_checksum=True)
+        file = io.BytesIO()
+        pq.write_table(cells, file, compression="zstd", write_page_checksum=True)
+        return file.getvalue()
 
     @classmethod
-    def read(cls, file: Path | str | IO[bytes]) -> Self:
+    def from_parquet(cls, content: bytes) -> Self:
+        """The table that `to_parquet` saved."""
         label = "The saved table"
-        if isinstance(file, Path | str):
-            content = archives.read_file(Path(file), Path(file).name)
-        else:
-            content = file.read()
         limits.check_size(label, len(content))
         try:
             cells = formats.open_parquet(label, content)

@@ -15,6 +15,7 @@ from fairrec.data.spec import Reading
 from fairrec.reading.cells import (
     DATE,
     DOWN,
+    MISSING,
     NO_NUMBER,
     UP,
     coded,
@@ -22,21 +23,29 @@ from fairrec.reading.cells import (
     is_numeric,
     parse_numbers,
     sample,
+    trimmed,
     without,
 )
 from fairrec.reading.tables import Table
 
 _ALL_DIGITS = "|".join([r"^\d[eE]\+0+$", *(rf"^\d\.\d{{{n},}}[eE]\+0*{n}$" for n in range(15))])
 """An exponent that is no larger than the number of decimals, so that no digit was rounded away."""
+_MAY_NEED_MENDING = rf"[^!-~]|[.,+]|^-+$|{MISSING}"
+"""Ids that some rule of `read_ids` could change. Most files have none."""
+_FINER_UNITS = np.array([1e11, 1e14, 1e17])
+"""Unix times above these are in milliseconds, microseconds and nanoseconds."""
 _YEAR_LAST = r"^(?P<a>\d\d?)[-/. ](?P<b>\d\d?)(?:[-/.]|, )(?P<year>\d{4})(?P<clock>\b.*)$"
 
 
 def read_ids(table: Table, column: str) -> Coded:
     """Ids are text: `007` is not `7`. Only a spreadsheet's `7.0` is, as `1,007` is `1007`."""
     kind = table.cells[column].type
-    if pa.types.is_integer(kind.value_type if pa.types.is_dictionary(kind) else kind):
-        return Coded.of(table.cells[column])
-    ids = coded(table.cells[column])
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    ids = Coded.of(table.cells[column])
+    is_clean = kind == pa.string() and not matches(ids.distinct, _MAY_NEED_MENDING).any()
+    if is_clean or pa.types.is_integer(kind):
+        return ids
+    ids = trimmed(ids)
     text = without(pc.utf8_normalize(ids.distinct, "NFC"), "^[-–—]+$")
     if (wide := matches(text, "^[０-９]+$")).any():
         text = pc.if_else(wide, pc.utf8_normalize(text, "NFKC"), text)
@@ -45,8 +54,9 @@ def read_ids(table: Table, column: str) -> Coded:
     if matches(text.drop_null(), rf"^(0|[1-9]\d{{0,2}}({mark}\d{{3}})*)$").all():
         text = pc.replace_substring_regex(text, mark, "")
     if (exponent := matches(text, r"^\d([.,]\d+)?[eE]\+\d+$")).any():
-        lost = exponent & ~matches(text, _ALL_DIGITS)
-        _refuse(ids, lost, table, column, "is an id that has lost digits. Export the ids as text.")
+        if (lost := exponent & ~matches(text, _ALL_DIGITS)).any():
+            cell = _first_cell(table, column, ids, lost)
+            raise Question(f"{cell} is an id that has lost digits. Export the ids as text.")
         whole = pc.if_else(exponent, text, None).cast(pa.float64()).cast(pa.int64(), safe=False)
         text = pc.coalesce(whole.cast(pa.string()), text)
     return ids.renamed(text)
@@ -55,8 +65,9 @@ def read_ids(table: Table, column: str) -> Coded:
 def refuse_packed(table: Table, column: str) -> None:
     """Stop at a list where one id should be."""
     cells = Coded.of(as_text(table.cells[column][:1000]))
-    problem = "holds several items. Give each user–item pair a row of its own."
-    _refuse(cells, matches(cells.distinct, r"^\[.*,.*\]$"), table, column, problem)
+    if (lists := matches(cells.distinct, r"^\[.*,.*\]$")).any():
+        cell = _first_cell(table, column, cells, lists)
+        raise Question(f"{cell} holds several items. Give each user–item pair a row of its own.")
 
 
 def guess_decimal(table: Table) -> str | None:
@@ -93,11 +104,14 @@ def read_numbers(table: Table, column: str, reading: Reading, thumbs: bool = Fal
         if (up | down | absent).all():
             return cells.spread(np.where(absent, np.nan, up), np.nan)
     doubtful = is_doubtful(text, table, reading.decimal)
-    advice = 'Set decimal to "." or ",".'
-    _refuse(cells, doubtful, table, column, "can be read in two ways.", "decimal", advice)
+    if doubtful.any():
+        cell = _first_cell(table, column, cells, doubtful)
+        raise Question(f"{cell} can be read in two ways.", "decimal", 'Set decimal to "." or ",".')
     numbers = parse_numbers(text, reading.decimal)
-    bad, advice = np.isnan(numbers) & ~absent, 'Or set decimal, or the column ("" for none).'
-    _refuse(cells, bad, table, column, "is not a number. Correct the cell.", "number", advice)
+    if (bad := np.isnan(numbers) & ~absent).any():
+        cell = _first_cell(table, column, cells, bad)
+        advice = 'Or set decimal, or the column ("" for none).'
+        raise Question(f"{cell} is not a number. Correct the cell.", "number", advice)
     return cells.spread(numbers, np.nan)
 
 
@@ -107,12 +121,8 @@ def read_times(table: Table, column: str, reading: Reading) -> Floats:
         return unix_seconds(table.cells[column].to_pandas())
     if not matches(sample(table.cells[column]), DATE).any():
         times = read_numbers(table, column, reading)
-        latest = np.fmax.reduce(times)
-        return (
-            times / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], latest)
-            if latest > 1e11
-            else times
-        )
+        thousands = np.count_nonzero(np.fmax.reduce(times) > _FINER_UNITS)
+        return times / 1000.0**thousands if thousands else times
     cells = coded(table.cells[column])
     text = without(cells.distinct, NO_NUMBER)
     if (year_last := matches(text, _YEAR_LAST)).any():
@@ -120,31 +130,22 @@ def read_times(table: Table, column: str, reading: Reading) -> Floats:
         if day_first is None:
             day_first = bool(matches(text, r"^(1[3-9]|[23]\d)[-/. ]|^\d\d?\.").any())
             if not day_first and not matches(text, r"^\d\d?[-/ ](1[3-9]|[23]\d)\b").any():
-                advice = "Set day_first = true or false."
-                _refuse(cells, year_last, table, column, "is ambiguous.", "day_first", advice)
+                cause = f"{_first_cell(table, column, cells, year_last)} is ambiguous."
+                raise Question(cause, "day_first", "Set day_first = true or false.")
         order = r"\3-\2-\1\4" if day_first else r"\3-\1-\2\4"
         text = pc.replace_substring_regex(text, _YEAR_LAST, order)
     iso = matches(text, r"^\d{4}-[\d:. T+Z-]+$").sum() == len(text) - text.null_count
     form = "ISO8601" if iso else "mixed"
     dated = pc.if_else(matches(text, DATE), text, None).to_pandas()
     seconds = unix_seconds(pd.to_datetime(dated, format=form, utc=True, errors="coerce"))
-    bad = np.isnan(seconds) & np.array(text.is_valid())
-    _refuse(cells, bad, table, column, "is not a date. Correct the cell, or choose another column.")
+    if (bad := np.isnan(seconds) & np.array(text.is_valid())).any():
+        cell = _first_cell(table, column, cells, bad)
+        raise Question(f"{cell} is not a date. Correct the cell, or choose another column.")
     return cells.spread(seconds, np.nan)
 
 
-def _refuse(
-    cells: Coded,
-    bad: Flags,
-    table: Table,
-    column: str,
-    problem: str,
-    setting: str = "",
-    advice: str = "",
-) -> None:
-    """Stop at the first row whose distinct value is marked."""
-    if bad.any():
-        row = int(cells.spread(bad, False).argmax())
-        value = cells.distinct[cells.codes[row]].as_py()[:60]
-        cause = f"{table.where(row)}: {value!r} in column {column!r} {problem}"
-        raise Question(cause, setting, advice)
+def _first_cell(table: Table, column: str, cells: Coded, marked: Flags) -> str:
+    """The place and text of the first cell whose distinct value is marked, for a message."""
+    row = int(cells.spread(marked, False).argmax())
+    value = cells.distinct[cells.codes[row]].as_py()[:60]
+    return f"{table.where(row)}: {value!r} in column {column!r}"

@@ -14,7 +14,6 @@ from fairrec.base import InputError
 from fairrec.data import limits
 from fairrec.data.question import Question
 from fairrec.data.spec import Reading
-from fairrec.data.wording import count
 from fairrec.reading import archives, grids
 from fairrec.reading.archives import Claim
 from fairrec.reading.parsed import Parsed
@@ -50,8 +49,7 @@ def read_workbook(name: str, content: bytes, reading: Reading, claim: Claim) -> 
     if not columns:
         raise grids.NoRows(name)
     notes = [f"read the longest of {len(wanted)} sheets"] if len(wanted) > 1 else []
-    if titles := sum(grids.filled(row) > 0 for row in rows[:start]):
-        notes.append(f"skipped {count(titles, 'row')} above the table")
+    notes += grids.note_on_titles(rows[:start])
     if not header:
         columns = [column for column in columns if pc.any(pc.not_equal(column, "")).as_py()]
     cells = pa.table(columns, names=rows[start] if header else grids.numbered(len(columns)))
@@ -90,17 +88,22 @@ def _rows(name: str, book: "CalamineWorkbook", title: str) -> list[list[str]]:
 
 def _check_extent(name: str, content: bytes, claim: Claim) -> None:
     """A sheet is read as a full rectangle, so one stray cell far away can exhaust the memory."""
-    if not content.startswith(b"PK"):
+    if not content.startswith(archives.ZIP_SIGNATURE):
         return
     with archives.open_zip(name, io.BytesIO(content)) as archive:
         claim(sum(member.file_size for member in archive.infolist()))
         for member in archive.namelist():
             xml = archive.read(member) if member.startswith("xl/worksheets/") else b""
             if far := set(re.findall(rb' r="([A-Z]{2,3})\d+"' + _WITH_VALUE, xml)):
-                width = max(reduce(lambda n, c: 26 * n + c - 64, letters, 0) for letters in far)
+                width = max(map(_column_number, far))
                 height = max(map(int, re.findall(rb' r="[A-Z]+(\d{1,9})"' + _WITH_VALUE, xml)))
                 limits.check_shape(name, height, width)
                 claim(4 * height * width)
+
+
+def _column_number(letters: bytes) -> int:
+    """1 for A, and 27 for AA."""
+    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters, 0)
 
 
 def _cell_text(value: object) -> str:

@@ -12,7 +12,9 @@ import joblib
 from fairrec.store.files import StorageError, atomically
 from fairrec.store.keys import code_version, fingerprint
 
-CHECKSUM = 32
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+_CHECK_EVERY, _EVICT_TO = 0.05, 0.9
+"""Shares of the limit: how much is written between two looks, and how much a look leaves."""
 
 
 class Cache:
@@ -43,7 +45,8 @@ class DiskCache(Cache):
         path = self._path(key)
         try:
             content = path.read_bytes()
-            if hashlib.sha256(memoryview(content)[:-CHECKSUM]).digest() != content[-CHECKSUM:]:
+            checksum = hashlib.sha256(memoryview(content)[:-_CHECKSUM_BYTES]).digest()
+            if not content.endswith(checksum):
                 return None
             os.utime(path)
         except OSError:
@@ -63,7 +66,7 @@ class DiskCache(Cache):
         except StorageError as error:
             self.trouble = f"Results were not kept for next time. {error}"
         self._unchecked += len(content)
-        if self._unchecked > self.limit / 20:
+        if self._unchecked > _CHECK_EVERY * self.limit:
             self._unchecked = 0
             self._evict()
 
@@ -79,5 +82,5 @@ class DiskCache(Cache):
         total = 0
         for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
             total += status.st_size
-            if total > self.limit * 0.9:
+            if total > _EVICT_TO * self.limit:
                 path.unlink(missing_ok=True)

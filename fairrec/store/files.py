@@ -32,7 +32,7 @@ def storing() -> Iterator[None]:
 @contextmanager
 def atomically(path: Path, durable: bool = False, private: bool = True) -> Iterator[BinaryIO]:
     """A file that appears at `path` only once it is whole. A durable one survives a power cut."""
-    partial = path.with_name(f"{secrets.token_hex(8)}{PARTIAL}")
+    partial = _beside(path)
     mode = 0o600 if private else 0o666
     try:
         with storing():
@@ -50,4 +50,9 @@ def atomically(path: Path, durable: bool = False, private: bool = True) -> Itera
 def discard(folder: Path) -> None:
     """Delete a folder, if there is one. It vanishes at once, out of any running job's reach."""
     with storing(), suppress(FileNotFoundError):
-        shutil.rmtree(folder.rename(folder.with_name(f"{secrets.token_hex(8)}{PARTIAL}")))
+        shutil.rmtree(folder.rename(_beside(folder)))
+
+
+def _beside(path: Path) -> Path:
+    """A new name in the same folder, for what is not whole."""
+    return path.with_name(f"{secrets.token_hex(8)}{PARTIAL}")

@@ -176,7 +176,7 @@ def test_format_3_opens_whole(open_it, home):
 
 
 def test_a_format_3_table_keeps_its_numbers_and_times():
-    cells = Table.read(V3 / "typed-table.parquet").cells.to_pydict()
+    cells = Table.from_parquet((V3 / "typed-table.parquet").read_bytes()).cells.to_pydict()
     assert (cells["user"], cells["item"], cells["score"]) == ([1, 2], ["a", "b"], [0.1, None])
     assert cells["time"][0] == pd.Timestamp("2026-01-05 10:30", tz="UTC")
 

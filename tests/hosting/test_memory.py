@@ -32,7 +32,7 @@ def test_the_estimates_are_near_what_an_audit_takes(tmp_path, shape, resamples):
 def test_a_small_bundle_that_unpacks_to_much_is_refused(home, monkeypatch):
     service, repeated = Service(Config(home=home)), pd.DataFrame({"user": ["x" * 200] * 50_000})
     packed = service.pack(upload(service, "owner", {"users": repeated}))
-    monkeypatch.delattr(Table, "read")
+    monkeypatch.delattr(Table, "from_parquet")
     assert len(packed) < 20_000
     with pytest.raises(InputError, match="the server allows 20 MB"):
         bundle.unpack("audit.fairrec", packed, MemoryBudget(20 * 2**20).check)

@@ -171,7 +171,9 @@ def test_a_removed_file_is_gone_from_disk_memory_results_and_the_bundle(service,
 
     gc.collect()
     assert table() is None and service.finished(owner, Task()) is None
-    assert sorted(Table.read(path).name for path in home.rglob("*.parquet")) == ["items", "ratings"]
+    assert sorted(
+        Table.from_parquet(path.read_bytes()).name for path in home.rglob("*.parquet")
+    ) == ["items", "ratings"]
     assert not list(home.rglob("*.joblib"))
     for visit in (after, service.open(unneeded.address, "owner")):
         assert sorted(bundle.unpack("a.fairrec", service.pack(visit), print)[1]) == [
@@ -258,7 +260,7 @@ def test_no_pickle_is_accepted(service, owner):
         lambda: bundle.unpack("a.fairrec", buffer.getvalue(), print),
         lambda: bundle.unpack("a.fairrec", artifact, print),
         lambda: intake.read_files({"model.joblib": artifact}, None, print),
-        lambda: Table.read(io.BytesIO(artifact)),
+        lambda: Table.from_parquet(artifact),
     ):
         with pytest.raises(InputError):
             attempt()

@@ -3,6 +3,8 @@
 import pytest
 
 from fairrec import InputError
+from fairrec.reading.columns import guess_columns
+from fairrec.reading.tables import read_table
 from tests.reading.test_layouts import lines, lists_of
 
 GRID = [(user, item) for user in range(11, 21) for item in range(4)]
@@ -106,3 +108,9 @@ def test_the_one_column_of_dates_is_the_time_unless_it_describes_items(read):
 def test_an_events_value_is_a_rating(read):
     text = "USER_ID,ITEM_ID,EVENT_VALUE\n" + lines(f"{u},x{i},{i + 2}" for u, i in GRID)
     assert read(text).relevant.sum() == 20
+
+
+@pytest.mark.parametrize(("last", "score"), [("click", ""), ("note", "propensity_score")])
+def test_a_propensity_is_no_score_in_a_log(last, score):
+    table = read_table(f"user,item,position,propensity_score,{last}\n1,7,1,0.3,0\n".encode(), "f")
+    assert guess_columns(table, "lists")["score"] == score

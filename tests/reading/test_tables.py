@@ -245,21 +245,17 @@ def test_paths_are_literal_and_reach_into_zips(tmp_path):
             read_table(tmp_path / name, name)
 
 
-def test_a_saved_table_comes_back_whole(tmp_path):
-    table, file = read_table(SAVED["title rows"].encode(), "f"), io.BytesIO()
-    table.write(tmp_path / "t.parquet")
-    table.write(file)
-    assert Table.read(tmp_path / "t.parquet") == Table.read(io.BytesIO(file.getvalue())) == table
+def test_a_saved_table_comes_back_whole():
+    table = read_table(SAVED["title rows"].encode(), "f")
+    assert Table.from_parquet(table.to_parquet()) == table
 
 
 def test_damaged_foreign_and_huge_saved_tables_are_refused(monkeypatch):
-    file = io.BytesIO()
-    read_table(pd.DataFrame({"text": ["x" * 1000] * 1000}), "f").write(file)
-    saved = file.getvalue()
+    saved = read_table(pd.DataFrame({"text": ["x" * 1000] * 1000}), "f").to_parquet()
     flipped = saved[:40] + bytes([saved[40] ^ 1]) + saved[41:]
     for content in (b"", saved[:-20], flipped, pd.DataFrame({"a": ["b"]}).to_parquet()):
         with pytest.raises(InputError, match="damaged"):
-            Table.read(io.BytesIO(content))
+            Table.from_parquet(content)
     monkeypatch.setattr(limits, "MAX_BYTES", 100_000)
     with pytest.raises(InputError, match="limit"):
-        Table.read(io.BytesIO(saved))
+        Table.from_parquet(saved)
