@@ -11,9 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from fairrec.audit import changes
+from fairrec.audit.changes import NormalNull
 from fairrec.audit.summary import Summary
 from fairrec.audit.trend import Trend, follow_rate
+from fairrec.audit.trend_checks import TrendChecks
+from fairrec.audit.version_checks import screened_check
 from fairrec.audit.versions import Change, compare_versions
 from fairrec.base import Floats, Ints
 from fairrec.checks.check import Check
@@ -48,21 +50,28 @@ class _Candidate(NamedTuple):
     found: Trend | Change
 
 
+class _Screen(NamedTuple):
+    """Of one metric, over the single groups of one side."""
+
+    groups: int
+    candidates: list[_Candidate]
+
+
 @dataclass(frozen=True)
 class ScreenedChanges:
     """One system's changes over time, or from the baseline."""
 
     system: str
     baseline: str
+    """Empty for changes over time."""
     candidates: Sequence[_Candidate]
     among: int
     """The series, or differences, that were screened."""
-    scores: Floats
-    """Normal scores in a random order, one for each resample."""
+    null: NormalNull
 
     @property
     def by_chance(self) -> Floats:
-        return changes.on_common_scale(self.scores)
+        return self.null.by_chance
 
     def rows(self, judge: Judge, made: Sequence[Check]) -> Iterator[Row]:
         """At most one for each side and metric, and none where the attribute has found it."""
@@ -70,25 +79,21 @@ class ScreenedChanges:
         known = {(c.metric, c.period) for c in own if c.verdict == "finding" and c.group}
         done = set()
         for candidate in self.candidates:
+            kind = candidate.side, candidate.metric
             for check in self._checks(candidate, judge):
-                is_new = (check.metric, check.period) not in known
-                if (
-                    check.verdict == "finding"
-                    and is_new
-                    and (candidate.side, check.metric) not in done
-                ):
-                    done.add((candidate.side, candidate.metric))
-                    check = replace(check, baseline=self.baseline)
+                is_new = kind not in done and (check.metric, check.period) not in known
+                if check.verdict == "finding" and is_new:
+                    done.add(kind)
                     yield Row(candidate.subgroup, candidate.side, check, candidate.users)
 
     def _checks(self, candidate: _Candidate, judge: Judge) -> Iterator[Check]:
         group, found = candidate.subgroup, candidate.found
         subject = Subject(self.system, group.attribute, {group.label: group.title})
         if isinstance(found, Trend):
-            checks = changes.TrendChecks(subject, found, self.scores, self.among).checks(judge)
+            checks = TrendChecks(subject, found, self.null, self.among).checks(judge)
             yield from (check for check in checks if check.group == group.label)
         else:
-            yield changes.screened(subject, self.baseline, found, self.scores, self.among, judge)
+            yield screened_check(subject, self.baseline, found, self.null, self.among, judge)
 
 
 def screen_changes(
@@ -100,23 +105,24 @@ def screen_changes(
     margin: float,
 ) -> list[ScreenedChanges]:
     """`baseline` is None for the baseline itself, too."""
-    if not output.lists or not output.resampler.count:
+    if not output.lists or not (resampler := output.resampler).count:
         return []
     scans = [ScanInput(output, subgroups) for subgroups in sides]
-    screens: dict[str, list[tuple[int, list[_Candidate]]]] = {}
+    screens: dict[str, list[_Screen]] = {}
     day = output.lists[0].day
     if period and day is not None and (calendar := Calendar.of(day, period)):
         screens[""] = [found for f in scans for found in _over_time(f, calendar, period)]
     if baseline and baseline[1].lists:
         screens[baseline[0]] = [x for f in scans for x in _from_baseline(f, baseline[1], margin)]
-    rng = np.random.default_rng([output.resampler.seed, 10, *name.encode()])
     return [
         ScreenedChanges(
-            name,
-            against,
-            [candidate for _, candidates in found for candidate in candidates],
-            sum(among for among, _ in found),
-            rng.permutation(changes.normal_scores(output.resampler.count)),
+            system=name,
+            baseline=against,
+            candidates=[candidate for screen in found for candidate in screen.candidates],
+            among=sum(screen.groups for screen in found),
+            null=NormalNull(
+                resampler.count, seed=[resampler.seed, 10, *name.encode(), *against.encode()]
+            ),
         )
         for against, found in screens.items()
         if found
@@ -151,9 +157,7 @@ def _impressions(
 # Over time
 
 
-def _over_time(
-    scan: ScanInput, calendar: Calendar, period: Period
-) -> Iterator[tuple[int, list[_Candidate]]]:
+def _over_time(scan: ScanInput, calendar: Calendar, period: Period) -> Iterator[_Screen]:
     if len(calendar.names) < 2:
         return
     for metric, sums in _by_period(scan, calendar):
@@ -162,7 +166,7 @@ def _over_time(
         for row in _standing_out(scan.subgroups, z):
             trend, users = follow_rate(scan.divided(row), calendar, period, metric)
             candidates.append(_Candidate(scan.subgroups.all[row], scan.side, metric, users, trend))
-        yield len(z), candidates
+        yield _Screen(len(z), candidates)
 
 
 def _by_period(scan: ScanInput, calendar: Calendar) -> Iterator[tuple[str, Sums]]:
@@ -171,10 +175,8 @@ def _by_period(scan: ScanInput, calendar: Calendar) -> Iterator[tuple[str, Sums]
     by = calendar.of_request, len(calendar.names)
     if scan.side == "item":
         exposure = _impressions(subgroups, lists, by, weights=rank_weights(lists.size))
-        yield (
-            "exposure_share",
-            Sums(exposure, np.broadcast_to(exposure.sum(axis=0), exposure.shape)),
-        )
+        of_both = np.broadcast_to(exposure.sum(axis=0), exposure.shape)
+        yield "exposure_share", Sums(exposure, of_both)
     if lists.clicks is None:
         return
     if scan.side == "item":
@@ -213,9 +215,7 @@ def _shift_z(above: Floats, below: Floats) -> float:
 # Between versions
 
 
-def _from_baseline(
-    scan: ScanInput, old: MetricInput, margin: float
-) -> Iterator[tuple[int, list[_Candidate]]]:
+def _from_baseline(scan: ScanInput, old: MetricInput, margin: float) -> Iterator[_Screen]:
     subgroups, outputs = scan.subgroups, (scan.output, old)
     screens = {}
     if scan.side == "item":
@@ -226,7 +226,7 @@ def _from_baseline(
             screens[metric] = _loss_z(subgroups, [*new, *before])
     for metric, z in screens.items():
         found = (_compared(scan, old, row, metric, margin) for row in _standing_out(subgroups, z))
-        yield len(z), [candidate for candidate in found if candidate]
+        yield _Screen(len(z), [candidate for candidate in found if candidate])
 
 
 def _by_user(output: MetricInput, name: str) -> Sums | None:
@@ -251,8 +251,12 @@ def _loss_z(subgroups: Subgroups, columns: list[Floats]) -> Floats:
     new_above, new_below, old_above, old_below = np.moveaxis(sums[..., :4], -1, 0)
     with np.errstate(invalid="ignore", divide="ignore"):
         new, old = new_above / new_below, old_above / old_below
-        pull = np.stack([-1 / new_below, new / new_below, 1 / old_below, -old / old_below], axis=-1)
-        variance = np.einsum("sgi,sgij,sgj->sg", pull, sums[..., 4:].reshape(2, -1, 4, 4), pull)
+        gradient = np.stack(
+            [-1 / new_below, new / new_below, 1 / old_below, -old / old_below], axis=-1
+        )
+        variance = np.einsum(
+            "sgi,sgij,sgj->sg", gradient, sums[..., 4:].reshape(2, -1, 4, 4), gradient
+        )
         loss, variance = old - new, variance.clip(1e-18)
         beyond_rest = (loss[0] - loss[1]) / np.sqrt(variance.sum(axis=0))
         return np.where(loss[0] > LEAST_Z * np.sqrt(variance[0]), beyond_rest, 0)
@@ -276,11 +280,20 @@ def _compared(
     scan: ScanInput, old: MetricInput, row: int, metric: str, margin: float
 ) -> _Candidate | None:
     subgroup, summaries = scan.subgroups.all[row], {}
-    names = [metric, *("catalogue_share", "demand_share") * (scan.side == "item")]
+    names = [metric, "catalogue_share", "demand_share"]
     for key, each in {"new": scan, "old": replace(scan, output=old)}.items():
         grouped = each.divided(row)
         found = {(n, g): e for n in names for g, e in METRICS[n].by_group(grouped).items()}
-        summaries[key] = Summary(found, {}, (), {}, False, (), (), audience=Audience.of(grouped))
+        summaries[key] = Summary(
+            found,
+            curves={},
+            tests=(),
+            people={},
+            heldout=False,
+            notes=(),
+            chosen=(),
+            audience=Audience.of(grouped),
+        )
     groups = grouped.labels if scan.side == "user" else grouped.labels[:1]
     estimates = [[summary.get(metric, group) for summary in summaries.values()] for group in groups]
     users = tuple(int(min(e.people if e else 0 for e in pair)) for pair in estimates)

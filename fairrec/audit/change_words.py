@@ -71,7 +71,8 @@ def of_version(subject: Subject, baseline: str, change: Change, verdict: Verdict
     if change.metric == "exposure_share" and change.answer in ("worse", "better"):
         way = "further from" if change.answer == "worse" else "nearer to"
         figures += f" That is {way} what the catalogue and demand would give it."
-    figures += f" {change.remark}" * bool(change.remark)
+    if change.note:
+        figures += f" {change.note}"
     worse, detail = f"“{new}” is worse than “{old}” on {what}", f"{lead} {figures}"
     if verdict == "finding":
         return Words(f"{worse}.", detail)
@@ -93,7 +94,11 @@ def of_version(subject: Subject, baseline: str, change: Change, verdict: Verdict
     )
 
 
-def when(trend: Trend, movement: Movement) -> str:
+def over_time(subject: Subject) -> str:
+    return f"Change over time under “{subject.system}”"
+
+
+def _when(trend: Trend, movement: Movement) -> str:
     """As in “from the week of 2026-03-02 on”."""
     first, last = (trend.names[movement.shift.inside[end]] for end in (0, -1))
     if trend.period == "day":
@@ -108,19 +113,18 @@ def when(trend: Trend, movement: Movement) -> str:
 
 
 def of_movement(
-    subject: Subject, trend: Trend, movement: Movement, verdict: Verdict, missed: float, cause: str
+    subject: Subject, trend: Trend, movement: Movement, verdict: Verdict, missed: float, why: str
 ) -> Words:
-    """`missed` is the size of a change that could have gone unseen; `cause` explains one."""
+    """`missed` is the size of a change that could have gone unseen; `why` explains one."""
     shift, metric, unit = movement.shift, movement.metric, trend.period
-    what, form = (
-        topic_of(subject, metric, movement.group),
-        form_of(metric, shift.before, shift.after),
-    )
-    what += " at equal position" * (metric == "click_rate")
+    what = topic_of(subject, metric, movement.group)
+    if metric == "click_rate":
+        what += " at equal position"
+    form = form_of(metric, shift.before, shift.after)
     levels = f"from {shift.before:{form}} to {shift.after:{form}}"
     way = "fell" if shift.after < shift.before else "rose"
     under = f"Under “{subject.system}”"
-    statement = f"{under}, {when(trend, movement)}, {what} {way} {levels}"
+    statement = f"{under}, {_when(trend, movement)}, {what} {way} {levels}"
     others = f"{len(shift.outside)} {unit}s" if len(shift.outside) > 1 else unit
     detail = (
         f"That is a change of {moved(metric, shift.difference, shift.before, shift.after)} "
@@ -133,8 +137,8 @@ def of_movement(
     if verdict == "small":
         return Words(f"{statement}. That is beyond chance, but below the margin.", detail)
     if verdict == "explained":
-        return Words(f"{statement}, but {cause}.", detail)
-    detail = f"The clearest sign of one: {when(trend, movement)}, it {way} {levels}."
+        return Words(f"{statement}, but {why}.", detail)
+    detail = f"The clearest sign of one: {_when(trend, movement)}, it {way} {levels}."
     if f"{shift.before:{form}}" == f"{shift.after:{form}}":
         detail = f"It stayed at {shift.before:{form}}."
     detail += sample * bool(movement.sample)

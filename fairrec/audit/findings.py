@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairrec.audit.change_checks import ChangeChecks
 from fairrec.audit.changes import TOPIC as CHANGE
-from fairrec.audit.changes import Changes, advice
+from fairrec.audit.changes import advice
 from fairrec.audit.remedies import Judged, Remedy, movement
 from fairrec.audit.spec import MAX_STEPS, Spec, System
 from fairrec.audit.summary import Summary
@@ -103,11 +104,14 @@ def assess(
     findings = [assessor.finding(check) for check in found]
     scan = rank(scans, assessor.judge, checks) if scans else None
     findings = with_scan_findings(findings, scan, spec.systems)
-    concentration = filter(None, map(assessor.concentration, subjects(spec.systems)))
-    below_popular = _below_popular(spec.systems, summaries)
-    versions = assessor.changes.finished()
     return Assessment(
-        checks, findings, [*concentration], assessor.remedies, below_popular, versions, scan
+        checks=checks,
+        findings=findings,
+        concentration=[*filter(None, map(assessor.concentration, subjects(spec.systems)))],
+        remedies=assessor.remedies,
+        below_popular=_below_popular(spec.systems, summaries),
+        versions=assessor.changes.versions(),
+        scan=scan,
     )
 
 
@@ -130,16 +134,16 @@ def _scan_finding(row: Row) -> Finding:
 
 def _finding(check: Check, remedy: str, remedy_key: str | None = None) -> Finding:
     return Finding(
-        check.system,
-        check.topic,
-        abs(check.size.value),
-        check.sentence,
-        check.detail,
-        remedy,
-        check.group,
-        remedy_key,
-        check.metric,
-        check.period,
+        system=check.system,
+        topic=check.topic,
+        size=abs(check.size.value),
+        sentence=check.sentence,
+        detail=check.detail,
+        remedy=remedy,
+        group=check.group,
+        remedy_key=remedy_key,
+        metric=check.metric,
+        period=check.period,
     )
 
 
@@ -159,7 +163,7 @@ class _Assessor:
         tests += [
             TopicTest.budget_only(CHANGE, s.by_chance) for s in (scans.screens if scans else ())
         ]
-        self.changes = Changes(spec, attribute, summaries)
+        self.changes = ChangeChecks(spec, attribute, summaries)
         self.judge = Judge.of([*tests, *self.changes.tests], spec.evaluation.margin)
         self.judged = {
             n: self._judged(n, system, summaries[n]) for n, system in spec.systems.items()
@@ -178,8 +182,9 @@ class _Assessor:
         if (mil := base.summary.get("mil")) is None:
             return None
         shared = Interval(1 - mil.value, 1 - mil.high, 1 - mil.low)
+        lists = "lists" if base.summary.is_log else "users' lists"  # in a log, a user has many
         sentence = (
-            f"Two users' lists from “{name}” share {shared.value:.1%} of their items "
+            f"Two {lists} from “{name}” share {shared.value:.1%} of their items "
             f"{span(shared, '.1%')}."
         )
         detail = (
@@ -234,15 +239,17 @@ class _Assessor:
 
     def _attempt(self, base: Judged, check: Check) -> Judged | str:
         """The remedy made for this topic, measured; or why it is not."""
-        if (cure := _cure(base, check, has_ratings=bool(self.spec.data.ratings))) is None:
+        if (remedy := _made_for(base, check, has_ratings=bool(self.spec.data.ratings))) is None:
             return NO_REMEDY
-        if present := next((other for other in self.judged.values() if other.system == cure), None):
+        if present := next(
+            (other for other in self.judged.values() if other.system == remedy), None
+        ):
             return present
         if not self.spec.evaluation.try_remedies:
-            return f"{_title(base.system, cure)} is made for this, and was not measured."
-        added = cure.steps[-1].kind if cure.steps != base.system.steps else "shared parameters"
+            return f"{_title(base.system, remedy)} is made for this, and was not measured."
+        added = remedy.steps[-1].kind if remedy.steps != base.system.steps else "shared parameters"
         try:
-            return self._judged(f"{base.name} + {added}", cure, self.summarise(base.name, cure))
+            return self._judged(f"{base.name} + {added}", remedy, self.summarise(base.name, remedy))
         except InputError as error:
             return f"No remedy applies here. {error}"
 
@@ -273,7 +280,8 @@ class _Assessor:
         return self.remedies.setdefault(remedy.key, remedy)
 
 
-def _cure(base: Judged, check: Check, has_ratings: bool) -> System | None:
+def _made_for(base: Judged, check: Check, has_ratings: bool) -> System | None:
+    """The system with the remedy that is made for this check's topic, if there is one."""
     system, model = base.system, base.system.model
     if check.topic == "leakage" and isinstance(model, IndependentPMF):
         shared = model.model_copy(update={"parameters": "shared"})
@@ -285,17 +293,16 @@ def _cure(base: Judged, check: Check, has_ratings: bool) -> System | None:
     if base.is_of_provider(check):  # most providers are due less than one impression
         return system.then(Balance(target="demand" if has_ratings else "catalogue", floor=FLOOR))
     if check.topic == "exposure":  # the nearer yardstick costs less to reach
-        to_demand = has_ratings and check.reference == base.summary.value(
-            "demand_share", check.group
-        )
+        demand = base.summary.value("demand_share", check.group)
+        to_demand = has_ratings and check.reference == demand
         return system.then(Balance(target="demand" if to_demand else "catalogue"))
     return system.then(Align()) if check.topic == "scores" else None
 
 
-def _title(base: System, cure: System) -> str:
-    if cure.steps == base.steps:
+def _title(base: System, remedy: System) -> str:
+    if remedy.steps == base.steps:
         return "Sharing one set of parameters"
-    step, aim = cure.steps[-1], ""
+    step, aim = remedy.steps[-1], ""
     if isinstance(step, Balance):
         target = _TARGETS[str(step.target)]
         aim = f", aimed at {target},"
@@ -306,7 +313,7 @@ def _title(base: System, cure: System) -> str:
 
 def _below_popular(systems: Mapping[str, System], summaries: Mapping[str, Summary]) -> list[str]:
     plain = (name for name, s in systems.items() if isinstance(s.model, Popular) and not s.steps)
-    if (name := next(plain, None)) is None or not (popular := summaries[name].get("ndcg_listed")):
+    if (first := next(plain, None)) is None or not (popular := summaries[first].get("ndcg_listed")):
         return []
     worse = []
     for name, system in systems.items():

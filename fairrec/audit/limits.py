@@ -29,7 +29,11 @@ def _on_value(result: Result, name: str, limit: Limit) -> list[str]:
 
 
 def _on_change(result: Result, name: str, limit: Limit) -> list[str]:
-    """Broken only if the whole interval is outside. With no interval, the value decides."""
+    """Broken only if the whole interval is outside. With no interval, the value decides.
+
+    As in a verdict, click rates are compared at equal position: longer lists alone must not break
+    a limit, nor shorter ones keep it.
+    """
     baseline, what = result.spec.evaluation.baseline, _subject(name, limit)
     assert baseline is not None
     if name == baseline:
@@ -44,8 +48,10 @@ def _on_change(result: Result, name: str, limit: Limit) -> list[str]:
         raise InputError(
             f"There is a limit on the change in {what}, which cannot be judged. {change.obstacle}"
         )
-    value, low, high = change.difference
-    said = f"{what} differs from that of “{baseline}” by {value:+.4g}"
+    equal = change.at_equal_position
+    value, low, high = (equal or change).difference
+    where = " at equal position" if equal else ""
+    said = f"{what} differs from that of “{baseline}”{where} by {value:+.4g}"
     if isnan(low):
         return [f"{said}, {side}." for side in _beyond(limit, value, value)]
     return [

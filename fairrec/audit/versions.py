@@ -10,6 +10,7 @@ import pandas as pd
 
 from fairrec.audit.summary import Summary
 from fairrec.checks.comparison import Interval, relative_size
+from fairrec.checks.sentences import span
 from fairrec.metrics import METRICS
 from fairrec.metrics.clicks import at_equal_position
 from fairrec.metrics.differences import difference, further_outside
@@ -35,9 +36,18 @@ OTHER_ARM = (
     "Compare their NDCG among users with a list."
 )
 OTHER_TRAFFIC = "It depends on the number of lists, and the two systems made different numbers."
+OTHER_POSITIONS = "The two share no position, and people click the top of a list more."
 
 
-@dataclass(frozen=True)
+class AtEqualPosition(NamedTuple):
+    """Two systems' click rates over the positions that both fill."""
+
+    before: float
+    after: float
+    difference: Interval
+
+
+@dataclass(frozen=True, kw_only=True)
 class Change:
     """One metric of one group: a system less the baseline."""
 
@@ -54,12 +64,23 @@ class Change:
     """Why the two values do not compare, if they do not."""
     harm: Estimate | None = field(default=None, repr=False, compare=False)
     """How much worse it got, in the unit of the margin. None with no better direction."""
-    remark: str = ""
-    """What the answer rests on, if not on the plain difference."""
+    at_equal_position: AtEqualPosition | None = None
+    """For a click rate, if the two fill other positions. `size`, `answer` and `harm` rest on it."""
 
     @property
     def note(self) -> str:
         return self.obstacle or self.remark
+
+    @property
+    def remark(self) -> str:
+        """What the answer rests on, if not on the plain difference."""
+        if (equal := self.at_equal_position) is None:
+            return ""
+        points = equal.difference.times(100)
+        return (
+            f"Their positions differ. At equal ones it is {equal.after:.2%} against "
+            f"{equal.before:.2%}, a change of {points.value:+z.2f} points {span(points, '+z.2f')}."
+        )
 
 
 class Version(NamedTuple):
@@ -94,12 +115,12 @@ def changes_frame(versions: Iterable[Version]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=list(columns)).astype(columns)
 
 
-def answer(size: Interval, margin: float, rise: Answer, fall: Answer) -> Answer:
+def _answer(size: Interval, margin: float, rise: Answer, fall: Answer) -> Answer:
     """What one interval says, taken by itself.
 
-    >>> answer(Interval(0.08, 0.02, 0.14), 0.05, "worse", "better")
+    >>> _answer(Interval(0.08, 0.02, 0.14), 0.05, "worse", "better")
     'worse'
-    >>> answer(Interval(0.02, 0.01, 0.03), 0.05, "worse", "better")
+    >>> _answer(Interval(0.02, 0.01, 0.03), 0.05, "worse", "better")
     'no change that matters'
     """
     if size.reach < margin:
@@ -131,11 +152,8 @@ class _Pair:
                 "The two are measured on different users. A difference is due to the systems only "
                 "if users were assigned to them at random."
             )
-        if (
-            self.new.trend
-            and self.old.trend
-            and not {*self.new.trend.names} & {*self.old.trend.names}
-        ):
+        new, old = self.new.trend, self.old.trend
+        if new and old and set(new.names).isdisjoint(old.names):
             pairing += (
                 " They ran at different times, so all else that changed is in the difference."
             )
@@ -146,37 +164,45 @@ class _Pair:
         new, old = self.new.estimates[metric, group], self.old.estimates[metric, group]
         moved, unit = difference(new, old), self._unit(metric, group)
         size, harm = _over(moved, unit), self._harm(metric, group, moved)
-        harm = harm and _over(harm, unit)
-        remark = ""
-        if metric == "click_rate" and (equal := self._at_equal_position(group, moved, unit)):
-            size = _over(difference(*equal), max(side.value for side in equal))
-            harm, (after, before) = _over(size, -1), (f"{side.value:.2%}" for side in equal)
-            remark = f"The two fill other positions. At equal ones it is {after} against {before}."
-            remark = remark if np.isfinite(size.value) else "The two share no position."
-        said = answer(Interval.of(size), self.margin, "higher", "lower")
+        harm, obstacle, equal = harm and _over(harm, unit), self._obstacle(metric), None
+        if metric == "click_rate" and (rates := self._at_equal_position(group, size.value)):
+            after, before = rates
+            adjusted = difference(after, before)
+            equal = AtEqualPosition(before.value, after.value, Interval.of(adjusted))
+            size = _over(adjusted, max(before.value, after.value))
+            harm, obstacle = _over(size, -1), "" if np.isfinite(size.value) else OTHER_POSITIONS
+        return Change(
+            system=self.system,
+            metric=metric,
+            group=group,
+            before=float(old.value),
+            after=float(new.value),
+            difference=Interval.of(moved),
+            size=Interval.of(size),
+            answer="unclear" if obstacle else self._answer(metric, size, harm),
+            obstacle=obstacle,
+            harm=None if obstacle else harm,
+            at_equal_position=equal,
+        )
+
+    def _answer(self, metric: str, size: Estimate, harm: Estimate | None) -> Answer:
+        if _is_exact(metric) and not size.value:
+            return "no change that matters"
         if harm:
-            judged = answer(Interval.of(harm), self.margin, "worse", "better")
+            judged = _answer(Interval.of(harm), self.margin, rise="worse", fall="better")
             # Between its yardsticks, exposure moves without getting better or worse.
             if metric != "exposure_share" or judged in ("worse", "better"):
-                said = judged
-        if new.value == old.value and not len(new.errors) and not new.departures:
-            said = "no change that matters" if _is_exact(metric) else said
-        if obstacle := self._obstacle(metric):
-            said, harm = "unclear", None
-        values = float(old.value), float(new.value), Interval.of(moved), Interval.of(size)
-        return Change(self.system, metric, group, *values, said, obstacle, harm, remark)
+                return judged
+        return _answer(Interval.of(size), self.margin, rise="higher", fall="lower")
 
-    def _at_equal_position(
-        self, group: str, moved: Estimate, unit: float
-    ) -> tuple[Estimate, Estimate] | None:
-        """The two click rates over the positions that both fill, if that makes a difference."""
+    def _at_equal_position(self, group: str, plain: float) -> tuple[Estimate, Estimate] | None:
+        """The new click rate and the old one, unless their change has about the `plain` size."""
         assert self.new.audience and self.old.audience
         pair = self.new.audience.clicks[group], self.old.audience.clicks[group]
         shared = min(side.shown.shape[1] for side in pair)
         new, old = at_equal_position(
             *(c._replace(clicks=c.clicks[:, :shared], shown=c.shown[:, :shared]) for c in pair)
         )
-        plain = moved.value / unit if unit else 0.0
         is_alike = abs(relative_size(new.value, old.value) - plain) < POSITION_MATTERS * self.margin
         return None if is_alike else (new, old)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any, TypeVar, overload
+from typing import TypeVar, overload
 
 import numpy as np
 
@@ -59,7 +59,9 @@ def publish(full: Result, auditor: Auditor) -> PublicResult: ...
 def publish(full: Sweep, auditor: Auditor) -> PublicSweep: ...
 @overload
 def publish(full: Frontier, auditor: Auditor) -> PublicFrontier: ...
-def publish(full: Result | Sweep | Frontier, auditor: Auditor) -> Any:
+def publish(
+    full: Result | Sweep | Frontier, auditor: Auditor
+) -> PublicResult | PublicSweep | PublicFrontier:
     """What may be passed on of something that `auditor` made.
 
     Totals cannot be corrected afterwards, so where anyone is suppressed, the cached predictions are
@@ -96,19 +98,17 @@ class _Policy:
         spec, notes = self._spec(full.spec), full.notes
         if withheld:
             notes = (*_without_counts(notes, full.spec.files()), WITHHELD)
-        parts = {field.name: getattr(full, field.name) for field in fields(full)} | self._counts(
-            full
+        is_shown = full.groups["group"].isin(self.population.groups)
+        public = replace(
+            self._with_counts(full),
+            spec=spec,
+            notes=notes if spec == full.spec else (*notes, SHORTENED),
+            groups=full.groups[is_shown].reset_index(drop=True),
+            ungrouped=full.ungrouped if self.population.shows_ungrouped else None,
+            summaries={name: round_summary(summary) for name, summary in summaries.items()},
+            assessment=round_assessment(assessment._replace(remedies=remedies)),
         )
-        parts |= {
-            "spec": spec,
-            "notes": (*notes, *[SHORTENED] * (spec != full.spec)),
-            "groups": full.groups[full.groups["group"].isin(self.population.groups)].reset_index(
-                drop=True
-            ),
-            "ungrouped": full.ungrouped if self.population.shows_ungrouped else None,
-            "summaries": {name: round_summary(summary) for name, summary in summaries.items()},
-            "assessment": round_assessment(assessment._replace(remedies=remedies)),
-        }
+        parts = {field.name: getattr(public, field.name) for field in fields(public)}
         return PublicResult(**parts, withheld=withheld)
 
     def family(
@@ -149,19 +149,21 @@ class _Policy:
         except InputError as error:
             raise InputError(public_message(str(error), self.auditor)) from None
 
-    def _counts(self, full: Result) -> dict[str, Any]:
-        study, (users, items, ratings, *_) = self.auditor.study, self.population
-        if is_few(len(users)):
-            return {"users": 0, "items": 0, "ratings": 0, "split": ""}
-        if self.population.is_everyone:
-            return {}
-        rated = study.dataset.item[ratings]
-        return {
-            "users": full.users if users.all() else int(users.sum()),
-            "items": len(np.unique(rated)) if len(rated) else int(items[: full.items].sum()),
-            "ratings": len(rated),
-            "split": describe_split(full.spec, study, ratings),
-        }
+    def _with_counts(self, full: Result) -> Result:
+        """With only the shown population counted."""
+        study, shown = self.auditor.study, self.population
+        if is_few(len(shown.users)):
+            return replace(full, users=0, items=0, ratings=0, split="")
+        if shown.is_everyone:
+            return full
+        rated = study.dataset.item[shown.ratings]
+        return replace(
+            full,
+            users=full.users if shown.users.all() else int(shown.users.sum()),
+            items=len(np.unique(rated)) if len(rated) else int(shown.items[: full.items].sum()),
+            ratings=len(rated),
+            split=describe_split(full.spec, study, shown.ratings),
+        )
 
     def _spec(self, spec: Spec) -> Spec:
         # A merged category's values may each belong to a few people, and a cut may count them.

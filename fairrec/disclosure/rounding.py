@@ -7,7 +7,7 @@ import pandas as pd
 
 from fairrec.audit.findings import Assessment
 from fairrec.audit.summary import Summary
-from fairrec.audit.versions import Change
+from fairrec.audit.versions import AtEqualPosition, Change
 from fairrec.base import Floats
 from fairrec.checks.check import Check
 from fairrec.checks.comparison import Interval
@@ -18,6 +18,7 @@ DIGITS = 4
 """For curves and checks."""
 
 SIZE_DIGITS = 3
+"""For the size of a change from the baseline."""
 
 _ON_ANY_SCALE = {"from", "to", "mi", "cdf_area", "change"}
 """Columns of curves that are rounded by their own range."""
@@ -74,25 +75,34 @@ def _digits(name: str, size: float) -> int:
 
 
 def _estimate(name: str, estimate: Estimate) -> Estimate:
-    digits = _digits(name, abs(estimate.value))
-    value, low, high = (round(end, digits) for end in Interval.of(estimate))
-    return Estimate(value, low, high)
+    return Estimate(*_interval(Interval.of(estimate), _digits(name, abs(estimate.value))))
 
 
 def _change(change: Change) -> Change:
     """To the digits of the two values, or it would tell them more exactly than they do."""
     digits = _digits(change.metric, max(abs(change.before), abs(change.after)))
-    before, after, *ends = (
-        round(x, digits) for x in (change.before, change.after, *change.difference)
+    equal = change.at_equal_position
+    return replace(
+        change,
+        before=round(change.before, digits),
+        after=round(change.after, digits),
+        difference=_interval(change.difference, digits),
+        size=_interval(change.size, SIZE_DIGITS),
+        at_equal_position=equal
+        and AtEqualPosition(
+            round(equal.before, digits),
+            round(equal.after, digits),
+            _interval(equal.difference, digits),
+        ),
     )
-    size = Interval(*(round(end, SIZE_DIGITS) for end in change.size))
-    return replace(change, before=before, after=after, difference=Interval(*ends), size=size)
+
+
+def _interval(interval: Interval, digits: int) -> Interval:
+    return Interval(*(round(float(end), digits) for end in interval))
 
 
 def _check(check: Check) -> Check:
-    value, size = (
-        Interval(*(round(float(x), DIGITS) for x in i)) for i in (check.value, check.size)
-    )
+    value, size = _interval(check.value, DIGITS), _interval(check.size, DIGITS)
     reference, luck = round(float(check.reference), DIGITS), round(check.luck, DIGITS)
     return replace(check, value=value, size=size, reference=reference, luck=luck)
 

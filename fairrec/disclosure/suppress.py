@@ -9,7 +9,7 @@ from fairrec.audit.summary import headcounts
 from fairrec.base import Flags, Ints, tally
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics.grouping import Content, Grouped, Headcount, recoded
-from fairrec.metrics.input import FoldContext
+from fairrec.metrics.input import FoldContext, MetricInput
 from fairrec.metrics.scores import Scores
 from fairrec.sparse import Rows
 
@@ -120,12 +120,15 @@ def _members(grouped: Grouped, groups: Flags) -> Flags:
 
 
 def _without_scores(grouped: Grouped, groups: Flags) -> Grouped:
-    def kept(scores: Scores | None) -> Scores | None:
-        return (scores and scores.at(np.flatnonzero(~groups[grouped.groups_of(scores)]))) or None
-
-    output = grouped.output
-    output = replace(output, scores=kept(output.scores), auc_pairs=kept(output.auc_pairs))
+    output = _scores_where(grouped.output, lambda scores: ~groups[grouped.groups_of(scores)])
     return Grouped(output, grouped.grouping)
+
+
+def _scores_where(output: MetricInput, is_kept: Callable[[Scores], Flags]) -> MetricInput:
+    def kept(scores: Scores | None) -> Scores | None:
+        return (scores and scores.at(np.flatnonzero(is_kept(scores)))) or None
+
+    return replace(output, scores=kept(output.scores), auc_pairs=kept(output.auc_pairs))
 
 
 def _without_lists(grouped: Grouped, groups: Flags) -> Grouped:
@@ -157,21 +160,14 @@ def _with_contexts(grouped: Grouped, change: Callable[[FoldContext], FoldContext
 
 
 def _without_users(grouped: Grouped, users: Flags) -> Grouped:
-    def kept(scores: Scores | None) -> Scores | None:
-        return (scores and scores.at(np.flatnonzero(~users[scores.user]))) or None
-
     def unlabelled(codes: Ints) -> Ints:
         return np.where(users, np.int16(-1), codes)
 
     output, grouping = _emptied(grouped, users).output, grouped.grouping
     by_fold = None if grouping.by_fold is None else unlabelled(grouping.by_fold)
     left_out = users if output.left_out is None else users | output.left_out
-    return Grouped(
-        replace(
-            output, scores=kept(output.scores), auc_pairs=kept(output.auc_pairs), left_out=left_out
-        ),
-        replace(grouping, codes=unlabelled(grouping.codes), by_fold=by_fold),
-    )
+    output = replace(_scores_where(output, lambda scores: ~users[scores.user]), left_out=left_out)
+    return Grouped(output, replace(grouping, codes=unlabelled(grouping.codes), by_fold=by_fold))
 
 
 def _emptied(grouped: Grouped, users: Flags) -> Grouped:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from fairrec.metrics.clicks import Counts, click_table, counts_of_everyone
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.metric import EVERYONE
+from fairrec.metrics.providers import MANY_GROUPS
 
 
 class Audience(NamedTuple):
@@ -19,6 +20,8 @@ class Audience(NamedTuple):
     """The groups that have too few users to be judged."""
     clicks: dict[str, Counts]
     """By position, for everyone and for each group. Empty without clicks."""
+    of_providers: bool
+    """Whether the attribute has providers, or so many groups of items that they count as such."""
 
     @classmethod
     def of(cls, grouped: Grouped) -> Self:
@@ -30,10 +33,11 @@ class Audience(NamedTuple):
             served[output.scores.user] = True
         counts = [np.count_nonzero(lists.filled) for lists in output.lists]
         return cls(
-            np.packbits(served),
-            float(np.mean(counts or 0)),
-            grouped.grouping.small,
-            _clicks(grouped),
+            served=np.packbits(served),
+            lists=float(np.mean(counts or 0)),
+            small=grouped.grouping.small,
+            clicks=_clicks(grouped),
+            of_providers=bool(grouped.grouping.providers) or len(grouped.labels) >= MANY_GROUPS,
         )
 
     def overlap(self, other: Self) -> float:

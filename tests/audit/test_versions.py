@@ -174,11 +174,44 @@ def test_click_rates_are_judged_at_equal_position(attribute):
         attribute=attribute,
         systems={name: {"lists": rows} for name, rows in logs.items()},
         evaluation={"baseline": "short", "resamples": 200},
+        limits=[{"metric": "click_rate", "change": True, "min": -0.005}],
     )
     assert {f.system for f in changes(audit) if f.metric.startswith("click")} == {"worse"}
     long = audit.changes.query("system == 'long' and metric == 'click_rate'").iloc[0]
     assert long["value"] == pytest.approx(log["click"].mean() - short["click"].mean())
-    assert long["answer"] == "no change that matters" and "other positions" in long["note"]
+    assert long["answer"] == "no change that matters" and "positions differ" in long["note"]
+    assert long["high"] < -0.005  # so the plain rate would have broken the limit
+    [broken] = audit.broken_limits()
+    assert broken.startswith("click_rate of “worse” differs from that of “short” by -")
+
+
+def test_shorter_lists_do_not_hide_a_loss_of_clicks_from_a_limit():
+    log = weekly_log(0, 2, clicks=lambda n, user: 3 / (np.arange(len(user)) % 5 + 1))
+    top = log[log["position"] == 1]
+    top = top.assign(click=top["click"] * (top["request"] % 3 > 0))
+    limits = [{"metric": "click_rate", "change": True, "min": 0}]
+
+    def against(old):
+        systems = {"old": {"lists": old}, "new": {"lists": top}}
+        return run_audit(systems=systems, evaluation={"baseline": "old"}, limits=limits)
+
+    assert top["click"].mean() > log["click"].mean()
+    [broken] = against(log).broken_limits()
+    assert "at equal position by -" in broken
+    with pytest.raises(InputError, match="share no position"):
+        against(log[log["position"] > 1]).broken_limits()
+
+
+@pytest.mark.parametrize(("groups", "is_checked"), [(4, False), (10, True)])
+def test_a_few_groups_of_items_are_not_checked_as_providers(groups, is_checked):
+    logs = {f"v{n}": weekly_log(n, 1).drop(columns=["time", "click"]) for n in (1, 2)}
+    audit = run_audit(
+        items=ITEM_TABLE.assign(kind=[f"k{n % groups}" for n in range(len(ITEM_TABLE))]),
+        attribute="kind",
+        systems={name: {"lists": log} for name, log in logs.items()},
+        evaluation={"baseline": "v1", "resamples": 100},
+    )
+    assert ("provider_gini" in set(audit.checks["metric"])) == is_checked
 
 
 def test_exposure_is_worse_only_further_from_its_yardstick():
