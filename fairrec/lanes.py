@@ -137,6 +137,18 @@ def any_reaches(_: Any, a: Any, floor: Any) -> Any:
 
 
 @intrinsic
+def sum_of(_: Any, a: Any) -> Any:
+    """Of all lanes, as a float64."""
+
+    def emit(builder: Any, a: Any) -> Any:
+        wide = builder.fpext(a, ir.VectorType(ir.DoubleType(), LANES))
+        name = "llvm.vector.reduce.fadd.v16f64"
+        return _call(builder, name, ir.DoubleType(), ir.DoubleType()(0), wide)
+
+    return types.float64(a), _lanewise(emit)
+
+
+@intrinsic
 def highest(_: Any, a: Any) -> Any:
     """The highest value, its first lane, and `a` with -inf in that lane. No lane may be NaN."""
     result = types.Tuple((types.float32, types.uint16, _lanes))
@@ -155,22 +167,6 @@ def highest(_: Any, a: Any) -> Any:
         return context.make_tuple(builder, result, [value, lane, rest])
 
     return result(a), generate
-
-
-def _stack(count: int) -> Callable[..., Any]:
-    return lambda _, builder, *__: cgutils.alloca_once(builder, _FLOATS, size=count)
-
-
-@intrinsic
-def vector(_: Any, dims: Any) -> Any:
-    """Room for as many `Lanes` as the tuple has entries. A few stay in registers."""
-    return types.CPointer(_lanes)(dims), _stack(len(dims))
-
-
-@intrinsic
-def triangle(_: Any, dims: Any) -> Any:
-    """The same, for the lower triangle of a square matrix."""
-    return types.CPointer(_lanes)(dims), _stack(len(dims) * (len(dims) + 1) // 2)
 
 
 def _row(context: Any, builder: Any, kind: Any, array: Any, row: Any, as_type: Any) -> Any:
@@ -228,30 +224,28 @@ def flag(_: Any, table: Any, row: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def gather(_: Any, table: Any, indices: Any, row: Any, shift: Any, out: Any, dims: Any) -> Any:
-    """`out[column] = table[indices[row] >> shift, column]`, for each column that `dims` has.
-
-    The table has that many columns, rounded up to whole chunks.
-    """
+def gather(
+    _: Any, table: Any, indices: Any, row: Any, shift: Any, first: Any, out: Any, at: Any, step: Any
+) -> Any:
+    """`out[at + c * step] = table[indices[row] >> shift, first + c]`, for c up to `CHUNK`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        chunk, sources = ir.VectorType(ir.FloatType(), CHUNK), []
-        chunks = -(-len(dims) // CHUNK)
-        data = _row(context, builder, table, values[0], cgutils.intp_t(0), chunk)
-        first = _row(context, builder, indices, values[1], values[2], _INT)
+        source, numbers, row, shift, first, target, at, step = values
+        source = context.make_array(table)(context, builder, source)
+        width, start = builder.extract_value(source.shape, 1), builder.gep(source.data, [first])
+        numbers = _row(context, builder, indices, numbers, row, _INT)
+        chunk, rows = ir.VectorType(ir.FloatType(), CHUNK).as_pointer(), []
         for lane in range(LANES):
-            index = builder.lshr(builder.load(builder.gep(first, [_INT(lane)])), values[3])
-            at = builder.mul(builder.zext(index, cgutils.intp_t), cgutils.intp_t(chunks))
-            sources.append(builder.gep(data, [at]))
-        for start in range(0, len(dims), CHUNK):
-            rows = [builder.load(builder.gep(s, [_INT(start // CHUNK)]), align=4) for s in sources]
-            joined = [
-                _shuffle(builder, rows[n], rows[n + 1], range(LANES)) for n in range(0, LANES, 2)
-            ]
-            for column, value in enumerate(_columns(builder, joined)[: len(dims) - start], start):
-                builder.store(value, builder.gep(values[4], [_INT(column)]))
+            index = builder.lshr(builder.load(builder.gep(numbers, [_INT(lane)])), shift)
+            cell = builder.gep(start, [builder.mul(builder.zext(index, cgutils.intp_t), width)])
+            rows.append(builder.load(builder.bitcast(cell, chunk), align=4))
+        pairs = [_shuffle(builder, rows[n], rows[n + 1], range(LANES)) for n in range(0, LANES, 2)]
+        for column in _columns(builder, pairs):
+            builder.store(column, _row(context, builder, out, target, at, _FLOATS), align=4)
+            at = builder.add(at, step)
 
-    return types.void(table, indices, types.intp, types.int32, out, dims), generate
+    index = types.intp
+    return types.void(table, indices, index, types.int32, index, out, index, index), generate
 
 
 def _columns(builder: Any, rows: list[Any]) -> list[Any]:

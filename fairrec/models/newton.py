@@ -1,6 +1,11 @@
-"""The inner loop of logistic PMF: one Newton system per user, or per item, sixteen at a time."""
+"""The inner loop of logistic PMF: one Newton system per user, or per item, sixteen at a time.
 
-from typing import NamedTuple, Self
+Sums are taken three columns at a time, which keeps them in registers for any number of factors.
+So one compiled kernel serves all models.
+"""
+
+from itertools import accumulate, pairwise
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -19,13 +24,15 @@ from fairrec.lanes import (
     minimum,
     sqrt,
     store,
-    triangle,
-    vector,
+    sum_of,
 )
 from fairrec.sparse import Rows
 
 MAX_MOVE = 2.0
 """The most that one step may move an entity's logits, as a root mean square."""
+
+RELATIVE_DAMPING, LEAST_PIVOT = 1e-4, 0.02
+"""They keep float32 safe when λ is tiny, and leave the optimum where it is."""
 
 TILE = 16
 """So many rows are fetched before any is used, so that their waits for memory overlap."""
@@ -36,14 +43,17 @@ RELEVANT, LIVE, FLAG_BITS = 1, 2, 2
 PRICES = 2
 """After an entity's parameters come the prices that its rows pay, on Σ score and Σ score²."""
 
+SIDES = 1 + PRICES
+"""The most right sides of a system: the gradient, and its derivative by each price."""
+
+Triple: TypeAlias = tuple[Lanes, Lanes, Lanes]
+
 
 class Batches(NamedTuple):
     """Entities of like length side by side, with their rows' members down the lanes."""
 
     entities: Ints
     """Batches × `LANES`. The last batch repeats its last entity, with no rows."""
-    size: int
-    """The number of entities."""
     start: Ints
     members: Ints
     """Batch b has the rows `start[b]:start[b + 1]`."""
@@ -57,7 +67,7 @@ class Batches(NamedTuple):
         members = np.zeros((start[-1], LANES), np.int32)
         _interleave(first, length, rows.members, start, members)
         padded = np.append(entities, entities[-1:].repeat(-len(entities) % LANES))
-        return cls(padded.astype(np.int32).reshape(-1, LANES), len(entities), start, members)
+        return cls(padded.astype(np.int32).reshape(-1, LANES), start, members)
 
 
 @kernel()
@@ -83,15 +93,32 @@ def _sigmoid(z: Lanes) -> Lanes:
     return maximum(e, z > 0) / (1 + e)
 
 
-@kernel(forceinline=True)
-def _at(a: int, b: int) -> int:
-    """The place of row a and column b ≤ a in a triangle."""
-    return (a * (a + 1) >> 1) + b
+class Scratch(NamedTuple):
+    """The kernel's working room. Every row of each table is one `Lanes`."""
 
+    stride: int
+    """The number of columns, rounded up to whole triples."""
+    tile: Floats
+    """Column × `TILE`: the parameters of the other side's entity in each row."""
+    theta: Floats
+    """The parameters of the batch's own entities."""
+    weights: Floats
+    """Each row's weight in the Hessian."""
+    pulls: Floats
+    """Side × `TILE`: each row's weight in each right side."""
+    hessian: Floats
+    """`stride` × `stride`, of which the lower triangle counts."""
+    right: Floats
+    """Side × `stride`."""
+    solved: Floats
+    """Likewise."""
 
-@vectorised(forceinline=True)
-def _add(table: Floats, row: int, value: Lanes) -> None:
-    store(table, row, load(table, row) + value)
+    @classmethod
+    def of(cls, columns: int, table: Floats) -> Self:
+        stride, width = -(-columns // 3) * 3, table.shape[1]
+        sizes = width * TILE, width, TILE, SIDES * TILE, stride**2, SIDES * stride, SIDES * stride
+        room = aligned_zeros(sum(sizes), LANES)
+        return cls(stride, *(room[a:b] for a, b in pairwise(accumulate(sizes, initial=0))))
 
 
 @vectorised()
@@ -99,14 +126,14 @@ def newton_systems(
     batches: Batches,
     own: Floats,
     fixed: Floats,
+    columns: int,
     offset: float,
     ridge: float,
-    counted_from: int,
+    positives_only: bool,
     prices: Floats,
     steps: Floats,
     response: Floats,
-    tile: Floats,
-    dims: tuple[int, ...],
+    scratch: Scratch,
 ) -> None:
     """Solve for the entities' next steps while the other side stays `fixed`.
 
@@ -114,110 +141,179 @@ def newton_systems(
     prices on Σ score and Σ score², and `steps[m, e]` is how that step answers a unit rise in the
     price of Σ score^m. `response[m - 1]` gains that sum itself in column 0, and its change along
     each of the steps in the columns after it.
-    A row pays `prices`, plus those of its entity in `fixed`. Only rows whose label is at least
-    `counted_from` enter those sums.
-
-    `dims` is any tuple with one entry per column, prices included: its length is known when numba
-    compiles, which unrolls the loops over columns. `tile` is room for `TILE` times so many lanes.
+    A row pays `prices`, plus those of its entity in `fixed`. With `positives_only`, only relevant
+    rows enter those sums.
     """
-    width, d, sides, members = len(dims), len(dims) - PRICES, len(steps), batches.members
-    x, theta, gradient, hessian = vector(dims), vector(dims), vector(dims), triangle(dims)
-    # The systems leave the registers here, since the loops that solve them are not unrolled.
-    # `right` holds the three right sides, and then the two sums.
-    system, solved = np.empty((_at(d, 0), LANES), np.float32), np.empty((3 * d, LANES), np.float32)
-    right = np.empty((3 * d + 2, LANES), np.float32)
-    counted = RELEVANT if counted_from else LIVE
+    stride, tile, theta, weights, pulls, hessian, right, solved = scratch
+    sides, members, counted = len(steps), batches.members, RELEVANT if positives_only else LIVE
 
     for batch in range(len(batches.entities)):
-        gather(own, batches.entities, batch, 0, theta, dims)
-        zero = everywhere(0)
-        for a in range(d):
-            gradient[a] = ridge * theta[a]
-        for cell in range(d, len(right)):
-            store(right, cell, zero)
-        for cell in range(_at(d, 0)):
-            hessian[cell] = zero
+        for a in range(0, own.shape[1], CHUNK):
+            gather(own, batches.entities, batch, 0, a, theta, a, 1)
+        zero = total = squares = everywhere(0)
+        for a in range(stride):
+            if a >= columns:
+                store(theta, a, zero)
+            store(right, a, ridge * load(theta, a))
+            for side in range(1, sides):
+                store(right, side * stride + a, zero)
+            for b in range(a + 1):
+                store(hessian, a * stride + b, zero)
+        bias = offset + load(theta, 0)
+        store(theta, 0, everywhere(1))
+
         for first in range(batches.start[batch], batches.start[batch + 1], TILE):
             size = min(TILE, batches.start[batch + 1] - first)
+            for a in range(0, fixed.shape[1], CHUNK):
+                for n in range(size):
+                    gather(fixed, members, first + n, FLAG_BITS, a, tile, a * TILE + n, TILE)
+            for a in range(0, columns, 3):  # each row's logit takes the place of its bias
+                t = _triple(theta, a, 1)
+                for n in range(size):
+                    x, logit = _triple(tile, a * TILE + n, TILE), load(tile, n) if a else bias
+                    store(tile, n, logit + t[0] * x[0] + t[1] * x[1] + t[2] * x[2])
             for n in range(size):
-                gather(fixed, members, first + n, FLAG_BITS, x, dims)
-                for a in range(width):
-                    store(tile, n * width + a, x[a])
-            for n in range(size):  # each row's score takes the place of its bias
-                z = offset + theta[0] + load(tile, n * width)
-                for a in range(1, d):
-                    z += theta[a] * load(tile, n * width + a)
-                store(tile, n * width, _sigmoid(z) * flag(members, first + n, LIVE))
+                store(tile, n, _sigmoid(load(tile, n)) * flag(members, first + n, LIVE))
             for n in range(size):
-                for a in range(width):
-                    x[a] = load(tile, n * width + a)
-                row, s, x[0] = first + n, x[0], everywhere(1)
-                weight, pull = s * (1 - s), s - flag(members, row, RELEVANT)
+                s = load(tile, n)
+                weight, pull = s * (1 - s), s - flag(members, first + n, RELEVANT)
                 if sides > 1:
-                    s *= flag(members, row, counted)
-                    slope, quadratic = s * (1 - s), 2 * (prices[1] + x[d + 1])
-                    price = prices[0] + x[d] + quadratic * s
+                    s *= flag(members, first + n, counted)
+                    slope, paid = s * (1 - s), columns * TILE + n
+                    quadratic = 2 * (prices[1] + load(tile, paid + TILE))
+                    price = prices[0] + load(tile, paid) + quadratic * s
                     pull += price * slope
                     weight += slope * maximum(price * (1 - 2 * s) + quadratic * slope, 0)
-                    _add(right, 3 * d, s)
-                    _add(right, 3 * d + 1, s * s)
-                    for a in range(d):
-                        _add(right, d + a, slope * x[a])
-                        _add(right, 2 * d + a, 2 * s * slope * x[a])
-                for a in range(d):
-                    gradient[a] += pull * x[a]
-                    scaled = weight * x[a]
-                    for b in range(d):
-                        if b <= a:
-                            hessian[_at(a, b)] += scaled * x[b]
+                    total, squares = total + s, squares + s * s
+                    store(pulls, TILE + n, slope)
+                    store(pulls, 2 * TILE + n, 2 * s * slope)
+                store(tile, n, everywhere(1))
+                store(pulls, n, pull)
+                store(weights, n, weight)
+            for a in range(0, columns, 3):
+                _add_diagonal(tile, weights, pulls, size, a, hessian, stride, right)
+                for b in range(0, a, 3):
+                    _add_block(tile, weights, size, a, b, hessian, stride)
+                for side in range(1, sides):
+                    row = _triple(right, side * stride + a, 1)
+                    for n in range(size):
+                        x = _triple(tile, a * TILE + n, TILE)
+                        row = _plus(row, load(pulls, side * TILE + n), x)
+                    _store_triple(right, side * stride + a, row)
 
-        for cell in range(_at(d, 0)):
-            store(system, cell, hessian[cell])
-        for a in range(d):
-            store(right, a, gradient[a])
-        _solve(system, ridge, right, solved, d, sides)
-        for lane in range(min(LANES, batches.size - batch * LANES)):
-            entity = np.uint32(batches.entities[batch, lane])
+        _solve(hessian, ridge, right, solved, columns, stride, sides)
+        for side in range(sides):
+            for a in range(columns):
+                for back in range(LANES):  # backwards, so that padding is written over
+                    lane = np.uint32(LANES - 1 - back)
+                    entity = np.uint32(batches.entities[batch, lane])
+                    steps[side, entity, a] = solved[np.uint64(side * stride + a), lane]
+        for moment in range(1, sides):  # lanes with no rows add nothing
+            response[moment - 1, 0] += sum_of(total if moment == 1 else squares)
             for side in range(sides):
-                for a in range(d):
-                    steps[side, entity, a] = solved[np.uint64(side * d + a), lane]
-            for moment in range(1, sides):
-                response[moment - 1, 0] += right[3 * d + moment - 1, lane]
-                for side in range(sides):
-                    change = np.float32(0)
-                    for a in range(d):
-                        change += right[moment * d + a, lane] * solved[side * d + a, lane]
-                    response[moment - 1, side + 1] += change
+                change = zero
+                for a in range(columns):
+                    change += load(right, moment * stride + a) * load(solved, side * stride + a)
+                response[moment - 1, side + 1] += sum_of(change)
 
 
 @vectorised(forceinline=True)
-def _solve(system: Floats, ridge: float, right: Floats, out: Floats, d: int, sides: int) -> None:
+def _triple(table: Floats, row: int, step: int) -> Triple:
+    return load(table, row), load(table, row + step), load(table, row + 2 * step)
+
+
+@vectorised(forceinline=True)
+def _store_triple(table: Floats, row: int, values: Triple) -> None:
+    store(table, row, values[0])
+    store(table, row + 1, values[1])
+    store(table, row + 2, values[2])
+
+
+@vectorised(forceinline=True)
+def _plus(sums: Triple, factor: Lanes, x: Triple) -> Triple:
+    return sums[0] + factor * x[0], sums[1] + factor * x[1], sums[2] + factor * x[2]
+
+
+@vectorised(forceinline=True)
+def _add_block(
+    tile: Floats, weights: Floats, size: int, a: int, b: int, hessian: Floats, stride: int
+) -> None:
+    """Add the tile's rows to the Hessian's three rows from a and three columns from b."""
+    at = a * stride + b
+    top, middle = _triple(hessian, at, 1), _triple(hessian, at + stride, 1)
+    bottom = _triple(hessian, at + 2 * stride, 1)
+    for n in range(size):
+        x, y = _triple(tile, a * TILE + n, TILE), _triple(tile, b * TILE + n, TILE)
+        weight = load(weights, n)
+        top = _plus(top, weight * x[0], y)
+        middle = _plus(middle, weight * x[1], y)
+        bottom = _plus(bottom, weight * x[2], y)
+    _store_triple(hessian, at, top)
+    _store_triple(hessian, at + stride, middle)
+    _store_triple(hessian, at + 2 * stride, bottom)
+
+
+@vectorised(forceinline=True)
+def _add_diagonal(
+    tile: Floats,
+    weights: Floats,
+    pulls: Floats,
+    size: int,
+    a: int,
+    hessian: Floats,
+    stride: int,
+    gradient: Floats,
+) -> None:
+    """The same on the diagonal, where the three cells above it give way to the gradient's."""
+    at = a * stride + a
+    top, middle = _triple(hessian, at, 1), _triple(hessian, at + stride, 1)
+    bottom, slopes = _triple(hessian, at + 2 * stride, 1), _triple(gradient, a, 1)
+    for n in range(size):
+        x, weight = _triple(tile, a * TILE + n, TILE), load(weights, n)
+        top = _plus(top, weight * x[0], x)
+        middle = _plus(middle, weight * x[1], x)
+        bottom = _plus(bottom, weight * x[2], x)
+        slopes = _plus(slopes, load(pulls, n), x)
+    store(hessian, at, top[0])
+    store(hessian, at + stride, middle[0])
+    store(hessian, at + stride + 1, middle[1])
+    _store_triple(hessian, at + 2 * stride, bottom)
+    _store_triple(gradient, a, slopes)
+
+
+@vectorised(forceinline=True)
+def _solve(
+    system: Floats, ridge: float, right: Floats, out: Floats, columns: int, stride: int, sides: int
+) -> None:
     """Add the ridge, factorise in place, and give each right side its damped step downhill."""
-    for a in range(d):  # keeps float32 safe when λ is tiny, and leaves the optimum where it is
-        store(system, _at(a, a), (load(system, _at(a, a)) + ridge) * (1 + 1e-4) + 0.02)
+    for a in range(columns):
+        diagonal = load(system, a * stride + a) + ridge
+        store(system, a * stride + a, diagonal * (1 + RELATIVE_DAMPING) + LEAST_PIVOT)
     curvature = load(system, 0)
 
-    for a in range(d):  # Cholesky, with the diagonal inverted
+    for a in range(columns):  # Cholesky, with the diagonal inverted
         for b in range(a + 1):
-            total = load(system, _at(a, b))
+            total = load(system, a * stride + b)
             for c in range(b):
-                total -= load(system, _at(a, c)) * load(system, _at(b, c))
-            scale = 1 / sqrt(maximum(total, 0.02)) if a == b else total * load(system, _at(b, b))
-            store(system, _at(a, b), scale)
+                total -= load(system, a * stride + c) * load(system, b * stride + c)
+            if a == b:
+                store(system, a * stride + b, 1 / sqrt(maximum(total, LEAST_PIVOT)))
+            else:
+                store(system, a * stride + b, total * load(system, b * stride + b))
     damping = everywhere(1)
-    for top in range(0, sides * d, d):
+    for top in range(0, sides * stride, stride):
         decrement = everywhere(0)
-        for a in range(d):
+        for a in range(columns):
             total = load(right, top + a)
             for b in range(a):
-                total -= load(system, _at(a, b)) * load(out, top + b)
-            total *= load(system, _at(a, a))
+                total -= load(system, a * stride + b) * load(out, top + b)
+            total *= load(system, a * stride + a)
             store(out, top + a, total)
             decrement += total * total
         if top == 0:
             damping = -1 / maximum(sqrt(decrement / curvature) * (1 / MAX_MOVE), 1)
-        for a in range(d - 1, -1, -1):
+        for a in range(columns - 1, -1, -1):
             total = damping * load(out, top + a)
-            for b in range(a + 1, d):
-                total -= load(system, _at(b, a)) * load(out, top + b)
-            store(out, top + a, total * load(system, _at(a, a)))
+            for b in range(a + 1, columns):
+                total -= load(system, b * stride + a) * load(out, top + b)
+            store(out, top + a, total * load(system, a * stride + a))

@@ -21,14 +21,15 @@ import numpy as np
 from fairrec.base import Floats, Ints
 from fairrec.compute import spread
 from fairrec.data.training import Pairs
-from fairrec.lanes import LANES, aligned_zeros
+from fairrec.lanes import LANES
 from fairrec.models.newton import (
     FLAG_BITS,
     LIVE,
     MAX_MOVE,
     PRICES,
-    TILE,
+    SIDES,
     Batches,
+    Scratch,
     newton_systems,
     parameter_table,
 )
@@ -120,7 +121,7 @@ class Solver:
         self.shape, self.threads, self.size = shape, threads, len(rows)
         self.sets = self.groups = 1
         self.counts: Ints = np.zeros(0, dtype=np.int64)
-        self.counted_from = 0
+        self.positives_only = False
         self.mixed_side: int | None = None
         self.share: Floats = np.ones(1)
         """Each set's part of the rows."""
@@ -130,7 +131,7 @@ class Solver:
             group: Ints = np.where(rows.group < 0, np.int16(self.groups - 1), rows.group)
             counted = group[rows.relevant] if penalised.positives_only else group
             self.counts = count_each(counted, self.groups)[: penalised.groups]
-            self.counted_from = int(penalised.positives_only)
+            self.positives_only = penalised.positives_only
             if penalised.shared_by is None:
                 self.sets, self.share = self.groups, count_each(group, self.groups) / len(rows)
                 user, item = user + group * np.int32(shape[0]), item + group * np.int32(shape[1])
@@ -161,7 +162,7 @@ class Solver:
         state = Parameters(np.full(self.sets, self.prior), (users, items), factors + 1)
         noise = np.random.default_rng(seed).normal(0, 0.1, (self.shape[1], factors))
         state.items[:, 1:] = (self.sides[1].active[:, :, None] * noise).reshape(-1, factors)
-        prices = np.zeros((self.groups, 2))
+        prices = np.zeros((self.groups, PRICES))
         for sweep in range(sweeps):
             for side in (0, 1):
                 steps, _ = self._systems(state, side, ridge, prices, moments=0)
@@ -175,7 +176,7 @@ class Solver:
         self, start: Parameters, ridge: float, eta: float, term: Term, sweeps: int
     ) -> Parameters:
         """Carry a fit on with the independence term switched on."""
-        state, prices = start.copy(), np.zeros((self.groups, 2))
+        state, prices = start.copy(), np.zeros((self.groups, PRICES))
         for side in ((1, 0) if self.mixed_side == 1 else (0, 1)) * sweeps:
             steps, response = self._systems(state, side, ridge, prices, term.moments)
             step = steps[0]
@@ -191,19 +192,26 @@ class Solver:
         self, state: Parameters, side: int, ridge: float, prices: Floats, moments: int
     ) -> tuple[Floats, Floats]:
         own, fixed, columns = state.tables[side], state.tables[1 - side], state.columns
-        width = columns + PRICES
         steps = np.zeros((1 + moments, *own.shape), np.float32)
         if moments and side == self.mixed_side:  # each row pays the price of its other entity
-            fixed[:, columns:width] = prices[self.entity_groups[1 - side]]
+            fixed[:, columns : columns + PRICES] = prices[self.entity_groups[1 - side]]
 
         def solve(job: tuple[int, Batches]) -> Floats:
             group, batches = job
             paid = np.zeros(PRICES) if group == MIXED else prices[group]
-            response = np.zeros((self.groups, 2, 4))
+            response = np.zeros((self.groups, PRICES, 1 + SIDES))
             newton_systems(
-                *(batches, own, fixed, state.mu[group % self.sets], float(ridge)),
-                *(self.counted_from, paid, steps, response[group]),
-                *(aligned_zeros(TILE * width, LANES), (0,) * width),
+                batches,
+                own,
+                fixed,
+                columns,
+                offset=state.mu[group % self.sets],
+                ridge=float(ridge),
+                positives_only=self.positives_only,
+                prices=paid,
+                steps=steps,
+                response=response[group],
+                scratch=Scratch.of(columns, own),
             )
             return response
 

@@ -11,7 +11,8 @@ from scipy.special import expit
 
 from fairrec.lanes import LANES, load, store
 from fairrec.models import IndependentPMF, LogisticPMF
-from fairrec.models.newton import _sigmoid
+from fairrec.models.newton import _sigmoid, newton_systems
+from fairrec.models.solver import Solver
 from tests.support import training
 
 
@@ -126,3 +127,22 @@ def test_the_normal_term_also_matches_variances():
 
     assert max(spreads("normal")) < 0.002
     assert spreads("mean")[0] < 0.005 < spreads("mean")[1]
+
+
+@pytest.mark.parametrize("factors", [1, 3, 5, 6, 7, 16])
+def test_one_compiled_kernel_takes_the_newton_step_for_any_number_of_factors(factors):
+    data, ridge, rng = training(37, 50, 0.5), 30.0, np.random.default_rng(factors)
+    rows, solver = data.rows, Solver(data.rows, (data.n_users, data.n_items))
+    state = solver.fit(factors, ridge, sweeps=1, seed=0)
+    state.users[:], state.items[:] = (
+        rng.normal(0, 0.2, t.shape) for t in (state.users, state.items)
+    )
+    steps = solver._systems(state, 0, ridge, np.zeros((1, 2)), moments=0)[0][0]
+    for user, theta in enumerate(state.users):
+        items, liked = state.items[rows.item[rows.user == user]], rows.relevant[rows.user == user]
+        x = np.c_[np.ones(len(items)), items[:, 1:]]
+        score = expit(state.mu[0] + items[:, 0] + x @ theta)
+        hessian = x.T * (score * (1 - score)) @ x + ridge * np.eye(factors + 1)
+        newton = -np.linalg.solve(hessian, x.T @ (score - liked) + ridge * theta)
+        assert steps[user, : factors + 1] == pytest.approx(newton, abs=1e-3)
+    assert len(newton_systems.signatures) == 1
