@@ -17,7 +17,7 @@ from fairrec.audit import cost, memory
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.result import conclude
 from fairrec.audit.spec import Spec, parse
-from fairrec.reading.load import open_paths
+from fairrec.reading.load import Paths
 from fairrec.store.cache import DiskCache
 from fairrec.store.machine import release_freed_memory
 
@@ -37,7 +37,7 @@ def measure(spec: dict[str, Any], scratch: Path) -> Outcome:
 def _measure(spec: dict[str, Any], scratch: Path) -> Outcome:
     def auditor(tables: dict[str, Any]) -> Auditor:
         cache = DiskCache(Path(tempfile.mkdtemp(dir=scratch)), "cache", 2**40)
-        return Auditor(*Auditor.read(parse(Spec, tables), open_paths(Path())), cache)
+        return Auditor(*Auditor.read(parse(Spec, tables), Paths(Path())), cache)
 
     small = generate(scratch / "small", 100, 80, 3000)
     for column in ("maker", "gender"):

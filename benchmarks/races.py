@@ -24,7 +24,7 @@ from fairrec.metrics.accuracy import list_accuracy
 from fairrec.metrics.intervals import Resampler
 from fairrec.models import ALS, IndependentPMF, LogisticPMF, P3alpha
 from fairrec.models.candidates import Keep
-from fairrec.reading.load import open_paths
+from fairrec.reading.load import Paths
 from fairrec.reading.tables import read_table
 
 SPEC = """
@@ -67,7 +67,7 @@ class Races:
     def __init__(self, folder: Path, peers: Path, scratch: Path) -> None:
         self.folder, self.peers, self.scratch = folder, peers, scratch
         (scratch / "spec.toml").write_text(SPEC.format(folder))
-        auditor = Auditor(*Auditor.read(Spec.from_toml(SPEC.format(folder)), open_paths(folder)))
+        auditor = Auditor(*Auditor.read(Spec.from_toml(SPEC.format(folder)), Paths(folder)))
         study = auditor.study
         self.training, self.heldout = training, heldout = study.with_groups(
             0, study.fold(0, threads=2)

@@ -14,7 +14,7 @@ from fairrec.compute import serial_blas
 from fairrec.data.dataset import Dataset
 from fairrec.data.spec import DataSpec
 from fairrec.metrics.intervals import Resampler
-from fairrec.reading.load import load, open_paths
+from fairrec.reading.load import Paths, load
 from fairrec.scan.contrasts import Contrasts, calibrate
 from fairrec.scan.plan import Plan
 from fairrec.scan.search import Search
@@ -49,7 +49,7 @@ def run(data: Path, peers: Path) -> None:
             )
         )
 
-    dataset, _ = load(DataSpec(**files), open_paths(data))
+    dataset, _ = load(DataSpec(**files), Paths(data))
     users = audit.users().query("system == 'walk'").set_index("user")
     ndcg = users["ndcg"].reindex(dataset.user_ids).to_numpy()
     with serial_blas:

@@ -22,7 +22,7 @@ from fairrec.compute import serial_blas
 from fairrec.hosting.service import Service
 from fairrec.metrics import measure, measure_groups
 from fairrec.models import MODELS
-from fairrec.reading.load import open_paths
+from fairrec.reading.load import Paths
 from fairrec.reading.tables import read_table
 from fairrec.store.config import Config
 from tests.browser.driver import Server, Tab
@@ -75,7 +75,7 @@ def run(data: Path, browser: Browser) -> None:
 
 def _parts(table: dict[str, Any]) -> Iterator[object]:
     """Models with their tuning, lists and scores; steps after P3α; metrics of P3α."""
-    auditor = Auditor(*Auditor.read(parse(Spec, table), open_paths(Path())))
+    auditor = Auditor(*Auditor.read(parse(Spec, table), Paths(Path())))
     runner, walk = FoldRunner(auditor.study, 0), {"model": "p3alpha"}
     for settings in [
         *({"model": name} for name in MODELS),

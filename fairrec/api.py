@@ -21,7 +21,7 @@ from fairrec.data.spec import AttributeSpec
 from fairrec.disclosure import publish
 from fairrec.metrics import providers
 from fairrec.progress import StageProgress, no_progress
-from fairrec.reading.load import Opener, open_paths
+from fairrec.reading.load import Opener, Paths
 from fairrec.shipping.file import RemedyFile
 from fairrec.shipping.reranker import Reranker
 from fairrec.store.cache import Cache
@@ -293,7 +293,7 @@ def run_audit(
         },
         "limits": limits,
     }
-    return Audit(parse(Spec, spec), open_paths(Path(), frames), cache, scheduler, frames=frames)
+    return Audit(parse(Spec, spec), Paths(Path(), frames), cache, scheduler, frames=frames)
 
 
 def _add(frames: dict[str, pd.DataFrame], name: str, frame: pd.DataFrame) -> str:
@@ -321,6 +321,6 @@ def run_spec(
         raise InputError(f"The spec {path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InputError(f"The spec {path} is not UTF-8 text. Save it as UTF-8.") from None
-    audit = Audit(spec, open_paths(path.parent), cache, scheduler, progress)
+    audit = Audit(spec, Paths(path.parent), cache, scheduler, progress)
     audit.source = path
     return audit

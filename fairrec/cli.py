@@ -119,11 +119,11 @@ def inspect(
 ) -> None:
     """Print, as JSON, how files are understood."""
     from fairrec.data.spec import DataSpec
-    from fairrec.reading.load import describe, load_any, open_paths
+    from fairrec.reading.load import Paths, describe, load_any
 
     with _messages():
         spec = DataSpec(ratings=ratings, users=tuple(users or ()), items=tuple(items or ()))
-        dataset = load_any(spec, open_paths(Path()))
+        dataset = load_any(spec, Paths(Path()))
     print(json.dumps(describe(dataset), indent=2))
 
 

@@ -1,6 +1,5 @@
 """What is done a run of rows at a time, or in one pass, to save memory equals the plain way."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

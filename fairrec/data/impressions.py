@@ -11,6 +11,7 @@ import numpy as np
 
 from fairrec.base import Flags, Floats, InputError, Ints
 from fairrec.compute import kernel
+from fairrec.data.frame import UNIX_SECONDS
 from fairrec.data.log import MAX_IMPRESSIONS, MAX_RANK, MAX_REQUESTS, MAX_SLOTS, NO_DAY
 from fairrec.data.vocabulary import Hashed, Hashes, TextVocabulary, Vocabulary, combined
 from fairrec.data.wording import count
@@ -25,21 +26,18 @@ STRAY_SHARE = 0.05
 LOST_SHARE = 0.01
 """To stay within `MAX_SLOTS`, up to this share of the rows, the deepest, may be left out."""
 
-_DATES = 1e8, 1e10
-"""Unix seconds between these, from 1973 to 2286, are taken for dates."""
-
 
 def days(seconds: Floats) -> Ints:
     """Days since 1970-01-01 in UTC, and `NO_DAY` for what is no date."""
     found = np.empty(len(seconds), np.int32)
-    _days(seconds, found)
+    _days(seconds, *UNIX_SECONDS, found)
     return found
 
 
 @kernel()
-def _days(seconds: Floats, found: Ints) -> None:
+def _days(seconds: Floats, earliest: float, latest: float, found: Ints) -> None:
     for row, time in enumerate(seconds):
-        found[row] = time / 86_400 if _DATES[0] < time < _DATES[1] else NO_DAY
+        found[row] = time / 86_400 if earliest < time < latest else NO_DAY
 
 
 @dataclass(frozen=True)

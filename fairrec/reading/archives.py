@@ -1,6 +1,7 @@
 """Get at the bytes of a file that may be compressed, or one of many in a zip or a folder."""
 
 import gzip
+import hashlib
 import io
 import re
 import zipfile
@@ -65,6 +66,11 @@ def read_file(path: Path, name: str) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{name} cannot be opened: {error.strerror}.") from error
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def zip_files(name: str, archive: zipfile.ZipFile, claim: Claim) -> Files:

@@ -36,10 +36,14 @@ def read_frame(frame: pd.DataFrame) -> Parsed:
 
 def read_parquet(name: str, content: bytes, claim: Claim) -> Parsed:
     try:
-        table = open_parquet(name, content, claim)
-        return flatten(table.drop_columns(names.matching(r"indexlevel\d+", table.column_names)))
+        return flatten_parquet(open_parquet(name, content, claim))
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{name} is a truncated or damaged Parquet file.") from error
+
+
+def flatten_parquet(table: pa.Table) -> Parsed:
+    """Without the column in which pandas saves a nameless index."""
+    return flatten(table.drop_columns(names.matching(r"indexlevel\d+", table.column_names)))
 
 
 def open_parquet(name: str, content: bytes, claim: Claim = unlimited) -> pa.Table:

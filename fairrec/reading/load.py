@@ -19,7 +19,8 @@ from fairrec.data.log_frame import LogFrame
 from fairrec.data.spec import DataSpec, OutputSpec, Reading
 from fairrec.data.wording import count
 from fairrec.reading import frames, log_files
-from fairrec.reading.archives import Files
+from fairrec.reading.archives import Files, sha256_of
+from fairrec.reading.blocks import ReadWhole
 from fairrec.reading.columns import COLUMNS, PROFILES, Role, without_log_roles
 from fairrec.reading.doubts import settle
 from fairrec.reading.layouts import long_table
@@ -27,7 +28,7 @@ from fairrec.reading.log_parts import slices
 from fairrec.reading.logs import LogFile, Runner, on_threads, read_log
 from fairrec.reading.propose import has_role_in_name, is_log, more_of, propose
 from fairrec.reading.sources import SeveralFiles, locate
-from fairrec.reading.tables import Table, read_table
+from fairrec.reading.tables import Table, read_blocks, read_table
 
 Opener = Callable[[str, Reading], Table]
 """Finds a table by the name that the spec gives it. Nothing is opened in any other way."""
@@ -39,7 +40,7 @@ _OF_ONE_FILE = ("encoding", "separator", "header", "skip_rows", "sheet", "layout
 class Paths:
     """The `Opener` of files by their paths from `base`, and of DataFrames by their names.
 
-    Through it alone, a log's files are read one at a time.
+    Through it alone, a log is read a part at a time.
     """
 
     base: Path
@@ -47,9 +48,6 @@ class Paths:
 
     def __call__(self, name: str, reading: Reading) -> Table:
         return read_table(self.frames.get(name, self.base / name), name, reading)
-
-
-open_paths = Paths
 
 
 def load(
@@ -162,6 +160,9 @@ class _Files:
         found: dict[OutputSpec, LogFrame] = {}
         for name in dict.fromkeys(output.file for output in outputs if output.kind == "lists"):
             own = [output for output in outputs if (output.file, output.kind) == (name, "lists")]
+            with suppress(ReadWhole):
+                found |= self._large_log(name, own, taken, run)
+                continue
             with self._parts(name) as parts:
                 log = self._log(name, parts, own, judged or name in self.reranked)
                 given = log.reading if log else self.readings.get(name, Reading())
@@ -172,14 +173,33 @@ class _Files:
                     self.hashes |= {name: sha256} if parts else {}
         return found
 
-    @contextmanager
-    def _parts(self, name: str) -> Iterator[Files]:
-        """The files of a table that lies in several, and is not in memory yet."""
+    def _large_log(
+        self, name: str, outputs: list[OutputSpec], taken: Collection[str], run: Runner
+    ) -> dict[OutputSpec, LogFrame]:
+        """A log in one file that is never in memory whole. It may raise `ReadWhole`."""
+        given = self.readings.get(name, Reading())
+        if (path := self._path(name)) is None or given.log is False:
+            raise ReadWhole
+        log = log_files.in_blocks(path, name, given, outputs)
+        logs, _ = read_log(log, outputs, taken, run, self.notes)
+        self.readings[name] = log.reading.model_copy(update={"log": True})
+        self.hashes[name] = sha256_of(path)
+        return logs
+
+    def _path(self, name: str) -> Path | None:
+        """Of a table that lies on disk, and is not in memory yet."""
         opener = self.opener
         if not isinstance(opener, Paths) or name in opener.frames or name in self.tables:
+            return None
+        return opener.base / name
+
+    @contextmanager
+    def _parts(self, name: str) -> Iterator[Files]:
+        """The files of such a table, if it lies in several."""
+        if (path := self._path(name)) is None:
             yield {}
         else:
-            with locate(opener.base / name, name) as source:
+            with locate(path, name) as source:
                 yield source.files if len(source.files) > 1 else {}
 
     def _log(
@@ -249,9 +269,7 @@ class _Files:
         """If `ratings` holds logs and no ratings: their names, and the spec without it."""
         name = spec.ratings or ""
         try:
-            with self._parts(name) as parts:
-                table = log_files.first_table(name, parts, Reading()) if parts else self.open(name)
-            logs, found = [name] * is_log(name, table), spec
+            logs, found = [name] * is_log(name, self._first_part(name)), spec
         except SeveralFiles as several:
             for member in several.members:
                 with suppress(InputError):
@@ -262,6 +280,13 @@ class _Files:
             return spec, []
         profiles = {role: getattr(spec, role) or getattr(found, role) for role in PROFILES}
         return spec.model_copy(update=profiles | {"ratings": None}), logs
+
+    def _first_part(self, name: str) -> Table:
+        with suppress(ReadWhole):
+            if path := self._path(name):
+                return next(read_blocks(path, name, Reading()))
+        with self._parts(name) as parts:
+            return log_files.first_table(name, parts, Reading()) if parts else self.open(name)
 
     def expand(self, spec: DataSpec) -> DataSpec:
         """If `ratings` is a zip or a folder, name the files in it that belong together."""

@@ -164,7 +164,8 @@ def _described(
             continue
         run: Ints = np.repeat(np.arange(len(keys), dtype=np.int32), np.diff(part.starts))
         if side == "item":
-            about, owner = np.arange(len(cells)), Vocabulary().add(part.item.each())[0]
+            about: Ints = np.arange(len(cells))
+            owner = Vocabulary().add(part.item.each())[0]
         elif part.is_row_by_row:
             found[side] = run, cells.select(columns)
             continue

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +17,15 @@ from fairrec.data.question import SeveralSystems
 from fairrec.data.spec import OutputSpec, Reading
 from fairrec.reading import frames, log_cells
 from fairrec.reading.archives import Files
+from fairrec.reading.blocks import ReadWhole
+from fairrec.reading.cells import sample
 from fairrec.reading.columns import without_log_roles
+from fairrec.reading.doubts import settle
 from fairrec.reading.grids import NoRows
+from fairrec.reading.layouts import long_table
 from fairrec.reading.log_parts import Stored
-from fairrec.reading.tables import Table
+from fairrec.reading.logs import LogFile
+from fairrec.reading.tables import Table, read_blocks
 
 READ_AS_PLAIN = (
     "each user has one list, so its times are not used. To follow it over time, say that it is "
@@ -39,6 +46,28 @@ def first_table(name: str, files: Files, reading: Reading) -> Table:
     if (table := next(filter(None, tables), None)) is None:
         raise NoRows(name)
     return table
+
+
+def in_blocks(path: Path, name: str, given: Reading, systems: Sequence[OutputSpec]) -> LogFile:
+    """One large file, if its first block shows it to be a log and leaves no doubt on its columns.
+
+    Otherwise it raises `ReadWhole`, as its parts still may.
+    """
+    tables = read_blocks(path, name, given)
+    head = next(tables)
+    # The blocks below could fill a blank column, such as that of the clicks.
+    has_blank = any(not len(sample(column)) for column in head.cells.columns)
+    try:
+        if head.is_unnamed or has_blank or long_table(head, "lists", given) is not head:
+            raise ReadWhole
+        reading = settle(head, "lists", given)
+    except InputError:
+        raise ReadWhole from None
+    if not may_be_log(reading) or not (
+        is_surely_log(reading) or has_several_lists(head, reading, systems)
+    ):
+        raise ReadWhole
+    return LogFile(name, head, reading, chain([head], tables))
 
 
 def may_be_log(reading: Reading) -> bool:

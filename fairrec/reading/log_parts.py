@@ -11,14 +11,11 @@ import pyarrow as pa
 from fairrec.base import InputError
 from fairrec.data import limits, names
 from fairrec.data.spec import Reading
-from fairrec.reading import formats, parts
+from fairrec.reading import blocks, formats, parts
 from fairrec.reading.grids import NoRows
 from fairrec.reading.log_plan import Plan
 from fairrec.reading.parsed import Parsed
 from fairrec.reading.tables import Table, read_files
-
-ROWS = 1_000_000
-"""A table that is in memory is cut into parts of this many rows."""
 
 
 class Stored(NamedTuple):
@@ -90,12 +87,12 @@ class Stored(NamedTuple):
 
 
 def slices(table: Table) -> Iterator[Table]:
-    for first in range(0, len(table.cells), ROWS):
-        name, line = table.name, table.first_line
-        if first and line is None:
-            name = f"{name} (counting from its row {first + 1:,})"
-        cells = table.cells.slice(first, ROWS)
-        if len(table.cells) > ROWS:  # A mere slice would be pickled with the whole table's buffers.
+    """A table that is in memory, as the blocks of a file would be."""
+    size, line = blocks.BLOCK_ROWS, table.first_line
+    for first in range(0, len(table.cells), size):
+        cells = table.cells.slice(first, size)
+        if len(table.cells) > size:  # A mere slice would be pickled with the whole table's buffers.
             columns = [pa.concat_arrays(column.chunks) for column in cells.columns]
             cells = pa.table(columns, names=cells.column_names)
-        yield replace(table, name=name, cells=cells, first_line=line and line + first, notes=())
+        part = replace(table, cells=cells, first_line=line and line + first, notes=())
+        yield part.starting_at(first)

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from fairrec.base import InputError
 from fairrec.data import limits, names
 from fairrec.data.coded import as_text
 from fairrec.data.spec import Reading
-from fairrec.reading import archives, formats, grids, movielens, parse, parts, sources
+from fairrec.reading import archives, blocks, formats, grids, movielens, parse, parts, sources
 from fairrec.reading.archives import Claim, Files, unlimited
 from fairrec.reading.parsed import Parsed
 
@@ -59,6 +60,12 @@ class Table:
         place = self.cells.column_names.index(column)
         codes = self.cells[column].dictionary_encode().combine_chunks()
         return replace(self, cells=self.cells.set_column(place, column, codes))
+
+    def starting_at(self, row: int) -> Self:
+        """As a part of a table that has so many rows before it, so that `where` stays right."""
+        if not row or self.first_line is not None:
+            return self
+        return self.renamed(f"{self.name} (counting from its row {row + 1:,})")
 
     def text(self) -> pa.Table:
         """The cells, all as text."""
@@ -134,8 +141,10 @@ def read_table(
         limits.check_shape(name, *source.shape)
         parsed = _tidied(name, formats.read_frame(source))
         return _table(name, parsed, _digest(parsed.cells), reading)
-    if isinstance(source, Path) and (table := _read_large(source, name, reading)):
-        return table
+    if isinstance(source, Path):
+        with suppress(blocks.ReadWhole):
+            parsed = _tidied(name, blocks.stacked(name, source, reading))
+            return _table(name, parsed, archives.sha256_of(source), reading)
     with sources.locate(source, name) as (files, sheet):
         reading = reading.model_copy(update={"sheet": sheet or reading.sheet})
         return read_files(files, name, reading)
@@ -156,13 +165,19 @@ def read_files(files: Files, name: str, reading: Reading, claim: Claim = unlimit
     return _table(name, parts.stack(name, parsed), digest.hexdigest(), reading)
 
 
-def _read_large(path: Path, name: str, reading: Reading) -> Table | None:
-    """None unless the file is large, and can be read a block at a time."""
-    if (parsed := parse.parse_in_blocks(name, path, reading)) is None:
-        return None
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return _table(name, _tidied(name, parsed), digest, reading)
+def read_blocks(path: Path, name: str, reading: Reading) -> Iterator[Table]:
+    """One large file as tables with the same columns, and no hash. It may raise `ReadWhole`."""
+    first, rows = None, 0
+    for parsed in blocks.of_any(name, path, reading):
+        size = len(parsed.cells)
+        parsed.tidy()
+        first = first or _table(name, parsed, "", reading)
+        if not len(parsed.cells) or parsed.cells.schema != first.cells.schema:
+            raise blocks.ReadWhole
+        notes = tuple(f"{name}: {note}." for note in parsed.notes)
+        table = replace(first, cells=parsed.cells, notes=notes, first_line=parsed.first_line)
+        yield table.starting_at(rows)
+        rows += size
 
 
 def _tidied(name: str, parsed: Parsed) -> Parsed:

@@ -16,7 +16,7 @@ from fairrec.hosting.jobs import Cancelled
 from fairrec.hosting.service import Service, Task
 from fairrec.models.solver import Solver
 from fairrec.progress import cancellable
-from fairrec.reading import log_digest, log_parts
+from fairrec.reading import blocks, log_digest
 from fairrec.reading.tables import read_table
 from fairrec.store.config import Config
 from tests.browser.driver import free_port
@@ -97,7 +97,7 @@ def test_a_logs_parts_are_jobs_that_survive_a_killed_worker(cluster, tmp_path, m
 
     local, add = audit(folder), Collector.add
     monkeypatch.setattr(Collector, "add", kill_one)
-    monkeypatch.setattr(log_parts, "ROWS", 1000)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 1000)
     monkeypatch.delattr(log_digest, "_system_rows")  # so that only the workers can read a part
     for remote in (audit(folder, address), audit(log, address)):
         pd.testing.assert_frame_equal(remote.metrics, local.metrics, check_exact=True)

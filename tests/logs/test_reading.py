@@ -13,8 +13,8 @@ from fairrec.cli import app
 from fairrec.data import impressions
 from fairrec.data.spec import DataSpec, OutputSpec
 from fairrec.hosting import intake
-from fairrec.reading import log_parts
-from fairrec.reading.load import load, open_paths
+from fairrec.reading import blocks
+from fairrec.reading.load import Paths, load
 from fairrec.reading.propose import propose_outputs
 from tests.logs.synthetic import START, by_fairrec, by_pandas, world
 from tests.support import value
@@ -38,7 +38,7 @@ def audit(log, profiles=ITEMS, evaluation=None, where=None, **data):
 def read(path, **reading):
     """The dataset, and each impression as (user, day, position, item, click), in order."""
     output, spec = OutputSpec(path.name, "lists"), DataSpec(reading={path.name: reading})
-    data = load(spec, open_paths(path.parent), [output])[0]
+    data = load(spec, Paths(path.parent), [output])[0]
     log = data.logs[output]
     row, slot = np.nonzero(log.items >= 0)
     ids = data.user_ids[log.user[row]], data.item_ids[log.items[row, slot]]
@@ -55,7 +55,7 @@ def rows_of(log):
 @pytest.mark.parametrize("seed", range(4))
 def test_exposure_and_click_rates_equal_pandas(seed, monkeypatch):
     """With deep lists, positions that were not logged, and requests that span parts."""
-    monkeypatch.setattr(log_parts, "ROWS", 1000)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 1000)
     log, users, items = world(seed, requests=300, size=[1, 3, 12, 25][seed])
     log = log.sample(frac=0.8, random_state=seed)
     log = log.drop(columns=[[], ["request_id"], ["timestamp"], ["request_id", "timestamp"]][seed])
@@ -139,7 +139,7 @@ def test_a_log_reads_alike_however_it_is_saved(way, ending, tmp_path):
     ],
 )
 def test_a_bad_cell_is_named_with_its_line(column, cell, message, tmp_path, monkeypatch):
-    monkeypatch.setattr(log_parts, "ROWS", 1000)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 1000)
     log = LOG.astype(str)
     log.loc[1500, column] = cell
     log.to_csv(tmp_path / "log.csv", index=False)
@@ -260,7 +260,7 @@ def test_with_no_request_id_rows_that_share_a_position_all_count():
 
 @pytest.mark.parametrize("dropped", [[], ["user_id"], ["user_id", "request_id"]])
 def test_other_columns_become_attributes_of_users_or_items(dropped, monkeypatch):
-    monkeypatch.setattr(log_parts, "ROWS", 1000)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 1000)
     log = LOG.merge(USERS).merge(ITEMS).assign(device=lambda rows: rows["request_id"] % 3)
     for profiles in (USERS, ITEMS):
         done = run_audit(

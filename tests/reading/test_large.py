@@ -1,13 +1,14 @@
 """A large file of text is read a block at a time, and must read as it would whole."""
 
 import gzip
+from contextlib import nullcontext
 
 import pytest
 
 from fairrec.base import InputError
 from fairrec.data import limits
 from fairrec.data.spec import DataSpec, OutputSpec, Reading
-from fairrec.reading import parse
+from fairrec.reading import blocks
 from fairrec.reading.load import Paths, load
 from fairrec.reading.tables import read_table
 
@@ -38,7 +39,7 @@ WHOLE = {
 
 @pytest.fixture
 def saved(tmp_path, monkeypatch):
-    monkeypatch.setattr(parse, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1000)
 
     def save(content):
         (path := tmp_path / "f").write_bytes(
@@ -52,7 +53,8 @@ def saved(tmp_path, monkeypatch):
 @pytest.mark.parametrize("kind", [*IN_BLOCKS, *WHOLE])
 def test_blocks_give_the_table_that_the_whole_text_gives(saved, kind):
     path = saved((IN_BLOCKS | WHOLE)[kind])
-    assert (parse.parse_in_blocks("f", path, Reading()) is not None) == (kind in IN_BLOCKS)
+    with nullcontext() if kind in IN_BLOCKS else pytest.raises(blocks.ReadWhole):
+        blocks.stacked("f", path, Reading())
     assert read_table(path, "f") == read_table(path.read_bytes(), "f")
 
 
@@ -72,4 +74,4 @@ def test_a_fault_in_a_late_block_is_named_by_its_line(saved, last, message):
 def test_the_limit_on_rows_holds_for_all_blocks_together(saved, monkeypatch):
     monkeypatch.setattr(limits, "MAX_ROWS", 200)
     with pytest.raises(InputError, match="the limit is 200"):
-        parse.parse_in_blocks("f", saved(TEXT), Reading())
+        blocks.stacked("f", saved(TEXT), Reading())

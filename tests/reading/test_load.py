@@ -6,7 +6,7 @@ import tomli_w
 
 from fairrec.base import InputError
 from fairrec.data.spec import DataSpec, OutputSpec
-from fairrec.reading.load import describe, load, open_paths
+from fairrec.reading.load import Paths, describe, load
 from fairrec.reading.propose import propose, propose_outputs
 from fairrec.reading.tables import read_table
 
@@ -33,7 +33,7 @@ def test_the_implicit_examples(examples, read, name):
 
 
 def test_a_zip_and_one_wide_file_give_the_same_attributes(examples, pairs):
-    opener = open_paths(examples)
+    opener = Paths(examples)
     apart, filled = load(DataSpec(ratings="dataset.zip"), opener)
     joined, _ = load(DataSpec(ratings="ratings-with-attributes.csv"), opener)
     assert filled.files() == [f"dataset.zip/{name}.csv" for name in ("ratings", "users", "items")]

@@ -9,7 +9,7 @@ import pytest
 
 from fairrec import InputError, run_audit
 from fairrec.data.spec import DataSpec
-from fairrec.reading.load import load, open_paths
+from fairrec.reading.load import Paths, load
 
 RNG = np.random.default_rng(0)
 ROWS = pd.DataFrame(
@@ -56,8 +56,8 @@ def write(folder, files):
 def test_parts_are_one_table(tmp_path, pairs, form, name):
     write(tmp_path / "set", FOLDERS[form])
     shutil.make_archive(tmp_path / "set", "zip", tmp_path, "set")
-    dataset, filled = load(DataSpec(ratings=name), open_paths(tmp_path))
-    assert pairs(dataset) == pairs(load(filled, open_paths(tmp_path))[0]) == EXPECTED
+    dataset, filled = load(DataSpec(ratings=name), Paths(tmp_path))
+    assert pairs(dataset) == pairs(load(filled, Paths(tmp_path))[0]) == EXPECTED
 
 
 def test_a_partition_is_a_column_that_picks_a_system(tmp_path):
@@ -89,9 +89,9 @@ def test_a_partition_is_a_column_that_picks_a_system(tmp_path):
 def test_rows_are_never_left_unread(tmp_path, files, message):
     write(tmp_path / "set", files)
     with pytest.raises(InputError, match=message):
-        load(DataSpec(ratings="set"), open_paths(tmp_path))
+        load(DataSpec(ratings="set"), Paths(tmp_path))
 
 
 def test_a_sample_of_the_ratings_beside_them_is_no_obstacle(tmp_path, pairs):
     write(tmp_path / "set", {"ratings.csv": csv(ROWS), "sample.csv": csv(ROWS[::3])})
-    assert pairs(load(DataSpec(ratings="set"), open_paths(tmp_path))[0]) == EXPECTED
+    assert pairs(load(DataSpec(ratings="set"), Paths(tmp_path))[0]) == EXPECTED

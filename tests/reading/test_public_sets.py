@@ -6,12 +6,12 @@ import pytest
 
 from fairrec.data.groups import group_sizes, make_groups
 from fairrec.data.spec import AttributeSpec, DataSpec
-from fairrec.reading.load import describe, load, open_paths
+from fairrec.reading.load import Paths, describe, load
 
 
 @cache
 def opened(folder, name):
-    return load(DataSpec(ratings=name), open_paths(folder))[0]
+    return load(DataSpec(ratings=name), Paths(folder))[0]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from fairrec.base import InputError
 from fairrec.data.spec import DataSpec
 from fairrec.reading.columns import guess_columns
-from fairrec.reading.load import load, open_paths
+from fairrec.reading.load import Paths, load
 from fairrec.reading.tables import read_table
 
 HEAD = "user,item,rating\n"
@@ -174,5 +174,5 @@ def test_held_out_rows(read, pairs):
 def test_product_codes_are_items_in_either_order(line, tmp_path):
     rows = [line.format(user, item) for user in range(5) for item in range(3)]
     (tmp_path / "reviews.csv").write_text("\n".join([*rows, rows[0][:-1] + "5"]))
-    dataset, _ = load(DataSpec(ratings="reviews.csv"), open_paths(tmp_path))
+    dataset, _ = load(DataSpec(ratings="reviews.csv"), Paths(tmp_path))
     assert (dataset.n_users, dataset.n_items) == (5, 3)
