@@ -16,7 +16,7 @@ from fairrec.audit.study import Study
 from fairrec.base import Floats, Ints
 from fairrec.data.groups import small_groups
 from fairrec.data.training import Pairs
-from fairrec.metrics.grouping import UNGROUPED, Control, Grouped, Grouping
+from fairrec.metrics.grouping import UNGROUPED, Control, Grouped, Grouping, ProviderSet
 from fairrec.metrics.input import FoldContext, History, Memo, MetricInput, memoised
 from fairrec.metrics.intervals import Resampler
 from fairrec.metrics.scores import Scores
@@ -35,10 +35,11 @@ class Joiner(Memo):
         """Changes with anything that a measurement depends on, besides the predictions."""
         study, labels = self.study, self.item_labels or ()
         held_equal = (part for control in self._controls for part in control)
-        small = sorted(small_groups(study.sizes))
+        few = [sorted(x) for x in (small_groups(study.sizes), study.rare_groups, study.rare_labels)]
+        large = self._providers.large if self._providers else ()
         resamples = study.evaluation.resamples
         return fingerprint(
-            study.groups_key, small, resamples, bool(study.dataset.logs), *labels, *held_equal
+            study.groups_key, few, large, resamples, bool(study.dataset.logs), *labels, *held_equal
         )
 
     def join(
@@ -86,9 +87,9 @@ class Joiner(Memo):
             self.ratings if groups.level == "rating" else None,
             rests_on_activity="activity" in study.counted,
             controls=self._controls,
-            providers=sides.providers(study),
+            providers=self._providers,
             content=sides.content(study, folds),
-            seldom_rated=sides.seldom_rated(study.dataset, groups),
+            rare=study.rare_groups,
         )
 
     @cached_property
@@ -99,6 +100,10 @@ class Joiner(Memo):
     @cached_property
     def raters(self) -> Ints:
         return np.bincount(self.study.dataset.item, minlength=len(self.study.dataset.item_ids))
+
+    @cached_property
+    def _providers(self) -> ProviderSet | None:
+        return sides.providers(self.study)
 
     @cached_property
     def _controls(self) -> list[Control]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fairrec.audit import rare
 from fairrec.audit.spec import Evaluation
 from fairrec.base import Flags, InputError, Ints
 from fairrec.data import splits
@@ -62,6 +63,17 @@ class Study:
     @cached_property
     def sizes(self) -> pd.DataFrame:
         return group_sizes(self.dataset, self.groups)
+
+    @cached_property
+    def rare_groups(self) -> frozenset[str]:
+        """The groups of items that can be judged, but not passed on."""
+        return rare.rare_groups(self.dataset, self.groups)
+
+    @cached_property
+    def rare_labels(self) -> frozenset[str]:
+        """The same for the item side of an attribute of users with one of items."""
+        sides = self.groups.sides
+        return rare.rare_labels(self.dataset, sides.items) if sides else frozenset()
 
     @cached_property
     def counted(self) -> set[str]:

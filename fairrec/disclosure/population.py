@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairrec.audit.sides import seldom_rated, small_sides
+from fairrec.audit import sides
 from fairrec.audit.study import Study
 from fairrec.base import Flags
 from fairrec.data.groups import small_groups
@@ -17,6 +17,7 @@ class Population(NamedTuple):
     ratings: Flags
     groups: tuple[str, ...]
     shows_ungrouped: bool
+    """Whether those with no group are counted."""
     is_everyone: bool
     """Whether there is no small group, and no few without a group."""
 
@@ -41,14 +42,20 @@ def shown_population(study: Study) -> Population:
         users = shown[groups.codes]
     elif groups.level == "item":
         items = shown[groups.codes]
-    is_everyone = bool(shown.all()) and not small_sides(study)
+    is_everyone = bool(shown.all()) and not _hidden_in_content(study)
     return Population(users, items, shown[of_ratings], labels, bool(shown[-1]), is_everyone)
 
 
 def small_names(study: Study) -> set[str]:
     """Every group that must not be named."""
-    return _hidden_groups(study) | small_sides(study)
+    return _hidden_groups(study) | _hidden_in_content(study)
 
 
 def _hidden_groups(study: Study) -> set[str]:
-    return small_groups(study.sizes) | seldom_rated(study.dataset, study.groups)
+    return small_groups(study.sizes) | study.rare_groups
+
+
+def _hidden_in_content(study: Study) -> frozenset[str]:
+    """The groups of users and the labels of items, of an attribute that has both."""
+    content = sides.content(study, folds=())
+    return content.small | content.rare_item_labels if content else frozenset()

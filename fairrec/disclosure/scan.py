@@ -6,7 +6,7 @@ What is passed on is its findings alone, with no exact count of users and two si
 from dataclasses import replace
 
 from fairrec.audit.findings import Assessment, with_scan_findings
-from fairrec.audit.sides import seldom_rated
+from fairrec.audit.rare import rare_groups
 from fairrec.audit.spec import Spec
 from fairrec.checks.comparison import Interval
 from fairrec.data.dataset import Dataset
@@ -30,8 +30,8 @@ def _is_shown(row: Row, dataset: Dataset) -> bool:
         return False
     items = row.subgroup.specs if row.side == "item" else row.subgroup.shown
     groups = make_groups(dataset, items)
-    few_rated = group_sizes(dataset, groups)["small"].any() or seldom_rated(dataset, groups)
-    return min(row.users) >= MIN_USERS and not few_rated
+    is_rare = group_sizes(dataset, groups)["small"].any() or rare_groups(dataset, groups)
+    return min(row.users) >= MIN_USERS and not is_rare
 
 
 def _blurred(row: Row) -> Row:

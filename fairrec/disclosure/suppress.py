@@ -56,7 +56,7 @@ def suppress(grouped: Grouped) -> Grouped:
 
 def _without_small_groups(grouped: Grouped) -> Grouped:
     grouping = grouped.grouping
-    hidden = grouping.small | grouping.seldom_rated
+    hidden = grouping.small | grouping.rare
     shown = shown_groups(grouping.labels, hidden, bands=bool(grouping.providers))
     if shown and hidden:  # with no group to show, there are no parts to subtract
         small = np.array([*(label in hidden for label in grouping.labels), False])
@@ -80,7 +80,7 @@ def _without_small_groups(grouped: Grouped) -> Grouped:
 
 
 def _without_small_sides(grouped: Grouped) -> Grouped:
-    """Without the small groups of users, and the item labels that few have rated."""
+    """Without the small groups of users, and the rare labels of items."""
     if (content := grouped.grouping.content) is None:
         return grouped
     labels = shown_groups(content.labels, content.small)

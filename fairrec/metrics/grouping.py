@@ -52,7 +52,7 @@ class Content(NamedTuple):
     small: frozenset[str] = frozenset()
     """The groups that have too few users to be judged."""
     rare_item_labels: frozenset[str] = frozenset()
-    """Those that may not be passed on. See `audit.rare`."""
+    """Those that only a few users' rows tell of."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +76,8 @@ class Grouping(Memo):
     """If there are any, the groups are bands of them by size."""
     content: Content | None = None
     """For an attribute of users with one of items."""
-    seldom_rated: frozenset[str] = frozenset()
-    """Groups of items that can be judged, but whose demand is that of a few users."""
+    rare: frozenset[str] = frozenset()
+    """Groups of items that can be judged, but that only a few users' rows tell of."""
 
     def in_folds(self, folds: int) -> Ints:
         """Folds × codes."""

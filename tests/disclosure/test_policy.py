@@ -206,3 +206,35 @@ def test_an_audit_of_a_few_users_passes_nothing_on():
 def test_the_report_takes_only_a_public_result():
     with pytest.raises(TypeError, match="publish"):
         report.render(run_audit(**small_frames(), systems={"x": {"model": "popular"}}).result)
+
+
+def with_a_rare_kind(shown_to, kinds):
+    """A log in which one item is of a kind of its own, and its table of items."""
+    rng, user = np.random.default_rng(0), np.arange(1800) // 3 % 200
+    log = pd.DataFrame({"request": np.arange(1800) // 3, "user": user, "position": [1, 2, 3] * 600})
+    log["item"] = np.where(log.index.isin(3 * np.arange(shown_to)), 0, rng.integers(1, 400, 1800))
+    log["click"] = (rng.random(1800) < 0.3).astype(int)
+    log["time"] = pd.Timestamp("2026-01-05") + pd.to_timedelta(log["request"] // 200, "D")
+    log["gender"] = np.where(user % 2, "Women", "Men")
+    items = pd.DataFrame({"item": np.arange(400)})
+    items["seller"] = [HIDDEN, *(f"s{n % kinds}" for n in range(399))]
+    return log, items
+
+
+@pytest.mark.parametrize(
+    ("attribute", "kinds"), [("seller", 3), ("seller", 110), (["gender", "seller"], 3)]
+)
+def test_a_name_that_only_a_few_users_lists_hold_is_not_passed_on(attribute, kinds):
+    def is_named(shown_to, with_item_file):
+        log, items = with_a_rare_kind(shown_to, kinds)
+        audit = run_audit(
+            items=items if with_item_file else None,
+            attribute=attribute,
+            systems={"x": {"lists": log if with_item_file else log.merge(items)}},
+            evaluation={"resamples": 100},
+        )
+        return HIDDEN.encode() in pickle.dumps(public(audit))
+
+    assert not is_named(MIN_USERS - 1, with_item_file=False)
+    assert is_named(MIN_USERS, with_item_file=False)
+    assert is_named(1, with_item_file=True)  # that hardly anyone is shown it is the finding
