@@ -23,9 +23,11 @@ _AT_ONCE = 512
 
 def hashed(ids: pa.ChunkedArray) -> Hashes:
     """Of text or numbers, and alike in every process. 7 is like `7`, and a null is 0."""
-    if (numbers := _plain_numbers(ids)) is not None:
-        return _of_numbers(numbers)
-    return _of_text(as_text(ids).combine_chunks())
+    if (numbers := _plain_numbers(ids)) is None:
+        return np.concatenate([_of_text(chunk) for chunk in as_text(ids).chunks])
+    hashes = np.empty(len(numbers), np.uint64)
+    _hash_numbers(numbers, hashes)
+    return hashes
 
 
 def _plain_numbers(ids: pa.ChunkedArray) -> Hashes | None:
@@ -36,14 +38,8 @@ def _plain_numbers(ids: pa.ChunkedArray) -> Hashes | None:
     return numbers if numbers.max() < 10**_DIGITS else None
 
 
-def _of_numbers(numbers: Hashes) -> Hashes:
-    hashes = np.empty(len(numbers), np.uint64)
-    _hash_numbers(numbers, hashes)
-    return hashes
-
-
 def _of_text(ids: pa.Array) -> Hashes:
-    text, hashes = ids.fill_null(""), np.empty(len(ids), np.uint64)
+    text, hashes = ids.fill_null("") if ids.null_count else ids, np.empty(len(ids), np.uint64)
     _, offsets, data = text.buffers()
     ends = np.frombuffer(offsets, np.int32)[text.offset : text.offset + len(text) + 1]
     _hash_text(ends, np.frombuffer(data or b"", np.uint8), hashes)
@@ -95,9 +91,9 @@ class Hashed(NamedTuple):
 
     @classmethod
     def of(cls, column: pa.ChunkedArray) -> Self:
-        """Text is hashed once for each distinct id. Numbers are quicker to hash than to dedupe."""
-        if (numbers := _plain_numbers(column)) is not None:
-            return cls(column, _of_numbers(numbers), None)
+        """Hashing every row is quicker than finding the distinct ones, unless a file has them."""
+        if not pa.types.is_dictionary(column.type) and not column.null_count:
+            return cls(column, hashed(column), None)
         coded = Coded.of(column)
         if len(used := coded.used()) < len(coded.distinct):  # A dictionary can hold more.
             coded = coded.renamed(pc.if_else(pc.is_in(coded.distinct, used), coded.distinct, None))
@@ -150,13 +146,18 @@ def _hash_text(ends: Ints, data: Ints, hashes: Hashes) -> None:
     """FNV-1a, or for the usual spelling of a whole number, that number's hash. Empty text has 0."""
     for row in range(len(hashes)):
         first, end = np.uint64(ends[row]), np.uint64(ends[row + 1])
-        value, number = np.uint64(0xCBF29CE484222325), np.uint64(0)
-        is_number = end - first == 1 or (1 < end - first <= _DIGITS and data[first] != _ZERO)
-        for at in range(first, end):
-            value = (value ^ np.uint64(data[at])) * np.uint64(0x100000001B3)
-            is_number &= (data[at] >= _ZERO) & (data[at] <= _ZERO + 9)
-            number = number * np.uint64(10) + np.uint64(data[at] - _ZERO)
-        hashes[row] = _mixed(number + np.uint64(1) if is_number else value) * np.uint64(end > first)
+        at, value = first, np.uint64(0)
+        if end - first == 1 or (1 < end - first <= _DIGITS and data[first] != _ZERO):
+            while at < end and _ZERO <= data[at] <= _ZERO + 9:
+                value = value * np.uint64(10) + np.uint64(data[at] - _ZERO)
+                at += np.uint64(1)
+        if at == end:
+            value += np.uint64(end > first)
+        else:
+            value = np.uint64(0xCBF29CE484222325)
+            for at in range(first, end):
+                value = (value ^ np.uint64(data[at])) * np.uint64(0x100000001B3)
+        hashes[row] = _mixed(value)
 
 
 @kernel()
