@@ -16,7 +16,7 @@ TOPIC = "change"
 GATED_BY_GROUP = ("ndcg_listed", "served", "click_rate", "auc")
 """Checked for everyone and for each group."""
 GATED_RATIOS = ("ndcg_listed_ratio", "served_ratio", "click_rate_equal_position_ratio", "auc_ratio")
-GATED = ("ks", "mil", "coverage", "gini", "miscalibration")
+GATED = ("mil", "coverage", "gini", "miscalibration")
 """Checked for everyone. Most other metrics restate one of these, or have no better direction."""
 
 

@@ -18,6 +18,7 @@ from fairrec.audit.changes import (
 )
 from fairrec.audit.summary import Summary
 from fairrec.audit.versions import Change, Version, family_of
+from fairrec.checks import scores
 from fairrec.checks.check import Check
 from fairrec.checks.comparison import Interval
 from fairrec.checks.permutation import Scale
@@ -122,6 +123,8 @@ def gated(version: Version, pair: Sequence[Summary]) -> Iterator[Change]:
             is_gated = ("gini", EVERYONE) not in version.changes
         elif metric == "provider_gini":  # of a few groups, it only restates their shares
             is_gated = all(summary.audience and summary.audience.of_providers for summary in pair)
+        elif metric == "ks":  # it says little of scores that only order one user's items
+            is_gated = all(map(_has_tested_scores, pair))
         elif metric == "exposure_share":
             is_gated = change.harm is not None
         else:
@@ -130,12 +133,16 @@ def gated(version: Version, pair: Sequence[Summary]) -> Iterator[Change]:
             yield change
 
 
+def _has_tested_scores(summary: Summary) -> bool:
+    return any(test.topic == scores.TOPIC and test.comparisons for test in summary.tests)
+
+
 def _has_enough_users(summary: Summary, metric: str, group: str) -> bool:
     assert summary.audience
     if summary.estimates[metric, group].people < MIN_USERS or group in summary.audience.small:
         return False
-    if not metric.endswith("_ratio") and metric != "ks":
+    if not metric.endswith("_ratio"):
         return True
-    kind = "scored" if family_of(metric) in ("ks", "auc") else family_of(metric)
+    kind = "scored" if family_of(metric) == "auc" else family_of(metric)
     people = summary.people.get(kind) or summary.people["listed"]
     return len(people.large) > 1 or not any(people.groups.values())

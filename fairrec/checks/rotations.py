@@ -31,7 +31,7 @@ def permuted_sums(
     """Blocks of at most `at_once` permutations × groups × columns.
 
     `labels` and `rows` have an entry for each user or item. `regroup` may add groups up into
-    others: it gets an array whose second axis of three is the groups', and changes only that one.
+    others. It gets float32 shuffles × groups × whole lanes, and changes only the middle axis.
     """
     rng, rows = np.random.default_rng([resampler.seed, 4]), np.ascontiguousarray(rows, np.float32)
     rotations = min(max(len(labels) // MIN_SHIFT, 1), MAX_ROTATIONS)

@@ -37,7 +37,7 @@ TOPIC = "scores"
 WHO = "who have a score"
 
 SAME_USERS = 0.9
-"""If this share of all users is behind each side, a sentence gives just one count."""
+"""Two sides have the same users if each has this share of all, as groups of items may."""
 
 
 def test(grouped: Grouped, calibrated: bool) -> TopicTest:
@@ -57,10 +57,11 @@ def test(grouped: Grouped, calibrated: bool) -> TopicTest:
     distances = units.distances if units else _two_way(cdfs, grouped.output.resampler)
     observed, by_chance = common_statistics(distances)
     luck = np.quantile(distances[1:], LEVEL, axis=0) * (grouped.level != "user")
-    means, comparisons = mean_scores(grouped), []
+    means, people, comparisons = mean_scores(grouped), grouped.scored.groups, []
     for g, label in enumerate(tested):
         size, other = _against_rest(grouped, cdfs, g), other_of(label, tested)
         rest = means.own[other] if other else means.rest[label]
+        others = sum(people[name] for name in tested if name != label)
         comparisons.append(
             Comparison(
                 group=label,
@@ -69,7 +70,7 @@ def test(grouped: Grouped, calibrated: bool) -> TopicTest:
                 reference=0.0,
                 size=size,
                 statistic=observed[g] if size.excludes_zero else -np.inf,
-                users=_users(grouped, tested, label),
+                users=users_quoted(people[label], others, grouped.scored.everyone),
                 other=other,
                 adjustments=units.adjustments(g, size) if units and size.excludes_zero else (),
                 plain=OwnAndRest(means.own[label].value, rest.value),
@@ -86,10 +87,9 @@ def _ks_among(cdfs: Floats, share: Floats, g: int, others: Flags) -> float:
     return np.abs(cdfs[g] - np.average(cdfs[others], axis=0, weights=share[others])).max()
 
 
-def _users(grouped: Grouped, tested: list[str], label: str) -> tuple[int, ...]:
-    groups, everyone = grouped.scored.groups, grouped.scored.everyone
-    sides = groups[label], min(sum(groups[other] for other in tested if other != label), everyone)
-    return (everyone,) if min(sides) > SAME_USERS * everyone else sides
+def users_quoted(own: int, rest: int, everyone: int) -> tuple[int, ...]:
+    """The users behind a group's scores and the others', or just one count if they are the same."""
+    return (everyone,) if min(own, rest) > SAME_USERS * everyone else (own, min(rest, everyone))
 
 
 def _against_rest(grouped: Grouped, cdfs: Cdfs, g: int) -> Interval:

@@ -11,7 +11,7 @@ from fairrec.base import Flags, Floats, Ints
 from fairrec.checks.comparison import Comparison, Interval, OwnAndRest
 from fairrec.checks.normal import Z
 from fairrec.checks.regression import Gap, Regression
-from fairrec.checks.scores import TOPIC
+from fairrec.checks.scores import TOPIC, users_quoted
 from fairrec.compute import vectorised
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics.scores import Scores
@@ -20,6 +20,7 @@ from fairrec.scan.clusters import cluster_moments, cluster_variance
 from fairrec.scan.contrasts import Contrasts
 from fairrec.scan.search import Search
 from fairrec.scan.topic import ScanInput
+from fairrec.sparse import count_each
 
 BINS = 8
 """The search looks at the thresholds between this many equal parts of all scores."""
@@ -61,6 +62,9 @@ class ScoreShares:
         sums, errors = subgroups.sums(np.column_stack([total, self.pairs])), self._errors()
         sides = np.array([subgroups.sides(row) for row in rows])
         distances = self._distances(sides, sums.own[rows, 1], sums.rest[rows, 1])
+        everyone = int(
+            np.count_nonzero(count_each(self.scores.user, self.scan.output.resampler.units))
+        )
         for row, side, ks in zip(rows, sides, distances.tolist(), strict=True):
             if min(users := self._users(row, side)) < MIN_USERS:
                 continue
@@ -75,7 +79,7 @@ class ScoreShares:
                 reference=0.0,
                 size=size,
                 statistic=statistic[row] if size.excludes_zero else -np.inf,
-                users=users,
+                users=users_quoted(*users, everyone),
                 plain=OwnAndRest(*means),
             )
             if self.controls and comparison.statistic > search.floor:
@@ -102,11 +106,12 @@ class ScoreShares:
             _walk_cdfs(profile, ends_tie, np.ascontiguousarray(steps), widest[part])
         return widest.clip(max=1)
 
-    def _users(self, row: int, sides: Ints) -> tuple[int, ...]:
+    def _users(self, row: int, sides: Ints) -> tuple[int, int]:
         if self.scan.side == "user":
             return int(self.differences.counts.own[row]), int(self.differences.counts.rest[row])
         present = self._profiles_by_user @ np.column_stack([sides == 0, sides == 1])
-        return tuple(np.count_nonzero(present, axis=0).tolist())
+        own, rest = np.count_nonzero(present, axis=0).tolist()
+        return own, rest
 
     @cached_property
     def _profiles_by_user(self) -> "scipy.sparse.csr_array":

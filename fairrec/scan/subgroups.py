@@ -18,8 +18,9 @@ import scipy
 
 from fairrec.base import Flags, Floats, Ints, tally
 from fairrec.checks.rotations import permuted_sums
-from fairrec.compute import vectorised
+from fairrec.compute import kernel, vectorised
 from fairrec.data.spec import AttributeSpec, Side
+from fairrec.lanes import LANES, aligned_zeros, everywhere, load, store
 from fairrec.metrics.input import Memo
 from fairrec.metrics.intervals import Resampler, sum_rows
 from fairrec.progress import checkpoint
@@ -40,7 +41,6 @@ ROWS_PER_ATTRIBUTE = 30
 """Of an attribute with more groups, the smaller ones get a row only if they stand out."""
 BLOCK_BYTES = 16_000_000
 """For the sums of the permutations that are taken together."""
-COLUMNS_IN_CACHE = 64
 
 
 class SubgroupSums(NamedTuple):
@@ -198,7 +198,10 @@ class Subgroups(Memo):
         )
 
     def sums_of_profiles(self, columns: Floats) -> SubgroupSums:
-        return self.own_and_known(self._totals(np.ascontiguousarray(columns)[None])[0])
+        by_cell = np.zeros((self._cell_count + 1, columns.shape[1]))
+        totals = np.zeros((len(self.rows.start) - 1, columns.shape[1]))
+        _add_up(np.ascontiguousarray(columns, np.float64), self.cells, *self.rows, by_cell, totals)
+        return self.own_and_known(totals)
 
     def own_and_known(self, totals: Floats) -> SubgroupSums:
         """From totals whose last axes are (subgroups, then tables) × columns."""
@@ -214,18 +217,19 @@ class Subgroups(Memo):
         each = 4 * columns.shape[1] * max(self.profiles, len(self.rows.start))
         at_once = max(BLOCK_BYTES // each, 1)
         return permuted_sums(
-            self.profile, self.profiles, columns, resampler, at_once=at_once, regroup=self._totals
+            self.profile, self.profiles, columns, resampler, at_once=at_once, regroup=self._regroup
         )
 
     @cached_property
     def _cell_count(self) -> int:
         return int(self.rows.members[-1]) + 1
 
-    def _totals(self, by_profile: Floats) -> Floats:
-        blocks, _, width = by_profile.shape
-        totals = np.zeros((blocks, len(self.rows.start) - 1, width), by_profile.dtype)
-        by_cell = np.empty((self._cell_count + 1, min(width, COLUMNS_IN_CACHE)), by_profile.dtype)
-        _add_up(by_profile, self.cells, *self.rows, by_cell, totals)
+    def _regroup(self, by_profile: Floats) -> Floats:
+        shuffles, _, width = by_profile.shape
+        totals = np.empty((shuffles, len(self.rows.start) - 1, width), np.float32)
+        by_cell = aligned_zeros(self._cell_count + 1, LANES)
+        for sums, out in zip(by_profile, totals, strict=True):
+            _add_up_in_lanes(sums, self.cells, *self.rows, by_cell, out)
         return totals
 
 
@@ -233,22 +237,37 @@ class Subgroups(Memo):
 def _add_up(
     by_profile: Floats, cells: Ints, start: Ints, members: Ints, by_cell: Floats, totals: Floats
 ) -> None:
-    """From profiles to cells, and from those to rows, for as many columns at a time as fit."""
-    for block in range(len(totals)):
-        for start_column in range(0, totals.shape[2], by_cell.shape[1]):
-            first = np.uint64(start_column)
-            width = np.uint64(min(by_cell.shape[1], totals.shape[2] - start_column))
-            by_cell[:] = 0
-            for profile in range(np.uint64(cells.shape[1])):
-                for table in range(np.uint64(len(cells))):
-                    cell = np.uint32(cells[table, profile])
-                    for column in range(width):
-                        by_cell[cell, column] += by_profile[block, profile, first + column]
-            for row in range(np.uint64(totals.shape[1])):
-                for at in range(np.uint64(start[row]), np.uint64(start[row + np.uint64(1)])):
-                    cell = np.uint32(members[at])
-                    for column in range(width):
-                        totals[block, row, first + column] += by_cell[cell, column]
+    """From profiles to cells, and from those to the rows of `totals`."""
+    width = np.uint64(by_cell.shape[1])
+    for table in range(len(cells)):
+        for profile in range(np.uint64(cells.shape[1])):
+            cell = np.uint32(cells[table, profile])
+            for column in range(width):
+                by_cell[cell, column] += by_profile[profile, column]
+    for row in range(len(totals)):
+        for at in range(np.uint64(start[row]), np.uint64(start[row + 1])):
+            for column in range(width):
+                totals[row, column] += by_cell[np.uint32(members[at]), column]
+
+
+@kernel()
+def _add_up_in_lanes(
+    by_profile: Floats, cells: Ints, start: Ints, members: Ints, by_cell: Floats, totals: Floats
+) -> None:
+    """The same for float32, `LANES` columns at a time, so that `by_cell` stays in the cache."""
+    bands = by_profile.shape[1] // LANES
+    for band in range(bands):
+        by_cell[:] = 0
+        for profile in range(len(by_profile)):
+            sums = load(by_profile, profile * bands + band)
+            for table in range(np.uint64(len(cells))):
+                cell = cells[table, np.uint64(profile)]
+                store(by_cell, cell, load(by_cell, cell) + sums)
+        for row in range(len(totals)):
+            total = everywhere(0)
+            for at in range(np.uint64(start[row]), np.uint64(start[row + 1])):
+                total += load(by_cell, members[at])
+            store(totals, row * bands + band, total)
 
 
 def _single(column: Column) -> _Table:

@@ -11,6 +11,7 @@ from fairrec.audit.spec import Spec
 from fairrec.cli import app
 from fairrec.disclosure import publish
 from tests.audit.weekly import ITEM_TABLE, RUNS, changes, rarely, users_table, week, weekly_log
+from tests.support import small_frames
 
 USERS = 3000
 IDS = np.arange(USERS)
@@ -301,3 +302,11 @@ def test_a_small_group_has_no_verdict_and_no_part_in_public_changes():
     everyone = public.changes.query("metric == 'ndcg' and group == ''")["value"].item()
     assert everyone == round(new[6:].mean() - old[6:].mean(), 3)
     assert all(c.harm is None for c in public.assessment.versions["v2"].changes.values())
+
+
+def test_scores_that_only_order_a_users_items_get_no_verdict_on_ks():
+    systems = {"pmf": {"model": "logistic_pmf", "regularization": 1}, "walk": {"model": "p3alpha"}}
+    systems["tighter"] = {"model": "logistic_pmf", "regularization": 3}
+    settings = {"baseline": "pmf", "folds": 2, "resamples": 100, "try_remedies": False}
+    audit = run_audit(**small_frames(), attribute="gender", systems=systems, evaluation=settings)
+    assert audit.checks.query("metric == 'ks'")["system"].tolist() == ["tighter"]
