@@ -1,6 +1,7 @@
 """From a `[data]` table to a Dataset: open the files, settle their columns, and type them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -181,9 +182,11 @@ class _Files:
         if (path := self._path(name)) is None or given.log is False:
             raise ReadWhole
         log = log_files.in_blocks(path, name, given, outputs)
-        logs, _ = read_log(log, outputs, taken, run, self.notes)
+        with ThreadPoolExecutor(1) as beside:
+            sha256 = beside.submit(sha256_of, path)
+            logs, _ = read_log(log, outputs, taken, run, self.notes)
         self.readings[name] = log.reading.model_copy(update={"log": True})
-        self.hashes[name] = sha256_of(path)
+        self.hashes[name] = sha256.result()
         return logs
 
     def _path(self, name: str) -> Path | None:
