@@ -38,6 +38,8 @@ class Reading(Settings):
     day_first: bool | None = None
     zero_is_rating: bool | None = None
     """Take 0 as the lowest rating without asking, even if it is the most common value."""
+    keep_stray_text: bool | None = None
+    """Read an attribute with a little text among its numbers as categories, and not as gaps."""
     user: str | None = None
     item: str | None = None
     rating: str | None = None

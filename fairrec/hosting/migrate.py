@@ -12,7 +12,7 @@ def from_format_1(spec: dict[str, Any]) -> dict[str, Any]:
     The table is not validated yet, and may come from anyone. It is not changed in place.
     """
     if isinstance(data := spec.get("data"), dict):
-        spec = spec | {"data": _with_its_zeros(data)}
+        spec = spec | {"data": _with_its_stray_text(_with_its_zeros(data))}
     systems = spec.get("systems") or _default_systems(bool(spec.get("attribute")), data)
     if not isinstance(systems, dict) or not systems:
         return dict(spec)
@@ -55,6 +55,14 @@ def _with_plain_lists(spec: dict[str, Any]) -> dict[str, Any]:
 def _with_its_zeros(data: dict[str, Any]) -> dict[str, Any]:
     """0.1.0 took a 0 for a rating without asking, however common it was."""
     return _with_reading(data, data.get("ratings") or data.get("heldout"), zero_is_rating=True)
+
+
+def _with_its_stray_text(data: dict[str, Any]) -> dict[str, Any]:
+    """In 0.1.0, one cell of text among an attribute's numbers made categories of them all."""
+    for files in (data.get(role) for role in ("ratings", "heldout", "users", "items")):
+        for file in files if isinstance(files, list) else [files]:
+            data = _with_reading(data, file, keep_stray_text=True)
+    return data
 
 
 def _with_reading(data: dict[str, Any], file: Any, **settings: bool) -> dict[str, Any]:

@@ -108,6 +108,8 @@ def attribute(
     for what, found in (("numbers", np.where(doubtful, np.nan, numbers)), ("dates", years)):
         fits = np.isfinite(found)
         odd = ~fits & ~matches(text, NO_NUMBER)
+        if odd.any() and reading.keep_stray_text:
+            continue
         if fits.any() and (not odd.any() or _are_strays(column, name, fits, odd)):
             strays = f"{count(column.spread(~fits, False).sum(), 'cell')} of text among its {what}"
             if (odd & (doubtful | matches(text, _RANGE))).any():  # `65+` is no slip.

@@ -205,3 +205,16 @@ def test_groups_stay_as_they_were_before_format_3(columns, then, now):
             records.read_spec(saved_again, 3), lambda name, _: read_table(frames[name], name)
         )
         assert list(make_groups(data, spec.attribute).labels) == expected
+
+
+@pytest.mark.parametrize(("written_in", "groups"), [(1, "012345x"), (2, "012345")])
+def test_text_among_numbers_stays_a_group_in_format_1(written_in, groups):
+    files = {
+        "r": pd.DataFrame({"user": range(12), "item": range(12)}),
+        "u": pd.DataFrame({"user": range(12), "children": list("x12345012345")}),
+    }
+    stored = '[data]\nratings = "r"\nusers = ["u"]\n[[attribute]]\ncolumn = "children"'
+    spec, data = Auditor.read(
+        records.read_spec(stored, written_in), lambda name, _: read_table(files[name], name)
+    )
+    assert make_groups(data, spec.attribute).labels == tuple(groups)
