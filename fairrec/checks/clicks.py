@@ -12,6 +12,7 @@ import numpy as np
 
 from fairrec.base import Flags, Floats, Ints
 from fairrec.checks.comparison import (
+    ANY_SIZE,
     MOST,
     POSITION,
     Adjustment,
@@ -94,12 +95,9 @@ def test(grouped: Grouped) -> TopicTest:
 def of_first_group(grouped: Grouped) -> Comparison | None:
     """The figures of `test` for the first of two groups, for a scan, which judges chance itself."""
     table, lists = click_table(grouped), clicked_lists(grouped.output)
-    if (
-        table is None
-        or lists is None
-        or table.people.min() < MIN_USERS
-        or not table.clicks[0].any()
-    ):
+    if table is None or lists is None:
+        return None
+    if table.people.min() < MIN_USERS or not table.clicks[0].any():
         return None
     sides, codes = [table.sides(g, np.ones(2, dtype=bool)) for g in range(2)], grouped.codes[0]
     z = _Chance.among_users(sides).z[:, 0]
@@ -113,6 +111,8 @@ def _compare(label: str, own: Counts, rest: Counts, z: Floats, same_users: bool)
     apart = not np.isfinite(adjusted[0].value)
     rate, reference = plain if apart else adjusted
     size, whole = size_between(rate, reference, rate_ratio), size_between(*plain, rate_ratio)
+    if apart:  # at equal position it could be anything
+        size = ANY_SIZE._replace(value=size.value)
     found = Comparison(
         group=label,
         metric="click_rate",
@@ -124,7 +124,7 @@ def _compare(label: str, own: Counts, rest: Counts, z: Floats, same_users: bool)
         plain=OwnAndRest(*(side.value for side in plain)),
     )
     accounted = 1 - size.value / whole.value if whole.value and not apart else 0
-    if not (z[PLAIN] > Z and (apart or accounted >= MOST)):
+    if not (apart or (z[PLAIN] > Z and accounted >= MOST)):
         return found
     position = Adjustment("controls", size.absolute, z[ADJUSTED], accounted, POSITION, apart)
     return replace(
@@ -244,11 +244,7 @@ def _on_controls(grouped: Grouped, lists: Lists, codes: Ints) -> Regression | No
 
 
 def _with_controls(found: Comparison, controlled: Regression | None, own: Flags) -> Comparison:
-    if (
-        not controlled
-        or not found.size.excludes_zero
-        or any(a.entangled for a in found.adjustments)
-    ):
+    if not controlled or not found.size.excludes_zero:
         return found
     left = controlled.adjust(own, found.size)
     adjustments = [*found.adjustments, left._replace(held=(*POSITION, *left.held))]

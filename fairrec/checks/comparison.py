@@ -60,7 +60,7 @@ class Interval(NamedTuple):
 
 
 ANY_SIZE = Interval(0.0, -1.0, 1.0)
-"""Of two values that are both 0, as with no click at all."""
+"""Where nothing can be said, as of two click rates with no click at all."""
 
 
 def relative_size(value: float, reference: float) -> float:

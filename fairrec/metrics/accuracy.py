@@ -149,6 +149,9 @@ _NDCG = _list_metric(
     charted=True,
     per_list=_ndcg,
 )
+_NO_LIST = _count(
+    "no_list", "No list", "Those of them with no list, who score 0.", _judged_with_no_list
+)
 METRICS = [
     _NDCG,
     _list_metric(
@@ -180,11 +183,5 @@ METRICS = [
         per_list=partial(_accuracy, "recall"),
     ),
     _count("users", "Users", "Users with a relevant held-out item.", _judged),
-    replace(
-        _count(
-            "no_list", "No list", "Those of them with no list, who score 0.", _judged_with_no_list
-        ),
-        better="lower",
-        topic="service",
-    ),
+    replace(_NO_LIST, better="lower", topic="service"),
 ]

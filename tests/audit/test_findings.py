@@ -1,6 +1,7 @@
 import re
 from base64 import b64decode
 
+import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import ks_2samp, spearmanr
@@ -128,3 +129,16 @@ def test_sweep_and_frontier_agree_with_the_same_systems_in_an_audit():
     steps = [{"kind": "popularity", "beta": rung["value"]}]
     direct = run_audit(**frames, attribute=YEAR, systems={"x": model | {"steps": steps}})
     assert (rung["ndcg"], rung["mil"]) == (value(direct, "x", "ndcg"), value(direct, "x", "mil"))
+
+
+@pytest.mark.parametrize(("below", "verdict"), [(0.5, "unclear"), (0.2, "explained")])
+def test_groups_that_never_share_a_position_are_not_said_to_be_alike_at_equal_ones(below, verdict):
+    rng, rows = np.random.default_rng(0), np.arange(40_000)
+    log = pd.DataFrame({"request": rows // 2, "user": rows // 2 % 500, "position": 1 + rows % 2})
+    log["item"] = rng.integers(50, size=len(log)) + 50 * (rows % 2)
+    log["click"] = (rng.random(len(log)) < np.where(rows % 2, below, 0.5)).astype(int)
+    items = pd.DataFrame({"item": range(100), "kind": ["top"] * 50 + ["bottom"] * 50})
+    audit = run_audit(items=items, attribute="kind", systems={"x": {"lists": log}})
+    checks = audit.checks.query("topic == 'clicks'")
+    assert set(checks["verdict"]) == {verdict}
+    assert not checks["sentence"].str.contains("at equal position").any()
