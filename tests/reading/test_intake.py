@@ -87,3 +87,9 @@ def test_typed_numbers(typed, expected):
 def test_typed_numbers_that_are_unclear_are_refused(typed):
     with pytest.raises(InputError, match="number"):
         parse_numbers(typed, lambda numbers: True)
+
+
+def test_a_taken_name_is_numbered_before_its_ending_only_if_it_is_a_file():
+    assert intake.free_name("users (2).csv.gz", ["users (2).csv.gz"]) == "users (3).csv.gz"
+    spec = Spec.from_toml('[systems]\n"v1.2" = { lists = "old" }\nboth = { lists = "new" }')
+    assert list(intake.split_systems(spec, "new", "arm", ["v1.2"]).systems) == ["v1.2", "v1.2 (2)"]
