@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
+import pyarrow as pa
 
 from fairrec.base import Ints
 from fairrec.data import names
@@ -13,6 +14,7 @@ from fairrec.data.coded import Coded
 from fairrec.data.log_frame import VARYING_SHARE, varying_note
 from fairrec.data.spec import OutputSpec, Reading, Side
 from fairrec.reading import contents, values
+from fairrec.reading.cells import sample
 from fairrec.reading.columns import COLUMNS
 from fairrec.reading.tables import Table
 
@@ -78,6 +80,10 @@ def plan_from(
             varying.append(name)
     if varying:
         notes.append(varying_note(head.name, varying))
+    if reading.time and reading.day_first is None and head.cells[reading.time].type == pa.string():
+        # A later part may hold only days up to the 12th.
+        day_first = values.is_day_first(sample(head.cells[reading.time]))
+        reading = reading.model_copy(update={"day_first": day_first})
     arms = names.matching(names.SYSTEMS, others)
     return Plan(reading, cells.column_names, outputs, described, arms)
 

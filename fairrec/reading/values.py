@@ -126,12 +126,10 @@ def read_times(table: Table, column: str, reading: Reading) -> Floats:
     cells = coded(table.cells[column])
     text = without(cells.distinct, NO_NUMBER)
     if (year_last := matches(text, _YEAR_LAST)).any():
-        day_first = reading.day_first
+        day_first = is_day_first(text) if reading.day_first is None else reading.day_first
         if day_first is None:
-            day_first = bool(matches(text, r"^(1[3-9]|[23]\d)[-/. ]|^\d\d?\.").any())
-            if not day_first and not matches(text, r"^\d\d?[-/ ](1[3-9]|[23]\d)\b").any():
-                cause = f"{_first_cell(table, column, cells, year_last)} is ambiguous."
-                raise Question(cause, "day_first", "Set day_first = true or false.")
+            cause = f"{_first_cell(table, column, cells, year_last)} is ambiguous."
+            raise Question(cause, "day_first", "Set day_first = true or false.")
         order = r"\3-\2-\1\4" if day_first else r"\3-\1-\2\4"
         text = pc.replace_substring_regex(text, _YEAR_LAST, order)
     iso = matches(text, r"^\d{4}-[\d:. T+Z-]+$").sum() == len(text) - text.null_count
@@ -142,6 +140,14 @@ def read_times(table: Table, column: str, reading: Reading) -> Floats:
         cell = _first_cell(table, column, cells, bad)
         raise Question(f"{cell} is not a date. Correct the cell, or choose another column.")
     return cells.spread(seconds, np.nan)
+
+
+def is_day_first(text: pa.Array) -> bool | None:
+    """Of dates that end in the year. None if none of them tells."""
+    dates = text.filter(matches(text, _YEAR_LAST))
+    if matches(dates, r"^(1[3-9]|[23]\d)[-/. ]|^\d\d?\.").any():
+        return True
+    return False if matches(dates, r"^\d\d?[-/ ](1[3-9]|[23]\d)\b").any() else None
 
 
 def _first_cell(table: Table, column: str, cells: Coded, marked: Flags) -> str:

@@ -69,3 +69,9 @@ def test_a_fault_in_a_file_too_large_to_read_whole_is_named_too(tmp_path, monkey
     (path := tmp_path / "log.csv").write_text(CSV + "1,2\n")
     with pytest.raises(InputError, match=r"counting from its row .* found 2 cells"):
         read(path)
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y %H:%M:%S", "%m/%d/%Y %H:%M:%S"])
+def test_the_first_block_tells_the_order_of_day_and_month_for_all(form, tmp_path):
+    LOG[::-1].to_csv(path := tmp_path / "log.csv", index=False, date_format=form)
+    assert read(path)[1] == rows_of(LOG)
