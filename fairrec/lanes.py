@@ -128,12 +128,13 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
-def any_reaches(_: Any, a: Any, floor: Any) -> Any:
-    def emit(builder: Any, a: Any, floor: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered(">=", a, floor), ir.IntType(LANES))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
+def reaching(_: Any, a: Any, floor: Any) -> Any:
+    """A bit for each lane that is at least `floor`."""
 
-    return types.boolean(a, floor), _lanewise(emit)
+    def emit(builder: Any, a: Any, floor: Any) -> Any:
+        return builder.bitcast(builder.fcmp_ordered(">=", a, floor), ir.IntType(LANES))
+
+    return types.uint16(a, floor), _lanewise(emit)
 
 
 @intrinsic

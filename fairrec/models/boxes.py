@@ -15,12 +15,12 @@ from fairrec.data.training import Ties
 from fairrec.lanes import (
     LANES,
     Lanes,
-    any_reaches,
     everywhere,
     highest,
     load,
     maximum,
     multiply_add,
+    reaching,
     store,
 )
 from fairrec.models.keys import key_of, replace_worst, score_of
@@ -117,7 +117,7 @@ def _search(
         floor = max(score_of(heaps[user, 0]), _LOWEST)
         unopened = _best_possible(bounds, 0, vectors, user)
         while True:
-            if not any_reaches(unopened, floor):
+            if not reaching(unopened, floor):
                 if level == 0:
                     break
                 level, place = level - 1, place // LANES
@@ -130,7 +130,7 @@ def _search(
             if level < items_level:
                 child = place * LANES + lane
                 inside = _best_possible(bounds, first_node[level + 1] + child, vectors, user)
-                if any_reaches(inside, floor):
+                if reaching(inside, floor):
                     store(above, level, unopened)
                     level, place, unopened = level + 1, child, inside
             elif seen_by[np.uint32(tie_order[rank])] != user:

@@ -14,6 +14,9 @@ from fairrec.sparse import count_each
 class Counts(Factors):
     """Every user's vector is a single 1."""
 
+    def block(self, training: Training, users: slice) -> Floats:
+        return self.items.T.repeat(users.stop - users.start, axis=0)
+
     def divided(self, divisor: Floats) -> Factors:
         return Factors(self.users, self.items / divisor[:, None])
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from fairrec.base import Floats, Ints
 from fairrec.compute import kernel, spread
 from fairrec.data.training import Pairs, Training
-from fairrec.lanes import LANES, any_reaches, everywhere, load, prefetch, store
+from fairrec.lanes import LANES, everywhere, load, prefetch, reaching, store
 from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.keys import EMPTY, key_of, prune, replace_worst, score_of
 from fairrec.models.scorer import BLOCK_CELLS, HELD_PER_SLOT, CatalogueScorer, Model, blocks
@@ -190,7 +190,7 @@ def _largest(
             if not is_dense:
                 for at in range(u64(start[own[part]]), u64(start[own[part] + 1])):
                     size = _take(line, np.uint32(columns[at]), worst, keys, size)
-            elif any_reaches(load(table, part), score_of(worst)):
+            elif reaching(load(table, part), score_of(worst)):
                 for column in range(part * LANES, (part + 1) * LANES):
                     size = _take(line, column, worst, keys, size)
             else:

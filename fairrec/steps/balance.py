@@ -21,7 +21,7 @@ from fairrec.progress import checkpoint
 from fairrec.shipping.rules import Prices, offsets
 from fairrec.steps.floor import Floors, guarantee
 from fairrec.steps.history import Histories, match_histories
-from fairrec.steps.market import spread_of
+from fairrec.steps.market import dispersion, minimise_dual
 from fairrec.steps.ruled import GroupMap, Ruled
 from fairrec.steps.step import Context, Goal, Step
 
@@ -30,6 +30,9 @@ Shares = dict[str, Annotated[float, Field(ge=0, le=1)]]
 AIM = 0.0002
 TOLERANCE = 0.005
 ROUNDS = 400
+
+ROUNDING = 0.011
+"""Given shares may miss a total of 1 by this much, as three thirds of 0.33 do."""
 
 NEAR_HISTORY = 0.02
 """A note says so if some share is further than this from its history's."""
@@ -97,7 +100,7 @@ class Balance(Step):
             if set(self.target) != set(groups.labels):
                 names = ", ".join(map(repr, groups.labels))
                 raise InputError(f"balance's target needs one share for each of {names}.")
-            if abs(sum(self.target.values()) - 1) > 0.011:
+            if abs(sum(self.target.values()) - 1) > ROUNDING:
                 total = sum(self.target.values())
                 raise InputError(f"balance's target shares add up to {total:g}. Make that 1.")
 
@@ -132,7 +135,7 @@ class Balance(Step):
         training, size = context.training, context.list_size
         target, users = self.shares(training), training.n_users
         runs = scorer.top(training, Keep(size, per_group=True)).scores.reshape(users, -1, size)
-        scale, reach = spread_of(runs)
+        scale, reach = dispersion(runs)
         unit_noise = offsets(context.keys[:, None], np.arange(runs.shape[1]), 1)
         # With few users, one swap moves the shares by more than the usual tolerance.
         tolerance = _tolerance(int(np.isfinite(runs).any(axis=(1, 2)).sum()), size)
@@ -184,19 +187,21 @@ class Balance(Step):
         return "A later step moves exposure off balance's target. Put balance last to keep it."
 
     def _remark_on_floor(self, lists: Ints, training: Training) -> str | None:
-        floors, units = self._floors(training), _units(training)
+        floors = self._floors(training)
+        units = "providers" if training.groups.providers else "groups"
         (short, owed), due = floors.unmet(lists), np.count_nonzero(floors.shares)
-        sentences = [
-            f"{short:,} of {owed:,} {units} stay below balance's floor: they are too rarely among "
-            "the candidates, or a later step undoes it." * bool(short),
-            f"{due - owed:,} {units} have no floor, as it would be less than one place in one "
-            "list." * bool(due - owed),
-        ]
-        return " ".join(filter(None, sentences)) or None
-
-
-def _units(training: Training) -> str:
-    return "providers" if training.groups.providers else "groups"
+        sentences = []
+        if short:
+            sentences.append(
+                f"{short:,} of {owed:,} {units} stay below balance's floor: they are too rarely "
+                "among the candidates, or a later step undoes it."
+            )
+        if due > owed:
+            sentences.append(
+                f"{due - owed:,} {units} have no floor, as it would be less than one place in one "
+                "list."
+            )
+        return " ".join(sentences) or None
 
 
 def _tolerance(users: int, size: int) -> float:
@@ -210,28 +215,24 @@ def _search(
 
     They minimise the problem's convex dual, whose gradient is each group's excess exposure.
     """
-    from scipy.optimize import minimize  # imported here: most audits need not wait for it
-
     weights = rank_weights(runs.shape[2])
-    best = (np.inf, start, np.zeros(len(target)))
+    least_miss, best = np.inf, (start, np.zeros(len(target)))
 
     def dual(scaled: Floats) -> tuple[float, Floats]:
-        nonlocal best
+        nonlocal least_miss, best
         checkpoint()
         # Centred, the prices are neutral toward items with no group, whose price stays 0.
         prices = np.append(scaled - target @ scaled, 0) * scale
         exposure = np.zeros(len(prices))
         value = _expose(runs, noise, prices, weights, exposure)
         shares = exposure[:-1] / (exposure[:-1].sum() or 1)
-        if (miss := np.abs(shares - target).max()) < best[0]:
-            best = (miss, prices, shares)
+        if (miss := np.abs(shares - target).max()) < least_miss:
+            least_miss, best = miss, (prices, shares)
         total = exposure.sum() or 1
         return value / scale / total, (shares - target) * exposure[:-1].sum() / total
 
-    bounds = [(-reach / scale, reach / scale)] * len(target)
-    options = {"gtol": AIM, "ftol": 0, "maxfun": ROUNDS, "maxcor": 30}
-    minimize(dual, start[:-1] / scale, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    return best[1], best[2]
+    minimise_dual(dual, start[:-1] / scale, reach / scale, AIM, ROUNDS)
+    return best
 
 
 @kernel()

@@ -41,6 +41,7 @@ JITTERS = (0.02, 0.1, 0.5)
 list is worth 1. The smallest with which the prices settle is used."""
 
 MAX_ROUNDS = 60
+FIRST_STEP = 0.05
 GAP = 0.003
 """Fixed prices are close enough once they forgo at most this share of what they gain."""
 
@@ -122,11 +123,9 @@ class _Choices(ABC):
             if (short and strength >= MAX_STRENGTH) or 0 <= reached - mil <= CLOSE * (1 - mil):
                 break
             # Picks carry over between trials, so no bracket stays valid: walk, in shrinking steps.
-            factor = factor ** (0.5 if short != was_short else 1)
-            strength, was_short = (
-                min(strength * factor ** (1 if short else -1), MAX_STRENGTH),
-                short,
-            )
+            if short != was_short:
+                factor, was_short = factor**0.5, short
+            strength = min(strength * factor ** (1 if short else -1), MAX_STRENGTH)
         return best or (tried, reached)
 
     @property
@@ -190,10 +189,10 @@ class _FixedPrices(_Choices):
         """The best prices that were found, and whether they are close enough."""
         market = Market.of(self.gain, self.items, self.context, self.jitter)
         prices = np.zeros(len(self.prices))
-        bidding = Bidding(len(prices), 0.05, self.jitter / 1000)
+        bidding = Bidding(len(prices), FIRST_STEP, self.jitter / 1000)
         best, start = (-np.inf, prices), None
         for _ in range(MAX_ROUNDS):
-            picked, values = market.picks(-prices, self.size)
+            picked, values = market.picks(-prices)
             counts = tally(picked, len(prices))
             objective = values.sum() + counts @ (prices - self.unit / 2 * counts)
             start = objective if start is None else start
@@ -246,23 +245,23 @@ class Diversify(Step):
 
     def apply(self, scorer: Scorer, context: Context) -> Scorer:
         training, size = context.training, context.list_size
-        choices = _FixedPrices if context.ships else _Turns
+        kind = _FixedPrices if context.ships else _Turns
         most = deepest(scorer, context)
         depth = min(DEPTH * size, most)
-        market: _Choices = choices(scorer, context, depth)
+        choices: _Choices = kind(scorer, context, depth)
         if self.mil is None:
-            return market.settle(self.strength or 0).result()
+            return choices.settle(self.strength or 0).result()
 
-        ceiling = highest_mil(market.users, size, training.n_items)
+        ceiling = highest_mil(choices.users, size, training.n_items)
         if self.mil > ceiling:
             raise InputError(
-                f"diversify cannot reach MIL {self.mil:g}: with {market.users:,} lists of {size} "
+                f"diversify cannot reach MIL {self.mil:g}: with {choices.users:,} lists of {size} "
                 f"from {training.n_items:,} items the maximum is {ceiling:.4f}. Ask for less."
             )
         while True:
-            market, reached = market.reaching(self.mil)
+            choices, reached = choices.reaching(self.mil)
             if reached >= self.mil:
-                return market.result()
+                return choices.result()
             if depth >= most:
                 best = f"{reached:.4f}" if np.isfinite(reached) else "undefined (no two full lists)"
                 raise InputError(
@@ -270,7 +269,7 @@ class Diversify(Step):
                     f"allow is {best}. Ask for less, or supply more candidates per user."
                 )
             depth = min(4 * depth, most)
-            market = choices(scorer, context, depth)
+            choices = kind(scorer, context, depth)
 
     def remark(self, lists: Ints, training: Training) -> str | None:
         if self.mil is None or mil_of(lists) >= self.mil:

@@ -1,16 +1,17 @@
 """Balance with a floor: raise each provider's price until it has a share of its due exposure."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from fairrec.base import Flags, Floats, Ints, tally
+from fairrec.base import Flags, Floats, Ints
 from fairrec.compute import kernel, spread
 from fairrec.metrics.accuracy import rank_weights
 from fairrec.models.candidates import Candidates
 from fairrec.models.scorer import Scorer, blocks
 from fairrec.shipping.rules import Prices
-from fairrec.steps.market import Bidding, Market, shortlist, spread_of
+from fairrec.sparse import Rows, bucket, count_each
+from fairrec.steps.market import Bidding, Market, dispersion, shortlist
 from fairrec.steps.ruled import Ruled, Shortlisted
 from fairrec.steps.step import Context
 
@@ -21,6 +22,12 @@ price, so they need a larger one. The smallest that works is used."""
 SETTLING_ROUNDS, RAISING_ROUNDS = 60, 40
 HOPELESS, ENOUGH = 0.05, 0.001
 """Shares of what is owed that are still lacking: after settling, and in the end."""
+
+NEARLY_AS_GOOD = 1.5
+"""A smaller jitter is preferred if it lacks at most so many times what the best one lacks."""
+
+SUPPLY_LOW, SUPPLY_HIGH = 0.97, 1.1
+"""All prices move together while priced providers get less, or more, than this of their due."""
 
 SLACK, SLACK_PLACES = 0.04, 3
 """A price falls only if its provider has this share, and so many places, more than it is owed."""
@@ -42,8 +49,8 @@ class Floors(NamedTuple):
 
         Nothing is owed where the floor comes to less than one place at the bottom of a list.
         """
-        weights, count = rank_weights(providers.shape[1]), len(self.shares)
-        exposure = tally(providers, count, np.tile(weights, len(providers)))[:count]
+        weights, exposure = rank_weights(providers.shape[1]), np.zeros(len(self.shares))
+        _add_exposure(providers.astype(np.int32, copy=False), weights, exposure)
         owed = self.shares * exposure.sum()
         return exposure, np.where(owed >= weights[-1], owed, 0)
 
@@ -65,24 +72,35 @@ def _short(exposure: Floats, owed: Floats) -> Flags:
 def guarantee(scorer: Scorer, context: Context, floors: Floors) -> Ruled:
     """The system with about the least prices that keep every provider at its floor."""
     found = shortlist(scorer, context, DEPTH)
-    scale, depth = spread_of(found.scores)[0], found.items.shape[1]
+    scale, depth = dispersion(found.scores).deviation, found.items.shape[1]
     if held := not context.ships and depth < scorer.width(context.training):
         found = _with_reserve(scorer, context, found, floors)
-    count, extent = len(floors.shares), spread_of(found.scores)[1]
+    count, extent = len(floors.shares), dispersion(found.scores).extent
     columns = np.append(floors.codes, -1).astype(np.int32)[found.items] % np.int32(count + 1)
+    offered = count_each(columns[found.scores > -np.inf], count + 1)[:-1]
     tried = []
     for jitter in (share * scale for share in JITTERS):
         market = Market.of(found.scores, columns, context, jitter)
-        search = _Search(market, floors, context.list_size, highest=extent + 3 * scale)
-        tried.append((search.run(scale / 8, jitter / 1000), jitter, search.prices))
-        if tried[-1][0] <= ENOUGH:
+        search = _Search(market, floors, offered, context.list_size, highest=extent + 3 * scale)
+        tried.append((search.run(scale / 8, jitter / 1000), jitter))
+        if tried[-1][0].lacking <= ENOUGH:
             break
-    lacking = min(attempt[0] for attempt in tried)
-    _, jitter, prices = next(a for a in tried if a[0] <= 1.5 * lacking + ENOUGH)
+    least = min(outcome.lacking for outcome, _ in tried)
+    prices, jitter = next(
+        (outcome.prices, jitter)
+        for outcome, jitter in tried
+        if outcome.lacking <= NEARLY_AS_GOOD * least + ENOUGH
+    )
     rule = Prices(
         item_group=floors.codes, prices=prices[None], jitter=jitter, depth=None if held else depth
     )
     return Ruled(Shortlisted(scorer, found) if held else scorer, rule, context.user_keys)
+
+
+class _Outcome(NamedTuple):
+    lacking: float
+    """The share of what is owed that these prices do not give."""
+    prices: Floats
 
 
 class _Search:
@@ -92,27 +110,27 @@ class _Search:
     short: Flags
     lacking: float
 
-    def __init__(self, market: Market, floors: Floors, size: int, highest: float) -> None:
-        self.market, self.floors, self.size, self.highest = market, floors, size, highest
+    def __init__(
+        self, market: Market, floors: Floors, offered: Ints, size: int, highest: float
+    ) -> None:
+        """`offered` counts each provider's candidates, and no price goes above `highest`."""
+        self.market, self.floors, self.offered, self.highest = market, floors, offered, highest
         self.count, self.place = len(floors.shares), rank_weights(size)[-1]
-        self.offered = tally(market.columns[market.scores > -np.inf], self.count + 1)[:-1]
         self._post(np.zeros(self.count))
 
-    def run(self, step: float, least_step: float) -> float:
-        """Returns the share of what is owed that is still lacking."""
+    def run(self, step: float, least_step: float) -> _Outcome:
         own, common = Bidding(self.count, step, least_step), Bidding(1, step, least_step)
         for _ in range(SETTLING_ROUNDS):
             if not self._settle(own, common):
                 break
         own.steps /= 2
-        best = (self.lacking, self.prices)
+        best = _Outcome(self.lacking, self.prices)
         for _ in range(RAISING_ROUNDS if self.lacking < HOPELESS else 0):
             if not (rising := self.short & (self.prices[:-1] < self.highest)).any():
                 break
             self._post(self.prices[:-1] + own.moves(rising.astype(np.float64)))
-            best = min(best, (self.lacking, self.prices), key=lambda tried: tried[0])
-        lacking, self.prices = best
-        return lacking
+            best = min(best, _Outcome(self.lacking, self.prices), key=lambda tried: tried.lacking)
+        return best
 
     def _settle(self, own: Bidding, common: Bidding) -> bool:
         """One move, if any is called for.
@@ -129,43 +147,77 @@ class _Search:
         part = min(supply, 1)
         low = (exposure < part * self.owed) | (self.short & (exposure == 0))
         direction = low.astype(np.float64) - (priced & (exposure > part * most))
-        together = common.moves(np.array([float(supply < 0.97) - (supply > 1.1)]))
+        together = common.moves(np.array([float(supply < SUPPLY_LOW) - (supply > SUPPLY_HIGH)]))
         self._post(self.prices[:-1] + own.moves(direction) + bidders * together)
         return True
 
     def _post(self, prices: Floats) -> None:
         self.prices = np.append(prices.clip(0, self.highest), 0)
-        self.exposure, owed = self.floors.standing(self.market.picks(self.prices, self.size)[0])
+        self.exposure, owed = self.floors.standing(self.market.picks(self.prices)[0])
         # One that even the top of every list could not satisfy need only be in those lists.
         self.owed = np.where(owed > self.offered, self.offered * self.place, owed)
         self.short = _short(self.exposure, self.owed)
         self.lacking = (self.owed - self.exposure)[self.short].sum() / (self.owed.sum() or 1)
 
 
+@kernel()
+def _add_exposure(providers: Ints, weights: Floats, exposure: Floats) -> None:
+    for row in range(len(providers)):
+        for rank in range(len(weights)):
+            if 0 <= providers[row, rank] < len(exposure):
+                exposure[providers[row, rank]] += weights[rank]
+
+
+class _Lots(NamedTuple):
+    """A provider's items are one lot; or several, if it is owed more than one place in a list.
+
+    Lot n falls to user `phases[n]`, and then to every `periods[n]`-th user.
+    """
+
+    items: Rows
+    periods: Ints
+    phases: Ints
+
+    @classmethod
+    def of(cls, floors: Floors, context: Context) -> Self:
+        training, weights = context.training, rank_weights(context.list_size)
+        owed = floors.shares * weights.sum()  # from each list
+        has_floor = owed * training.n_users >= weights[-1]
+        counts = np.where(has_floor, np.ceil(2 * owed / weights.mean()), 0).astype(np.int32)
+        items = np.flatnonzero(np.append(counts, 0)[floors.codes])
+        place = np.argsort(np.argsort(floors.codes, kind="stable"))[items]
+        provider = floors.codes[items]
+        lot = (np.cumsum(counts) - counts)[provider] + place % counts[provider]
+        periods = (weights.mean() / (RESERVE * np.repeat(owed, counts))).astype(np.int64).clip(1)
+        phases = np.random.default_rng([training.seed, 6]).integers(periods)
+        return cls(bucket(lot, len(periods), items), periods, phases)
+
+    @property
+    def most_for_one_user(self) -> int:
+        """Five standard deviations above the mean. Any further lots pass her by."""
+        expected = (1 / self.periods).sum()
+        return int(min(expected + 5 * np.sqrt(expected) + 1, len(self.periods)))
+
+
 def _with_reserve(scorer: Scorer, context: Context, best: Candidates, floors: Floors) -> Candidates:
     """The shortlist, and for each user the best further item of some providers."""
-    training, weights = context.training, rank_weights(context.list_size)
-    owed = floors.shares * weights.sum()  # from each list
-    # A provider's items are one lot; or several, if it is owed more than one place in a list.
-    lots = np.where(owed * training.n_users >= weights[-1], np.ceil(2 * owed / weights.mean()), 0)
-    lots = lots.astype(np.int32)
-    own = np.append(lots, 0)[floors.codes]
-    place = np.argsort(np.argsort(floors.codes, kind="stable"))
-    lot = np.where(own > 0, (np.cumsum(lots) - lots)[floors.codes] + place % own.clip(1), -1)
-    # Each lot falls to every so-manyth user.
-    periods = (weights.mean() / (RESERVE * np.repeat(owed, lots))).astype(np.int64).clip(1)
-    phases = np.random.default_rng([training.seed, 6]).integers(periods)
-    expected = (1 / periods).sum()
-    width = int(min(expected + 5 * np.sqrt(expected) + 1, len(periods)))
-    items = np.full((training.n_users, width), -1, np.int32)
+    training, lots = context.training, _Lots.of(floors, context)
+    items = np.full((training.n_users, lots.most_for_one_user), -1, np.int32)
     scores = np.full(items.shape, -np.inf, best.scores.dtype)
 
     def draw(users: slice) -> None:
         found = scorer.candidates(training, users, None)
-        _reserve(
-            users.start,
-            *(np.ascontiguousarray(found.items), found.scores, best.items[users]),
-            *(lot, periods, phases, items[users], scores[users]),
+        fallen = np.full_like(items[users], -1)
+        _deal((lots.phases - users.start) % lots.periods, lots.periods, fallen)
+        _best_of_lots(
+            np.ascontiguousarray(found.items),
+            found.scores,
+            listed=best.items[users],
+            lots=lots.items,
+            fallen=fallen,
+            n_items=len(floors.codes),
+            out_items=items[users],
+            out_scores=scores[users],
         )
 
     spread(draw, list(blocks(training.n_users, scorer.width(training))), training.threads)
@@ -173,34 +225,52 @@ def _with_reserve(scorer: Scorer, context: Context, best: Candidates, floors: Fl
 
 
 @kernel()
-def _reserve(
-    first_user: int,
+def _deal(first_rows: Ints, periods: Ints, fallen: Ints) -> None:
+    """Fill each user's row with the lots that fall to her."""
+    filled = np.zeros(len(fallen), np.int64)
+    for lot in range(len(periods)):
+        row = first_rows[lot]
+        while row < len(fallen):
+            if filled[row] < fallen.shape[1]:
+                fallen[row, filled[row]] = lot
+                filled[row] += 1
+            row += periods[lot]
+
+
+@kernel()
+def _best_of_lots(
     items: Ints,
     scores: Floats,
     listed: Ints,
-    lot: Ints,
-    periods: Ints,
-    phases: Ints,
+    lots: Rows,
+    fallen: Ints,
+    n_items: int,
     out_items: Ints,
     out_scores: Floats,
 ) -> None:
-    """For each user, the best item of each lot that falls to her, less those already `listed`."""
-    slot, listed_for = np.empty(len(periods), np.int32), np.full(len(lot), -1, np.int32)
-    wait = (phases - first_user) % periods
+    """Each user's best candidate in each lot that has `fallen` to her, less those `listed`.
+
+    Of equals the first wins.
+    """
+    # The last entry of both is for padding, which is item -1.
+    place_of, listed_for = np.full(n_items + 1, -1, np.int32), np.full(n_items + 1, -1, np.int32)
     for row in range(len(scores)):
-        filled = 0
-        for n in range(len(periods)):
-            falls = wait[n] == 0 and filled < out_items.shape[1]
-            wait[n] = (wait[n] or periods[n]) - 1
-            slot[n] = filled if falls else -1
-            filled += falls
-        for item in listed[row]:
-            if item >= 0:
-                listed_for[item] = row
         ids = items[min(row, len(items) - 1)]
-        for place in range(scores.shape[1]):
-            item = ids[place]
-            if item >= 0 and lot[item] >= 0:
-                at = slot[lot[item]]
-                if at >= 0 and listed_for[item] != row and scores[row, place] > out_scores[row, at]:
-                    out_items[row, at], out_scores[row, at] = item, scores[row, place]
+        if row < len(items):
+            for place in range(len(ids)):
+                place_of[ids[place]] = place
+        for item in listed[row]:
+            listed_for[item] = row
+        for slot, lot in enumerate(fallen[row]):
+            if lot < 0:
+                break
+            highest, first = -np.inf, -1
+            for at in range(lots.start[lot], lots.start[lot + 1]):
+                item = lots.members[at]
+                place = place_of[item]
+                if place >= 0 and ids[place] == item and listed_for[item] != row:
+                    score = scores[row, place]
+                    if score > highest or (score == highest and place < first):
+                        highest, first = score, place
+            if first >= 0:
+                out_items[row, slot], out_scores[row, slot] = ids[first], highest

@@ -14,7 +14,7 @@ from fairrec.data.groups import MIN_USERS
 from fairrec.data.training import Training
 from fairrec.models.scorer import Scorer
 from fairrec.shipping.rules import Prices
-from fairrec.steps.market import Market, shortlist, spread_of
+from fairrec.steps.market import Market, dispersion, minimise_dual, shortlist
 from fairrec.steps.ruled import Ruled
 from fairrec.steps.step import Context
 
@@ -86,7 +86,7 @@ class Histories:
 
 def match_histories(scorer: Scorer, context: Context) -> Ruled:
     histories, found = Histories(context.training), shortlist(scorer, context)
-    (scale, extent), kinds = spread_of(found.scores), np.append(histories.kind, -1)[found.items]
+    (scale, extent), kinds = dispersion(found.scores), np.append(histories.kind, -1)[found.items]
     if not (groups := histories.members(kinds)):
         raise InputError(
             f"balance needs a group of at least {MIN_USERS} users who have both ratings and "
@@ -96,9 +96,7 @@ def match_histories(scorer: Scorer, context: Context) -> Ruled:
     columns = (kinds % prices.shape[1]).astype(np.int32)
     market = Market.of(found.scores, columns, context, JITTER * scale)
     for code, users in groups.items():
-        own = Market(market.scores[users], market.columns[users])
-        bound = extent / scale + 2
-        prices[code] = _search(own, histories, users, context.list_size, scale, bound)
+        prices[code] = _search(market.of_users(users), histories, users, scale, extent / scale + 2)
     rule = Prices(
         item_group=histories.kind, prices=prices, jitter=JITTER * scale, depth=kinds.shape[1]
     )
@@ -106,14 +104,14 @@ def match_histories(scorer: Scorer, context: Context) -> Ruled:
 
 
 def _search(
-    market: Market, histories: Histories, users: Ints, size: int, scale: float, bound: float
+    market: Market, histories: Histories, users: Ints, scale: float, bound: float
 ) -> Floats:
     """One group's price for each kind. They minimise the dual, as for a single target."""
     # Centred, the prices are neutral toward items with no label, whose price stays 0.
     excess = np.vstack([histories.labels, target := histories.target(users)]) - target
 
     def dual(scaled: Floats) -> tuple[float, Floats]:
-        picked, values = market.picks(excess @ scaled * scale, size)
+        picked, values = market.picks(excess @ scaled * scale)
         slots = (picked >= 0).sum(axis=1)
         # Each user counts once, however short her list.
         weights = np.repeat(1 / slots.clip(1), slots) / len(slots)
@@ -121,12 +119,4 @@ def _search(
         gradient = np.bincount(picked[picked >= 0], weights, len(excess)) @ excess
         return value + RIDGE * scaled @ scaled / 2, gradient + RIDGE * scaled
 
-    found = scipy.optimize.minimize(
-        dual,
-        np.zeros(len(target)),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=[(-bound, bound)] * len(target),
-        options={"gtol": AIM, "ftol": 0, "maxfun": ROUNDS, "maxcor": 30},
-    )
-    return excess @ found.x * scale
+    return excess @ minimise_dual(dual, np.zeros(len(target)), bound, AIM, ROUNDS) * scale

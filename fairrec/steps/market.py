@@ -1,11 +1,16 @@
 """Users' shortlists under posted prices: what the steps that search for many prices share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
+import scipy
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from fairrec.base import Floats, Ints
 from fairrec.compute import kernel, spread
+from fairrec.lanes import LANES, everywhere, highest, load, maximum, minimum, reaching, store
 from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.scorer import Scorer, blocks
 from fairrec.progress import checkpoint
@@ -16,6 +21,12 @@ DEPTH = 30
 """Candidates per list position."""
 
 MAX_CELLS = 100_000_000
+
+HELD_PER_OFFSET = 16
+"""Hashing an offset takes the room of so many scores."""
+
+ROWS_PER_WORD = 64 // LANES
+u32, u64 = np.uint32, np.uint64
 
 
 def deepest(scorer: Scorer, context: Context) -> int:
@@ -32,12 +43,19 @@ def shortlist(scorer: Scorer, context: Context, depth: int = DEPTH) -> Candidate
     )
 
 
-def spread_of(scores: Floats) -> tuple[float, float]:
-    """The standard deviation of the finite scores, and their range. Neither is 0."""
+class Dispersion(NamedTuple):
+    deviation: float
+    """The standard deviation, or 1 if that is 0."""
+    extent: float
+    """From the lowest to the highest."""
+
+
+def dispersion(scores: Floats) -> Dispersion:
+    """Of the finite scores."""
     finite = scores[np.isfinite(scores)].astype(np.float64)
     if not finite.size:
-        return 1, 1
-    return float(finite.std()) or 1, float(np.ptp(finite))
+        return Dispersion(1, 1)
+    return Dispersion(float(finite.std()) or 1, float(np.ptp(finite)))
 
 
 @dataclass(frozen=True)
@@ -46,24 +64,44 @@ class Market:
 
     scores: Floats
     columns: Ints
+    list_size: int
 
     @classmethod
-    def of(cls, scores: Floats, columns: Ints, context: Context, jitter: float) -> "Market":
+    def of(cls, scores: Floats, columns: Ints, context: Context, jitter: float) -> Self:
         moved, keys = np.empty_like(scores), context.keys[:, None]
 
         def move(rows: slice) -> None:
             moved[rows] = scores[rows] + offsets(keys[rows], columns[rows], jitter)
 
-        spread(move, list(blocks(*scores.shape)), context.training.threads)
-        return cls(moved, columns)
+        runs = blocks(len(scores), HELD_PER_OFFSET * scores.shape[1])
+        spread(move, list(runs), context.training.threads)
+        return cls(moved, columns, context.list_size)
 
-    def picks(self, prices: Floats, size: int) -> tuple[Ints, Floats]:
+    def of_users(self, users: Ints) -> Self:
+        return type(self)(self.scores[users], self.columns[users], self.list_size)
+
+    def picks(self, prices: Floats) -> tuple[Ints, Floats]:
         """The column of each item in each user's list, and its priced score; -1 and 0 for none."""
         checkpoint()
-        picked = np.full((len(self.scores), size), -1, np.int32)
-        values = np.full(picked.shape, -np.inf)
+        picked = np.full((len(self.scores), self.list_size), -1, np.int32)
+        values = np.zeros(picked.shape)
         _pick(self.scores, self.columns, prices, picked, values)
-        return picked, np.where(picked >= 0, values, 0)
+        return picked, values
+
+
+def minimise_dual(
+    dual: Callable[[Floats], tuple[float, Floats]],
+    start: Floats,
+    bound: float,
+    aim: float,
+    rounds: int,
+) -> Floats:
+    """Prices within ±`bound`, at which no part of the gradient that `dual` gives exceeds `aim`."""
+    options = {"gtol": aim, "ftol": 0, "maxfun": rounds, "maxcor": 30}
+    bounds = [(-bound, bound)] * len(start)
+    return scipy.optimize.minimize(
+        dual, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    ).x
 
 
 class Bidding:
@@ -84,17 +122,49 @@ class Bidding:
         return direction * self.steps
 
 
+@kernel(forceinline=True)
+def _reached_by(count: int, table: Floats, maxima: Floats) -> np.float32:
+    """A value that `count` entries of the table reach, and few more: `count` disjoint maxima do."""
+    for part in range(len(maxima)):
+        top = everywhere(-np.inf)
+        for row in range(part, len(table), len(maxima)):
+            top = maximum(load(table, row), top)
+        store(maxima, part, top)
+    least = everywhere(np.inf)  # of the maxima that fewer than `count` others beat
+    for part in range(len(maxima)):
+        own, beaten_by = load(maxima, part), everywhere(0)
+        for other in range(len(maxima)):
+            for lane in range(LANES):
+                beaten_by += maxima[other, lane] > own
+        ruled_out = (beaten_by - (count - 0.5)) * np.inf
+        least = minimum(least, maximum(own, ruled_out))
+    return -highest(0 - least)[0]
+
+
 @kernel()
 def _pick(scores: Floats, columns: Ints, prices: Floats, picked: Ints, values: Floats) -> None:
-    last = picked.shape[1] - 1
+    """Only the few candidates that are near the top in float32 are sorted. Ties keep order."""
+    size, width = picked.shape[1], scores.shape[1]
+    rows = -(-width // LANES)
+    priced, table = np.full(rows * LANES, -np.inf), np.full((rows, LANES), -np.inf, np.float32)
+    rounded = table.ravel()
+    maxima = np.empty(((size + size // 2) // LANES + 1, LANES), np.float32)
     for user in range(len(scores)):
-        mine, worth = picked[user], values[user]
-        for place in range(scores.shape[1]):
-            column = columns[user, place]
-            value = scores[user, place] + prices[column]
-            if value > worth[last]:
-                slot = last
-                while slot > 0 and worth[slot - 1] < value:
-                    worth[slot], mine[slot] = worth[slot - 1], mine[slot - 1]
-                    slot -= 1
-                worth[slot], mine[slot] = value, column
+        for place in range(u64(width)):
+            price = prices[u32(max(columns[user, place], 0))]  # padding has no column, and -inf
+            rounded[place] = priced[place] = scores[user, place] + price
+        least, filled = _reached_by(size, table, maxima), 0
+        for first in range(0, rows, ROWS_PER_WORD):
+            bits = u64(0)
+            for row in range(first, min(first + ROWS_PER_WORD, rows)):
+                bits |= u64(reaching(load(table, row), least)) << u64((row - first) * LANES)
+            while bits:
+                place, bits = u64(first * LANES) + trailing_zeros(bits), bits & bits - u64(1)
+                value = priced[place]
+                if value > (values[user, size - 1] if filled == size else -np.inf):
+                    slot, filled = min(filled, size - 1), min(filled + 1, size)
+                    while slot > 0 and values[user, u64(slot - 1)] < value:
+                        values[user, u64(slot)] = values[user, u64(slot - 1)]
+                        picked[user, u64(slot)] = picked[user, u64(slot - 1)]
+                        slot -= 1
+                    values[user, u64(slot)], picked[user, u64(slot)] = value, columns[user, place]

@@ -11,6 +11,7 @@ from fairrec.data.groups import Providers
 from fairrec.metrics.accuracy import rank_weights
 from fairrec.models import Popular
 from fairrec.steps import Balance
+from fairrec.steps.market import Market
 from tests.shipping.synthetic import audited, frames
 from tests.support import dense, seen_matrix, stepped, training
 
@@ -98,3 +99,22 @@ def test_senseless_settings_are_refused():
         audited([HISTORY])
     with pytest.raises(InputError, match="cannot follow history"):
         audited([HISTORY | {"floor": 0.5}])
+
+
+@pytest.mark.parametrize(("width", "size"), [(1, 1), (7, 10), (100, 10), (232, 11), (700, 200)])
+@pytest.mark.parametrize("level", [0, 1e9, -1e300])
+def test_picks_equal_a_stable_sort(width, size, level):
+    rng = np.random.default_rng(width)
+    scores = level + rng.integers(40, size=(50, width)) / 8
+    scores[rng.random(scores.shape) < rng.random((50, 1))] = -np.inf
+    columns, prices = (
+        rng.integers(30, size=scores.shape, dtype=np.int32),
+        rng.integers(9, size=30) / 4,
+    )
+    columns[scores == -np.inf] = -1
+    picked, values = Market(scores, columns, size).picks(prices)
+    for user, priced in enumerate(scores + prices[columns]):
+        best = [at for at in np.argsort(-priced, kind="stable")[:size] if priced[at] > -np.inf]
+        spare = size - len(best)
+        assert picked[user].tolist() == [*columns[user, best], *[-1] * spare]
+        assert values[user].tolist() == [*priced[best], *[0] * spare]
