@@ -16,16 +16,16 @@ from fairrec.hosting import originals
 from fairrec.hosting.budget import Reserve
 from fairrec.hosting.originals import Original
 from fairrec.reading.archives import is_not_data
-from fairrec.reading.columns import Role
+from fairrec.reading.columns import PROFILES, Role
 from fairrec.reading.grids import NoRows
 from fairrec.reading.propose import propose, propose_outputs
 from fairrec.reading.tables import Table
 from fairrec.steps import Align
 
-Part = Role | Literal["unused"]
-PARTS: tuple[Part, ...] = (*get_args(Role), "unused")
+FileRole = Role | Literal["unused"]
+FILE_ROLES: tuple[FileRole, ...] = (*get_args(Role), "unused")
 
-_DATA_PARTS = ("ratings", "heldout", "users", "items")
+_DATA_ROLES = ("ratings", "heldout", "users", "items")
 
 ALIGN_FROM = 1000
 """With fewer ratings there is too little for align to learn from."""
@@ -106,19 +106,19 @@ def free_name(name: str, taken: Collection[str]) -> str:
     return wording.free_name(stem, {original, *taken}, dot + ending, _LONGEST_FILE_NAME)
 
 
-def part_of(spec: Spec, name: str) -> Part:
+def role_of(spec: Spec, name: str) -> FileRole:
     data = spec.data
-    parts: dict[Part, object] = {
+    roles: dict[FileRole, object] = {
         "ratings": name == data.ratings,
         "heldout": name == data.heldout,
         "users": name in data.attribute_files("user"),
         "items": name in data.attribute_files("item"),
     }
-    parts |= {output.kind: True for output in spec.outputs if output.file == name}
-    return next((part for part, is_it in parts.items() if is_it), "unused")
+    roles |= {output.kind: True for output in spec.outputs if output.file == name}
+    return next((role for role, is_it in roles.items() if is_it), "unused")
 
 
-def assign(spec: Spec, name: str, part: Part) -> Spec:
+def assign(spec: Spec, name: str, role: FileRole) -> Spec:
     """The spec with this file in this role, and in no other.
 
     What she has set stays: the threshold, and the columns of this file and of any that it replaces.
@@ -126,15 +126,15 @@ def assign(spec: Spec, name: str, part: Part) -> Spec:
     data, changes = spec.data, {}
     for key in ("ratings", "heldout"):
         old = getattr(data, key)
-        changes[key] = name if part == key else None if old == name else old
+        changes[key] = name if role == key else None if old == name else old
     for side in ("user", "item"):
         others = tuple(file for file in data.attribute_files(side) if file != name)
-        changes[f"{side}s"] = others + (name,) * (part == f"{side}s") or None
+        changes[f"{side}s"] = others + (name,) * (role == f"{side}s") or None
     systems = {title: system for title, system in spec.systems.items() if system.file != name}
-    if part in ("lists", "scores"):
+    if role in ("lists", "scores"):
         if not changes["ratings"]:  # With nothing to train on, no built-in model can run.
             systems = {title: system for title, system in systems.items() if system.file}
-        source: dict[str, Any] = {"lists": None, "scores": None, part: name}
+        source: dict[str, Any] = {"lists": None, "scores": None, role: name}
         own = {t: s.model_copy(update=source) for t, s in spec.systems.items() if s.file == name}
         uploaded = {title: system for title, system in systems.items() if system.file}
         own = own or {wording.free_name(_title(name), systems): System(**source)}
@@ -165,9 +165,9 @@ def split_systems(spec: Spec, file: str, column: str, values: Sequence[str]) -> 
 
 def with_files(spec: Spec, old: Mapping[str, Table], new: Mapping[str, Table]) -> Spec:
     """Give each new file its likely role, unless another file has that role already."""
-    for name, part in _likely_parts(old, new).items():
-        if part not in ("ratings", "heldout") or getattr(spec.data, part) is None:
-            spec = assign(spec, name, part)
+    for name, role in _likely_roles(old, new).items():
+        if role not in ("ratings", "heldout") or getattr(spec.data, role) is None:
+            spec = assign(spec, name, role)
     return spec
 
 
@@ -180,11 +180,11 @@ def rivals(spec: Spec, old: Mapping[str, Table], new: Mapping[str, Table]) -> di
     for name, table in new.items():
         free = [other for other in old if other not in found.values()]
         alike = [other for other in free if _COPY.sub("", other) == _COPY.sub("", name)]
-        if not alike and (part := _likely_parts({}, {name: table})[name]) in _DATA_PARTS:
-            same_part = (other for other in free if part_of(spec, other) == part)
-            alike = [other for other in same_part if _share_columns(old[other], table, part)]
+        if not alike and (role := _likely_roles({}, {name: table})[name]) in _DATA_ROLES:
+            same_role = (other for other in free if role_of(spec, other) == role)
+            alike = [other for other in same_role if _share_columns(old[other], table, role)]
         if alike:
-            found[name] = max(alike, key=lambda other: part_of(spec, other) != "unused")
+            found[name] = max(alike, key=lambda other: role_of(spec, other) != "unused")
     return found
 
 
@@ -200,15 +200,15 @@ def in_place_of(spec: Spec, rivals: Mapping[str, str]) -> Spec:
     return spec.renamed(lambda file: successors.get(file, file))
 
 
-def _likely_parts(old: Mapping[str, Table], new: Mapping[str, Table]) -> dict[str, Part]:
+def _likely_roles(old: Mapping[str, Table], new: Mapping[str, Table]) -> dict[str, FileRole]:
     proposal, outputs = Spec(data=propose({**old, **new})), propose_outputs({**old, **new})
-    return {name: outputs.get(name) or part_of(proposal, name) for name in new}
+    return {name: outputs.get(name) or role_of(proposal, name) for name in new}
 
 
-def _share_columns(old: Table, new: Table, part: Part) -> bool:
+def _share_columns(old: Table, new: Table, role: FileRole) -> bool:
     """Files of pairs have all the same columns; files of attributes, one besides their id."""
     ours, theirs = (set(map(names.plain, table.cells.column_names)) for table in (old, new))
-    return len(ours & theirs) > 1 if part in ("users", "items") else ours == theirs
+    return len(ours & theirs) > 1 if role in PROFILES else ours == theirs
 
 
 def _title(file: str) -> str:

@@ -37,8 +37,10 @@ class Loader:
 
     def __init__(self, uploads: Uploads) -> None:
         self._uploads = uploads
-        self._tables = Recent(KEPT_TABLES, KEPT_BYTES, lambda table: table.cells.nbytes)
-        self._datasets = Recent(KEPT_DATASETS, KEPT_BYTES, lambda pair: _bytes_of(pair[1]))
+        self._tables = Recent[Table](KEPT_TABLES, KEPT_BYTES, lambda table: table.cells.nbytes)
+        self._datasets = Recent[tuple[Spec, Dataset]](
+            KEPT_DATASETS, KEPT_BYTES, lambda pair: _bytes_of(pair[1])
+        )
 
     def table(self, visit: Visit, name: str) -> Table:
         checkpoint()

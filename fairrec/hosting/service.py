@@ -62,7 +62,8 @@ class Task(NamedTuple):
             return shipment(auditor, self.system, system.then(self.step) if self.step else system)
         if self.step:
             return explore.trial(auditor, self.system, self.step)
-        return getattr(explore, self.kind)(auditor, self.system)
+        explored = explore.sweep if self.kind == "sweep" else explore.frontier
+        return explored(auditor, self.system)
 
     def workload(self, spec: Spec) -> Spec:
         """An audit that is about as much work as this task."""
@@ -85,12 +86,12 @@ class Service:
         self.queue = Queue(config.workers, config.queue, config.memory)
         self.trouble: str | None = None
         """Why the last job's results could not be cached, if they could not."""
-        self.views = Recent(KEPT_VIEWS)
+        self.views = Recent[Any](KEPT_VIEWS)
         """For pages: charts and tables that derive from an answer."""
         self._loader = Loader(self.uploads)
-        self._auditors = Recent(KEPT_AUDITORS)
-        self._answers = Recent(KEPT_ANSWERS)
-        self._cancelled = Recent(KEPT_CANCELLATIONS)
+        self._auditors = Recent[Auditor](KEPT_AUDITORS)
+        self._answers = Recent[Answer](KEPT_ANSWERS)
+        self._cancelled = Recent[bool](KEPT_CANCELLATIONS)
 
     # Links
 
@@ -191,8 +192,8 @@ class Service:
         """
         key = (*visit.key, task)
         answer = self._answers.get(key)
-        if answer is None and (answer := self.config.cache(visit.scope).get(fingerprint(key))):
-            self._answers.put(key, answer)
+        if answer is None and (cached := self.config.cache(visit.scope).get(fingerprint(key))):
+            self._answers.put(key, answer := cached)
         return answer and (answer.guest if visit.guest or public else answer.owner)
 
     def ask(self, visit: Visit, task: Task) -> Any:

@@ -8,7 +8,7 @@ import streamlit as st
 from fairrec import text
 from fairrec.data.spec import Reading
 from fairrec.hosting import intake, web
-from fairrec.hosting.intake import Part
+from fairrec.hosting.intake import FileRole
 from fairrec.reading.preview import Preview, preview
 from fairrec.reading.tables import Table
 from fairrec.ui import inbox, options, session, widgets
@@ -33,10 +33,10 @@ def cards() -> None:
     visit = session.visit()
     for name in visit.files:
         with st.container(border=True, gap="xsmall", key=f"file-{widgets.keyed('card', name)}"):
-            _card(name, web.service().table(visit, name), intake.part_of(visit.spec, name))
+            _card(name, web.service().table(visit, name), intake.role_of(visit.spec, name))
 
 
-def _card(name: str, table: Table, part: Part) -> None:
+def _card(name: str, table: Table, part: FileRole) -> None:
     visit, undecided = session.visit(), inbox.current().undecided
     role = None if part == "unused" else part
     seen = session.remembered(lambda: preview(table, role, _reading(name)), "preview", name)
@@ -49,7 +49,7 @@ def _card(name: str, table: Table, part: Part) -> None:
         current = None if role is None and name in undecided else part
         chosen = widgets.pick(
             "Holds",
-            intake.PARTS,
+            intake.FILE_ROLES,
             current,
             f"part {name}",
             format_func=TITLES.get,
@@ -101,7 +101,7 @@ def _options(name: str, table: Table) -> None:
     with popover:
         with st.container(horizontal=True):
             for key, (label, titles) in _CHOICES.items():
-                if key == "log" and intake.part_of(session.visit().spec, name) != "lists":
+                if key == "log" and intake.role_of(session.visit().spec, name) != "lists":
                     continue
                 current = getattr(_reading(name), key)
                 chosen = widgets.pick(

@@ -16,7 +16,7 @@ from fairrec.hosting.recent import Recent
 
 _SIGN_IN_KEYS = {"cookie_secret", "server_metadata_url"}
 
-_destinations = Recent(1024)
+_destinations = Recent[tuple[str, dict[str, str]]](1024)
 """Where each browser was going when it left to sign in. Streamlit brings it back to the root."""
 
 

@@ -275,7 +275,7 @@ def test_dropped_files_find_their_roles_in_any_order():
     for name, table in tables.items():
         one_by_one, old[name] = intake.with_files(one_by_one, old, {name: table}), table
     for spec in (together, one_by_one):
-        assert [intake.part_of(spec, name) + ".csv" for name in names] == names
+        assert [intake.role_of(spec, name) + ".csv" for name in names] == names
 
 
 def test_a_readme_is_passed_over_and_a_change_of_mind_keeps_the_systems():
