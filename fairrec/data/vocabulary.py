@@ -155,8 +155,8 @@ def _hash_text(ends: Ints, data: Ints, hashes: Hashes) -> None:
             value += np.uint64(end > first)
         else:
             value = np.uint64(0xCBF29CE484222325)
-            for at in range(first, end):
-                value = (value ^ np.uint64(data[at])) * np.uint64(0x100000001B3)
+            for byte in range(first, end):
+                value = (value ^ np.uint64(data[byte])) * np.uint64(0x100000001B3)
         hashes[row] = _mixed(value)
 
 
