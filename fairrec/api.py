@@ -1,5 +1,6 @@
 """fairrec from Python, on DataFrames or files."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -66,7 +67,7 @@ class Audit:
         progress("Reading", 0)
         self.cache = Config.from_environment().cache("local") if cache else Cache()
         self._started_in = Path.cwd()
-        self.frames = list(frames or ())
+        self._frames = list(frames or ())
         """The names that the spec gives to DataFrames."""
         spec, dataset = Auditor.read(spec, opener, scheduler)
         for system in spec.systems.values():
@@ -163,10 +164,11 @@ class Audit:
     def figures(self) -> dict[str, "Figure"]:
         """Every chart, by name, small groups included. A second chart of one kind gets a number."""
         figures: dict[str, Figure] = {}
+        seen: Counter[str] = Counter()
         for section in charts.sections(self.result, self._sweep).values():
             for chart in section:
-                taken = sum(name.startswith(chart.name) for name in figures)
-                figures[f"{chart.name}_{taken + 1}" if taken else chart.name] = chart.figure
+                seen[chart.name] = number = seen[chart.name] + 1
+                figures[chart.name if number == 1 else f"{chart.name}_{number}"] = chart.figure
         return figures
 
     def sweep(self, system: str | None = None) -> pd.DataFrame:
@@ -220,15 +222,17 @@ class Audit:
         frames |= {"changes": self.changes, "trend": self.trend}
         frames |= {"sweep": self._sweep.table} if self._sweep else {}
         texts = {f"{name}.csv": text.csv(frame) for name, frame in frames.items()}
-        texts["audit.toml"] = output.portable_spec(spec, base, folder, self.frames)
+        texts["audit.toml"] = output.portable_spec(spec, base, folder, self._frames)
         with self._auditor:
-            texts |= shipment.remedy_files(self._auditor, self.result)
+            remedies = shipment.remedy_files(self._auditor, self.result)
+        texts |= {f"{output.REMEDIES}/{name}": content for name, content in remedies.items()}
         contents = {name: content.encode() for name, content in texts.items()}
         contents["report.html"] = self._report()
         row_files = {f"{kind}.parquet": kind for kind in rows.KINDS if with_rows}
-        inputs = [(base / name).resolve() for name in spec.files() if name not in self.frames]
+        inputs = [(base / name).resolve() for name in spec.files() if name not in self._frames]
         inputs += [self.source] if self.source else []
         output.spare_inputs(inputs, folder, contents | dict.fromkeys(row_files, b""))
+        output.remove_stale(folder, kept={*inputs, *((folder / n).resolve() for n in contents)})
         for name, content in contents.items():
             output.make_folder((folder / name).parent)
             with atomically(folder / name, private=False) as file:
@@ -272,9 +276,9 @@ def run_audit(
 
     def named(name: str, source: Any) -> Any:
         if isinstance(source, pd.DataFrame):
-            return next((n for n, f in frames.items() if f is source), None) or _add(
-                frames, name, source
-            )
+            name = next((known for known, frame in frames.items() if frame is source), name)
+            frames[name] = source
+            return name
         return str(source) if isinstance(source, Path) else source
 
     sources = {"ratings": ratings, "users": users, "items": items, "heldout": heldout}
@@ -294,11 +298,6 @@ def run_audit(
         "limits": limits,
     }
     return Audit(parse(Spec, spec), Paths(Path(), frames), cache, scheduler, frames=frames)
-
-
-def _add(frames: dict[str, pd.DataFrame], name: str, frame: pd.DataFrame) -> str:
-    frames[name] = frame
-    return name
 
 
 def run_spec(

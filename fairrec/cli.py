@@ -163,8 +163,8 @@ def _summarise(done: "Audit", out: Path) -> None:
     from rich import box
     from rich.table import Table
 
-    from fairrec.audit.shipment import FOLDER
     from fairrec.charts import brief, tables, versions
+    from fairrec.output import REMEDIES
     from fairrec.text import terminal
 
     console, result = _console(), done.result
@@ -191,8 +191,8 @@ def _summarise(done: "Audit", out: Path) -> None:
     for note in filter(None, [*tables.notes(result), done.cache.trouble]):
         console.print(terminal(note), style="dim")
     console.print(terminal(f"\nThe report is {out / 'report.html'}"))
-    if (out / FOLDER).is_dir():
-        console.print(terminal(f"Remedies for `fairrec rerank` are in {out / FOLDER}"))
+    if any((out / REMEDIES).glob("*.json")):
+        console.print(terminal(f"Remedies for `fairrec rerank` are in {out / REMEDIES}"))
 
 
 def main() -> None:

@@ -1,11 +1,16 @@
 """The folder of results: it never harms an input, and its spec runs where it lies."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path, PurePath
 
 from fairrec.audit.spec import Spec
 from fairrec.base import InputError
-from fairrec.store.files import StorageError
+from fairrec.shipping.file import FILE_START
+from fairrec.store.files import StorageError, storing
+
+REMEDIES = "remedies"
+"""The folder inside it for remedies' files."""
 
 
 def make_folder(folder: Path) -> None:
@@ -23,6 +28,22 @@ def spare_inputs(inputs: Collection[Path], folder: Path, contents: Mapping[str, 
             raise InputError(
                 f"The results would overwrite the input {path}. Choose another folder."
             )
+
+
+def remove_stale(folder: Path, kept: Collection[Path]) -> None:
+    """Delete the remedies and the sweep of an earlier audit, which would pass for this one's.
+
+    Each is known by how it starts. Files of rows stay, since they may be another audit's input.
+    """
+    starts = dict.fromkeys((folder / REMEDIES).glob("*.json"), FILE_START)
+    starts[folder / "sweep.csv"] = "eta,auc,ks,"
+    with storing():
+        for path, start in starts.items():
+            is_stale = path.is_file() and path.resolve() not in kept
+            if is_stale and path.read_bytes().startswith(start.encode()):
+                path.unlink()
+    with suppress(OSError):  # it holds something, or was never there
+        (folder / REMEDIES).rmdir()
 
 
 def portable_spec(spec: Spec, base: Path, folder: Path, frames: Collection[str]) -> str:
@@ -48,11 +69,12 @@ def portable_spec(spec: Spec, base: Path, folder: Path, frames: Collection[str])
 def portable_path(target: PurePath, start: PurePath) -> str:
     """With forward slashes, which every system reads; and whole, if it is on another drive.
 
-    >>> from pathlib import PureWindowsPath as Windows
-    >>> portable_path(Windows(r"C:\\data\\ratings.csv"), Windows(r"C:\\work\\results"))
-    '../../data/ratings.csv'
-    >>> portable_path(Windows(r"D:\\data\\ratings.csv"), Windows(r"C:\\work\\results"))
-    'D:/data/ratings.csv'
+        >>> from contextlib import suppress
+    from pathlib import PureWindowsPath as Windows
+        >>> portable_path(Windows(r"C:\\data\\ratings.csv"), Windows(r"C:\\work\\results"))
+        '../../data/ratings.csv'
+        >>> portable_path(Windows(r"D:\\data\\ratings.csv"), Windows(r"C:\\work\\results"))
+        'D:/data/ratings.csv'
     """
     for steps, folder in enumerate([start, *start.parents]):
         if target.is_relative_to(folder):

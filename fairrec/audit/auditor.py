@@ -13,7 +13,7 @@ from fairrec.audit.own import outside_code
 from fairrec.audit.predictions import FoldJob, Predictions, Wanted, blaming, folds_of
 from fairrec.audit.schedule import Scheduler, runner
 from fairrec.audit.spec import Spec, System
-from fairrec.audit.study import OWN, Study
+from fairrec.audit.study import UPLOADED, Study
 from fairrec.audit.summary import Summary, summarise
 from fairrec.audit.trend import period_of
 from fairrec.compute import preload_scipy, serial_blas, spread
@@ -58,7 +58,7 @@ class Auditor:
         self._period = period_of(self.study)
         self._summaries: dict[str, Summary] = {}
         self._plan: Plan | None = None
-        self._passing = Cache()
+        self._unsaved = Cache()
 
     @cached_property
     def spec(self) -> Spec:
@@ -115,7 +115,7 @@ class Auditor:
             del predictions[name]
 
         with serial_blas:
-            spread(measure, list(missing), self._scheduler.side_by_side)
+            spread(measure, list(missing), self._scheduler.jobs_at_once)
         return {name: self._summaries[key] for name, key in keys.items()}
 
     def scans(self) -> Scans | None:
@@ -141,7 +141,7 @@ class Auditor:
             return tests
 
         with serial_blas:
-            tests = spread(scan, list(systems), self._scheduler.side_by_side)
+            tests = spread(scan, list(systems), self._scheduler.jobs_at_once)
             screens = [found for name in systems for found in self._screened_changes(name, plan)]
         return Scans(coverage, dict(zip(systems, tests, strict=True)), screens)
 
@@ -171,7 +171,7 @@ class Auditor:
         for name, system in systems.items():
             with blaming(name):
                 if logs.log_of(system, self.study.dataset):
-                    found[name, OWN] = logs.predictions(system, self.study)
+                    found[name, UPLOADED] = logs.predictions(system, self.study)
                     continue
                 for step in system.steps:
                     step.check(self.study.groups)
@@ -185,7 +185,7 @@ class Auditor:
             FoldJob(fold, batch, self.cached_fits(batch, fold), wanted)
             for (_, fold), batch in needed.items()
         ]
-        if any(job.fold != OWN for job in jobs):
+        if any(job.fold != UPLOADED for job in jobs):
             self.study.part  # noqa: B018 (a split that cannot be made is no one system's fault)
         stage = "Training" if any(_untrained(job) for job in jobs) else "Making lists"
         for done in self._scheduler.run(jobs, lambda share: self.progress(stage, share)):
@@ -210,7 +210,7 @@ class Auditor:
     def cache_for(self, subject: System | Model) -> Cache:
         """What a user's own code makes is kept for this audit only."""
         parts = (subject.model, *subject.steps) if isinstance(subject, System) else (subject,)
-        return self._passing if outside_code(*parts) else self.cache
+        return self._unsaved if outside_code(*parts) else self.cache
 
     def cached_fits(self, systems: Mapping[str, System], fold: int) -> dict[Model, Fitted]:
         models = {system.model for system in systems.values() if system.model}

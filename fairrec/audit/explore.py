@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from fairrec.audit import logs
 from fairrec.audit.auditor import Auditor
@@ -14,6 +15,7 @@ from fairrec.audit.predictions import FoldRunner, Wanted, blaming, folds_of
 from fairrec.audit.spec import Spec, System
 from fairrec.audit.summary import Summary
 from fairrec.base import Floats, InputError
+from fairrec.data.wording import some
 from fairrec.metrics.metric import EVERYONE
 from fairrec.models import IndependentPMF
 from fairrec.steps import STEPS, Diversify, Popularity
@@ -144,9 +146,7 @@ def sweep(auditor: Auditor, name: str | None = None) -> Sweep:
 
 def _unit_ranks(values: Floats) -> Floats:
     """Mid-ranks, centred and of length 1: the dot product of two is Spearman's ρ."""
-    from scipy.stats import rankdata  # imported here: only a sweep needs to wait for it
-
-    ranks = rankdata(values).astype(np.float64) - (len(values) + 1) / 2
+    ranks = scipy.stats.rankdata(values).astype(np.float64) - (len(values) + 1) / 2
     return ranks / (np.linalg.norm(ranks) or 1)
 
 
@@ -162,6 +162,8 @@ def trial(auditor: Auditor, name: str, step: Step) -> Frontier:
 
 def frontier(auditor: Auditor, name: str) -> Frontier:
     """A system under each reranker, from gentle to strong. Nothing is retrained."""
+    if name not in auditor.spec.systems:
+        raise InputError(f"There is no system {name!r}. There are: {some(auditor.spec.systems)}.")
     system, study = auditor.spec.systems[name], auditor.study
     if logs.log_of(system, study.dataset):
         raise InputError(logs.NO_STEPS)

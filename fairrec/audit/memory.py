@@ -36,7 +36,7 @@ BYTES_PER_REQUEST = 130
 """Measuring one list of a log, and its trend."""
 
 
-def side_by_side(dataset: Dataset) -> int:
+def jobs_at_once(dataset: Dataset) -> int:
     """How many jobs run at once. Large data gets few, each with several threads, to save memory."""
     return min(joblib.cpu_count(), max(2, ROWS_AT_ONCE // max(len(dataset.user), 1)))
 
@@ -71,8 +71,8 @@ def estimate(spec: Spec, dataset: Dataset, groups: Groups) -> int:
     weights = settings.resamples * (resampled_users(dataset) + items * (groups.level == "rating"))
     trained = sum(settings.folds if system.model else 1 for system in systems)
     busiest = max(
-        min(side_by_side(dataset), trained) * max(map(predicting, systems)),
-        min(side_by_side(dataset), len(systems)) * measuring,
+        min(jobs_at_once(dataset), trained) * max(map(predicting, systems)),
+        min(jobs_at_once(dataset), len(systems)) * measuring,
     )
     return BYTES_AT_LEAST + BYTES_PER_ROW * rows + logged + kept + weights + busiest
 

@@ -12,7 +12,7 @@ import numpy as np
 from fairrec.audit.own import OwnModel, OwnScorer
 from fairrec.audit.sampled import NO_LISTS, picked_from_heldout
 from fairrec.audit.spec import System
-from fairrec.audit.study import OWN, Fold, Study
+from fairrec.audit.study import UPLOADED, Fold, Study
 from fairrec.audit.uploaded import Uploaded, tidy
 from fairrec.base import Flags, Floats, InputError
 from fairrec.data.spec import OutputSpec
@@ -244,7 +244,7 @@ class FoldRunner:
 
 
 def folds_of(system: System, study: Study) -> Sequence[int]:
-    return study.folds if system.model else (OWN,)
+    return study.folds if system.model else (UPLOADED,)
 
 
 @contextmanager

@@ -23,6 +23,9 @@ from fairrec.data.wording import count
 from fairrec.metrics import content
 from fairrec.scan.rulings import Ranking
 
+NOTABLE_UNSEEN = 0.05
+"""From this share on, the headline says how many held-out ratings are by unseen users."""
+
 
 @dataclass(frozen=True)
 class Result:
@@ -241,12 +244,12 @@ def describe_split(spec: Spec, study: Study, counted: Flags) -> str:
         split = f"Each rating is held out once, in {settings.folds} random folds."
     if any(log.anonymous == len(log.user) for log in dataset.logs.values()):
         split = f"Where a log names no users, each request counts as one. {split}"
-    if trained and (share := _share_of_strangers(study, counted)) >= 0.05:
+    if trained and (share := _share_by_unseen_users(study, counted)) >= NOTABLE_UNSEEN:
         split += f" {share:.0%} of held-out ratings are by users whom the models never saw."
     return split
 
 
-def _share_of_strangers(study: Study, counted: Flags) -> float:
+def _share_by_unseen_users(study: Study, counted: Flags) -> float:
     dataset, held = study.dataset, study.heldout(0)
     unseen = np.bincount(held.user, minlength=dataset.n_users) == np.bincount(dataset.user)
     judged = held.user[counted[study.is_heldout(0)]]

@@ -69,15 +69,8 @@ def score_rows(auditor: Auditor, systems: Mapping[str, System]) -> Iterator[pa.T
             codes = _group_codes(study, fold, pairs)
             group = _ids(pd.Index(study.groups.labels, dtype=str), codes)
             relevant = pairs.relevant if made.pairs is None else pa.nulls(len(pairs))
-            yield _table(
-                SCORES,
-                name,
-                fold,
-                *ids,
-                group,
-                relevant,
-                pa.array(made.scores, from_pandas=True),
-            )
+            scores = pa.array(made.scores, from_pandas=True)
+            yield _table(SCORES, name, fold, *ids, group, relevant, scores)
 
 
 def user_rows(auditor: Auditor, systems: Mapping[str, System]) -> Iterator[pa.Table]:
@@ -132,25 +125,24 @@ def _clicks(lists: Lists) -> dict[str, Floats]:
     return {"impressions": shown, "click_rate": clicks / shown}
 
 
-KINDS = {"scores": (score_rows, SCORES), "lists": (list_rows, LISTS), "users": (user_rows, USERS)}
+KINDS = {"scores": score_rows, "lists": list_rows, "users": user_rows}
 
 
 def _schema(kind: str, dataset: Dataset) -> pa.Schema:
-    return LOGGED if kind == "lists" and dataset.logs else KINDS[kind][1]
+    return {"scores": SCORES, "lists": LOGGED if dataset.logs else LISTS, "users": USERS}[kind]
 
 
 def write_parquet(kind: str, auditor: Auditor, file: BinaryIO) -> None:
-    produce, schema = KINDS[kind][0], _schema(kind, auditor.study.dataset)
-    with pq.ParquetWriter(file, schema) as writer:
-        for table in produce(auditor, auditor.spec.systems):
+    with pq.ParquetWriter(file, _schema(kind, auditor.study.dataset)) as writer:
+        for table in KINDS[kind](auditor, auditor.spec.systems):
             writer.write_table(table)
 
 
 def to_frame(
     kind: str, auditor: Auditor, systems: Mapping[str, System] | None = None
 ) -> pd.DataFrame:
-    produce, schema = KINDS[kind][0], _schema(kind, auditor.study.dataset)
-    tables = produce(auditor, systems or auditor.spec.systems)
+    schema = _schema(kind, auditor.study.dataset)
+    tables = KINDS[kind](auditor, systems or auditor.spec.systems)
     return pa.concat_tables([schema.empty_table(), *tables]).to_pandas()
 
 

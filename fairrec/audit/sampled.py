@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from fairrec.audit.uploaded import Uploaded
+from fairrec.base import Flags, Ints
 from fairrec.data.training import Pairs, Training
 
 NO_LISTS = (
@@ -20,6 +21,15 @@ NEARLY_ALL = 0.9
 ALL = 0.99
 CHANCE = 1e-3
 """A pattern counts only if candidates picked blindly would show it less often than this."""
+
+SURE_HITS = 20
+"""So many candidates, nearly all of them held out, need no test."""
+
+SKIPPED_ONE_IN = 5
+"""Held-out items with no score at all are excused, up to one pair in so many."""
+
+ONE_HIT_USERS, ONE_HIT_SHARE = 10, 0.7
+"""Leave-one-out shows when at least this share of at least so many users has exactly one hit."""
 
 
 def picked_from_heldout(upload: Uploaded, training: Training, heldout: Pairs) -> bool:
@@ -41,10 +51,10 @@ def picked_from_heldout(upload: Uploaded, training: Training, heldout: Pairs) ->
 
     chance = float(blind[due].mean()) if due.any() else 1
     if found.sum() >= NEARLY_ALL * candidates.sum() and chance < NEARLY_ALL:
-        return is_beyond_chance(found.sum(), due.sum(), chance) or found.sum() >= 20
+        return is_beyond_chance(found.sum(), due.sum(), chance) or found.sum() >= SURE_HITS
     for among in (due, due & heldout.relevant):
         hits, skippable = found[among].sum(), (~has_scores[heldout.item[among]]).sum()
-        trials = among.sum() - min(skippable, among.sum() // 5)
+        trials = among.sum() - min(skippable, among.sum() // SKIPPED_ONE_IN)
         least = NEARLY_ALL if chance < 0.5 else ALL
         if (
             hits >= least * trials
@@ -55,8 +65,10 @@ def picked_from_heldout(upload: Uploaded, training: Training, heldout: Pairs) ->
     return chance < 0.5 and _one_hit_each(heldout.user[due], found[due], heldout.relevant[due])
 
 
-def _one_hit_each(user: np.ndarray, found: np.ndarray, relevant: np.ndarray) -> bool:
+def _one_hit_each(user: Ints, found: Flags, relevant: Flags) -> bool:
     """Whether users with several relevant held-out items have just one among their candidates."""
     wanted, hits = np.bincount(user, relevant), np.bincount(user, found & relevant)
     hits = hits[wanted > 1]
-    return len(hits) >= 10 and bool((hits == 1).mean() >= 0.7 and (hits >= 1).mean() >= NEARLY_ALL)
+    if len(hits) < ONE_HIT_USERS:
+        return False
+    return bool((hits == 1).mean() >= ONE_HIT_SHARE and (hits >= 1).mean() >= NEARLY_ALL)

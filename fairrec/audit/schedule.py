@@ -7,7 +7,7 @@ from typing import Any
 
 import joblib
 
-from fairrec.audit.memory import side_by_side
+from fairrec.audit.memory import jobs_at_once
 from fairrec.audit.predictions import FoldJob, FoldResult, run_job
 from fairrec.audit.study import Study
 from fairrec.base import InputError
@@ -74,8 +74,8 @@ class Scheduler:
         return max(joblib.cpu_count() // self._sharing(), 1)
 
     @property
-    def side_by_side(self) -> int:
-        return min(side_by_side(self.study.dataset), self.cores)
+    def jobs_at_once(self) -> int:
+        return min(jobs_at_once(self.study.dataset), self.cores)
 
     def close(self) -> None:
         self._resources.close()
@@ -96,7 +96,7 @@ class Scheduler:
             settings = {"backend": self._connect(), "n_jobs": -1, "pre_dispatch": "all"}
             tasks = [task(self.study, job) for job in jobs]
         else:
-            at_once = min(self.side_by_side, len(jobs))
+            at_once = min(self.jobs_at_once, len(jobs))
             settings = {"backend": "threading", "n_jobs": at_once}
             spare = max(self.cores // at_once, 1)
             tasks = [task(self.study, job, spare, partial(report, n)) for n, job in enumerate(jobs)]

@@ -17,7 +17,7 @@ from fairrec.audit.predictions import FoldRunner, blaming
 from fairrec.audit.remedies import effect
 from fairrec.audit.result import Result
 from fairrec.audit.spec import System
-from fairrec.audit.study import OWN
+from fairrec.audit.study import UPLOADED
 from fairrec.base import Flags, Floats, InputError, Ints
 from fairrec.checks.comparison import size_of_ratio
 from fairrec.data.training import Pairs, Training
@@ -31,7 +31,6 @@ from fairrec.shipping.file import Input, RemedyFile, file_names
 from fairrec.steps.ruled import layers
 from fairrec.store.keys import fingerprint
 
-FOLDER = "remedies"
 COLUMNS = ["measure", "before", "fitted", "unseen", "style"]
 
 
@@ -54,10 +53,7 @@ class Shipment:
 
     def for_people(self) -> pd.DataFrame:
         rows = [
-            (
-                row.measure,
-                *(f"{value:{row.style}}" for value in (row.before, row.fitted, row.unseen)),
-            )
+            (row.measure, *(format(v, row.style) for v in (row.before, row.fitted, row.unseen)))
             for row in self.table.itertuples()
         ]
         return pd.DataFrame(rows, columns=["Measure", "No step", "Users in the fit", "New users"])
@@ -86,12 +82,12 @@ def of_result(auditor: Auditor, result: Result, name: str) -> Shipment:
 
 
 def remedy_files(auditor: Auditor, result: Result) -> dict[str, str]:
-    """By its path in the results, the file of each system or measured remedy that has one."""
+    """By its name, the file of each system or measured remedy that has one."""
     made = {}
     for name, system in _systems(result).items():
         with suppress(NothingToShip):
             made[name] = shipment(auditor, name, system).json
-    return {f"{FOLDER}/{file}": made[name] for name, file in file_names(made).items()}
+    return {file: made[name] for name, file in file_names(made).items()}
 
 
 def _systems(result: Result) -> dict[str, System]:
@@ -104,8 +100,8 @@ def _systems(result: Result) -> dict[str, System]:
 
 
 @dataclass(frozen=True)
-class _Only(Scorer):
-    """A system that has nothing for the other users."""
+class _ForSomeUsers(Scorer):
+    """A system with scores and candidates for `users` only."""
 
     inner: Scorer
     users: Flags
@@ -134,7 +130,7 @@ class _Shipper:
         for step in system.steps:
             step.check(auditor.study.groups)
         self.auditor, self.system = auditor, system
-        self.runner = FoldRunner(auditor.study, OWN)
+        self.runner = FoldRunner(auditor.study, UPLOADED)
         self.upload, self.scorer = self.runner.upload(system), self.runner.scorer(system)
         self.training, self.heldout = self.runner.rows_for(system)
 
@@ -216,7 +212,9 @@ class _Shipper:
         rows = self.training.rows
         known = replace(self.training, rows=rows.take(users[rows.user]))
         scorer: Scorer = self.upload
-        for layer in layers(self.runner.refit(self.system, _Only(self.upload, users), known)):
+        for layer in layers(
+            self.runner.refit(self.system, _ForSomeUsers(self.upload, users), known)
+        ):
             scorer = replace(layer, inner=scorer)
         return scorer.lists(self.training, self.runner.size)
 
@@ -232,9 +230,8 @@ class _Shipper:
         if not ndcg[0].value:
             return [], "has a cost in accuracy that cannot be measured on this held-out data"
         size = size_of_ratio(ndcg[-1] / ndcg[0])
-        return [e.value for e in ndcg], effect(
-            "NDCG", size
-        ) if size.value else "leaves NDCG as it is"
+        cost = effect("NDCG", size) if size.value else "leaves NDCG as it is"
+        return [estimate.value for estimate in ndcg], cost
 
     def _measures(self) -> Iterator[_Measure]:
         for step in self.system.steps:

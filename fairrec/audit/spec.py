@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias, Type
 
 import tomli_w
 from pydantic import (
+    BeforeValidator,
     Field,
     SerializerFunctionWrapHandler,
     ValidationError,
@@ -27,8 +28,11 @@ from fairrec.steps import STEPS
 from fairrec.steps.step import Step
 
 MAX_SYSTEMS = 24
-MAX_DEPTH, MAX_DIGITS = 16, 18
 MAX_STEPS = 6
+MIN_RESAMPLES = 100
+MAX_DEPTH, MAX_DIGITS = 16, 18
+"""Of a TOML file's nesting, and of its whole numbers."""
+
 DEFAULT_MODELS = {
     "standard": "logistic_pmf",
     "enhanced": "independent_pmf",
@@ -44,6 +48,9 @@ else:
     AnyModel = Annotated[Union[*MODELS.values(), OwnModel], Field(discriminator="model")]
     AnyStep = Annotated[Union[*STEPS.values()], Field(discriminator="kind")]
 
+Columns = Annotated[tuple[str, ...], BeforeValidator(lambda c: [c] if isinstance(c, str) else c)]
+"""One column's name, or several."""
+
 
 class Evaluation(Settings):
     split: Literal["random", "time"] = Field("random", description="Random folds, or by time")
@@ -54,7 +61,7 @@ class Evaluation(Settings):
     resamples: int = Field(1000, ge=0, le=5000, description="For intervals and findings; 0: none")
     try_remedies: bool = Field(True, description="Measure a remedy for a finding that has none")
     margin: float = Field(0.05, gt=0, lt=1, description="The least difference that makes a finding")
-    controls: tuple[str, ...] = Field((), max_length=10)
+    controls: Columns = Field((), max_length=10)
     """Columns of users at equal values of which groups are compared, besides activity."""
     diversity_by: str | None = None
     """The column of items that intra-list diversity is measured over."""
@@ -63,31 +70,23 @@ class Evaluation(Settings):
     period: Literal["day", "week", "month"] | None = None
     """What a log is cut into. By default, whichever suits its span."""
 
-    @field_validator("controls", mode="before")
-    @classmethod
-    def _one_or_many(cls, columns: Any) -> Any:
-        return [columns] if isinstance(columns, str) else columns
-
     @field_validator("resamples")
     @classmethod
     def _enough(cls, count: int) -> int:
-        if 0 < count < 100:
-            raise ValueError("a 95% interval needs at least 100 resamples; 0 turns them off")
+        if 0 < count < MIN_RESAMPLES:
+            raise ValueError(
+                f"a 95% interval needs at least {MIN_RESAMPLES} resamples; 0 turns them off"
+            )
         return count
 
 
 class Scan(Settings):
     """Check every group that these attributes make, without being told where to look."""
 
-    columns: tuple[str, ...] | None = Field(None, min_length=1)
+    columns: Columns | None = Field(None, min_length=1)
     """By default, every usable attribute of users and items."""
     depth: Literal[1, 2] = 2
     """With 2, the intersections of two attributes too."""
-
-    @field_validator("columns", mode="before")
-    @classmethod
-    def _one_or_many(cls, columns: Any) -> Any:
-        return [columns] if isinstance(columns, str) else columns
 
 
 class System(Settings):

@@ -15,10 +15,10 @@ from fairrec.data.dataset import Dataset
 from fairrec.data.groups import Groups, find_attribute, group_sizes, make_groups
 from fairrec.data.spec import AttributeSpec
 from fairrec.data.training import Pairs, Training
-from fairrec.shipping.rules import key_of
+from fairrec.shipping.rules import user_key
 from fairrec.store.keys import fingerprint
 
-OWN = -2
+UPLOADED = -2
 """The one "fold" of an uploaded system: the held-out file if there is one, and else no rows."""
 
 
@@ -108,10 +108,10 @@ class Study:
     @cached_property
     def user_keys(self) -> Ints:
         """What an uploaded system's steps hash each user's offsets from."""
-        return np.fromiter(map(key_of, self.dataset.user_ids.tolist()), np.int64)
+        return np.fromiter(map(user_key, self.dataset.user_ids.tolist()), np.int64)
 
     def is_heldout(self, fold: int) -> Flags:
-        if fold != OWN:
+        if fold != UPLOADED:
             return self.part == fold
         given = self.dataset.heldout
         return np.zeros(len(self.dataset.user), dtype=bool) if given is None else given
@@ -130,7 +130,7 @@ class Study:
         """One fold's rows, with no groups: what a model or step sees unless it asks for them."""
         data = self.dataset
         known = (data.n_users, data.n_items)
-        users, items = (len(data.user_ids), len(data.item_ids)) if fold == OWN else known
+        users, items = (len(data.user_ids), len(data.item_ids)) if fold == UPLOADED else known
         training = Training(
             self._ratings.take(~self.is_heldout(fold)),
             users,

@@ -14,10 +14,14 @@ from fairrec.data.spec import OutputKind
 from fairrec.data.training import Pairs, Training
 from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.scorer import Scorer
+from fairrec.shipping.rules import score_of_place
 from fairrec.sparse import Rows, bucket, runs_of_rows, stable_order
 
 ROWS_AT_ONCE = 1 << 16
 """Sorting so few stays within the processor's cache, and takes no memory to speak of."""
+
+FLOAT32_RANGE, FLOAT32_SPREAD = 1e15, 1e-3
+"""float32 serves scores up to this size, whose deviation is at least this share of their size."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,8 @@ class Uploaded(Scorer):
     def precision(self) -> type:
         """float32, which is quicker to rerank, unless the scores' size or offset needs more."""
         largest = max(self.scores.max(), -self.scores.min())
-        fits = 1e-15 < largest < 1e15 and self.scores.std() > 1e-3 * largest
+        fits = 1 / FLOAT32_RANGE < largest < FLOAT32_RANGE
+        fits = fits and self.scores.std() > FLOAT32_SPREAD * largest
         return np.float32 if fits else np.float64
 
     def pairs(self, training: Training, pairs: Pairs) -> Floats:
@@ -162,11 +167,13 @@ def tidy(output: Output, kind: OutputKind, training: Training, size: int) -> Upl
         notes.append(f"Ranks start at {lowest:g}; each user's lowest is taken as first.")
 
     scored = all(part.scored for part in parts)
-    rows, place, eligible = map(np.concatenate, zip(*(part[:3] for part in parts), strict=True))
+    rows = np.concatenate([part.rows for part in parts])
+    place = np.concatenate([part.place for part in parts])
+    eligible = np.concatenate([part.eligible for part in parts])
     is_tidy = len(rows) == len(output.user) and (rows[1:] > rows[:-1]).all()
     distinct = output if is_tidy else output.at(rows)
     # Steps need scores that agree with the order.
-    scores = distinct.score if scored and distinct.score is not None else 1 / np.log2(place + 2)
+    scores = distinct.score if scored and distinct.score is not None else score_of_place(place)
     place[~eligible] = -1
     start = np.searchsorted(distinct.user, np.arange(training.n_users + 1, dtype=np.int32))
     return Uploaded(Rows(start, distinct.item), distinct.user, scores, place, tuple(notes), scored)

@@ -13,6 +13,12 @@ from fairrec.models.keys import EMPTY, key_of, prune, unpack
 
 u64 = np.uint64
 STRIDE = 32
+"""So many scores are passed over at once if none reaches the threshold."""
+
+MAXIMA = 128
+"""About so many running maxima fill the processor's vector registers."""
+
+SPARE_KEYS = 16
 
 
 class Keep(NamedTuple):
@@ -64,7 +70,7 @@ class Candidates:
         if self.scores.dtype == np.float64:
             return self._best_by_sorting(count, ties)
         scores = np.ascontiguousarray(self.scores)
-        keys = np.full((len(scores), 2 * count + 16), EMPTY)
+        keys = np.full((len(scores), 2 * count + SPARE_KEYS), EMPTY)
         lowest = np.nextafter(np.float32(above), np.float32(np.inf))
         _shortlist(np.ascontiguousarray(self.items), scores, ties.rank, count, lowest, keys)
         return self.of_keys(keys, count, ties)
@@ -99,24 +105,24 @@ class Candidates:
 
 
 @vectorised()
-def _floor(scores: Floats, count: int, lanes: Floats) -> float:
+def _threshold(scores: Floats, count: int, maxima: Floats) -> float:
     """A score that at least `count` entries reach: the least of `count` disjoint maxima."""
-    width = u64(len(lanes))
-    if len(scores) < 2 * len(lanes):
+    width = u64(len(maxima))
+    if len(scores) < 2 * len(maxima):
         return -np.inf
     for j in range(width):
-        lanes[j] = scores[j]
-    for first in range(len(lanes), len(scores) - len(lanes) + 1, len(lanes)):
+        maxima[j] = scores[j]
+    for first in range(len(maxima), len(scores) - len(maxima) + 1, len(maxima)):
         for j in range(width):
             score = scores[u64(first) + j]
-            lanes[j] = score if score > lanes[j] else lanes[j]
-    floor = np.inf
+            maxima[j] = score if score > maxima[j] else maxima[j]
+    threshold = np.inf
     for part in range(count):
-        highest = lanes[part]
-        for j in range(part, len(lanes), count):
-            highest = max(highest, lanes[j])
-        floor = min(floor, highest)
-    return floor
+        highest = maxima[part]
+        for j in range(part, len(maxima), count):
+            highest = max(highest, maxima[j])
+        threshold = min(threshold, highest)
+    return threshold
 
 
 @vectorised()
@@ -125,22 +131,22 @@ def _shortlist(
 ) -> None:
     """Fill each row of `out` with keys, unordered, among which are the `count` smallest."""
     width = scores.shape[1]
-    lanes = np.empty(count * (127 // count + 1), dtype=np.float32)
+    maxima = np.empty(count * -(-MAXIMA // count), dtype=np.float32)
     keys = np.empty(width + 1, dtype=np.int64)
     for row in range(len(scores)):
         ids, line = items[min(row, len(items) - 1)], scores[row]
-        floor, size = max(np.float32(_floor(line, count, lanes)), lowest), u64(0)
+        threshold, size = max(np.float32(_threshold(line, count, maxima)), lowest), u64(0)
         for first in range(0, width, STRIDE):
             last = min(first + STRIDE, width)
             if last - first == STRIDE:
                 reached = False
                 for j in range(u64(STRIDE)):
-                    reached |= line[u64(first) + j] >= floor
+                    reached |= line[u64(first) + j] >= threshold
                 if not reached:
                     continue
             for j in range(u64(first), u64(last)):
                 keys[size] = j
-                size += u64(line[j] >= floor)
+                size += u64(line[j] >= threshold)
         for n in range(size):
             at = u64(keys[n])
             keys[n] = key_of(line[at], tie_rank[ids[at]])

@@ -104,7 +104,7 @@ class LogisticPMF(Model):
     def _best_lambda(self, training: Training) -> float:
         smaller, validation = training.validation_split
         solver = Solver(
-            self._labelled(smaller, check=False), _shape(training), threads=training.threads
+            self._with_negatives(smaller, smaller.rows), _shape(training), threads=training.threads
         )
         validation = self._with_negatives(training, validation)
         sign = np.where(validation.relevant, np.float32(-1), np.float32(1))
@@ -123,8 +123,7 @@ class LogisticPMF(Model):
         return float(f"{chosen:.3g}")
 
     def memory(self, training_rows: int, users: int, items: int, groups: int) -> int:
-        sets = groups + 1 if dict(self).get("parameters") == "per_group" else 1
-        return 30 * training_rows + 32 * sets * (users + items) * (self.factors + 2)
+        return 30 * training_rows + 32 * (users + items) * (self.factors + 2)
 
     def nanoseconds(self, training_rows: int, users: int, items: int) -> float:
         sweeps = self.sweeps + USUAL_TRIALS * TUNING_SWEEPS * (self.regularization == "auto")
@@ -137,9 +136,8 @@ class LogisticPMF(Model):
     def _lambda(self, training: Training) -> float:
         return float(self.tuned(training).regularization)
 
-    def _labelled(self, training: Training, check: bool = True) -> Pairs:
-        if check:
-            _require_both_labels(training)
+    def _labelled(self, training: Training) -> Pairs:
+        _require_both_labels(training)
         return self._with_negatives(training, training.rows)
 
     def _with_negatives(self, training: Training, rows: Pairs) -> Pairs:
@@ -211,6 +209,10 @@ class IndependentPMF(LogisticPMF):
                 'single ratings. Set parameters to "per_group".'
             )
         return penalised._replace(shared_by=(int(groups.level == "item"), groups.codes))
+
+    def memory(self, training_rows: int, users: int, items: int, groups: int) -> int:
+        sets = groups + 1 if self.parameters == "per_group" else 1
+        return super().memory(training_rows, sets * users, sets * items, groups)
 
     def shared_fit_key(self) -> Self:
         return self.model_copy(update={"eta": 0.0})

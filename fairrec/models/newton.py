@@ -43,7 +43,7 @@ RELEVANT, LIVE, FLAG_BITS = 1, 2, 2
 PRICES = 2
 """After an entity's parameters come the prices that its rows pay, on Σ score and Σ score²."""
 
-SIDES = 1 + PRICES
+MAX_RIGHTS = 1 + PRICES
 """The most right sides of a system: the gradient, and its derivative by each price."""
 
 Triple: TypeAlias = tuple[Lanes, Lanes, Lanes]
@@ -105,18 +105,26 @@ class Scratch(NamedTuple):
     weights: Floats
     """Each row's weight in the Hessian."""
     pulls: Floats
-    """Side × `TILE`: each row's weight in each right side."""
+    """Right side × `TILE`: each row's weight in each right side."""
     hessian: Floats
     """`stride` × `stride`, of which the lower triangle counts."""
     right: Floats
-    """Side × `stride`."""
+    """Right side × `stride`."""
     solved: Floats
     """Likewise."""
 
     @classmethod
     def of(cls, columns: int, table: Floats) -> Self:
         stride, width = -(-columns // 3) * 3, table.shape[1]
-        sizes = width * TILE, width, TILE, SIDES * TILE, stride**2, SIDES * stride, SIDES * stride
+        sizes = (
+            width * TILE,
+            width,
+            TILE,
+            MAX_RIGHTS * TILE,
+            stride**2,
+            MAX_RIGHTS * stride,
+            MAX_RIGHTS * stride,
+        )
         room = aligned_zeros(sum(sizes), LANES)
         return cls(stride, *(room[a:b] for a, b in pairwise(accumulate(sizes, initial=0))))
 
@@ -145,7 +153,7 @@ def newton_systems(
     rows enter those sums.
     """
     stride, tile, theta, weights, pulls, hessian, right, solved = scratch
-    sides, members, counted = len(steps), batches.members, RELEVANT if positives_only else LIVE
+    rights, members, counted = len(steps), batches.members, RELEVANT if positives_only else LIVE
 
     for batch in range(len(batches.entities)):
         for a in range(0, own.shape[1], CHUNK):
@@ -155,8 +163,8 @@ def newton_systems(
             if a >= columns:
                 store(theta, a, zero)
             store(right, a, ridge * load(theta, a))
-            for side in range(1, sides):
-                store(right, side * stride + a, zero)
+            for r in range(1, rights):
+                store(right, r * stride + a, zero)
             for b in range(a + 1):
                 store(hessian, a * stride + b, zero)
         bias = offset + load(theta, 0)
@@ -177,7 +185,7 @@ def newton_systems(
             for n in range(size):
                 s = load(tile, n)
                 weight, pull = s * (1 - s), s - flag(members, first + n, RELEVANT)
-                if sides > 1:
+                if rights > 1:
                     s *= flag(members, first + n, counted)
                     slope, paid = s * (1 - s), columns * TILE + n
                     quadratic = 2 * (prices[1] + load(tile, paid + TILE))
@@ -194,27 +202,27 @@ def newton_systems(
                 _add_diagonal(tile, weights, pulls, size, a, hessian, stride, right)
                 for b in range(0, a, 3):
                     _add_block(tile, weights, size, a, b, hessian, stride)
-                for side in range(1, sides):
-                    row = _triple(right, side * stride + a, 1)
+                for r in range(1, rights):
+                    row = _triple(right, r * stride + a, 1)
                     for n in range(size):
                         x = _triple(tile, a * TILE + n, TILE)
-                        row = _plus(row, load(pulls, side * TILE + n), x)
-                    _store_triple(right, side * stride + a, row)
+                        row = _plus(row, load(pulls, r * TILE + n), x)
+                    _store_triple(right, r * stride + a, row)
 
-        _solve(hessian, ridge, right, solved, columns, stride, sides)
-        for side in range(sides):
+        _solve(hessian, ridge, right, solved, columns, stride, rights)
+        for r in range(rights):
             for a in range(columns):
                 for back in range(LANES):  # backwards, so that padding is written over
                     lane = np.uint32(LANES - 1 - back)
                     entity = np.uint32(batches.entities[batch, lane])
-                    steps[side, entity, a] = solved[np.uint64(side * stride + a), lane]
-        for moment in range(1, sides):  # lanes with no rows add nothing
+                    steps[r, entity, a] = solved[np.uint64(r * stride + a), lane]
+        for moment in range(1, rights):  # lanes with no rows add nothing
             response[moment - 1, 0] += sum_of(total if moment == 1 else squares)
-            for side in range(sides):
+            for r in range(rights):
                 change = zero
                 for a in range(columns):
-                    change += load(right, moment * stride + a) * load(solved, side * stride + a)
-                response[moment - 1, side + 1] += sum_of(change)
+                    change += load(right, moment * stride + a) * load(solved, r * stride + a)
+                response[moment - 1, r + 1] += sum_of(change)
 
 
 @vectorised(forceinline=True)
@@ -283,7 +291,7 @@ def _add_diagonal(
 
 @vectorised(forceinline=True)
 def _solve(
-    system: Floats, ridge: float, right: Floats, out: Floats, columns: int, stride: int, sides: int
+    system: Floats, ridge: float, right: Floats, out: Floats, columns: int, stride: int, rights: int
 ) -> None:
     """Add the ridge, factorise in place, and give each right side its damped step downhill."""
     for a in range(columns):
@@ -301,7 +309,7 @@ def _solve(
             else:
                 store(system, a * stride + b, total * load(system, b * stride + b))
     damping = everywhere(1)
-    for top in range(0, sides * stride, stride):
+    for top in range(0, rights * stride, stride):
         decrement = everywhere(0)
         for a in range(columns):
             total = load(right, top + a)

@@ -17,17 +17,19 @@ from fairrec.progress import Progress, checkpoint, no_progress
 
 T = TypeVar("T")
 
-BLOCK_CELLS = 1 << 19
+BLOCK_CELLS, LEAST_BLOCK_ROWS = 1 << 19, 64
 NANOSECONDS_PER_SCORE = 1.5
-HELD_PER_SLOT = 8
+CELLS_PER_SLOT = 8
 """A slot of a searched list, with its key and its copies, takes the room of so many scores."""
 FEW_SLOTS, ITEMS_PER_SLOT = 32, 150
 """Finding an item in a tree costs as much as scoring so many, which tells for long lists."""
+SAMPLED_USERS = 1000
+"""They show how large each coordinate of users' vectors tends to be."""
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:
     """Runs of rows whose dense scores fit the processor's cache, or nearly so."""
-    size = max(64, BLOCK_CELLS // max(width, 1))
+    size = max(LEAST_BLOCK_ROWS, BLOCK_CELLS // max(width, 1))
     return (slice(first, min(first + size, rows)) for first in range(0, rows, size))
 
 
@@ -44,7 +46,7 @@ class Scorer(ABC):
 
     def top(self, training: Training, keep: Keep) -> Candidates:
         """Every user's best items."""
-        runs = list(blocks(training.n_users, self.held(training, keep)))
+        runs = list(blocks(training.n_users, self.cells_per_user(training, keep)))
         parts = spread(lambda users: self.candidates(training, users, keep), runs, training.threads)
         return Candidates(np.vstack([p.items for p in parts]), np.vstack([p.scores for p in parts]))
 
@@ -65,7 +67,7 @@ class Scorer(ABC):
         """With each item's scores divided by a number ≥ 1, if its lists are then still as quick."""
         return None
 
-    def held(self, training: Training, keep: Keep) -> int:
+    def cells_per_user(self, training: Training, keep: Keep) -> int:
         """About how many scores `candidates` holds for each user. It sets the size of a block."""
         return self.width(training)
 
@@ -186,10 +188,10 @@ class VectorScorer(CatalogueScorer):
             out[rows] = piece.users[users][rows] @ piece.items.T
         return out
 
-    def held(self, training: Training, keep: Keep) -> int:
+    def cells_per_user(self, training: Training, keep: Keep) -> int:
         if not self._is_searched(training, keep):
-            return super().held(training, keep)
-        return HELD_PER_SLOT * keep.size * keep.runs(training)
+            return super().cells_per_user(training, keep)
+        return CELLS_PER_SLOT * keep.size * keep.runs(training)
 
     def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
         if keep is None or not self._is_searched(training, keep):
@@ -225,7 +227,7 @@ class VectorScorer(CatalogueScorer):
         run_of, trees = Keep(0, per_group).run_of_items(training), []
         for piece in self._pieces(training):
             checkpoint()
-            reach = np.abs(piece.users[:: len(piece.users) // 1000 + 1]).mean(axis=0)
+            reach = np.abs(piece.users[:: len(piece.users) // SAMPLED_USERS + 1]).mean(axis=0)
             listed = np.flatnonzero(piece.of_items & (training.popularity > 0))
             for run in np.unique(run_of[listed]):
                 items = listed[run_of[listed] == run]

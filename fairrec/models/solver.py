@@ -26,8 +26,8 @@ from fairrec.models.newton import (
     FLAG_BITS,
     LIVE,
     MAX_MOVE,
+    MAX_RIGHTS,
     PRICES,
-    SIDES,
     Batches,
     Scratch,
     newton_systems,
@@ -41,7 +41,12 @@ OVERSHOOT = 1.5
 """Alternating steps zigzag; going past each one's own optimum halves the sweeps needed."""
 
 ROWS_PER_JOB = 400_000
+
 MIXED = -1
+"""The group of an entity whose rows lie in several."""
+
+START_DEVIATION = 0.1
+"""Of the items' random factors at the start."""
 
 
 @dataclass(frozen=True)
@@ -121,8 +126,10 @@ class Solver:
         self.shape, self.threads, self.size = shape, threads, len(rows)
         self.sets = self.groups = 1
         self.counts: Ints = np.zeros(0, dtype=np.int64)
+        """Each group's rows in the independence term."""
         self.positives_only = False
         self.mixed_side: int | None = None
+        """With one shared set, the side whose entities have rows in several groups."""
         self.share: Floats = np.ones(1)
         """Each set's part of the rows."""
         user, item = rows.user, rows.item
@@ -160,7 +167,7 @@ class Solver:
         """The fit with no independence term, from a seeded start."""
         users, items = (parameter_table(self.sets * n, factors + 1) for n in self.shape)
         state = Parameters(np.full(self.sets, self.prior), (users, items), factors + 1)
-        noise = np.random.default_rng(seed).normal(0, 0.1, (self.shape[1], factors))
+        noise = np.random.default_rng(seed).normal(0, START_DEVIATION, (self.shape[1], factors))
         state.items[:, 1:] = (self.sides[1].active[:, :, None] * noise).reshape(-1, factors)
         prices = np.zeros((self.groups, PRICES))
         for sweep in range(sweeps):
@@ -199,7 +206,7 @@ class Solver:
         def solve(job: tuple[int, Batches]) -> Floats:
             group, batches = job
             paid = np.zeros(PRICES) if group == MIXED else prices[group]
-            response = np.zeros((self.groups, PRICES, 1 + SIDES))
+            response = np.zeros((self.groups, PRICES, 1 + MAX_RIGHTS))
             newton_systems(
                 batches,
                 own,

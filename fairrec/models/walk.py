@@ -12,7 +12,7 @@ from fairrec.data.training import Pairs, Training
 from fairrec.lanes import LANES, everywhere, load, prefetch, reaching, store
 from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.keys import EMPTY, key_of, prune, replace_worst, score_of
-from fairrec.models.scorer import BLOCK_CELLS, HELD_PER_SLOT, CatalogueScorer, Model, blocks
+from fairrec.models.scorer import BLOCK_CELLS, CELLS_PER_SLOT, CatalogueScorer, Model, blocks
 from fairrec.progress import Progress, no_progress
 from fairrec.sparse import Rows, bucket
 
@@ -57,8 +57,8 @@ class Similarity(CatalogueScorer):
         spread(score, list(runs), training.threads)
         return scores if self.divisor is None else scores / self.divisor[pairs.item]
 
-    def held(self, training: Training, keep: Keep) -> int:
-        return HELD_PER_SLOT * keep.size * keep.runs(training)
+    def cells_per_user(self, training: Training, keep: Keep) -> int:
+        return CELLS_PER_SLOT * keep.size * keep.runs(training)
 
     def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
         if keep is None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fairrec.base import Floats, InputError, Ints
 from fairrec.shipping.file import RemedyFile
-from fairrec.shipping.rules import Requests, key_of, score_of_place
+from fairrec.shipping.rules import Requests, score_of_place, user_key
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -85,7 +85,7 @@ class Reranker:
             item, values = np.r_[item, [-1] * spare], np.r_[values, [-np.inf] * spare]
         if user_group is None and self._lists_need_group:
             raise InputError(self._needs_group(f'Pass {USER_GROUP}, or "" if it is not known.'))
-        key = random.getrandbits(32) if user is None else key_of(_text(user))
+        key = random.getrandbits(32) if user is None else user_key(_text(user))
         requests = Requests(item[None], np.array([[key]]), np.array([[self._group(user_group)]]))
         places, _ = self._choose(values[None], requests)
         return items[places[0, : len(ids)]]
@@ -279,7 +279,7 @@ def _numbers(candidates: "pd.DataFrame", column: str) -> Floats | None:
 def _keys(requests: "pd.DataFrame", owners: list[str]) -> Ints:
     """From each request's user, or else from its own id."""
     ids = requests[owners[-1]].astype(object).fillna(requests[owners[0]].astype(object))
-    return np.array([key_of(_text(value)) for value in ids], np.int64)[:, None]
+    return np.array([user_key(_text(value)) for value in ids], np.int64)[:, None]
 
 
 def _among(candidates: "pd.DataFrame", seen: "pd.DataFrame") -> np.ndarray:

@@ -30,7 +30,7 @@ def hashed_uniform(first: Ints, second: Ints) -> Floats:
     return (x >> _FRACTION) / 2.0**53
 
 
-def key_of(user: str) -> int:
+def user_key(user: str) -> int:
     """What a user's offsets are hashed from. It needs no table of users."""
     return zlib.crc32(user.encode(errors="replace"))
 
@@ -64,7 +64,7 @@ class Requests(NamedTuple):
     item: Ints
     """An index into a rule's tables; -1 for an item that they lack."""
     key: Ints
-    """The user's `key_of`."""
+    """The user's `user_key`."""
     group: Ints
     """The user's group, or -1."""
 

@@ -23,7 +23,7 @@ from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.scorer import Scorer, blocks
 from fairrec.progress import checkpoint
 from fairrec.shipping.rules import Crowding, gains
-from fairrec.steps.market import DEPTH, Bidding, Market, deepest
+from fairrec.steps.market import DEPTH, Market, Rprop, deepest
 from fairrec.steps.ruled import Ruled, Shortlisted
 from fairrec.steps.step import Context, Step
 
@@ -64,7 +64,7 @@ class Diversified(Shortlisted):
         return self.chosen
 
 
-class Posted(Ruled):
+class PricedDiversified(Ruled):
     """The same at fixed prices. A pair's score depends on the user's other candidates."""
 
     def pairs(self, training: Training, pairs: Pairs) -> Floats:
@@ -189,7 +189,7 @@ class _FixedPrices(_Choices):
         """The best prices that were found, and whether they are close enough."""
         market = Market.of(self.gain, self.items, self.context, self.jitter)
         prices = np.zeros(len(self.prices))
-        bidding = Bidding(len(prices), FIRST_STEP, self.jitter / 1000)
+        rprop = Rprop(len(prices), FIRST_STEP, self.jitter / 1000)
         best, start = (-np.inf, prices), None
         for _ in range(MAX_ROUNDS):
             picked, values = market.picks(-prices)
@@ -204,18 +204,18 @@ class _FixedPrices(_Choices):
             beyond = (np.abs(excess) - 0.5).clip(0)
             if self.unit / 2 * beyond @ (beyond + 1) <= GAP * (objective - start):
                 return best[1], True
-            moves = bidding.moves(np.sign(excess) * (beyond > 0))
+            moves = rprop.moves(np.sign(excess) * (beyond > 0))
             prices = prices + np.sign(moves) * np.minimum(np.abs(moves), np.abs(excess) * self.unit)
         return best[1], False
 
-    def result(self) -> Posted:
+    def result(self) -> PricedDiversified:
         rule = Crowding(
             depth=self.items.shape[1],
             list_size=self.size,
             prices=self.prices,
             jitter=self.jitter,
         )
-        return Posted(self.scorer, rule, self.context.user_keys)
+        return PricedDiversified(self.scorer, rule, self.context.user_keys)
 
 
 class Diversify(Step):

@@ -11,7 +11,7 @@ from fairrec.models.candidates import Candidates
 from fairrec.models.scorer import Scorer, blocks
 from fairrec.shipping.rules import Prices
 from fairrec.sparse import Rows, bucket, count_each
-from fairrec.steps.market import Bidding, Market, dispersion, shortlist
+from fairrec.steps.market import Market, Rprop, dispersion, shortlist
 from fairrec.steps.ruled import Ruled, Shortlisted
 from fairrec.steps.step import Context
 
@@ -73,7 +73,7 @@ def guarantee(scorer: Scorer, context: Context, floors: Floors) -> Ruled:
     """The system with about the least prices that keep every provider at its floor."""
     found = shortlist(scorer, context, DEPTH)
     scale, depth = dispersion(found.scores).deviation, found.items.shape[1]
-    if held := not context.ships and depth < scorer.width(context.training):
+    if has_reserve := not context.ships and depth < scorer.width(context.training):
         found = _with_reserve(scorer, context, found, floors)
     count, extent = len(floors.shares), dispersion(found.scores).extent
     columns = np.append(floors.codes, -1).astype(np.int32)[found.items] % np.int32(count + 1)
@@ -92,9 +92,12 @@ def guarantee(scorer: Scorer, context: Context, floors: Floors) -> Ruled:
         if outcome.lacking <= NEARLY_AS_GOOD * least + ENOUGH
     )
     rule = Prices(
-        item_group=floors.codes, prices=prices[None], jitter=jitter, depth=None if held else depth
+        item_group=floors.codes,
+        prices=prices[None],
+        jitter=jitter,
+        depth=None if has_reserve else depth,
     )
-    return Ruled(Shortlisted(scorer, found) if held else scorer, rule, context.user_keys)
+    return Ruled(Shortlisted(scorer, found) if has_reserve else scorer, rule, context.user_keys)
 
 
 class _Outcome(NamedTuple):
@@ -119,7 +122,7 @@ class _Search:
         self._post(np.zeros(self.count))
 
     def run(self, step: float, least_step: float) -> _Outcome:
-        own, common = Bidding(self.count, step, least_step), Bidding(1, step, least_step)
+        own, common = Rprop(self.count, step, least_step), Rprop(1, step, least_step)
         for _ in range(SETTLING_ROUNDS):
             if not self._settle(own, common):
                 break
@@ -132,7 +135,7 @@ class _Search:
             best = min(best, _Outcome(self.lacking, self.prices), key=lambda tried: tried.lacking)
         return best
 
-    def _settle(self, own: Bidding, common: Bidding) -> bool:
+    def _settle(self, own: Rprop, common: Rprop) -> bool:
         """One move, if any is called for.
 
         Priced providers mostly take places from each other. So one common move decides how much

@@ -6,11 +6,20 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import scipy
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from fairrec.base import Floats, Ints
 from fairrec.compute import kernel, spread
-from fairrec.lanes import LANES, everywhere, highest, load, maximum, minimum, reaching, store
+from fairrec.lanes import (
+    LANES,
+    everywhere,
+    highest,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    reaching,
+    store,
+)
 from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.scorer import Scorer, blocks
 from fairrec.progress import checkpoint
@@ -22,7 +31,7 @@ DEPTH = 30
 
 MAX_CELLS = 100_000_000
 
-HELD_PER_OFFSET = 16
+CELLS_PER_OFFSET = 16
 """Hashing an offset takes the room of so many scores."""
 
 ROWS_PER_WORD = 64 // LANES
@@ -73,7 +82,7 @@ class Market:
         def move(rows: slice) -> None:
             moved[rows] = scores[rows] + offsets(keys[rows], columns[rows], jitter)
 
-        runs = blocks(len(scores), HELD_PER_OFFSET * scores.shape[1])
+        runs = blocks(len(scores), CELLS_PER_OFFSET * scores.shape[1])
         spread(move, list(runs), context.training.threads)
         return cls(moved, columns, context.list_size)
 
@@ -104,10 +113,10 @@ def minimise_dual(
     ).x
 
 
-class Bidding:
+class Rprop:
     """Moves each of many prices by a step of its own, which halves when its direction turns.
 
-    That is Rprop. It needs only the sign of each excess, so it suits counts that move in jumps and
+    It needs only the sign of each excess, so it suits counts that move in jumps and
     differ by orders of magnitude.
     """
 
@@ -159,12 +168,12 @@ def _pick(scores: Floats, columns: Ints, prices: Floats, picked: Ints, values: F
             for row in range(first, min(first + ROWS_PER_WORD, rows)):
                 bits |= u64(reaching(load(table, row), least)) << u64((row - first) * LANES)
             while bits:
-                place, bits = u64(first * LANES) + trailing_zeros(bits), bits & bits - u64(1)
-                value = priced[place]
+                at, bits = u64(first * LANES) + lowest_bit(bits), bits & bits - u64(1)
+                value = priced[at]
                 if value > (values[user, size - 1] if filled == size else -np.inf):
                     slot, filled = min(filled, size - 1), min(filled + 1, size)
                     while slot > 0 and values[user, u64(slot - 1)] < value:
                         values[user, u64(slot)] = values[user, u64(slot - 1)]
                         picked[user, u64(slot)] = picked[user, u64(slot - 1)]
                         slot -= 1
-                    values[user, u64(slot)], picked[user, u64(slot)] = value, columns[user, place]
+                    values[user, u64(slot)], picked[user, u64(slot)] = value, columns[user, at]

@@ -51,12 +51,12 @@ class Ruled(Scorer):
     def width(self, training: Training) -> int:
         return self.inner.width(training)
 
-    def held(self, training: Training, keep: Keep) -> int:
+    def cells_per_user(self, training: Training, keep: Keep) -> int:
         if self.quicker:
-            return self.quicker.held(training, keep)
+            return self.quicker.cells_per_user(training, keep)
         if not self.rule.depth:
             return self.width(training)
-        return self.inner.held(training, Keep(self.rule.depth))
+        return self.inner.cells_per_user(training, Keep(self.rule.depth))
 
     def _rescored(self, found: Candidates, users: slice) -> Candidates:
         requests = self._requests(np.arange(users.start, users.stop)[:, None], found.items)
@@ -79,8 +79,8 @@ class GroupMap(Ruled):
         changed = self._rescored(found, users)
         return changed.keep(keep, training) if self.rule.reorders else changed
 
-    def held(self, training: Training, keep: Keep) -> int:
-        return self.inner.held(training, self._enough(keep))
+    def cells_per_user(self, training: Training, keep: Keep) -> int:
+        return self.inner.cells_per_user(training, self._enough(keep))
 
     def _enough(self, keep: Keep) -> Keep:
         return Keep(keep.size, per_group=True) if self.rule.reorders else keep
@@ -96,8 +96,8 @@ class PairMap(Ruled):
     def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
         return self.inner.candidates(training, users, keep)
 
-    def held(self, training: Training, keep: Keep) -> int:
-        return self.inner.held(training, keep)
+    def cells_per_user(self, training: Training, keep: Keep) -> int:
+        return self.inner.cells_per_user(training, keep)
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ class Context:
     validation_scores: Callable[[], tuple[Pairs, Floats]]
     """Pairs that are neither trained on nor judged, and their scores from the system so far."""
     user_keys: Ints | None = None
-    """Each user's `key_of`, if the system can be shipped. Its steps must then be plain rules."""
+    """Each user's `user_key`, if the system can be shipped. Its steps must then be plain rules."""
 
     @property
     def ships(self) -> bool:

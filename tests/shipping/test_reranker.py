@@ -323,3 +323,13 @@ def test_a_guest_gets_no_remedys_file():
     assert isinstance(service.finished(guest, task), InputError)
     with pytest.raises(InputError, match="owner"):
         service.ask(guest, task)
+
+
+def test_a_folder_that_is_used_again_keeps_no_earlier_remedy_and_loses_nothing_else(tmp_path):
+    audited([POPULARITY]).write(tmp_path)
+    (tmp_path / "sweep.csv").write_text("eta,auc,ks,cdf_area,change,spearman\n")
+    (tmp_path / "remedies" / "notes.json").write_text("{}")
+    assert (tmp_path / "remedies" / "fixed.json").exists()
+    audited([]).write(tmp_path)
+    assert [path.name for path in (tmp_path / "remedies").iterdir()] == ["notes.json"]
+    assert not (tmp_path / "sweep.csv").exists()
