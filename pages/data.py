@@ -17,7 +17,7 @@ if visit.guest:
         widgets.chart(
             lambda: groups.sizes(result.groups, result.attribute, str(result.level)), "sizes"
         )
-    widgets.lines(result.notes)
+    widgets.bullets(result.notes)
     st.stop()
 
 inbox.header("Files" if visit.saved else "The demo's files")
@@ -43,7 +43,7 @@ except InputError as error:
 
 if dataset is not None:
     with st.expander(f"{logs.contents(dataset)}: what was matched, merged and assumed"):
-        widgets.lines(dataset.notes)
+        widgets.bullets(dataset.notes)
     if (
         not visit.spec.attribute
         and (first := intake.first_audit(visit.spec, dataset)) != visit.spec
@@ -53,7 +53,7 @@ if dataset is not None:
         logs.offers(dataset)
 
     inbox.header("Groups")
-    controls, chart = st.columns([2, 3], gap="large")
+    controls, chart = st.columns(2, gap="large")
     try:
         with controls:
             grouping.choose(dataset)

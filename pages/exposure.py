@@ -30,7 +30,7 @@ def of_providers(result: Result) -> None:
         formats = dict.fromkeys(shown.select_dtypes("number"), "%.3f%%")
         formats |= {name: "%.0f%%" for name in formats if str(name).startswith("Exposure for")}
         columns = {name: st.column_config.NumberColumn(format=f) for name, f in formats.items()}
-        widgets.table(shown, column_config=columns)
+        st.dataframe(shown, hide_index=True, column_config=columns)
 
 
 def of_item_groups(result: Result) -> None:
@@ -51,10 +51,10 @@ def shown_to_groups(result: Result) -> None:
     system = choose_system(result, names)
     widgets.chart(partial(content.heat_map, result, system), "content", system)
     rated = result.content["history_share"].notna().any()
+    colours = "Orange is more than in her ratings, and blue less. " if rated else ""
     st.caption(
-        "A cell is the mean share of a user's list, in per cent. "
-        + "Orange is more than in her ratings, and blue less. " * bool(rated)
-        + "Point at a cell for its 95% intervals. An item with several labels counts for each."
+        f"A cell is the mean share of a user's list, in per cent. {colours}"
+        "Point at a cell for its 95% intervals. An item with several labels counts for each."
     )
     widgets.chart(partial(content.miscalibration, result), "miscalibration")
 
@@ -83,8 +83,9 @@ if result.level == "item":
 else:
     views["What groups are shown"] = shown_to_groups
 if result.level == "user":
-    first = {} if content.systems(result) else {"What lists reveal": revealed}
-    views = first | views | {"What lists reveal": revealed}
+    views["What lists reveal"] = revealed
+    if not content.systems(result):  # the other view has nothing to show yet
+        views = dict(reversed(views.items()))
 
 widgets.views({title: partial(draw, result) for title, draw in views.items()}, "exposure")
 widgets.ungrouped(result)

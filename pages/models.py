@@ -10,11 +10,13 @@ for title, controls in {
     "Add or change a system": systems.editor,
     "Split, list size, margin and controls": evaluation.form,
 }.items():
-    if (expander := st.expander(title, key=title, on_change="rerun")).open:
+    if expander := widgets.opened(title, title):
         with expander:
             controls()
 
 result = session.result()
+if not result.spec.data.ratings:  # no model can be trained
+    st.stop()
 st.header("What independence costs", anchor=False)
 if not (choices := sweepable(result.spec)):
     st.info("Add an independence-enhanced PMF above, to see accuracy and independence against η.")

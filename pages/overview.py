@@ -12,6 +12,8 @@ from fairrec.ui import audits, findings, grouping, reading, session, widgets
 
 audits.above_the_demo()
 visit = session.visit()
+if visit.saved is None:
+    session.link("data", "This is a demo on synthetic data. Audit your own", ":material/upload:")
 if (result := session.wait_for(Task())) is None:
     if visit.saved is None:
         grouping.sizes(web.service().dataset(visit)[1])
@@ -28,20 +30,15 @@ st.header("Findings", anchor=False)
 legend = "\n\n".join(f"**{verdict}**: {meaning}" for verdict, meaning in MEANINGS.items())
 st.markdown(markdown(result.conclusion), help=legend)
 shown, left_out = brief.findings(result)
-findings.cards(result.leading_findings(findings.SHOWN_AT_FIRST), shown, "findings")
-if notices := [
-    *filter(None, [left_out]),
-    *result.assessment.below_popular,
-    *tables.unserved(result),
-    *(f"Untested: {x}" for x in tables.untested(result)),
-]:
-    widgets.lines(notices)
+findings.cards(result.leading_findings(findings.SHOWN_AT_FIRST), shown, "finding")
+untested = session.remembered(lambda: tables.untested(result), "untested")
+notices = [left_out, *result.assessment.below_popular, *tables.unserved(result)]
+widgets.bullets([*filter(None, notices), *(f"Untested: {line}" for line in untested)])
 widgets.ungrouped(result)
-if result.assessment.checks:  # a scan's are on its own page
-    every = st.expander("Every check in words", key="every check", on_change="rerun")
-    if every.open:
-        every.table(tables.checks(result).map(markdown), hide_index=True, border="horizontal")
-        every.caption(brief.checks(result, result.assessment.checks).note)
+# A scan's checks are on its own page.
+if result.assessment.checks and (every := widgets.opened("Every check in words", "every check")):
+    every.table(tables.checks(result).map(markdown), hide_index=True, border="horizontal")
+    every.caption(brief.checks(result, result.assessment.checks).note)
 
 st.header("All systems", anchor=False)
 widgets.estimates(
@@ -53,16 +50,15 @@ with st.container(horizontal=True, vertical_alignment="center"):
     glossary = "\n\n".join(f"**{m.label}**: {m.about}" for m in METRICS.values() if m.headline)
     st.caption(f"{tables.LEGEND} A badge is the gravest verdict of any group.", help=glossary)
     widgets.download(result.metrics, "metrics")
-if own := [remedy.sentence for remedy in result.assessment.remedies.values() if remedy.in_audit]:
-    widgets.lines(own)
+widgets.bullets([r.sentence for r in result.assessment.remedies.values() if r.in_audit])
 
 if alike := result.assessment.concentration:
     st.header("Concentration", anchor=False)
-    findings.cards([f for f in alike if f.system == result.main_system], alike, "systems")
+    findings.cards([f for f in alike if f.system == result.main_system], alike, "system")
 
 with st.expander("What this audit cannot show"):
-    widgets.lines(CAVEATS)
+    widgets.bullets(CAVEATS)
 with st.expander("What was missing, left out or assumed"):
-    widgets.lines(tables.notes(result))
+    widgets.bullets(tables.notes(result))
 for line in [] if visit.guest else broken_limits(result):
     st.warning(markdown(f"Limit broken: {line}"))

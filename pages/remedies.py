@@ -22,9 +22,8 @@ st.text(f"{remedy.system.describe()}\n\n{remedy.sentence}")
 
 for finding in (*result.findings, *result.assessment.concentration):
     if finding.remedy_key == key:
-        with st.container(border=True, gap="xsmall"):
-            st.markdown(f"**{markdown(finding.sentence)}**")
-            st.text(finding.remedy.removesuffix(remedy.side_effects))
+        with widgets.card():
+            widgets.statement(finding.sentence, finding.remedy.removesuffix(remedy.side_effects))
 
 pair = {remedy.base: result.summaries[remedy.base], remedy.name: remedy.summary}
 widgets.estimates(session.remembered(lambda: tables.of_systems(pair), "remedy", key))

@@ -2,7 +2,6 @@ import streamlit as st
 
 from fairrec import text
 from fairrec.audit.logs import NO_STEPS
-from fairrec.charts import tables
 from fairrec.steps import STEPS
 from fairrec.ui import rerankers, rows, session, shipping, systems, widgets
 
@@ -25,8 +24,10 @@ if twice := [f"“{STEPS[kind].title}”" for kind in offered if kind in applied
             "To try another setting of it, choose the system without it."
         )
     )
-ships = bool(before.file and before.steps and not guest)
-if not (kinds := [AS_IT_IS] * ships + [kind for kind in offered if kind not in applied]):
+kinds = [kind for kind in offered if kind not in applied]
+if before.file and before.steps and not guest:  # it can be shipped as it is
+    kinds.insert(0, AS_IT_IS)
+if not kinds:
     st.stop()
 
 with controls:
@@ -36,7 +37,7 @@ if kind == AS_IT_IS:
     about.caption(text.markdown(before.describe()))
     shipping.section(name, name, None)
     st.stop()
-more = " To balance or align groups, choose an attribute on the Data page." * (not result.level)
+more = "" if result.level else " To balance or align groups, choose an attribute on the Data page."
 about.caption(f"Try a step after a system, and see what it costs. {rerankers.ABOUT[kind]}{more}")
 if (choice := rerankers.choose(result, name, kind, controls)) is None:
     st.stop()
@@ -44,12 +45,9 @@ frontier, step = choice.frontier, choice.step
 after = before.then(step) if step else before
 
 if listed := "listed" in frontier.summaries[step].people:
-    cards = tables.changes(frontier.table.iloc[0], frontier.table.loc[choice.row])
-    for column, change in zip(st.columns(4), cards, strict=False):
-        column.metric(**change, border=True)
-    # For balance, a change in the groups' exposure is the aim and no side effect.
-    if kind != "balance" and (lines := tables.beside_the_cost(result, frontier, choice.row)):
-        widgets.lines(lines)
+    rerankers.cards(choice)
+    if kind != "balance":  # for which a change in the groups' exposure is the aim
+        widgets.bullets(rerankers.side_effects(result, choice))
 rerankers.pictures(result, name, choice)
 
 kept = systems.name_of(after)

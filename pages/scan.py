@@ -28,18 +28,16 @@ else:
     st.info(markdown(result.conclusion))
 
 st.header("What was checked", anchor=False)
-widgets.lines(
+coverage = result.scan.coverage
+widgets.bullets(
     [
-        result.scan.coverage.sentence,
-        *(
-            f"Of {side}s: {', '.join(names)}."
-            for side, names in result.scan.coverage.columns.items()
-        ),
-        "An intersection has a row only if it shows more than its two groups do."
-        + " Guests see findings only, with rounded figures." * visit.guest,
+        coverage.sentence,
+        *(f"Of {side}s: {', '.join(names)}." for side, names in coverage.columns.items()),
+        "An intersection has a row only if it shows more than its two groups do.",
+        *(["Guests see findings only, with rounded figures."] if visit.guest else []),
         "Leakage, content and changes are screened over single groups, and have a row only for "
         "one that stands out.",
-        *result.scan.coverage.notes,
+        *coverage.notes,
         *(f"Untested: {line}" for line in tables.untested(result)),
     ]
 )

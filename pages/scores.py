@@ -6,6 +6,7 @@ from fairrec import charts
 from fairrec.audit.explore import sweepable
 from fairrec.audit.findings import subjects
 from fairrec.charts import scores
+from fairrec.charts.sweep import own_eta
 from fairrec.hosting.service import Task
 from fairrec.ui import session, widgets
 
@@ -31,7 +32,7 @@ if swept := next((name for name in sweepable(result.spec) if name in panels), No
     with controls:
         sweep = session.wait_for(Task("sweep", swept))
         if sweep is not None:
-            own = dict(systems[swept].model or ())["eta"]
+            own = own_eta(result, sweep)
             etas = sorted({own, *sweep.summaries})
             eta = widgets.slider("η, the weight of independence", etas, "eta", own)
             if eta != own:

@@ -30,9 +30,10 @@ if (result := session.wait_for(Task())) is not None:
         widgets.file("Metrics", lambda: text.csv(result.metrics), "metrics.csv")
         widgets.file("Curves", lambda: text.csv(result.curves), "curves.csv")
         widgets.file("Spec", result.spec.to_toml, "audit.toml")
+    others = " The other files hold small groups too." if visit.owner else ""
     st.caption(
         "The report is one file that opens offline and prints. It is made for passing on, "
-        "and holds what a guest sees." + " The other files hold small groups too." * visit.owner
+        f"and holds what a guest sees.{others}"
     )
     if not visit.guest:
         with st.container(horizontal=True):

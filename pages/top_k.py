@@ -65,11 +65,14 @@ result = session.result()
 if result.level is None:
     widgets.needs_attribute(result)
 
-views = [("Among all pairs", pooled)]
-views += [("In users' own lists", own_lists)] * (result.level == "user")
-views += [("Clicks", clicks.by_group)] * have_clicks(result)
-in_order = views if charts.scored(result) else reversed(views)
-widgets.views({title: partial(draw, result) for title, draw in in_order}, "top")
+views = {"Among all pairs": pooled}
+if result.level == "user":
+    views["In users' own lists"] = own_lists
+if have_clicks(result):
+    views["Clicks"] = clicks.by_group
+if not charts.scored(result):  # the first view has nothing to show
+    views = dict(reversed(views.items()))
+widgets.views({title: partial(draw, result) for title, draw in views.items()}, "top")
 if result.level != "user":
     session.link("exposure", "See what users' own lists hold", ":material/arrow_forward:")
 widgets.ungrouped(result)

@@ -22,6 +22,7 @@ from fairrec.charts.chart import Chart
 from fairrec.metrics import LIST_METRICS
 
 PANELS = 3
+"""Systems in one figure of scores."""
 
 CHART_OF_TOPIC = {
     "scores": "score_cdfs",

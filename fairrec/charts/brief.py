@@ -1,4 +1,4 @@
-"""An audit of providers has hundreds of checks to a system. People are shown the gravest."""
+"""The gravest checks and findings of an audit of providers, which has hundreds to a system."""
 
 from collections import Counter
 from collections.abc import Iterable

@@ -1,7 +1,7 @@
 """A log's click rates, group by group."""
 
 from fairrec.audit.result import Result
-from fairrec.charts.chart import Chart, axis, by_rows, dots, of_systems
+from fairrec.charts.chart import Chart, axis, by_rows, dots_by_system
 from fairrec.data.groups import small_groups
 from fairrec.metrics import METRICS
 
@@ -13,22 +13,14 @@ def have_clicks(result: Result) -> bool:
 
 
 def rates(result: Result, metric: str) -> Chart | None:
-    """As logged, or at equal position."""
+    """One of `RATES`, for each system and group."""
     table, label = result.metrics.query("metric == @metric and group != ''"), METRICS[metric].label
     if table.empty:
         return None
-    small, colour = small_groups(result.groups), of_systems(result).colour
+    small = small_groups(result.groups)
     large = table[~table["group"].isin(small)]  # The others' intervals would flatten the chart.
     drawn = large if large["group"].nunique() > 1 else table
-    traces = [
-        dots(
-            str(name),
-            own,
-            [group + " (too small to judge)" * (group in small) for group in own["group"]],
-            colour(str(name)),
-        )
-        for name, own in drawn.groupby("system", sort=False)
-    ]
+    traces = dots_by_system(result, drawn, small)
     x = axis(label, tickformat=".3~%", rangemode="tozero")
     figure = by_rows(traces, x, result.attribute, drawn["group"].nunique())
     return Chart(
@@ -45,9 +37,9 @@ def _clearest(result: Result, metric: str) -> str:
     clear = gaps["low"].clip(lower=0) - gaps["high"].clip(upper=0)
     if not clear.max() > 0:
         return "No group's rate differs from everyone else's by more than its interval."
-    system, _, group, gap, *_ = gaps.loc[
-        gaps.assign(clear=clear.round(9)).sort_values("value")["clear"].idxmax()
-    ]
+    # Of two groups, which mirror each other, name the one with the lower rate.
+    clearest = gaps.loc[gaps.assign(clear=clear.round(9)).sort_values("value")["clear"].idxmax()]
+    system, group, gap = clearest[["system", "group", "value"]]
     own = result.summaries[system].value(metric, group)
     return (
         f"The clearest gap: under “{system}”, “{group}” has {own:.2%} and everyone else "

@@ -8,16 +8,17 @@ import pandas as pd
 from fairrec import text
 from fairrec.audit.result import Result
 from fairrec.charts.chart import (
+    TOO_SMALL,
     Chart,
     axis,
     by_rows,
-    dots,
+    dots_by_system,
     extremes,
+    labelled_ticks,
     metric_axis,
-    of_systems,
     plot,
+    shortened,
 )
-from fairrec.charts.groups import shortened
 from fairrec.checks.comparison import Interval
 from fairrec.checks.sentences import percent, span
 from fairrec.data.groups import MIN_USERS
@@ -33,7 +34,7 @@ NONE_TO_MOST = [[0, "#F7F7F7"], [1, "#6BAED6"]]
 
 
 def systems(result: Result) -> list[str]:
-    """Those whose lists can be described."""
+    """The systems whose lists are broken down by groups of users and of items."""
     return list(result.content["system"].unique())
 
 
@@ -55,12 +56,12 @@ def heat_map(result: Result, system: str) -> Chart | None:
 
     colour = cells["list_share"] - cells["history_share"].fillna(0)
     judged = colour[cells["users"] >= MIN_USERS]  # a small group's noise would pale all the others
-    reach = max(float((judged if len(judged) else colour).abs().max()), 0.05)
+    deepest = max(float((judged if len(judged) else colour).abs().max()), 0.05)
     heat = {
         "type": "heatmap",
         "z": grid((100 * colour).round(2)),
-        "zmin": -100 * reach if rated else 0,
-        "zmax": 100 * reach,
+        "zmin": -100 * deepest if rated else 0,
+        "zmax": 100 * deepest,
         "colorscale": LESS_AND_MORE if rated else NONE_TO_MOST,
         "colorbar": {
             "title": {"text": "Lists less ratings, in points" if rated else "%", "side": "right"},
@@ -75,27 +76,23 @@ def heat_map(result: Result, system: str) -> Chart | None:
         "ygap": 2,
     }
     columns = [
-        shortened(str(g)) + " (too small to judge)" * (n < MIN_USERS) for g, n in users.items()
+        shortened(str(group)) + (TOO_SMALL if size < MIN_USERS else "")
+        for group, size in users.items()
     ]
+    labels = [shortened(group) for group in rows]
     two_lines = rated and len(users) <= MOST_WITH_INTERVALS
     figure = plot(
         [heat],
-        axis("Group of users", side="top") | _ticks(columns),
-        axis("Group of items", autorange="reversed") | _ticks([*map(shortened, rows)]),
+        axis("Group of users", side="top", showgrid=False) | labelled_ticks(columns),
+        axis("Group of items", autorange="reversed", showgrid=False) | labelled_ticks(labels),
         height=130 + max(len(rows) * (36 if two_lines else 26), 130),
         showlegend=False,
+        margin={"b": 10},
     )
-    figure["layout"]["margin"]["b"] = 10
-    figure["layout"]["yaxis"]["title"]["standoff"] = 12
     sentence = _sentence(result, system, table)
     if len(rows) < len(largest):
         sentence += f" These are the {len(rows)} commonest of {len(largest)} groups of items."
     return Chart("content", f"What each group is shown by “{system}”", sentence, figure, table)
-
-
-def _ticks(names: list[str]) -> dict[str, object]:
-    places = list(range(len(names)))
-    return {"tickvals": places, "ticktext": [*map(text.plotly, names)], "showgrid": False}
 
 
 def _label(cell: pd.Series, columns: int) -> str:
@@ -143,15 +140,7 @@ def miscalibration(result: Result) -> Chart | None:
     if (groups := table[table["group"] != ""]).empty:
         return None
     small = set(result.content.loc[result.content["users"] < MIN_USERS, "user_group"])
-    traces = [
-        dots(
-            str(name),
-            rows,
-            [group + " (too small to judge)" * (group in small) for group in rows["group"]],
-            of_systems(result).colour(str(name)),
-        )
-        for name, rows in groups.groupby("system", sort=False)
-    ]
+    traces = dots_by_system(result, groups, small)
     overall = table[table["group"] == ""].set_index("system")["value"]
     sentence = extremes(overall, ".3f", "Over all users, the distance between list and ratings")
     x = metric_axis("miscalibration")

@@ -5,9 +5,10 @@ import pandas as pd
 from fairrec.audit.explore import Frontier
 from fairrec.audit.result import Result
 from fairrec.charts.chart import (
+    NEUTRAL,
     SYMBOLS,
     Chart,
-    Trace,
+    Properties,
     axis,
     extremes,
     line,
@@ -21,21 +22,20 @@ from fairrec.metrics import METRICS
 from fairrec.steps import STEPS
 
 STEP_COLOURS = ("#D55E00", "#009E73", "#CC79A7", "#56B4E9")
+MOST_TICKS = 6
 
 
 def by_size(result: Result, metric: str) -> Chart | None:
+    """A metric of the lists' first 1, 2, … places. Some are defined only while lists are full."""
     table, about = result.table("by_size"), METRICS[metric]
-    if metric not in table:
+    if metric not in table or (table := table[["system", "size", metric]].dropna()).empty:
         return None
-    table = table[["system", "size", metric]]
-    systems = table.groupby("system", sort=False)
-    traces = [
-        of_systems(result).line(str(name), rows["size"], rows[metric]) for name, rows in systems
-    ]
-    sentence = extremes(
-        systems[metric].last(), f".{about.digits}f", f"In full lists, {about.label}"
-    )
-    figure = plot(traces, axis("List size"), metric_axis(metric))
+    size = table.groupby("system")["size"].max().min()  # the largest that every system has
+    at_size = table[table["size"] == size].set_index("system")[metric]
+    sentence = extremes(at_size, f".{about.digits}f", f"In lists of {size}, {about.label}")
+    x = axis("List size") | ({"dtick": 1} if table["size"].max() <= MOST_TICKS else {})
+    traces = of_systems(result).lines(table, "system", "size", metric)
+    figure = plot(traces, x, metric_axis(metric))
     return Chart(f"{metric}_by_size", about.label, sentence, figure, table)
 
 
@@ -43,8 +43,7 @@ def lorenz(result: Result) -> Chart | None:
     table = result.table("lorenz")
     if table.empty:
         return None
-    systems = table.groupby("system", sort=False)
-    traces = [of_systems(result).line(str(n), t["items"], t["recommendations"]) for n, t in systems]
+    traces = of_systems(result).lines(table, "system", "items", "recommendations")
     traces.append(reference("All items equally", [0, 1], [0, 1]))
     top = 1 - table[table["items"] == 0.95].set_index("system")["recommendations"]
     sentence = extremes(top, ".0%", "The share of recommendations that goes to the top 5% of items")
@@ -80,23 +79,21 @@ def identity(result: Result) -> Chart | None:
     )
 
 
-def trade_off(frontier: Frontier, x: str, y: str, chosen: int | None = None) -> Chart | None:
+def trade_off(frontier: Frontier, x: str, y: str, chosen: int) -> Chart | None:
     """`y` against `x` along each reranker's grid. Row `chosen` is ringed."""
     if not {x, y} <= set(frontier.table):
         return None
     table = frontier.table[["step", "setting", "value", x, y]].dropna()
     traces, endings = [], []
     for n, (kind, rows) in enumerate(table.groupby("step", sort=False)):
-        title, settings = (
-            STEPS[str(kind)].title,
-            rows["setting"] + rows["value"].map(" = {:g}".format),
-        )
-        style: Trace = {"mode": "lines+markers", "marker": {"symbol": SYMBOLS[n], "size": 7}}
+        title = STEPS[str(kind)].title
+        settings = rows["setting"] + rows["value"].map(" = {:g}".format)
+        style: Properties = {"mode": "lines+markers", "marker": {"symbol": SYMBOLS[n], "size": 7}}
         traces.append(line(title, rows[x], rows[y], STEP_COLOURS[n], text=list(settings), **style))
         best = rows.loc[rows[x].idxmax()]
         endings.append(f"{best[x]:.3f} with {kind} ({METRICS[y].label} {best[y]:.3f})")
     if chosen in table.index:
-        ring = {"symbol": "circle-open", "size": 18, "color": "#8A8F98", "line": {"width": 3}}
+        ring = {"symbol": "circle-open", "size": 18, "color": NEUTRAL, "line": {"width": 3}}
         point = {"x": values([table.loc[chosen, x]]), "y": values([table.loc[chosen, y]])}
         traces.append(
             {"type": "scatter", "mode": "markers", "name": "Chosen", "marker": ring} | point

@@ -1,6 +1,6 @@
 """Group by group: sizes, and what users' own lists hold or achieve."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -11,25 +11,18 @@ from fairrec.charts.chart import (
     NEUTRAL,
     Chart,
     Palette,
-    Trace,
+    Plot,
+    Properties,
     axis,
     by_rows,
     dots,
+    dots_by_system,
     extremes,
+    group_labels,
     metric_axis,
-    of_systems,
 )
 from fairrec.data.groups import MIN_USERS, small_groups
 from fairrec.metrics import METRICS
-
-
-def shortened(name: str) -> str:
-    return name if len(name) <= 24 else f"{name[:23]}…"
-
-
-def _rows(sizes: pd.DataFrame, groups: pd.Series) -> list[str]:
-    small = small_groups(sizes)
-    return [f"{group} (too small to judge)" if group in small else group for group in groups]
 
 
 def sizes(table: pd.DataFrame, attribute: str, level: str) -> Chart:
@@ -38,7 +31,7 @@ def sizes(table: pd.DataFrame, attribute: str, level: str) -> Chart:
         "type": "bar",
         "orientation": "h",
         "x": table[unit].tolist(),
-        "y": [text.plotly(row) for row in _rows(table, table["group"])],
+        "y": [text.plotly(row) for row in group_labels(table["group"], small_groups(table))],
         "text": [f"{count:,}" for count in table[unit]],
         "marker": {"color": [palette.colour(group) for group in table["group"]]},
     }
@@ -51,9 +44,8 @@ def sizes(table: pd.DataFrame, attribute: str, level: str) -> Chart:
         bars["text"] = [f"{count:,} providers" for count in table["providers"]]
     if small := table["small"].sum():
         sentence += f" Groups too small to judge (under {MIN_USERS} users): {small}."
-    figure = by_rows([bars], axis(unit.capitalize()), attribute, len(table))
-    figure["layout"] |= {"showlegend": False, "height": 80 + 34 * len(table)}
-    figure["layout"]["margin"]["t"] = 10
+    layout = {"showlegend": False, "height": 85 + 34 * len(table), "margin": {"t": 10}}
+    figure = by_rows([bars], axis(unit.capitalize()), attribute, len(table), **layout)
     return Chart("group_sizes", "Group sizes", sentence, figure, table)
 
 
@@ -62,13 +54,11 @@ def _by_group(result: Result, *metrics: str) -> pd.DataFrame:
     return table[table["metric"].isin(metrics) & table["group"].isin(result.groups["group"])]
 
 
-def _systems(result: Result, table: pd.DataFrame, metric: str) -> list[Trace]:
-    systems = table[table["metric"] == metric].groupby("system", sort=False)
-    colour = of_systems(result).colour
-    return [dots(str(n), t, _rows(result.groups, t["group"]), colour(str(n))) for n, t in systems]
+def _systems(result: Result, table: pd.DataFrame, metric: str) -> list[Properties]:
+    return dots_by_system(result, table[table["metric"] == metric], small_groups(result.groups))
 
 
-class _Yardstick(NamedTuple):
+class _Reference(NamedTuple):
     metric: str
     phrase: str
     """Follows a share, as in “12% of the catalogue”."""
@@ -76,28 +66,28 @@ class _Yardstick(NamedTuple):
     size: int = 34
 
 
-def _marks(result: Result, table: pd.DataFrame, yardstick: _Yardstick) -> list[Trace]:
+def _marks(result: Result, table: pd.DataFrame, reference: _Reference) -> list[Properties]:
     """A grey mark in each group's row."""
-    rows = table[table["metric"] == yardstick.metric].drop_duplicates("group")
+    rows = table[table["metric"] == reference.metric].drop_duplicates("group")
     line = {"color": NEUTRAL, "width": 3}
-    marker = {"symbol": yardstick.symbol, "size": yardstick.size, "color": NEUTRAL, "line": line}
-    style = {"marker": marker, "offsetgroup": "<yardsticks>", "legendrank": 1}
-    names = _rows(result.groups, rows["group"])
-    marks = dots(f"Share {yardstick.phrase}", rows, names, NEUTRAL, **style)
+    marker = {"symbol": reference.symbol, "size": reference.size, "color": NEUTRAL, "line": line}
+    style = {"marker": marker, "offsetgroup": "<references>", "legendrank": 1}
+    names = group_labels(rows["group"], small_groups(result.groups))
+    marks = dots(f"Share {reference.phrase}", rows, names, NEUTRAL, **style)
     return [marks] if len(rows) else []
 
 
 def _against(
-    result: Result, metric: str, yardsticks: list[_Yardstick], x: str
-) -> tuple[str, dict[str, Any], pd.DataFrame] | None:
+    result: Result, metric: str, references: list[_Reference], x: str
+) -> tuple[str, Plot, pd.DataFrame] | None:
     """The sentence, figure and table of a share beside what it is measured against."""
-    table = _by_group(result, metric, *(yardstick.metric for yardstick in yardsticks))
+    table = _by_group(result, metric, *(reference.metric for reference in references))
     if table.empty:
         return None
     wide = table.pivot(index=["system", "group"], columns="metric", values="value")
     sentence = "There is no catalogue to compare with."
-    if known := [yardstick for yardstick in yardsticks if yardstick.metric in wide]:
-        due = wide[[yardstick.metric for yardstick in known]]
+    if known := [reference for reference in references if reference.metric in wide]:
+        due = wide[[reference.metric for reference in known]]
         outside = wide[metric] - wide[metric].clip(due.min(axis=1), due.max(axis=1))
         system, group = outside.round(9).sort_values().abs().idxmax()
         row = wide.loc[(system, group)]
@@ -110,25 +100,25 @@ def _against(
                 "Every group's exposure lies between its share of the catalogue and of demand."
             )
     traces = _systems(result, table, metric)
-    marks = [trace for yardstick in known for trace in _marks(result, table, yardstick)]
+    marks = [trace for reference in known for trace in _marks(result, table, reference)]
     traces[len(traces) // 2 : len(traces) // 2] = marks  # in the middle of each row
     figure = by_rows(traces, axis(x, tickformat=".3~%"), result.attribute, len(result.groups))
     return sentence, figure, table
 
 
 def exposure(result: Result) -> Chart | None:
-    yardsticks = [
-        _Yardstick("catalogue_share", "of the catalogue"),
-        _Yardstick("demand_share", "of demand", "x-thin", 13),
+    references = [
+        _Reference("catalogue_share", "of the catalogue"),
+        _Reference("demand_share", "of demand", "x-thin", 13),
     ]
     x = "Share of exposure (higher ranks count more)"
-    parts = _against(result, "exposure_share", yardsticks, x)
+    parts = _against(result, "exposure_share", references, x)
     return Chart("exposure", "Exposure in users' own lists", *parts) if parts else None
 
 
 def amplification(result: Result) -> Chart | None:
-    yardsticks = [_Yardstick("history_share", "of their ratings")]
-    parts = _against(result, "list_share", yardsticks, "Mean share of a user's list")
+    references = [_Reference("history_share", "of their ratings")]
+    parts = _against(result, "list_share", references, "Mean share of a user's list")
     return Chart("amplification", "Lists beside histories", *parts) if parts else None
 
 
@@ -138,9 +128,8 @@ def quality(result: Result, metric: str) -> Chart | None:
     if table.empty:
         return None
     large = ~table["group"].isin(small_groups(result.groups))
-    by_system = (table[large] if table.loc[large, "group"].nunique() > 1 else table).groupby(
-        "system"
-    )["value"]
+    judged = table[large] if table.loc[large, "group"].nunique() > 1 else table
+    by_system = judged.groupby("system")["value"]
     sentence = extremes(
         by_system.min() / by_system.max(), ".0%", "The lowest group, as a share of the highest,"
     )

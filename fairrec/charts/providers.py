@@ -1,5 +1,7 @@
 """How exposure is spread over providers, and which of them get the least for their demand."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -8,29 +10,39 @@ from fairrec.audit.result import Result
 from fairrec.charts.chart import (
     NEUTRAL,
     Chart,
-    Trace,
+    Properties,
     axis,
     by_rows,
     dots,
     extremes,
+    line,
     of_systems,
     plot,
     reference,
+    shortened,
     values,
 )
-from fairrec.charts.checks import STYLES
-from fairrec.charts.groups import shortened
+from fairrec.charts.forest import STYLE_OF_VERDICT
 from fairrec.checks.sentences import share_format
+from fairrec.metrics.providers import MANY_GROUPS
 
-MANY = 10
-"""From so many groups of items on, they are described as providers too."""
 WORST_SHOWN = 15
 SPREAD = ("provider_gini", "provider_coverage")
 
-_YARDSTICKS = {
-    "demand_share": ("demand", "x-thin", 9),
-    "catalogue_share": ("the catalogue", "line-ns", 18),
-}
+
+class _Reference(NamedTuple):
+    """What a provider's exposure is set against, and its mark in the chart."""
+
+    column: str
+    name: str
+    symbol: str
+    size: int
+
+
+_REFERENCES = (
+    _Reference("demand_share", "demand", "x-thin", 9),
+    _Reference("catalogue_share", "the catalogue", "line-ns", 18),
+)
 _MEANINGS = {
     "finding": "That is a finding.",
     "small": "That is beyond chance, but below the margin.",
@@ -43,7 +55,7 @@ _MEANINGS = {
 
 
 def applies(result: Result) -> bool:
-    many = "providers" in result.groups or len(result.groups) >= MANY
+    many = "providers" in result.groups or len(result.groups) >= MANY_GROUPS
     return many and not result.table("provider_lorenz").empty
 
 
@@ -77,18 +89,18 @@ def for_people(table: pd.DataFrame) -> pd.DataFrame:
 def worst_served(result: Result, system: str) -> Chart | None:
     """The providers whose share of exposure is furthest below their share of demand."""
     table = ranking(result, system)
-    if not (known := [column for column in _YARDSTICKS if column in table]) or table.empty:
+    if not (known := [each for each in _REFERENCES if each.column in table]) or table.empty:
         return None
-    worst = table[table["exposure_share"] < table[known[0]]].head(WORST_SHOWN)
-    against = _YARDSTICKS[known[0]][0]
+    due, against = known[0].column, known[0].name
+    worst = table[table["exposure_share"] < table[due]].head(WORST_SHOWN)
     if worst.empty:
         worst, sentence = table.head(WORST_SHOWN), f"No large provider is below {against}."
     else:
         first = worst.iloc[0]
-        form = share_format(first[known[0]])
+        form = share_format(first[due])
         sentence = (
             f"“{first['provider']}” is furthest below: {first['exposure_share']:{form}} of "
-            f"exposure against {first[known[0]]:{form}} of {against}. {_MEANINGS[first['verdict']]}"
+            f"exposure against {first[due]:{form}} of {against}. {_MEANINGS[first['verdict']]}"
         )
     if len(more := table[table["verdict"] == "finding"].drop(worst.index, errors="ignore")):
         sentence += f" After the first {len(worst)} come other providers with a finding."
@@ -96,23 +108,23 @@ def worst_served(result: Result, system: str) -> Chart | None:
     # The rank keeps two names apart that begin alike.
     names = zip(worst.index + 1, worst["provider"], strict=True)
     worst = worst.assign(row=[f"{rank}. {shortened(name)}" for rank, name in names])
-    traces = [_shortfalls(worst, known[0]), *(_marks(worst, column) for column in known)]
-    for verdict, rows in worst.groupby("verdict", sort=False):
-        colour, symbol = STYLES.get(verdict, (NEUTRAL, "square-open"))
+    traces = [_shortfalls(worst, due), *(_marks(worst, each) for each in known)]
+    for verdict in worst["verdict"].unique():
+        rows = worst[worst["verdict"] == verdict]
+        colour, symbol = STYLE_OF_VERDICT[verdict]
         points = rows.rename(columns={"exposure_share": "value"})
         marker = {"color": colour, "symbol": symbol, "size": 10}
         traces.append(
             dots(f"Exposure (verdict: {verdict})", points, list(rows["row"]), colour, marker=marker)
         )
     x = axis("Share of exposure (higher ranks count more)", tickformat=".3~%", rangemode="tozero")
-    figure = by_rows(traces, x, result.attribute, len(worst))
-    figure["layout"] |= {"scattermode": "overlay", "height": 150 + 26 * len(worst)}
-    figure["layout"]["yaxis"]["title"]["standoff"] = 12
+    layout = {"scattermode": "overlay", "height": 150 + 26 * len(worst)}
+    figure = by_rows(traces, x, result.attribute, len(worst), **layout)
     title = f"Furthest below {against}, under “{system}”"
     return Chart("worst_served", title, sentence, figure, table)
 
 
-def _shortfalls(rows: pd.DataFrame, column: str) -> Trace:
+def _shortfalls(rows: pd.DataFrame, column: str) -> Properties:
     ends = rows[["exposure_share", column]].assign(gap=np.nan)
     return {
         "type": "scatter",
@@ -125,8 +137,8 @@ def _shortfalls(rows: pd.DataFrame, column: str) -> Trace:
     }
 
 
-def _marks(rows: pd.DataFrame, column: str) -> Trace:
-    name, symbol, size = _YARDSTICKS[column]
+def _marks(rows: pd.DataFrame, against: _Reference) -> Properties:
+    column, name, symbol, size = against
     return {
         "type": "scatter",
         "mode": "markers",
@@ -141,16 +153,14 @@ def lorenz(result: Result) -> Chart | None:
     table = result.table("provider_lorenz")
     if table.empty:
         return None
-    systems = table.groupby("system", sort=False)
-    traces = [of_systems(result).line(str(n), t["providers"], t["exposure"]) for n, t in systems]
+    traces = of_systems(result).lines(table, "system", "providers", "exposure")
     top = 1 - table[table["providers"] == 0.9].set_index("system").drop(columns="providers")
     sentence = extremes(
         top["exposure"], ".0%", "The share of exposure of the top tenth of providers"
     )
     if "demand" in table:
-        first = systems.get_group(top["demand"].first_valid_index())
-        demand = reference("Demand", first["providers"], first["demand"])
-        traces.append(demand | {"line": demand["line"] | {"dash": "dash"}})
+        first = table[table["system"] == top["demand"].first_valid_index()]
+        traces.append(line("Demand", first["providers"], first["demand"], NEUTRAL, "dash"))
         sentence += f" The most wanted tenth has {top['demand'].dropna().iloc[0]:.0%} of demand."
     traces.append(reference("All providers equally", [0, 1], [0, 1]))
     x = axis(f"Share of providers ({result.attribute}), those with least first", tickformat=".0%")

@@ -1,22 +1,24 @@
 """A scan's ranking as a picture, a sentence and a table."""
 
 from collections.abc import Sequence
-from textwrap import wrap
+from textwrap import fill
 
 import numpy as np
 import pandas as pd
 
-from fairrec import text
 from fairrec.audit.result import Result
-from fairrec.charts.chart import Chart, axis, plot
-from fairrec.charts.checks import luck_of, margin_band, points_of
+from fairrec.charts import forest
+from fairrec.charts.chart import Chart
 from fairrec.checks.check import to_frame
 from fairrec.checks.sentences import change, percent
-from fairrec.checks.verdicts import VERDICTS
+from fairrec.checks.verdicts import VERDICTS, Verdict
 from fairrec.data.wording import count
 from fairrec.scan.rulings import Row
 
-PICTURED = 12
+MOST_ROWS = 12
+FEW_FINDINGS, RUNNERS_UP = 4, 6
+"""With fewer findings than the first, the picture also has so many other groups."""
+NEARLY_EVERYONE = 0.9
 ROW_HEIGHT = 34
 SHORTFALLS = {
     "accuracy": "its lists are {} less accurate than the others'",
@@ -43,36 +45,19 @@ def ranking(result: Result, system: str) -> Chart | None:
     if not (own := rows(result, system)):
         return None
     found = [row for row in own if row.check.verdict == "finding"]
-    others = _runners_up(own)[: PICTURED // 2] if len(found) < PICTURED // 3 else []
-    shown = (found + others or own)[:PICTURED]
-    placed = {
-        verdict: [
-            (float(n), row.check) for n, row in enumerate(shown) if row.check.verdict == verdict
-        ]
+    others = _runners_up(own)[:RUNNERS_UP] if len(found) < FEW_FINDINGS else []
+    shown = (found + others or own)[:MOST_ROWS]
+    placed: dict[Verdict, forest.Placed] = {
+        verdict: [(n, row.check) for n, row in enumerate(shown) if row.check.verdict == verdict]
         for verdict in VERDICTS
     }
-    traces = (
-        [luck_of(placed["unclear"]) | {"name": "within chance, among so many groups"}]
-        if any(c.luck for _, c in placed["unclear"])
-        else []
-    )
-    traces += [points_of(verdict, points, 1) for verdict, points in placed.items() if points]
+    traces = forest.chance_ranges("within chance, among so many groups", placed["unclear"])
+    traces += [forest.checks(verdict, checks) for verdict, checks in placed.items() if checks]
     margin = result.spec.evaluation.margin
-    reach = min(max(2 * margin, *(np.nan_to_num(row.check.size.reach) for row in shown)), 1) * 1.08
-    x = axis("← the group gets less  ·  size of the difference  ·  more, or further apart →")
-    y = {
-        "tickvals": list(range(len(shown))),
-        "ticktext": [_tick(row) for row in shown],
-        "range": [len(shown) - 0.5, -0.5],
-    }
-    figure = plot(
-        traces,
-        x | {"range": [-reach, reach], "tickformat": ".0%"},
-        axis("Group, and topic") | y,
-        height=max(110 + ROW_HEIGHT * len(shown), 230),
-        shapes=[margin_band(margin)],
-    )
-    figure["layout"]["margin"]["t"] = 35
+    end = 1.08 * forest.extent((row.check.size for row in shown), margin)
+    x = forest.size_axis(forest.DIFFERENCE, end)
+    y = forest.row_axis("Group, and topic", [_label(row) for row in shown])
+    figure = forest.figure(traces, x, y, margin, height=max(120 + ROW_HEIGHT * len(shown), 230))
     frame = to_frame(row.check for row in own)
     return Chart("scan", "Groups, ranked", _sentence(system, own), figure, frame)
 
@@ -111,11 +96,9 @@ def _title(row: Row) -> str:
     return row.subgroup.title if row.subgroup else ""
 
 
-def _tick(row: Row) -> str:
-    lines = wrap(
-        f"{_title(row)} — {row.check.topic}", 52, max_lines=2, placeholder=f"… — {row.check.topic}"
-    )
-    return "<br>".join(map(text.plotly, lines))
+def _label(row: Row) -> str:
+    topic = f" — {row.check.topic}"
+    return fill(_title(row) + topic, width=52, max_lines=2, placeholder=f"…{topic}")
 
 
 def _sentence(system: str, own: list[Row]) -> str:
@@ -124,7 +107,7 @@ def _sentence(system: str, own: list[Row]) -> str:
     if worse:
         check = worse[0].check
         shortfall = SHORTFALLS[check.topic].format(change(check.size).amount)
-        more = f" It has {count(len(found) - 1, 'more finding')}." * (len(found) > 1)
+        more = f" It has {count(len(found) - 1, 'more finding')}." if len(found) > 1 else ""
         if _is_nearly_everyone(worse[0]):
             few = f"the few users outside “{_title(worse[0])}”"
             return f"“{system}” favours {few}. As for that group, {shortfall}.{more}"
@@ -142,7 +125,10 @@ def _sentence(system: str, own: list[Row]) -> str:
 
 
 def _is_nearly_everyone(row: Row) -> bool:
-    return row.side == "user" and len(row.users) == 2 and row.users[0] > 9 * row.users[1]
+    if row.side != "user" or len(row.users) != 2:
+        return False
+    inside, outside = row.users
+    return inside / (inside + outside) > NEARLY_EVERYONE
 
 
 def _doubt(own: list[Row]) -> str:

@@ -7,7 +7,7 @@ import pandas as pd
 from fairrec import text
 from fairrec.audit.result import Result
 from fairrec.audit.summary import Summary
-from fairrec.charts.chart import GROUP_COLOURS, Chart, Trace, axis, of_groups, plot
+from fairrec.charts.chart import GROUP_COLOURS, Chart, Plot, Properties, axis, of_groups, plot
 
 MERGED_BINS = 4
 
@@ -15,7 +15,7 @@ MERGED_BINS = 4
 def histograms(result: Result, panels: Mapping[str, Summary]) -> Chart:
     palette = of_groups(result)
 
-    def draw(group: str, bins: pd.DataFrame) -> Trace:
+    def draw(group: str, bins: pd.DataFrame) -> Properties:
         share = bins["share"].to_numpy().reshape(-1, MERGED_BINS).sum(axis=1)
         middle = (bins["from"] + bins["to"]).to_numpy().reshape(-1, MERGED_BINS).mean(axis=1) / 2
         trace = palette.line(group, middle, share)
@@ -26,57 +26,61 @@ def histograms(result: Result, panels: Mapping[str, Summary]) -> Chart:
         return trace
 
     def gap(summary: Summary) -> str:
-        return f"{summary.value('mean_score_gap'):.2g}"
+        return f"{summary.value('mean_score_gap'):.2g} apart"
 
     sentence = (
-        f"Groups' mean scores lie {_each(panels, gap, ' apart')}. KS, the most by which two "
+        f"Groups' mean scores lie {_each(panels, gap)}. KS, the most by which two "
         f"groups differ in the share that passes a threshold, is {_ks(result, panels)}."
     )
     y = axis("Share of the group's ratings", tickformat=".0%")
-    return _panels("score_histograms", "Scores by group", sentence, panels, draw, y)
+    figure, left_out = _side_by_side(panels, draw, y)
+    return Chart("score_histograms", "Scores by group", sentence + left_out, figure, _table(panels))
 
 
 def cdfs(result: Result, panels: Mapping[str, Summary]) -> Chart:
     palette = of_groups(result)
 
-    def draw(group: str, bins: pd.DataFrame) -> Trace:
+    def draw(group: str, bins: pd.DataFrame) -> Properties:
         return palette.line(group, bins["to"], bins["cdf"])
 
     sentence = f"KS, the widest gap between two curves, is {_ks(result, panels)}. Lower is better."
     y = axis("Share at or below the score", tickformat=".0%")
-    return _panels("score_cdfs", "Cumulative scores", sentence, panels, draw, y)
+    figure, left_out = _side_by_side(panels, draw, y)
+    return Chart("score_cdfs", "Cumulative scores", sentence + left_out, figure, _table(panels))
 
 
 def _ks(result: Result, panels: Mapping[str, Summary]) -> str:
     def worst(summary: Summary) -> str:
         pair = summary.curves["pairs"].iloc[0]
-        named = f" (“{pair['group']}” against “{pair['other']}”)" * (len(result.groups) > 2)
+        named = f" (“{pair['group']}” against “{pair['other']}”)" if len(result.groups) > 2 else ""
         return f"{pair['ks']:.3f}{named}"
 
     return _each(panels, worst)
 
 
-def _each(panels: Mapping[str, Summary], say: Callable[[Summary], str], unit: str = "") -> str:
-    return ", ".join(f"{say(summary)}{unit} for “{name}”" for name, summary in panels.items())
+def _each(panels: Mapping[str, Summary], say: Callable[[Summary], str]) -> str:
+    return ", ".join(f"{say(summary)} for “{name}”" for name, summary in panels.items())
 
 
-def _panels(
-    name: str,
-    title: str,
-    sentence: str,
-    panels: Mapping[str, Summary],
-    draw: Callable[[str, pd.DataFrame], Trace],
-    y: dict[str, object],
-) -> Chart:
-    """One panel per system. All share the y axis, and the x axis where their ranges agree."""
+def _table(panels: Mapping[str, Summary]) -> pd.DataFrame:
+    tables = {system: summary.curves["histogram"] for system, summary in panels.items()}
+    return pd.concat(tables, names=["system"]).reset_index(level=0)
+
+
+def _side_by_side(
+    panels: Mapping[str, Summary], draw: Callable[[str, pd.DataFrame], Properties], y: Properties
+) -> tuple[Plot, str]:
+    """A panel for each system, and a sentence on any groups that are left out.
+
+    All panels share the y axis, and the x axis where their ranges agree.
+    """
     tables = {system: summary.curves["histogram"] for system, summary in panels.items()}
     ranges = {(bins["from"].min(), bins["to"].max()) for bins in tables.values()}
     # Of more groups than there are colours, draw those in the pairs that differ most.
     pairs = next(iter(panels.values())).curves["pairs"][["group", "other"]]
     everyone = list(dict.fromkeys(pairs.to_numpy().ravel()))
     shown = everyone[: len(GROUP_COLOURS)]
-    if len(shown) < len(everyone):
-        sentence += f" Drawn are the {len(shown)} of {len(everyone)} groups that differ most."
+    left_out = f" Drawn are the {len(shown)} of {len(everyone)} groups that differ most."
     traces, layout, notes = [], {}, []
     for n, (system, table) in enumerate(tables.items()):
         x = f"x{n + 1}" if n else "x"
@@ -89,8 +93,7 @@ def _panels(
             traces.append(draw(str(group), bins) | {"xaxis": x} | legend)
     grid = {"rows": 1, "columns": len(panels), "xgap": 0.08}
     figure = plot(traces, layout.pop("xaxis"), y, grid=grid, annotations=notes, **layout)
-    figure["layout"]["margin"]["t"] = 60
+    figure["layout"]["margin"]["t"] = 70
     if figure["layout"]["legend"]:
-        figure["layout"]["legend"]["y"] = 1.1
-    table = pd.concat(tables, names=["system"]).reset_index(level=0)
-    return Chart(name, title, sentence, figure, table)
+        figure["layout"]["legend"]["y"] = 1.1  # above the panels' titles
+    return figure, left_out if len(shown) < len(everyone) else ""

@@ -21,7 +21,8 @@ ETA = axis("η (more independence to the right)", type="log", dtick=1)
 MARKED = "lines+markers"
 
 
-def _own_eta(result: Result, sweep: Sweep) -> float:
+def own_eta(result: Result, sweep: Sweep) -> float:
+    """The η that the swept system has in the audit."""
     return dict(result.spec.systems[sweep.system].model or ())["eta"]
 
 
@@ -33,7 +34,7 @@ def against_eta(result: Result, sweep: Sweep, metric: str) -> Chart | None:
     traces = [of_systems(result).line(sweep.system, table["eta"], table[metric], mode=MARKED)]
     sentence = f"{label} goes from {start:.3f} at η = {first:g} to {end:.3f} at η = {last:g}."
     systems = result.spec.systems
-    if not _own_eta(result, sweep):  # a logarithmic axis has no place for it
+    if not own_eta(result, sweep):  # a logarithmic axis has no place for it
         level = result.summaries[sweep.system].value(metric)
         traces.append(reference(f"{sweep.system}, at its η = 0", [first, last], [level] * 2))
         sentence += f" At its own η = 0 it is {level:.3f}."
@@ -44,8 +45,8 @@ def against_eta(result: Result, sweep: Sweep, metric: str) -> Chart | None:
         if plain and result.summaries[name].get(metric):
             level = result.summaries[name].value(metric)
             traces.append(of_systems(result).line(name, [first, last], [level] * 2))
-            futile = ", so no η here helps" * int(metric == "ks" and table[metric].min() >= level)
-            sentence += f" “{name}” has {level:.3f}{futile}."
+            futile = metric == "ks" and table[metric].min() >= level
+            sentence += f" “{name}” has {level:.3f}{', so no η here helps' if futile else ''}."
     figure = plot(traces, ETA, metric_axis(metric))
     return Chart(f"{metric}_by_eta", f"{label} against η", sentence, figure, table)
 
@@ -53,11 +54,7 @@ def against_eta(result: Result, sweep: Sweep, metric: str) -> Chart | None:
 def means(result: Result, sweep: Sweep) -> Chart | None:
     if sweep.means.empty:
         return None
-    palette = of_groups(result)
-    groups = sweep.means.groupby("group", sort=False)
-    traces = [
-        palette.line(str(g), rows["eta"], rows["mean_score"], mode=MARKED) for g, rows in groups
-    ]
+    traces = of_groups(result).lines(sweep.means, "group", "eta", "mean_score", mode=MARKED)
     gaps = sweep.means.groupby("eta")["mean_score"].agg(lambda scores: scores.max() - scores.min())
     sentence = (
         f"The groups' means are {gaps.iloc[0]:.3f} apart at η = {gaps.index[0]:g}, and "
@@ -68,16 +65,14 @@ def means(result: Result, sweep: Sweep) -> Chart | None:
 
 
 def movement(result: Result, sweep: Sweep) -> Chart:
-    table, colour = (
-        sweep.table[["eta", "change", "spearman"]],
-        of_systems(result).colour(sweep.system),
-    )
+    table = sweep.table[["eta", "change", "spearman"]]
+    colour = of_systems(result).colour(sweep.system)
     traces = [
         line("Mean absolute change", table["eta"], table["change"], colour, mode=MARKED),
         reference("1 − Spearman's ρ", table["eta"], 1 - table["spearman"], mode=MARKED),
     ]
     later = table.iloc[1:]
-    own = later[later["eta"] == _own_eta(result, sweep)]
+    own = later[later["eta"] == own_eta(result, sweep)]
     row = (own if len(own) else later).iloc[-1]
     sentence = (
         f"From η = {table['eta'].iloc[0]:g} to {row['eta']:g}, a score changes by "

@@ -2,16 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairrec.audit.explore import Frontier
 from fairrec.audit.result import Result
 from fairrec.audit.summary import Summary
 from fairrec.charts import brief, providers
-from fairrec.checks.comparison import relative_size
+from fairrec.charts.chart import TOO_SMALL
 from fairrec.checks.sentences import percent
 from fairrec.checks.verdicts import VERDICTS, Verdict
 from fairrec.metrics import LIST_METRICS, METRICS
@@ -148,8 +146,8 @@ def untested(result: Result) -> list[str]:
 
 
 def _quoted(names: list[str], most: int = 6) -> str:
-    more = len(names) - most
-    return ", ".join(f"“{name}”" for name in names[:most]) + f" and {more} more" * (more > 0)
+    first = ", ".join(f"“{name}”" for name in names[:most])
+    return f"{first} and {len(names) - most} more" if len(names) > most else first
 
 
 def by_group(result: Result, metrics: Iterable[str]) -> pd.DataFrame:
@@ -161,7 +159,7 @@ def by_group(result: Result, metrics: Iterable[str]) -> pd.DataFrame:
         return metric.label if metric.name.endswith(("_gap", "_ratio")) else heading(metric)
 
     rows = [
-        {"System": name, "Group": group + " (too small to judge)" * small}
+        {"System": name, "Group": group + TOO_SMALL if small else group}
         | {title(metric): cell(summary, metric, group) for metric in chosen}
         for name, summary in result.summaries.items()
         for group, small in zip(result.groups["group"], result.groups["small"], strict=True)
@@ -177,48 +175,6 @@ def group_metrics(result: Result) -> list[str]:
         return ["users", *(m.name for m in LIST_METRICS if m.charted), "mil_within", "mean_score"]
     shares = ["exposure_share", "catalogue_share", "demand_share"]
     return ["ratings", "mean_score", *shares, "amplification"]
-
-
-def changes(before: pd.Series, after: pd.Series) -> list[dict[str, Any]]:
-    """A card for each list metric: its value after a step, and how far it moved."""
-    cards: list[dict[str, Any]] = []
-    for metric in map(METRICS.__getitem__, ("ndcg", "mil", "coverage", "gini")):
-        card: dict[str, Any] = {"label": heading(metric), "help": metric.about, "value": ABSENT}
-        if metric.name in after:
-            old, new = before[metric.name], after[metric.name]
-            card |= {
-                "value": f"{new:.3f}",
-                "delta": round(new - old, 3),
-                "delta_description": f"from {old:.3f}",
-                "delta_color": "normal" if metric.better == "higher" else "inverse",
-            }
-        elif metric.needs_heldout:
-            card["delta_description"] = NEEDS_HELDOUT
-        cards.append(card)
-    return cards
-
-
-def beside_the_cost(result: Result, frontier: Frontier, row: int) -> list[str]:
-    """What else a reranker's setting does: to users with no list, and to the groups."""
-    before, after = frontier.summaries[None], frontier.summaries[frontier.steps[row]]
-    lines = []
-    if (unserved := after.value("no_list")) > 0:
-        lines.append(
-            f"{unserved:,.0f} users have no list and score 0. Among the others, NDCG goes from "
-            f"{before.value('ndcg_listed'):.3f} to {after.value('ndcg_listed'):.3f}."
-        )
-    by_item = result.level == "item"
-    metric = "exposure_share" if by_item else "ndcg_listed_ratio"
-    judged = result.groups.loc[~result.groups["small"], "group"]
-    moves = {g: (before.value(metric, g), after.value(metric, g)) for g in judged}
-    sizes = {g: abs(relative_size(*move)) for g, move in moves.items() if np.isfinite(move).all()}
-    if sizes and sizes[group := max(sizes, key=sizes.__getitem__)] >= result.spec.evaluation.margin:
-        (old, new), what = moves[group], "of exposure" if by_item else "of the others' NDCG"
-        lines.append(
-            f"Side effect: “{group}” goes from {old:.1%} to {new:.1%} {what}. Add the step to the "
-            "audit for a verdict."
-        )
-    return lines
 
 
 def notes(result: Result) -> list[str]:

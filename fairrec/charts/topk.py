@@ -7,6 +7,8 @@ from fairrec.charts.chart import Chart, axis, extremes, of_systems, plot, refere
 from fairrec.data.groups import small_groups
 
 K = "k, the number of top-scored user–item pairs"
+LEAST_K = 100
+"""Below this, a share is mostly noise."""
 
 
 def large_groups(result: Result) -> list[str]:
@@ -29,18 +31,14 @@ def _of(result: Result, group: str, *columns: str) -> pd.DataFrame:
     return curves.loc[curves["group"] == group, ["system", "k", *columns]]
 
 
-def _lines(result: Result, table: pd.DataFrame, column: str) -> list[dict[str, object]]:
-    systems = table.groupby("system", sort=False)
-    return [of_systems(result).line(str(name), rows["k"], rows[column]) for name, rows in systems]
-
-
 def share(result: Result, group: str) -> Chart:
     table = _of(result, group, "group", "share")
     last = table.groupby("system", sort=False).last().sort_values("k").iloc[-1]
     total, overall = last["k"], last["share"]
+    # The sentence's k is a power of ten: about a thousandth to a hundredth of all pairs.
     small = 10 ** max(len(str(total)) - 3, 1) if total > 10 else total
-    shown = table[table["k"] >= min(100, small)]  # below that, a share is mostly noise
-    traces = _lines(result, shown, "share")
+    shown = table[table["k"] >= min(LEAST_K, small)]
+    traces = of_systems(result).lines(shown, "system", "k", "share")
     traces.append(reference("Share of all pairs", [shown["k"].min(), total], [overall] * 2))
     at_small = table[table["k"] == small].set_index("system")["share"]
     sentence = f"“{group}” is {overall:.1%} of all pairs. " + extremes(
@@ -56,7 +54,7 @@ def mutual_information(result: Result, group: str) -> Chart:
     table = _of(result, group, "mi")
     sentence = extremes(table.groupby("system")["mi"].max(), ".2g", "At its highest, MI")
     y = axis("MI in nats (lower is better)", exponentformat="none")
-    figure = plot(_lines(result, table, "mi"), axis(K), y)
+    figure = plot(of_systems(result).lines(table, "system", "k", "mi"), axis(K), y)
     return Chart("mi_by_k", "Mutual information against k", sentence, figure, table)
 
 
@@ -67,5 +65,5 @@ def cvs(result: Result, group: str) -> Chart:
         widest, ".3f", "The widest gap"
     )
     y = axis("CVS (nearer 0 is better)", zeroline=True)
-    figure = plot(_lines(result, table, "cvs"), axis(K), y)
+    figure = plot(of_systems(result).lines(table, "system", "k", "cvs"), axis(K), y)
     return Chart("cvs_by_k", "CVS against k", sentence, figure, table)

@@ -10,10 +10,13 @@ from fairrec.audit.change_words import form_of, name_of
 from fairrec.audit.changes import TOPIC
 from fairrec.audit.result import Result
 from fairrec.charts.chart import (
+    LEGEND_ABOVE,
     NEUTRAL,
     Chart,
-    Trace,
+    Plot,
+    Properties,
     axis,
+    error_bars,
     metric_axis,
     of_groups,
     of_systems,
@@ -26,14 +29,14 @@ from fairrec.metrics import METRICS
 from fairrec.metrics.metric import EVERYONE
 from fairrec.metrics.series import SET_METRICS
 
-MOST_LINES = 6
+MOST_LINES, MOST_TICKS, MOST_MARKERS = 6, 13, 60
 ALWAYS_REPORTED = ("exposure_share", "click_rate")
 WITHHELD = (
     f"A group's period with fewer than {MIN_USERS} users is left out, also from everyone's value, "
     "and so is any that would give it away."
 )
-_HALF_A_PERIOD = {"day": 0.5, "week": 3.5, "month": 15}
-_MARK = "#D55E00"
+_DAYS_IN_HALF = {"day": 0.5, "week": 3.5, "month": 15}
+_CHANGED = "#D55E00"
 
 
 class _Line(NamedTuple):
@@ -47,13 +50,13 @@ def chart_name(metric: str) -> str:
 
 
 def checks_over_time(result: Result, system: str, metric: str | None = None) -> list[Check]:
-    """The gravest first."""
+    """The checks for a change from period to period, the gravest first."""
     own = (c for c in result.assessment.checks if (c.topic, c.system) == (TOPIC, system))
     return [c for c in own if not c.baseline and metric in (None, c.metric)]
 
 
 def metrics_of(result: Result, system: str) -> list[str]:
-    """Those with a finding first."""
+    """The metrics that are followed over time, those with a finding first."""
     found = [c.metric for c in checks_over_time(result, system) if c.verdict == "finding"]
     return list(dict.fromkeys([*found, *result.trends[system].table["metric"]]))
 
@@ -93,13 +96,8 @@ def over_time(result: Result, system: str, metric: str) -> Chart:
     runs = dict.fromkeys((check.period, check.until) for check in found)
     figure["layout"]["shapes"] = [_run(*run, period) for run in runs]
     if runs:
-        key = {
-            "mode": "markers",
-            "marker": {"color": _MARK, "opacity": 0.25, "symbol": "square", "size": 12},
-        }
-        figure["data"].append(
-            {"type": "scatter", "name": "changed", "x": [None], "y": [None]} | key
-        )
+        marker = {"color": _CHANGED, "opacity": 0.25, "symbol": "square", "size": 12}
+        figure["data"].append(_legend_entry("changed", marker))
 
     sentences = [_sentence(system, metric, checks, table)]
     if metric in SET_METRICS and metric != "mil":
@@ -124,16 +122,21 @@ def traffic(result: Result) -> Chart:
         _Line(name, palette.colour(name), trend.traffic.rename(columns={"users": "value"}))
         for name, trend in trends.items()
     ]
-    users = table["users"][~table["partial"] | table["partial"].all()]
+    users = _whole_periods(table)["users"]
     sentence = f"A log has from {users.min():,} to {users.max():,} users in a {period}."
     figure = _figure(lines, period, axis("Users", rangemode="tozero"))
     return Chart("traffic", f"Users by {period}", sentence, figure, table)
 
 
+def _whole_periods(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of whole periods, unless there are none."""
+    return table if table["partial"].all() else table[~table["partial"]]
+
+
 def _sentence(system: str, metric: str, checks: list[Check], table: pd.DataFrame) -> str:
     """The gravest check's, unless many groups were all steady."""
     if not (checks := [check for check in checks if not check.mirrors]):
-        whole = table["value"][~table["partial"] | table["partial"].all()]
+        whole = _whole_periods(table)["value"]
         form = form_of(metric, whole.max())
         return (
             f"Under “{system}”, {name_of(metric)} runs from {whole.min():{form}} to "
@@ -141,33 +144,35 @@ def _sentence(system: str, metric: str, checks: list[Check], table: pd.DataFrame
         )
     if checks[0].period:
         more = sum(check.verdict == "finding" for check in checks[1:])
-        return f"{checks[0].sentence} {checks[0].detail}" + f" {more} more below." * bool(more)
+        return f"{checks[0].sentence} {checks[0].detail}" + (f" {more} more below." if more else "")
     first = next((check for check in checks if check.group == EVERYONE), checks[0])
-    return first.sentence + " No group's change stands out either." * (len(checks) > 1)
+    return first.sentence + (" No group's change stands out either." if len(checks) > 1 else "")
 
 
-def _figure(lines: list[_Line], period: str, y: Trace) -> Trace:
+def _figure(lines: list[_Line], period: str, y: Properties) -> Plot:
     traces = [_band(line) for line in lines if "low" in line.rows]
     traces += [_line(line) for line in lines]
     if any(line.rows["partial"].any() for line in lines):
         traces += [_partial(line) for line in lines]
         marker = {"color": NEUTRAL, "symbol": "circle-open", "size": 8}
-        key = {"type": "scatter", "mode": "markers", "x": [None], "y": [None], "marker": marker}
-        traces.append(key | {"name": f"partial {period}"})
+        traces.append(_legend_entry(f"partial {period}", marker))
     title = "Day (UTC)" if period == "day" else f"First day of the {period} (UTC)"
     days = sorted({day for line in lines for day in line.rows["period"]})
-    ticks = {"tickvals": days[:: len(days) // 13 + 1], "tickformat": "%Y-%m-%d"}
-    figure = plot(traces, axis(title, type="date") | ticks, y, height=400)
-    figure["layout"]["legend"] = {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"}
-    return figure
+    ticks = {"tickvals": days[:: len(days) // MOST_TICKS + 1], "tickformat": "%Y-%m-%d"}
+    return plot(traces, axis(title, type="date") | ticks, y, height=400, legend=LEGEND_ABOVE)
 
 
-def _line(line: _Line) -> Trace:
+def _legend_entry(name: str, marker: Properties) -> Properties:
+    nowhere = {"type": "scatter", "mode": "markers", "x": [None], "y": [None]}
+    return nowhere | {"name": name, "marker": marker}
+
+
+def _line(line: _Line) -> Properties:
     """Partial periods stand apart, so that the line does not lead to them."""
     rows = line.rows
     return {
         "type": "scatter",
-        "mode": "lines+markers" if len(rows) <= 60 else "lines",
+        "mode": "lines+markers" if len(rows) <= MOST_MARKERS else "lines",
         "name": text.plotly(line.name),
         "legendgroup": text.plotly(line.name),
         "x": rows["period"].tolist(),
@@ -176,7 +181,7 @@ def _line(line: _Line) -> Trace:
     }
 
 
-def _partial(line: _Line) -> Trace:
+def _partial(line: _Line) -> Properties:
     rows = line.rows[line.rows["partial"]]
     trace = _line(line._replace(rows=rows.assign(partial=False))) | {
         "mode": "markers",
@@ -184,13 +189,11 @@ def _partial(line: _Line) -> Trace:
         "marker": {"color": line.colour, "symbol": "circle-open", "size": 8},
     }
     if "low" in rows:
-        reach = {"array": rows["high"] - rows["value"], "arrayminus": rows["value"] - rows["low"]}
-        style = {"color": line.colour, "width": 0, "thickness": 1}
-        trace["error_y"] = style | {side: values(length) for side, length in reach.items()}
+        trace["error_y"] = {"color": line.colour, "width": 0, "thickness": 1} | error_bars(rows)
     return trace
 
 
-def _band(line: _Line) -> Trace:
+def _band(line: _Line) -> Properties:
     rows = line.rows[~line.rows["partial"]].dropna()
     return {
         "type": "scatter",
@@ -206,8 +209,8 @@ def _band(line: _Line) -> Trace:
     }
 
 
-def _run(first: str, last: str, period: str) -> Trace:
-    half = pd.Timedelta(days=_HALF_A_PERIOD[period])
+def _run(first: str, last: str, period: str) -> Properties:
+    half = pd.Timedelta(days=_DAYS_IN_HALF[period])
     ends = {"x0": str(pd.Timestamp(first) - half), "x1": str(pd.Timestamp(last) + half)}
-    style = {"fillcolor": _MARK, "opacity": 0.08, "line": {"width": 0}, "layer": "below"}
+    style = {"fillcolor": _CHANGED, "opacity": 0.08, "line": {"width": 0}, "layer": "below"}
     return {"type": "rect", "yref": "paper", "y0": 0, "y1": 1} | ends | style

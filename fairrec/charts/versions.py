@@ -3,19 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-import numpy as np
 import pandas as pd
 
-from fairrec import text
 from fairrec.audit.change_words import form_of, moved, topic_of
 from fairrec.audit.changes import GATED_BY_GROUP, TOPIC
 from fairrec.audit.findings import Finding
 from fairrec.audit.result import Result
 from fairrec.audit.versions import Answer, Change, changes_frame, family_of
-from fairrec.charts.chart import NEUTRAL, Chart, Trace, axis, plot, values
-from fairrec.charts.checks import margin_band
+from fairrec.charts import forest
+from fairrec.charts.chart import NEUTRAL, Chart, shortened
+from fairrec.charts.forest import Point, Style
 from fairrec.checks.sentences import Subject
-from fairrec.checks.verdicts import VERDICTS, Verdict
+from fairrec.checks.verdicts import Verdict
 from fairrec.metrics import METRICS
 from fairrec.metrics.metric import EVERYONE
 
@@ -25,15 +24,17 @@ MOST_GROUPS = 4
 CLEARLY = 1.5
 """A change of this many half-intervals is about three standard errors."""
 RESTATED = ("ndcg", "hamming", "herfindahl", "no_list")
+"""Metrics whose change the checked ones say already."""
 ALSO_SHOWN = ("popularity", "leakage", "intra_list_diversity")
+"""Metrics that are not checked, and are shown however they moved."""
 
-STYLES: dict[Answer, tuple[str, str]] = {
-    "worse": ("#D55E00", "circle"),
-    "better": ("#009E73", "triangle-up"),
-    "higher": ("#0072B2", "square"),
-    "lower": ("#0072B2", "diamond"),
-    "unclear": (NEUTRAL, "circle-open"),
-    "no change that matters": (NEUTRAL, "circle"),
+STYLES: dict[Answer, Style] = {
+    "worse": Style("#D55E00", "circle"),
+    "better": Style("#009E73", "triangle-up"),
+    "higher": Style("#0072B2", "square"),
+    "lower": Style("#0072B2", "diamond"),
+    "unclear": Style(NEUTRAL, "circle-open"),
+    "no change that matters": Style(NEUTRAL, "circle"),
 }
 
 LEGEND = (
@@ -49,7 +50,7 @@ def verdicts(result: Result, name: str) -> dict[tuple[str, str], Verdict]:
 
 
 def _is_worth_showing(change: Change) -> bool:
-    """Though it is not checked. A gap or ratio is left to the checked one of its kind."""
+    """Whether to show a change that is not checked. A gap or ratio is left to the checked one."""
     is_clear = change.answer in ("worse", "better") and family_of(change.metric) == change.metric
     is_new = is_clear and change.metric not in RESTATED
     return change.group == EVERYONE and (is_new or change.metric in ALSO_SHOWN)
@@ -62,10 +63,11 @@ def main_changes(result: Result, name: str) -> list[Change]:
         if key in checked or _is_worth_showing(change):
             by_metric[change.metric].append(change)
 
-    def gravity(change: Change) -> tuple[bool, int, int, float]:
-        verdict = VERDICTS.index(checked.get((change.metric, change.group), "none"))
-        said = list(STYLES).index(change.answer)
-        return change.group != EVERYONE, min(verdict, 1), said, -abs(change.size.value)
+    def gravity(change: Change) -> tuple[bool, bool, int, float]:
+        """Everyone first, then findings, then by answer and by size."""
+        is_finding = checked.get((change.metric, change.group)) == "finding"
+        answer = list(STYLES).index(change.answer)
+        return change.group != EVERYONE, not is_finding, answer, -abs(change.size.value)
 
     def gravest(changes: list[Change]) -> list[Change]:
         kept = sorted(changes, key=gravity)[: MOST_GROUPS + (changes[0].group == EVERYONE)]
@@ -76,25 +78,9 @@ def main_changes(result: Result, name: str) -> list[Change]:
 
 
 def summary(result: Result, name: str) -> str:
-    """What got worse, what got better and what is unclear."""
-    subject, checked = Subject(name, result.attribute), verdicts(result, name)
-    changes = result.assessment.versions[name].changes
-    found: dict[str, list[Change]] = defaultdict(list)
-    for key, change in changes.items():
-        if key in checked and not change.obstacle:
-            found[_claim(change, checked[key])].append(change)
-        elif _is_worth_showing(change) and change.answer in ("worse", "better"):
-            found[_claim(change, None)].append(change)
-    leads = ("is worse on", "may be worse on", "is better on", "may be better on")
-    parts = [f"{lead} {_listed(subject, found[lead])}" for lead in leads if found[lead]]
-    against = f"Against “{result.spec.evaluation.baseline}”, “{name}”"
-    scanned = [f.sentence for f in scan_findings(result, name) if not f.period]
-    return " ".join(
-        [
-            _of_checked(subject, against, parts, found["unclear"], bool(checked)),
-            *(f"The scan adds: {x}" for x in scanned),
-        ]
-    )
+    """What got worse, what got better and what is unclear, and then what the scan adds."""
+    scanned = [f"The scan adds: {f.sentence}" for f in scan_findings(result, name) if not f.period]
+    return " ".join([_comparison(result, name), *scanned])
 
 
 def scan_findings(result: Result, name: str) -> list[Finding]:
@@ -102,11 +88,26 @@ def scan_findings(result: Result, name: str) -> list[Finding]:
     return [f for f in result.findings if f.attribute and (f.topic, f.system) == (TOPIC, name)]
 
 
-def _of_checked(
-    subject: Subject, against: str, parts: list[str], unclear: list[Change], is_judged: bool
-) -> str:
-    if not is_judged:
+def _comparison(result: Result, name: str) -> str:
+    against = f"Against “{result.spec.evaluation.baseline}”, “{name}”"
+    if not (checked := verdicts(result, name)):
         return f"{against} has nothing that can be judged."
+    claims: dict[tuple[str, str], list[Change]] = defaultdict(list)
+    unclear = []
+    for key, change in result.assessment.versions[name].changes.items():
+        verdict = None if change.obstacle else checked.get(key)
+        if change.answer in ("worse", "better") and (verdict or _is_worth_showing(change)):
+            claims[change.answer, "is" if _is_sure(change, verdict) else "may be"].append(change)
+        elif change.answer == "unclear" and verdict:
+            unclear.append(change)
+
+    subject = Subject(name, result.attribute)
+    parts = [
+        f"{verb} {answer} on {_listed(subject, claims[answer, verb])}"
+        for answer in ("worse", "better")
+        for verb in ("is", "may be")
+        if claims[answer, verb]
+    ]
     doubt = f" The data leave open {_listed(subject, unclear)}." if unclear else ""
     if parts:
         return f"{against} {'. It '.join(parts)}.{doubt}"
@@ -115,17 +116,17 @@ def _of_checked(
     return f"{against} is neither better nor worse by as much as the margin on anything checked."
 
 
-def _claim(change: Change, verdict: Verdict | None) -> str:
-    """It is hedged where chance could have made one of many intervals miss 0."""
-    if change.answer not in ("worse", "better"):
-        return change.answer
-    value, low, high = change.size
-    is_sure = verdict not in ("unclear", "none")
-    if change.answer == "better" or verdict is None:
-        is_sure = (bool(verdict) and change.group == EVERYONE) or abs(value) > CLEARLY * (
-            high - low
-        ) / 2
-    return f"{'is' if is_sure else 'may be'} {change.answer} on"
+def _is_sure(change: Change, verdict: Verdict | None) -> bool:
+    """Whether a change is more than one of many intervals missing 0 by chance.
+
+    A verdict says only whether something got worse, and a change that is not checked has none.
+    """
+    if verdict and change.answer == "worse":
+        return verdict not in ("unclear", "none")
+    if verdict and change.group == EVERYONE:  # these are few
+        return True
+    half_interval = (change.size.high - change.size.low) / 2
+    return abs(change.size.value) > CLEARLY * half_interval
 
 
 def _listed(subject: Subject, changes: list[Change]) -> str:
@@ -140,7 +141,7 @@ def _listed(subject: Subject, changes: list[Change]) -> str:
         if len(own) > 1:
             return f"{topic_of(subject, metric, EVERYONE)} for {len(own)} groups"
         has_groups = subject.attribute and metric in GATED_BY_GROUP and metric in overall
-        return topic_of(subject, metric, own[0].group) + " overall" * bool(has_groups)
+        return topic_of(subject, metric, own[0].group) + (" overall" if has_groups else "")
 
     names = [named(metric, own) for metric, own in groups.items()]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
@@ -165,14 +166,18 @@ def table(result: Result, name: str, changes: Iterable[Change]) -> pd.DataFrame:
                 change.group,
                 *(f"{level:z{form}}" for level in levels),
                 moved(change.metric, change.difference, *levels),
-                "not comparable"
-                if change.obstacle
-                else change.answer + ", at equal position" * bool(change.remark),
+                _answer(change),
                 checked.get((change.metric, change.group), ""),
             )
         )
     columns = ["Metric", "Group", "Baseline", "This system", "Change", "Answer", "Got worse?"]
     return pd.DataFrame(rows, columns=columns)
+
+
+def _answer(change: Change) -> str:
+    if change.obstacle:
+        return "not comparable"
+    return f"{change.answer}, at equal position" if change.remark else change.answer
 
 
 def obstacles(changes: Iterable[Change]) -> list[str]:
@@ -190,40 +195,15 @@ def picture(result: Result, name: str) -> Chart | None:
     if not shown:
         return None
     margin = result.spec.evaluation.margin
-    placed: dict[Answer, list[tuple[int, Change]]] = defaultdict(list)
-    for place, change in enumerate(shown):
-        placed[change.answer].append((place, change))
-    furthest = max(np.nan_to_num([c.size.reach, abs(c.size.value)]).max() for c in shown)
-    reach = min(max(furthest, 2 * margin), 1) * 1.1
-    rows = [label(c) + (f" · {c.group[:24]}" if c.group else "") for c in shown]
-    x = axis("Change, as a share of the larger value")
-    y = {"tickvals": list(range(len(rows))), "ticktext": [*map(text.plotly, rows)]}
-    figure = plot(
-        [_points(answer, placed[answer]) for answer in STYLES if placed[answer]],
-        x | {"range": [-reach, reach], "tickformat": ".0%", "showgrid": False},
-        axis("Metric", range=[len(rows) - 0.5, -0.5]) | y,
-        height=130 + 26 * len(rows),
-        shapes=[margin_band(margin)],
-    )
+    points: dict[Answer, list[Point]] = {answer: [] for answer in STYLES}
+    for row, change in enumerate(shown):
+        tooltip = moved(change.metric, change.difference, change.before, change.after)
+        points[change.answer].append(Point(row, change.size, tooltip))
+    traces = [forest.points(answer, STYLES[answer], own) for answer, own in points.items() if own]
+    end = 1.1 * forest.extent((change.size for change in shown), margin)
+    rows = [f"{label(c)} · {shortened(c.group)}" if c.group else label(c) for c in shown]
+    x = forest.size_axis("Change, as a share of the larger value (KS and ratios: in points)", end)
+    y = forest.row_axis("Metric", rows)
+    figure = forest.figure(traces, x, y, margin, height=120 + 26 * len(rows))
     every = changes_frame([result.assessment.versions[name]])
     return Chart(NAME, "Against the baseline", summary(result, name), figure, every)
-
-
-def _points(answer: Answer, placed: list[tuple[int, Change]]) -> Trace:
-    (colour, symbol), sizes = STYLES[answer], [change.size for _, change in placed]
-    return {
-        "type": "scatter",
-        "mode": "markers",
-        "name": answer,
-        "x": values(size.value for size in sizes),
-        "y": [place for place, _ in placed],
-        "marker": {"color": colour, "symbol": symbol, "size": 10},
-        "error_x": {
-            "color": colour,
-            "width": 0,
-            "array": values(size.high - size.value for size in sizes),
-            "arrayminus": values(size.value - size.low for size in sizes),
-        },
-        "hoverinfo": "text",
-        "hovertext": [moved(c.metric, c.difference, c.before, c.after) for _, c in placed],
-    }

@@ -9,6 +9,7 @@ from fairrec import text
 from fairrec.audit.result import Result
 from fairrec.charts import trend, versions
 from fairrec.data.groups import MIN_USERS
+from fairrec.data.wording import count
 from fairrec.hosting import demo
 from fairrec.metrics import METRICS
 from fairrec.metrics.periods import Period
@@ -40,13 +41,12 @@ def between_versions(result: Result) -> None:
     margin = f"{100 * result.spec.evaluation.margin:g}%"
     st.caption(f"The band is the margin of {margin}. {compared[name].pairing}")
     every = list(compared[name].changes.values())
-    is_whole = st.toggle(f"All {len(every):,} metrics, gaps and groups")
-    shown = every if is_whole else versions.main_changes(result, name)
-    table = versions.table(result, name, shown)
-    if is_whole:
-        widgets.table(table)
+    if st.toggle(f"All {len(every):,} metrics, gaps and groups"):
+        shown = every
+        widgets.table(versions.table(result, name, shown))
     else:
-        widgets.estimates(table)
+        shown = session.remembered(lambda: versions.main_changes(result, name), "changes", name)
+        widgets.estimates(versions.table(result, name, shown))
     st.caption(text.markdown(" ".join([versions.LEGEND, *versions.obstacles(shown)])))
     _no_groups(result)
 
@@ -74,28 +74,28 @@ def over_time(result: Result) -> None:
     else:
         widgets.chart(partial(trend.over_time, result, system, metric), "trend", system, metric)
         st.caption("Bands are 95% intervals for one period. A finding allows for all of them.")
-
     _no_groups(result)
+    _checks_over_time(result, system, metric)
 
-    checks = [check for check in trend.checks_over_time(result, system) if not check.mirrors]
+
+def _checks_over_time(result: Result, system: str, charted: str) -> None:
+    """All but the first check of the `charted` metric, which the chart's sentence gives."""
     for finding in (f for f in versions.scan_findings(result, system) if f.period):
-        with st.container(border=True, gap="xsmall"):
-            st.markdown(f"**{text.markdown(finding.sentence)}**")
-            st.text(f"{finding.detail} The scan found it.")
+        with widgets.card():
+            widgets.statement(finding.sentence, f"{finding.detail} The scan found it.")
             session.link("scan", "See the scan", ":material/arrow_forward:", scanned=system)
-    in_the_chart = next((check for check in checks if check.metric == metric), None)
-    grave = (check for check in checks if check.verdict in ("finding", "untested"))
-    for check in (check for check in grave if check is not in_the_chart):
-        with st.container(border=True, gap="xsmall"):
-            st.markdown(f"**{text.markdown(check.sentence)}**")
-            st.text(check.detail)
-    if rest := [check for check in checks if check.verdict not in ("finding", "untested")]:
-        title = (
-            f"{len(rest)} checks with no finding" if len(rest) > 1 else "A check with no finding"
-        )
-        if (more := st.expander(title, key="steady", on_change="rerun")).open:
-            with more:
-                widgets.lines([f"{check.sentence} {check.detail}" for check in rest])
+    checks = [check for check in trend.checks_over_time(result, system) if not check.mirrors]
+    in_the_chart = next((check for check in checks if check.metric == charted), None)
+    rest = []
+    for check in checks:
+        if check.verdict not in ("finding", "untested"):
+            rest.append(f"{check.sentence} {check.detail}")
+        elif check is not in_the_chart:
+            with widgets.card():
+                widgets.statement(check.sentence, check.detail)
+    if rest and (more := widgets.opened(f"{count(len(rest), 'check')} with no finding", "steady")):
+        with more:
+            widgets.bullets(rest)
 
 
 def offer_the_demo() -> None:

@@ -36,10 +36,10 @@ def form() -> None:
 def _columns(now: Evaluation, dataset: Dataset) -> dict[str, Any]:
     of_users, of_items = control_options(dataset), diversity_options(dataset)
     with st.container(horizontal=True):
-        controls = st.multiselect(
+        controls = widgets.pick_columns(
             "Compare at equal",
             of_users,
-            list(dict.fromkeys(filter(None, (find(name, of_users) for name in now.controls)))),
+            now.controls,
             key=widgets.keyed("controls", (now.controls, of_users)),
             placeholder="Activity alone",
             help="A difference that goes away at equal values of these columns is explained.",

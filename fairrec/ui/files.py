@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from fairrec import text
 from fairrec.data.spec import Reading
@@ -36,87 +37,100 @@ def cards() -> None:
             _card(name, web.service().table(visit, name), intake.role_of(visit.spec, name))
 
 
-def _card(name: str, table: Table, part: FileRole) -> None:
-    visit, undecided = session.visit(), inbox.current().undecided
-    role = None if part == "unused" else part
+def _card(name: str, table: Table, holds: FileRole) -> None:
+    visit, role = session.visit(), None if holds == "unused" else holds
     seen = session.remembered(lambda: preview(table, role, _reading(name)), "preview", name)
+    in_doubt = None in seen.guesses.values()
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(f"**{text.markdown(name)}** :gray[{seen.rows:,} rows]", width="stretch")
-        _options(name, table)
+        current = _role(name, holds)
+        if popover := _popover("Columns", name, disabled=in_doubt or not role):
+            with popover:
+                _columns(name, seen)
+        if popover := _popover("Options", name):
+            with popover:
+                _options(name, table)
         if visit.saved:
             _remove(name)
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        current = None if role is None and name in undecided else part
-        chosen = widgets.pick(
-            "Holds",
-            intake.FILE_ROLES,
-            current,
-            f"part {name}",
-            format_func=TITLES.get,
-            placeholder="What does it hold?",
-            label_visibility="visible" if role else "collapsed",
-            width=215,
-        )
-        if chosen and chosen != current:
-            undecided.discard(name)
-            inbox.change(intake.assign(visit.spec, name, chosen))
+    if in_doubt:
         _columns(name, seen)
+    elif role:
+        roles = (f"{part.capitalize()}: {c or '(none)'}" for part, c in seen.guesses.items())
+        st.text("  ·  ".join(roles))
     if visit.saved and current != "unused":
         widgets.cells(seen.head)
 
 
+def _popover(label: str, name: str, disabled: bool = False) -> DeltaGenerator | None:
+    """One of a file's popovers, if it is open."""
+    key = widgets.keyed(label, name)
+    popover = st.popover(label, type="tertiary", disabled=disabled, key=key, on_change="rerun")
+    return popover if popover.open and not disabled else None
+
+
+def _role(name: str, holds: FileRole) -> FileRole | None:
+    """The choice of what the file holds. Returns that, or None if she has yet to say."""
+    undecided = inbox.current().undecided
+    current = None if holds == "unused" and name in undecided else holds
+    chosen = widgets.pick(
+        "Holds",
+        intake.FILE_ROLES,
+        current,
+        f"role {name}",
+        format_func=TITLES.get,
+        placeholder="What does it hold?",
+        label_visibility="collapsed",
+        width=215,
+    )
+    if chosen and chosen != current:
+        undecided.discard(name)
+        inbox.change(intake.assign(session.visit().spec, name, chosen))
+    return current
+
+
 def _columns(name: str, seen: Preview) -> None:
-    is_log = "click" in seen.guesses  # It may be one, and so may have no users.
-    for part, guess in seen.guesses.items():
-        chosen = widgets.pick(
-            f"{part.capitalize()} column",
-            seen.columns + [""] * (part not in ("user", "item") or (part == "user" and is_log)),
-            guess,
-            f"{name} {part}",
-            format_func=lambda column: column or "(none)",
-            placeholder="Which?",
-            width=130,
-        )
-        if chosen is not None and chosen != guess:
-            # If another part has that column, the two trade places.
-            others = {p: guess for p, column in seen.guesses.items() if chosen and column == chosen}
-            _edit_reading(name, **others | {part: chosen})
-    user, item = seen.guesses.get("user"), seen.guesses.get("item")
-    hint = "Swap the user and item columns"
-    if (
-        user
-        and item
-        and not seen.per_user
-        and st.button("Swap", f"swap {name}", hint, icon=":material/swap_horiz:")
-    ):
-        _edit_reading(name, user=item, item=user)
+    may_be_a_log = "click" in seen.guesses  # which need not name its users
+    required = ("item",) if may_be_a_log else ("user", "item")
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        for part, guess in seen.guesses.items():
+            chosen = widgets.pick(
+                f"{part.capitalize()} column",
+                seen.columns if part in required else [*seen.columns, ""],
+                guess,
+                f"{name} {part}",
+                format_func=lambda column: column or "(none)",
+                placeholder="Which?",
+                width=150,
+            )
+            if chosen is not None and chosen != guess:
+                # If another part has that column, the two trade places.
+                traded = {p: guess for p, column in seen.guesses.items() if column == chosen != ""}
+                _edit_reading(name, **traded | {part: chosen})
+        user, item = seen.guesses.get("user"), seen.guesses.get("item")
+        can_swap = user and item and not seen.per_user
+        if can_swap and st.button("Swap user and item", f"swap {name}"):
+            _edit_reading(name, user=item, item=user)
 
 
 def _options(name: str, table: Table) -> None:
-    popover = st.popover(
-        "Options", type="tertiary", key=widgets.keyed("more", name), on_change="rerun"
-    )
-    if not popover.open:
+    with st.container(horizontal=True):
+        for key, (label, titles) in _CHOICES.items():
+            if key == "log" and intake.role_of(session.visit().spec, name) != "lists":
+                continue
+            current = getattr(_reading(name), key)
+            chosen = widgets.pick(
+                label, list(titles), current, f"{name} {key}", format_func=titles.get, width=150
+            )
+            if chosen != current:
+                _edit_reading(name, **{key: chosen})
+    if session.visit().saved is None:
+        widgets.cells(preview(table, None, Reading()).head)
         return
-    with popover:
-        with st.container(horizontal=True):
-            for key, (label, titles) in _CHOICES.items():
-                if key == "log" and intake.role_of(session.visit().spec, name) != "lists":
-                    continue
-                current = getattr(_reading(name), key)
-                chosen = widgets.pick(
-                    label, list(titles), current, f"{name} {key}", format_func=titles.get, width=150
-                )
-                if chosen != current:
-                    _edit_reading(name, **{key: chosen})
-        if session.visit().saved is None:
-            widgets.cells(preview(table, None, Reading()).head)
-            return
-        found = table.reading.model_dump(exclude_none=True)
-        how = ", ".join(f"{key.replace('_', ' ')} {value!r}" for key, value in found.items())
-        st.caption(text.markdown(f"Read with {how or 'its own types'}."))
-        if again := options.read_again(name, inbox.current().originals.get(name)):
-            _put(name, again)
+    found = table.reading.model_dump(exclude_none=True)
+    how = ", ".join(f"{key.replace('_', ' ')} {value!r}" for key, value in found.items())
+    st.caption(text.markdown(f"Read with {how or 'its own types'}."))
+    if again := options.read_again(name, inbox.current().originals.get(name)):
+        _put(name, again)
 
 
 def _put(name: str, table: Table) -> NoReturn:

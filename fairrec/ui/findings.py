@@ -5,30 +5,27 @@ from collections.abc import Sequence
 import streamlit as st
 
 from fairrec.audit.findings import Finding, subjects
+from fairrec.data.wording import count
 from fairrec.metrics import LIST_METRICS
-from fairrec.text import markdown
-from fairrec.ui import session
+from fairrec.ui import session, widgets
 
 SHOWN_AT_FIRST = 3
-OWN_LISTS = {"top": "In users' own lists"}
 
 
 def cards(first: Sequence[Finding], everything: Sequence[Finding], noun: str) -> None:
     """The `first` few, and the rest on request."""
     for finding in first:
         _card(finding)
-    if rest := [finding for finding in everything if finding not in first]:
-        more = st.expander(f"{len(rest)} more {noun}", key=f"more {noun}", on_change="rerun")
-        if more.open:
-            with more:
-                for finding in rest:
-                    _card(finding)
+    rest = [finding for finding in everything if finding not in first]
+    if rest and (more := widgets.opened(count(len(rest), f"more {noun}"), f"more {noun}")):
+        with more:
+            for finding in rest:
+                _card(finding)
 
 
 def _card(finding: Finding) -> None:
-    with st.container(border=True, gap="xsmall"):
-        st.markdown(f"**{markdown(finding.sentence)}**")
-        st.text(f"{finding.detail} {finding.remedy}")
+    with widgets.card():
+        widgets.statement(finding.sentence, f"{finding.detail} {finding.remedy}")
         with st.container(horizontal=True):
             page, label, view = _evidence(finding)
             session.link(page, label, ":material/arrow_forward:", **view)
@@ -70,4 +67,8 @@ def _evidence(finding: Finding) -> tuple[str, str, dict[str, str]]:
         return "rerank", "See what diversity costs", {"rerank": finding.system, "step": "diversify"}
     checked = (m.name for m in LIST_METRICS if m.check and m.check.topic == finding.topic)
     metric = next(checked, finding.topic)
-    return "top_k", f"See {finding.topic} by group", OWN_LISTS | {"metric": metric}
+    return (
+        "top_k",
+        f"See {finding.topic} by group",
+        {"top": "In users' own lists", "metric": metric},
+    )

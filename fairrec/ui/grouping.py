@@ -1,5 +1,6 @@
 """Choosing the attribute, with the groups' sizes drawn as she chooses."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
@@ -11,6 +12,7 @@ from fairrec import text
 from fairrec.audit.spec import parse
 from fairrec.base import InputError
 from fairrec.charts import groups as group_charts
+from fairrec.charts.chart import Chart
 from fairrec.data import names
 from fairrec.data.coded import fold
 from fairrec.data.dataset import Attribute, Dataset
@@ -20,65 +22,68 @@ from fairrec.data.spec import AttributeSpec
 from fairrec.hosting import intake
 from fairrec.ui import inbox, session, typed, widgets
 
-SCAN = "\0"
-"""Stands among the attributes for a scan of them all. No column has this name."""
 MAX_ATTRIBUTES = 3
 MAX_OPTIONS = 2000
 
 
 def choose(dataset: Dataset) -> None:
-    offered, specs = dataset.attributes, list(session.visit().spec.attribute)
-    many = {name for name, column in offered.items() if has_providers(name, column)}
-    options = sorted(offered, key=lambda name: (not offered[name].suggested, name not in many))
-    current = [names.find(spec.column, offered) or spec.column for spec in specs]
-
-    def title(name: str) -> str:
-        if not name:
-            return "(nothing)"
-        if name in many:
-            return f"{name} (providers of items)"
-        if name == SCAN:
-            return "(scan them all)"
-        return f"{name} (of {offered[name].level}s)" if name in offered else f"{name} (gone)"
-
-    for n in range(min(len(specs) + 1, max(MAX_ATTRIBUTES, len(specs)))):
-        now = current[n] if n < len(specs) else ""
-        gone = [now] if now and now not in offered else []
-        column = widgets.pick(
-            "Intersect with" if n else "Sensitive attribute",
-            ["" if n else SCAN, *gone, *options],
-            now or ("" if n else SCAN),
-            f"attribute {n}",
-            format_func=title,
-        )
-        others = (offered.get(name) for name in current[:n] + current[n + 1 :])
-        with_users = {other and other.level for other in others} == {"user"}
-        if column == SCAN:
-            if specs:
-                _set(dataset, [])
-            st.caption(
-                "The audit will look at every attribute, and rank the groups that stand out."
-            )
-        elif (column or "") != now:
-            first = [_first_division(column, offered[column], with_users)] if column else []
-            specs[n : n + 1] = first
-            _set(dataset, specs)
-        if gone:
-            if st.button(text.markdown(f"Leave out {now}"), key=widgets.keyed("gone", n)):
-                _set(dataset, specs[:n] + specs[n + 1 :])
-        elif now and specs[n].only:
-            st.text(f"Only “{specs[n].only}”, against everyone else.")
-            if st.button("Compare all its groups", key=widgets.keyed("all groups", n)):
-                specs[n] = specs[n].model_copy(update={"only": None})
-                inbox.edit(attribute=specs)
-        elif now and (new := _divide(specs[n], offered[now], f"{n} {now}", with_users)) is not None:
-            specs[n] = parse(AttributeSpec, {"column": now} | new)
-            inbox.edit(attribute=specs)
-    if lost := [name for name in current if name not in offered]:
+    """The controls of each attribute, and a choice of one more."""
+    specs = session.visit().spec.attribute
+    columns = [names.find(spec.column, dataset.attributes) or spec.column for spec in specs]
+    for n in range(max(len(specs), min(len(specs) + 1, MAX_ATTRIBUTES))):
+        _attribute(dataset, columns, n)
+    if lost := [name for name in columns if name not in dataset.attributes]:
         raise InputError(
             f"No file in use has the column {lost[0]!r}. Choose another attribute, leave this one "
             "out, or give its file a role again."
         )
+
+
+def _attribute(dataset: Dataset, columns: list[str], n: int) -> None:
+    """The nth attribute's controls. `columns` are those of all that are chosen."""
+    offered, specs = dataset.attributes, list(session.visit().spec.attribute)
+    now = columns[n] if n < len(columns) else ""
+    others = (offered.get(name) for name in columns[:n] + columns[n + 1 :])
+    with_users = {other and other.level for other in others} == {"user"}
+    column = _pick_column(offered, now, n)
+    if column != now:
+        if column:
+            specs[n : n + 1] = [_first_division(column, offered[column], with_users)]
+        else:
+            specs = specs[:n] + specs[n + 1 :] if n else []
+        _set(dataset, specs)
+    if not now:
+        if n == 0:
+            st.caption(
+                "The audit will look at every attribute, and rank the groups that stand out."
+            )
+    elif now not in offered:
+        if st.button(text.markdown(f"Leave out {now}"), key=widgets.keyed("gone", n)):
+            _set(dataset, specs[:n] + specs[n + 1 :])
+    elif specs[n].only:
+        st.text(f"Only “{specs[n].only}”, against everyone else.")
+        if st.button("Compare all its groups", key=widgets.keyed("all groups", n)):
+            specs[n] = specs[n].model_copy(update={"only": None})
+            inbox.edit(attribute=specs)
+    elif (new := _divide(specs[n], offered[now], f"{n} {now}", with_users)) is not None:
+        specs[n] = parse(AttributeSpec, {"column": now} | new)
+        inbox.edit(attribute=specs)
+
+
+def _pick_column(offered: Mapping[str, Attribute], now: str, n: int) -> str:
+    """The nth attribute's column, or "" for none. With no first one, the audit is a scan."""
+    providers = session.remembered(
+        lambda: {name for name, column in offered.items() if has_providers(name, column)},
+        "provider columns",
+    )
+    titles = {"": "(nothing)" if n else "(scan them all)"}
+    if now and now not in offered:
+        titles[now] = f"{now} (gone)"
+    for name in sorted(offered, key=lambda x: (not offered[x].suggested, x not in providers)):
+        kind = "providers of items" if name in providers else f"of {offered[name].level}s"
+        titles[name] = f"{name} ({kind})"
+    label = "Intersect with" if n else "Sensitive attribute"
+    return widgets.pick(label, list(titles), now, f"attribute {n}", format_func=titles.get) or ""
 
 
 def _set(dataset: Dataset, specs: list[AttributeSpec]) -> NoReturn:
@@ -103,16 +108,19 @@ def _divide(
 ) -> dict[str, Any] | None:
     """The controls for one attribute. Returns its new settings if she changed any."""
     if attribute.kind == "labels":
-        every = [""] * (with_users and attribute.level == "item")
+        combined = spec.categories is False  # as in audits that were saved by earlier versions
+        unset = "(each combination)" if combined else "(each label in turn)"
+        every = [""] if combined or (with_users and attribute.level == "item") else []
         label = widgets.pick(
             "Those with the label",
             every + labels_of(attribute)[:MAX_OPTIONS],
             spec.label or "",
             f"label {name}",
-            format_func=lambda label: label or "(each label in turn)",
+            format_func=lambda label: label or unset,
         )
         return {"label": label or None} if (label or None) != spec.label else None
-    if attribute.kind == "category" or holds_provider_ids(spec.column, attribute):
+    is_cut = spec.categories is False or spec.cuts or spec.quantiles
+    if attribute.kind == "category" or (holds_provider_ids(spec.column, attribute) and not is_cut):
         return _merge(spec, attribute, name)
 
     with st.container(horizontal=True):
@@ -186,7 +194,7 @@ def _merge(spec: AttributeSpec, attribute: Attribute, name: str) -> dict[str, An
 
 
 def _shown(value: str | float) -> str:
-    return value if isinstance(value, str) else f"{value:g}"
+    return value if isinstance(value, str) else f"{value:.15g}"
 
 
 def _folded(value: str | float) -> str:
@@ -194,7 +202,7 @@ def _folded(value: str | float) -> str:
 
 
 def sizes(dataset: Dataset) -> None:
-    def draw() -> Any:
+    def draw() -> Chart:
         groups = make_groups(dataset, session.visit().spec.attribute)
         chart = group_charts.sizes(group_sizes(dataset, groups), groups.name, groups.level)
         if groups.sides is None:

@@ -15,22 +15,23 @@ from fairrec.ui import inbox, session, typed, widgets
 
 _ADVICE = {
     **{
-        part: f"Choose its “{part.capitalize()} column”."
+        part: f"Choose its “{part.capitalize()} column” under “Columns”."
         for part in ("user", "item", "rating", "time", "rank", "score", "title", "click")
     },
-    "log": "Choose that as its “Request column”; under “Options”, “A log” must not be “no”.",
+    "log": "Under “Columns”, choose that as its “Request column”; under “Options”, “A log” must "
+    "not be “no”.",
     "decimal": "Set “Decimal mark” under the file's “Options”.",
-    "number": "Or choose another column, or the “Decimal mark” under the file's “Options”.",
+    "number": "Or change the file's “Columns”, or the “Decimal mark” under its “Options”.",
     "day_first": "Set “Dates” under the file's “Options”.",
     "encoding": "Or set “Encoding” under “Options”.",
     "sheet": "Correct “Sheet” under “Options”.",
     "layout": "Under “Options”, set “Each line is” or “Separator”, and read it again.",
     "skip_bad_rows": "Or, under “Options”, set “Separator” or leave out such lines.",
     "scale": "Type “Relevant from”; or if these are counts, set “Feedback” to implicit; or give "
-    "the values that mean “not rated” under “More”.",
-    "relevant_from": "Lower “Relevant from”, or choose another “Rating column”.",
-    "repeats": "Choose its “Time column”, or another rule for “Repeated pairs”.",
-    "min_match": "To go on with those that match, lower the least match under “More”.",
+    "the values that mean “not rated” under “More settings”.",
+    "relevant_from": "Lower “Relevant from”, or choose another “Rating column” under “Columns”.",
+    "repeats": "Choose its “Time column” under “Columns”, or another rule for “Repeated pairs”.",
+    "min_match": "To go on with those that match, lower the least match under “More settings”.",
 }
 """For each setting that a `Question` asks for, the page's own way to give it."""
 
@@ -59,6 +60,7 @@ def problem(error: InputError) -> None:
 
 
 def unused() -> None:
+    """Tell the owner of any file that has no role."""
     visit = session.visit()
     names = [name for name in visit.files if name not in visit.spec.files()]
     if visit.saved and not visit.guest and names:
@@ -91,7 +93,7 @@ def meaning(filled: Spec | None, dataset: Dataset | None) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         if data.ratings or data.heldout:
             changes = _scale(data)
-        with st.popover("More"):
+        with st.popover("More settings"):
             changes["min_match"] = st.slider(
                 "Stop if a join matches less than",
                 0.0,
@@ -140,11 +142,13 @@ def _are_whole(numbers: typed.Numbers) -> bool:
 
 def as_toml() -> None:
     """The whole spec, for what has no control of its own: limits, target shares."""
+    if not (expander := widgets.opened("Edit the spec as TOML", "spec as toml")):
+        return
     current = session.visit().spec.to_toml()
-    with st.expander("Edit the spec as TOML"), st.form("toml", border=False):
-        typed = st.text_area(
+    with expander, st.form("toml", border=False):
+        edited = st.text_area(
             "Spec", current, 320, key=widgets.keyed("toml", current), label_visibility="collapsed"
         )
         apply = st.form_submit_button("Apply")
     if apply:
-        inbox.change(Spec.from_toml(typed))
+        inbox.change(Spec.from_toml(edited))

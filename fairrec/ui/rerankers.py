@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
@@ -15,7 +16,9 @@ from fairrec.audit.result import Result
 from fairrec.audit.spec import MAX_STEPS, System
 from fairrec.charts import content, diversity, groups, providers, scores, tables
 from fairrec.charts.chart import Chart
+from fairrec.checks.comparison import relative_size
 from fairrec.hosting.service import Task
+from fairrec.metrics import METRICS
 from fairrec.steps import Align, Balance
 from fairrec.steps.step import Step
 from fairrec.ui import session, widgets
@@ -33,6 +36,7 @@ TARGETS = {
 }
 EXACT = 1.0
 FLOORS = (0.25, 0.5, FLOOR, 0.9, EXACT)
+CARDS = ("ndcg", "mil", "coverage", "gini")
 
 
 class Choice(NamedTuple):
@@ -82,8 +86,8 @@ def choose(result: Result, name: str, kind: str, controls: DeltaGenerator) -> Ch
 def _targets(result: Result) -> list[str]:
     rated = bool(result.spec.data.ratings)
     if result.level == "item":
-        return ["catalogue", *["demand"] * rated]
-    return ["history"] * (rated and bool(content.systems(result)))
+        return ["catalogue", "demand"] if rated else ["catalogue"]
+    return ["history"] if rated and content.systems(result) else []
 
 
 def _balance(result: Result) -> tuple[Step, str]:
@@ -103,7 +107,48 @@ def _balance(result: Result) -> tuple[Step, str]:
             width=200,
         )
     step = Balance.model_validate({"target": target, "floor": None if floor == EXACT else floor})
-    return step, f"balance {target}" + f" {floor:g}" * (floor != EXACT)
+    return step, f"balance {target}" if floor == EXACT else f"balance {target} {floor:g}"
+
+
+def cards(choice: Choice) -> None:
+    """Each of the main list metrics after the step, and how far it moved."""
+    before, after = choice.frontier.table.iloc[0], choice.frontier.table.loc[choice.row]
+    for column, name in zip(st.columns(len(CARDS)), CARDS, strict=True):
+        metric = METRICS[name]
+        card = partial(column.metric, tables.heading(metric), help=metric.about, border=True)
+        if name in after:
+            card(
+                f"{after[name]:.3f}",
+                round(after[name] - before[name], 3),
+                "normal" if metric.better == "higher" else "inverse",
+                delta_description=f"from {before[name]:.3f}",
+            )
+        else:
+            reason = tables.NEEDS_HELDOUT if metric.needs_heldout else None
+            card(tables.ABSENT, delta_description=reason)
+
+
+def side_effects(result: Result, choice: Choice) -> list[str]:
+    """What else the step does: to users with no list, and to the groups."""
+    before, after = choice.frontier.summaries[None], choice.frontier.summaries[choice.step]
+    lines = []
+    if (unserved := after.value("no_list")) > 0:
+        lines.append(
+            f"{unserved:,.0f} users have no list and score 0. Among the others, NDCG goes from "
+            f"{before.value('ndcg_listed'):.3f} to {after.value('ndcg_listed'):.3f}."
+        )
+    by_item = result.level == "item"
+    metric = "exposure_share" if by_item else "ndcg_listed_ratio"
+    judged = result.groups.loc[~result.groups["small"], "group"]
+    moves = {g: (before.value(metric, g), after.value(metric, g)) for g in judged}
+    sizes = {g: abs(relative_size(*move)) for g, move in moves.items() if np.isfinite(move).all()}
+    if sizes and sizes[group := max(sizes, key=sizes.__getitem__)] >= result.spec.evaluation.margin:
+        (old, new), what = moves[group], "of exposure" if by_item else "of the others' NDCG"
+        lines.append(
+            f"Side effect: “{group}” goes from {old:.1%} to {new:.1%} {what}. Add the step to the "
+            "audit for a verdict."
+        )
+    return lines
 
 
 def pictures(result: Result, name: str, choice: Choice) -> None:

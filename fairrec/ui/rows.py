@@ -13,7 +13,7 @@ from fairrec.audit.spec import System
 from fairrec.hosting import web
 from fairrec.ui import session, widgets
 
-MAX_USER_OPTIONS = 500
+MAX_USER_OPTIONS = 50
 
 
 def one_user(name: str, systems: Mapping[str, System]) -> None:
@@ -40,9 +40,7 @@ def one_user(name: str, systems: Mapping[str, System]) -> None:
         "User", listed, accept_new_options=True, help="Pick one, or type any id.", width=240
     )
     if user is not None:
-        widgets.table(
-            rows.side_by_side(dataset, user, lists), column_config={"Rank": {"width": 20}}
-        )
+        widgets.cells(rows.side_by_side(dataset, user, lists))
 
 
 def lists_csv(label: str, systems: Mapping[str, System], name: str) -> None:

@@ -7,17 +7,16 @@ import streamlit as st
 
 from fairrec.audit.spec import Scan
 from fairrec.charts import scan as charts
-from fairrec.data.names import find
 from fairrec.hosting import intake, web
 from fairrec.scan.conditions import options
 from fairrec.scan.rulings import Row
-from fairrec.text import markdown
 from fairrec.ui import session, widgets
 
 CARDS = 5
 
 
 def offer() -> None:
+    """For an audit that has no scan yet."""
     if session.visit().guest:
         st.info("This audit has no scan. Only its owner can add one.")
     elif st.button("Scan all attributes", type="primary", icon=":material/radar:"):
@@ -33,16 +32,12 @@ def ranking(rows: Sequence[Row]) -> None:
     for n, row in enumerate(found[:CARDS] if owner else found):
         with st.container(border=True, horizontal=True, vertical_alignment="center"):
             with st.container(gap="xsmall"):
-                st.markdown(f"**{markdown(row.check.sentence)}**")
-                st.text(row.check.detail)
+                widgets.statement(row.check.sentence, row.check.detail)
             if owner and st.button(
                 "Audit this group", key=widgets.keyed(f"open {n}", row.check.sentence)
             ):
                 _open(row)
-    if not owner:
-        return
-    more = st.expander(f"All {len(rows):,} rows", key="scan rows", on_change="rerun")
-    if more.open:
+    if owner and (more := widgets.opened(f"Pick a group from all {len(rows):,} rows", "scan rows")):
         with more:
             st.caption("Tick a row to make its group the audit's attribute.")
             picked = st.dataframe(
@@ -58,17 +53,13 @@ def ranking(rows: Sequence[Row]) -> None:
 
 
 def settings() -> None:
-    box = st.expander("Choose the columns", key="scan settings", on_change="rerun")
-    if not box.open:
+    if not (box := widgets.opened("Choose the columns", "scan settings")):
         return
     visit = session.visit()
     now, offered = visit.spec.scan or Scan(), options(web.service().dataset(visit)[1])
     with box, st.form("scan", border=False):
-        columns = st.multiselect(
-            "Columns",
-            offered,
-            list(dict.fromkeys(filter(None, (find(name, offered) for name in now.columns or ())))),
-            placeholder="Every usable one",
+        columns = widgets.pick_columns(
+            "Columns", offered, now.columns or (), placeholder="Every usable one"
         )
         pairs = st.checkbox("Intersections of two attributes too", now.depth == 2)
         with st.container(horizontal=True):

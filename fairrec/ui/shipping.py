@@ -37,12 +37,16 @@ def _offer(made: Shipment, file: str) -> None:
         )
     with st.container(horizontal=True, vertical_alignment="center"):
         widgets.file("Remedy (JSON)", lambda: made.json, file, type="primary")
-        more = " --users USERS.csv" * bool(made.user_attribute) + " --scores" * (not made.reorders)
-        st.code(f"fairrec rerank {file} CANDIDATES.csv{more} --out lists.csv", language=None)
-    needs = f" It needs each user's group by {text.markdown(made.user_attribute)}."
-    st.caption(
+        command = f"fairrec rerank {file} CANDIDATES.csv"
+        if made.user_attribute:
+            command += " --users USERS.csv"
+        if not made.reorders:
+            command += " --scores"
+        st.code(f"{command} --out lists.csv", language=None)
+    about = (
         "It holds item ids and figures for each item, and no user's rows. Leave out of the "
         "candidates what a user has had, or add `--seen RATINGS.csv`."
-        + needs
-        * bool(made.user_attribute)
     )
+    if made.user_attribute:
+        about += f" It needs each user's group by {text.markdown(made.user_attribute)}."
+    st.caption(about)

@@ -17,19 +17,19 @@ from fairrec.ui.inbox import Arrivals
 
 def uploader() -> None:
     visit = session.visit()
-    drop = st.session_state.setdefault("drop", 0)  # In the keys, so that each upload starts afresh.
+    number = st.session_state.setdefault("uploads", 0)  # in the keys, so that each starts afresh
     adding = visit.saved is not None and not visit.guest
     if adding:
         modes = ["Add to this audit", "Start a new audit"]
         mode = st.radio(
-            "New files", modes, key=f"mode {drop}", horizontal=True, label_visibility="collapsed"
+            "New files", modes, key=f"mode {number}", horizontal=True, label_visibility="collapsed"
         )
         adding = mode == modes[0]
     files = st.file_uploader(
         "Ratings, user and item attributes, a held-out file, your recommender's log, lists or "
         "scores, or a saved audit. Text, Excel, Parquet, JSON, gzip or zip.",
         accept_multiple_files=True,
-        key=f"files {drop}",
+        key=f"files {number}",
     )
     days = web.service().config.keep_days
     kept = f"for {days:g} days, or until you delete them" if days else "until you delete them"
@@ -71,7 +71,7 @@ def _receive(uploads: Sequence[tuple[str, bytes]], adding: bool) -> NoReturn:
     except InputError as error:
         here.refused = {next(iter(files)): (Refusal.of(error), None)}
     finally:
-        st.session_state.drop += 1
+        st.session_state.uploads += 1
         session.release_uploads()
     st.rerun()
 

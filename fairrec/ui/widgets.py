@@ -8,26 +8,37 @@ from typing import Any, NoReturn, TypeVar
 
 import pandas as pd
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from fairrec import report, text
 from fairrec.audit.result import Result
 from fairrec.charts.chart import Chart
 from fairrec.data.groups import MIN_USERS
+from fairrec.data.names import find
 from fairrec.store.keys import fingerprint
-from fairrec.ui import session
+from fairrec.ui import figures, session
 
 T = TypeVar("T")
 
-_PLOTLY = {"displaylogo": False, "modeBarButtons": [["toImage", "resetScale2d"]]}
+MOST_PLAIN_ROWS = 20
+"""A longer table scrolls and can be sorted, but takes a browser ten times as long to draw."""
 
 
 def chart(draw: Callable[[], Chart | None], *key: object) -> None:
     """A chart of this link's results. `key` names it and all that it depends on besides."""
-    if (made := session.remembered(draw, "chart", *key)) is not None:
-        show(made)
+    if (made := session.remembered(draw, "chart", *key)) is None:
+        return
+    figure = session.remembered(lambda: figures.themed(made.plot), "figure", *key)
+    with st.container(gap="xsmall"):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.subheader(text.markdown(made.title), anchor=False)
+            download(made.table, made.name)
+        st.text(made.sentence)
+        st.plotly_chart(figure, key=made.name, theme=None, config=figures.CONFIG)
 
 
 def grid(drawings: Sequence[Callable[[], Chart | None]], across: int, *key: object) -> None:
+    """Charts in rows of `across`."""
     for n, draw in enumerate(drawings):
         if n % across == 0:
             columns = st.columns(across, gap="medium")
@@ -37,25 +48,29 @@ def grid(drawings: Sequence[Callable[[], Chart | None]], across: int, *key: obje
 
 def views(drawers: Mapping[str, Callable[[], None]], key: str) -> None:
     """Draw one of several views. Unlike tabs, the others cost the browser nothing."""
-    if len(drawers) == 1:
-        return next(iter(drawers.values()))()
-    style = {"required": True, "label_visibility": "collapsed"}
-    return drawers[
-        view("View", list(drawers), key, control=partial(st.segmented_control, **style))
-    ]()
+    titles = list(drawers)
+    control = partial(st.segmented_control, required=True, label_visibility="collapsed")
+    drawers[view("View", titles, key, control=control) if len(titles) > 1 else titles[0]]()
 
 
-def show(made: Chart) -> None:
-    with st.container(gap="xsmall"):
-        with st.container(horizontal=True, vertical_alignment="center"):
-            st.subheader(made.title, anchor=False)
-            download(made.table, made.name)
-        st.text(made.sentence)
-        st.plotly_chart(made.figure, key=made.name, config=_PLOTLY)
+def opened(title: str, key: str) -> DeltaGenerator | None:
+    """Draw an expander, and return it if it is open. What it holds need only be made then."""
+    expander = st.expander(title, key=key, on_change="rerun")
+    return expander if expander.open else None
 
 
-def download(table: pd.DataFrame, name: str, label: str = "CSV") -> None:
-    file(label, lambda: text.csv(table), f"{name}.csv", type="tertiary")
+def statement(sentence: str, detail: str) -> None:
+    """What a check found, in bold, above its figures."""
+    st.markdown(f"**{text.markdown(sentence)}**")
+    st.text(detail)
+
+
+def card() -> DeltaGenerator:
+    return st.container(border=True, gap="xsmall")
+
+
+def download(table: pd.DataFrame, name: str) -> None:
+    file("CSV", lambda: text.csv(table), f"{name}.csv", type="tertiary")
 
 
 def file(label: str, produce: Callable[[], str | bytes], name: str, **style: Any) -> None:
@@ -74,17 +89,21 @@ def file(label: str, produce: Callable[[], str | bytes], name: str, **style: Any
     )
 
 
-def table(frame: pd.DataFrame, **more: Any) -> None:
-    st.dataframe(frame, hide_index=True, **more)
+def table(frame: pd.DataFrame) -> None:
+    """A table of text, as `estimates` if it is short."""
+    if len(frame) > MOST_PLAIN_ROWS:
+        st.dataframe(frame, hide_index=True)
+    elif len(frame):
+        estimates(frame)
 
 
 def estimates(frame: pd.DataFrame, verdicts: pd.DataFrame | None = None) -> None:
-    """A short table whose cells have their intervals, and perhaps a verdict, below them."""
+    """A table whose cells have their intervals, and perhaps a verdict, below them."""
     st.html(report.macros().table(frame, verdicts))
 
 
 def cells(frame: pd.DataFrame) -> None:
-    """A few rows of a file."""
+    """A few rows of data, each on one line."""
     st.html(report.macros().cells(frame))
 
 
@@ -100,8 +119,9 @@ def remarks(result: Result, names: Iterable[str]) -> None:
         )
 
 
-def lines(sentences: Sequence[str]) -> None:
-    st.text("\n".join(f"•  {sentence}" for sentence in sentences))
+def bullets(sentences: Sequence[str]) -> None:
+    if sentences:
+        st.html(report.macros().bullets(sentences))
 
 
 def ungrouped(result: Result) -> None:
@@ -162,5 +182,12 @@ def keyed(name: str, current: object) -> str:
 
 
 def pick(label: str, options: Sequence[T], current: T | None, name: str, **more: Any) -> T | None:
+    """A choice that edits the spec, in which it is `current`."""
     index = options.index(current) if current in options else None
     return st.selectbox(label, options, index, key=keyed(name, current), **more)
+
+
+def pick_columns(label: str, offered: list[str], current: Iterable[str], **more: Any) -> list[str]:
+    """A choice of several columns. The spec may spell the `current` ones in its own way."""
+    found = filter(None, (find(name, offered) for name in current))
+    return st.multiselect(label, offered, list(dict.fromkeys(found)), **more)

@@ -21,7 +21,7 @@ def saved(service, *columns):  # noqa: F811
         frames | {"lists": made.lists("segregated")},
         data={name: name for name in frames},
         attribute=[{"column": column} for column in columns],
-        systems={"mine": {"lists": "lists"}},
+        systems={"[mine](b)": {"lists": "lists"}},
         evaluation={"resamples": 100},
     ).address
 
@@ -36,6 +36,7 @@ def test_the_page_draws_and_keeps_text_inert(service, visitor, columns, sentence
     charts = [chart.proto.spec for chart in at.get("plotly_chart")]
     assert sentence in says(at) and len(charts) == 2 and not at.error
     assert "href" in charts[0] and not any(tag in charts[0] for tag in ("<a ", "\\u003ca "))
+    assert at.subheader[0].value.endswith(r"“\[mine\]\(b\)”")
 
 
 def test_the_data_page_offers_providers_and_all_labels_at_once(service):  # noqa: F811

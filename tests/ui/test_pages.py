@@ -1,4 +1,5 @@
 import gc
+import html
 import json
 import time
 import weakref
@@ -61,7 +62,9 @@ def says(at):
         at.error,
         at.warning,
     )
-    return " ".join(e.value for kind in kinds for e in kind).replace("\\", "").replace("\u2060", "")
+    said = [element.value for kind in kinds for element in kind]
+    said += [html.unescape(element.proto.body) for element in at.main.get("html")]
+    return " ".join(said).replace("\\", "").replace("\u2060", "")
 
 
 def labelled(widgets, label):
@@ -88,7 +91,7 @@ def test_the_baseline_can_be_removed(service):
         ("scan", 1, "or more & region: South” are"),
         ("scores", 1, "for “aligned”"),
         ("top_k", 3, "Its share of the top"),
-        ("diversity", 3, "In full lists, Herfindahl"),
+        ("diversity", 3, "In lists of 10, Herfindahl"),
         ("changes", 0, "Choose a baseline"),
         ("rerank", 2, "One user's list"),
         ("remedies", 0, "Against “standard”"),
@@ -243,6 +246,23 @@ def test_at_list_size_1_the_diversity_charts_have_a_mark_for_each_system(service
     drawn = [trace for chart in charts for trace in json.loads(chart.proto.spec)["data"]]
     assert len(drawn) == 3 * len(finish(service, owner).summaries)
     assert all(trace["mode"] == "markers" and trace["y"][0] > 0 for trace in drawn)
+
+
+def test_diversity_is_compared_at_a_list_size_that_every_system_fills(service):
+    lists = pd.read_csv(DASHBOARD / "data" / "lists.csv")
+    frames = {"long": lists, "short": lists[lists["rank"] == 1]}
+    systems = {name: {"lists": name} for name in frames}
+    at = visit("diversity", upload(service, "owner", frames, data={}, systems=systems).address)
+    firsts = frames["short"].iloc[:, 1].to_numpy()
+    mil = (firsts[:, None] != firsts).sum() / (len(firsts) * (len(firsts) - 1))
+    assert f"In lists of 1, MIL is {mil:.3f} for each" in says(at)
+    long, short = json.loads(at.get("plotly_chart")[1].proto.spec)["data"]
+    assert (long["mode"], short["mode"]) == ("lines", "markers")
+
+
+def test_figures_have_no_template_which_would_have_them_drawn_twice():
+    (chart,) = visit("scores").get("plotly_chart")
+    assert "template" not in json.loads(chart.proto.spec)["layout"] and not chart.proto.theme
 
 
 def test_deleting_an_audit_frees_the_raw_upload():
