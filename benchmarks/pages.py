@@ -4,17 +4,14 @@ import statistics
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import partial
 from pathlib import Path
 
 from playwright.sync_api import Browser
 
 from benchmarks.common import ratio, table
+from benchmarks.interfaces import dashboard
 from fairrec.audit.spec import Spec, parse
-from fairrec.hosting import web
-from fairrec.hosting.service import Service
-from fairrec.reading.tables import read_table
-from fairrec.store.config import Config
 from tests.browser.driver import SETTLED, Server, Tab
 
 BARE = """
@@ -35,13 +32,15 @@ pages = [
 ]
 st.navigation(pages, expanded=True).run()
 """
+FILES = {"ratings": "ratings.dat", "users": "users.dat", "items": "movies.dat"}
 SPEC = {
-    "data": {"ratings": "ratings.dat", "users": "users.dat", "items": "movies.dat"},
     "attribute": [{"column": "year", "cuts": [1990]}],
     "evaluation": {"baseline": "standard"},
     "scan": {},
 }
-GOAL, REPEATS = 1.5, 5
+"""It gives every page something to show."""
+KEYS = ["ArrowLeft"] * 2 + ["ArrowRight"] * 4 + ["ArrowLeft"] * 2
+GOAL, REPEATS = 1.5, 7
 
 # From the event until the page's content has changed and all is drawn, on the browser's clock.
 STOPWATCH = f"""() => {{
@@ -51,14 +50,16 @@ STOPWATCH = f"""() => {{
         + JSON.stringify(plots().map(plot => plot._fullData?.map(trace => trace.y)));
     const before = content();
     window.elapsed = new Promise(done => {{
+        const once = new AbortController();
         const watch = () => {{
+            once.abort();
             const start = performance.now();
             const look = () => requestAnimationFrame(
                 content() !== before && settled() ? () => done(performance.now() - start) : look);
             look();
         }};
-        addEventListener('click', watch, {{once: true, capture: true}});
-        addEventListener('keydown', watch, {{once: true, capture: true}});
+        addEventListener('click', watch, {{signal: once.signal, capture: true}});
+        addEventListener('keydown', watch, {{signal: once.signal, capture: true}});
     }});
 }}"""
 
@@ -67,19 +68,21 @@ def _timed(tab: Tab, act: Callable[[], object]) -> float:
     tab.page.evaluate(STOPWATCH)
     act()
     milliseconds = tab.page.evaluate("window.elapsed")
-    tab.settle()
+    tab.page.wait_for_timeout(100)  # for what the browser does after it has painted
     return milliseconds
 
 
-def _switch(tab: Tab, title: str, away: str) -> float:
-    link = tab.page.get_by_test_id("stSidebar").get_by_role("link", name=title)
-    return statistics.median(_timed(tab.go(away), link.click) for _ in range(REPEATS))
+def _open(tab: Tab, title: str) -> float:
+    return _timed(tab, tab.page.get_by_test_id("stSidebar").get_by_role("link", name=title).click)
 
 
-def _slide(tab: Tab) -> float:
-    slider = tab.page.get_by_role("slider").first
-    keys = ["ArrowLeft"] * 2 + ["ArrowRight"] * 4 + ["ArrowLeft"] * 2
-    return statistics.median(_timed(tab, lambda key=key: slider.press(key)) for key in keys)
+def _switch(tab: Tab, away: str, title: str) -> float:
+    _open(tab, away)
+    return _open(tab, title)
+
+
+def _slide(tab: Tab, key: str) -> float:
+    return _timed(tab, partial(tab.page.get_by_role("slider").first.press, key))
 
 
 def run(data: Path, browser: Browser) -> None:
@@ -91,30 +94,31 @@ def run(data: Path, browser: Browser) -> None:
 def _rows(data: Path, browser: Browser, scratch: Path) -> Iterator[tuple[object, ...]]:
     (scratch / "bare.py").write_text(BARE)
     command = [sys.executable, "-m", "streamlit", "run", str(scratch / "bare.py")]
-    with Server(scratch / "bare", command) as plain, Server(scratch / "home") as server:
-        bare, tab = Tab(browser).open(plain.url), _as_owner(data / "ml-1m", server, browser)
+    data_set = {role: str(data / "ml-1m" / name) for role, name in FILES.items()}
+    spec = parse(Spec, SPEC | {"data": data_set}).with_systems()
+    with Server(scratch / "bare", command) as plain, dashboard(scratch / "home", browser) as board:
+        bare, tab = Tab(browser).open(plain.url), board.tab
+        tab.open(board.server.url + board.upload(spec))
         links = tab.page.get_by_test_id("stSidebar").get_by_test_id("stPageLink")
         titles = [text.splitlines()[-1] for text in links.all_inner_texts()]
-        for title in titles:
+        charts = {title: tab.go(title).charts for title in titles}
+        for title, count in charts.items():
             tab.go(title)
-        opening = cache(lambda charts: _switch(bare, f"Plain {charts}.", "Away"))
-        for title in titles:
-            ours = _switch(tab, title, "Share" if title != "Share" else "Remedies")
-            yield _row(f"Open {title}", tab.charts, opening(tab.charts), ours)
+            bare.go(f"Plain {count}.")
+            away = "Remedies" if title == "Share" else "Share"
+            times = [
+                (_switch(bare, "Away", f"Plain {count}."), _switch(tab, away, title))
+                for _ in range(REPEATS)
+            ]
+            yield _row(f"Open {title}", count, times)
         for title, name in (("Scores", "η"), ("Rerank", "β")):
-            ours = _slide(tab.go(title))
-            yield _row(f"Move {name}", tab.charts, _slide(bare.go(f"Slider {tab.charts}.")), ours)
+            tab.go(title)
+            bare.go(f"Slider {charts[title]}.")
+            times = [(_slide(bare, key), _slide(tab, key)) for key in KEYS]
+            yield _row(f"Move {name}", charts[title], times)
 
 
-def _as_owner(folder: Path, server: Server, browser: Browser) -> Tab:
-    """A tab on an audit that gives every page something to show."""
-    spec, visitor = parse(Spec, SPEC), web.new_visitor()
-    tables = {name: read_table(folder / name, name) for name in spec.files()}
-    visit = Service(Config(home=server.home)).create(visitor, spec.with_systems(), tables)
-    tab = Tab(browser)
-    tab.context.add_cookies([{"name": web.COOKIE, "value": visitor, "url": server.url}])
-    return tab.open(f"{server.url}?audit={visit.address['audit']}")
-
-
-def _row(action: str, charts: int, bare: float, ours: float) -> tuple[object, ...]:
+def _row(action: str, charts: int, times: list[tuple[float, float]]) -> tuple[object, ...]:
+    """`times` are the bare page's and ours, taken in turn so that the machine treats them alike."""
+    bare, ours = map(statistics.median, zip(*times, strict=True))
     return action, charts, round(bare), round(ours), ratio(ours / bare, most=GOAL)
