@@ -15,9 +15,7 @@ RATINGS, USERS, ITEMS, HELD, LISTS = (
 
 @pytest.fixture
 def tab(server, new_tab):
-    tab = new_tab().open(f"{server.url}data")
-    tab.page.set_default_timeout(30_000)
-    return tab
+    return new_tab().open(f"{server.url}data")
 
 
 @pytest.fixture
@@ -46,9 +44,8 @@ def role(tab, name):
     return card(tab, name).get_by_role("combobox").first.input_value()
 
 
-def pick(tab, name, nth, option):
-    """In the file's card, the nth choice: 0 is its role, and its columns follow."""
-    box = card(tab, name).locator("input[role=combobox]").nth(nth)
+def give_role(tab, name, option):
+    box = card(tab, name).get_by_role("combobox").first
     box.click()
     box.fill(option)
     tab.page.get_by_role("option", name=option, exact=True).click()
@@ -71,7 +68,8 @@ def test_the_first_rows_show_a_swap_and_a_click_mends_it(tab, saved):
     swapped = rows.iloc[:, [1, 0, 2]].to_csv(header=False, index=False)
     assert "48 users, 60 items" in tab.upload(saved("r.csv", swapped)).text
     assert "User (column 1)Item (column 2)Rating (column 3)" in tab.text
-    assert "60 users, 48 items" in press(tab, "Swap").text
+    assert "60 users, 48 items" in press(press(tab, "Columns"), "Swap").text
+    tab.page.keyboard.press("Escape")
     assert f"(column3){''.join(map(str, rows.iloc[0, :3]))}" in "".join(tab.text.split())
     assert "48 users, 60 items" in press(tab, "Undo").text
 
@@ -116,8 +114,8 @@ def test_one_workbook_supplies_several_roles(tab, tmp_path):
 def test_the_threshold_and_columns_outlast_a_new_file_and_a_wrong_role(tab, saved):
     rows = pd.read_csv(RATINGS).set_axis(["user", "item", "rating", "when"], axis=1)
     tab.upload(saved("ratings.csv", rows)).type("Relevant from", "3,5")
-    pick(tab, "ratings.csv", 4, "when")
-    pick(pick(tab, "ratings.csv", 0, "Item attributes"), "ratings.csv", 0, "Ratings")
+    press(tab, "Columns").choose("Time column", "when").page.keyboard.press("Escape")
+    give_role(give_role(tab, "ratings.csv", "Item attributes"), "ratings.csv", "Ratings")
     press(offer(tab, saved("ratings.csv", rows[:900]), "has a file"), "Replace")
     assert "900 ratings" in tab.text and "Time (when)" in tab.text
     assert tab.page.get_by_label("Relevant from", exact=True).input_value() == "3.5"
@@ -145,7 +143,7 @@ def test_files_get_the_role_that_they_have_or_a_question(tab, saved):
     assert (role(tab, "citations.csv"), role(tab, "als.csv")) == ("Ratings", "My system's scores")
     tab.upload(saved("mystery.csv", pd.read_csv(LISTS).iloc[:, :2]))
     assert "Say what mystery.csv holds" in tab.text and not can_run(tab)
-    assert can_run(pick(tab, "mystery.csv", 0, "Not used"))
+    assert can_run(give_role(tab, "mystery.csv", "Not used"))
 
 
 def test_groups_survive_slips(tab, saved):
@@ -157,7 +155,7 @@ def test_groups_survive_slips(tab, saved):
     assert "26 to 40" in press(tab, "Undo").text
 
     tab.choose("Intersect with", "year")
-    assert "No file in use has the column 'year'" in pick(tab, "items.csv", 0, "Not used").text
+    assert "No file in use has the column 'year'" in give_role(tab, "items.csv", "Not used").text
     assert can_run(press(tab, "Leave out year"))
 
     press(tab.choose("Sensitive attribute", "region"), "Merge categories")
