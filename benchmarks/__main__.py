@@ -27,10 +27,9 @@ def run_section(name: str, data: Path, peers: Path) -> None:
         if "browser" in wanted:
             from playwright.sync_api import sync_playwright
 
-            from tests.browser.driver import FLAGS, chromium
+            from tests.browser.driver import launch
 
-            launcher = resources.enter_context(sync_playwright()).chromium
-            given["browser"] = launcher.launch(executable_path=chromium(), args=FLAGS)
+            given["browser"] = launch(resources.enter_context(sync_playwright()))
         run(**{parameter: given[parameter] for parameter in wanted})
 
 

@@ -68,6 +68,11 @@ def ratio(value: float, least: float = 0, most: float = float("inf")) -> str:
     return marked(f"{value:,.{int(value < 100)}f}×", least <= value <= most)
 
 
+def megabytes(value: float, most: float) -> str:
+    """In bold if it misses its goal."""
+    return marked(f"{value:,.0f}", value <= most)
+
+
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print Markdown, each row as soon as it is measured. On a page, its header finds its place."""
     lines = [f"| {' | '.join(header)} |", f"|{' --- |' * len(header)}"]

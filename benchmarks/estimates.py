@@ -21,6 +21,9 @@ from fairrec.reading.load import Paths
 from fairrec.store.cache import DiskCache
 from fairrec.store.machine import release_freed_memory
 
+RESET_PEAK = "5"
+"""What proc(5) says to write to `clear_refs`."""
+
 
 class Outcome(NamedTuple):
     estimated_mb: int
@@ -39,7 +42,7 @@ def _measure(spec: dict[str, Any], scratch: Path) -> Outcome:
         cache = DiskCache(Path(tempfile.mkdtemp(dir=scratch)), "cache", 2**40)
         return Auditor(*Auditor.read(parse(Spec, tables), Paths(Path())), cache)
 
-    small = generate(scratch / "small", 100, 80, 3000)
+    small = generate(scratch / "small", users=100, items=80, ratings=3000)
     for column in ("maker", "gender"):
         conclude(auditor(small | {"attribute": {"column": column}}))
     audit = auditor(spec)
@@ -48,7 +51,7 @@ def _measure(spec: dict[str, Any], scratch: Path) -> Outcome:
     data = sum(getattr(column, "nbytes", 0) for each in holders for column in vars(each).values())
     release_freed_memory()
     before, start = psutil.Process().memory_info().rss - data, time.process_time()
-    Path("/proc/self/clear_refs").write_text("5")
+    Path("/proc/self/clear_refs").write_text(RESET_PEAK)
     conclude(audit)
     [peak_kb] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     peak, seconds = 1024 * int(peak_kb) - before, time.process_time() - start
@@ -58,10 +61,10 @@ def _measure(spec: dict[str, Any], scratch: Path) -> Outcome:
 def run() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        specs = {n: generate(scratch / str(k), *s) for k, (n, s) in enumerate(SHAPES.items())}
-        specs["53 groups, 5,000 resamples"] = generate(scratch / "many", 900, 600, 60_000, 53) | {
-            "evaluation": {"resamples": 5000}
-        }
-        specs["10 million uploaded scores"] = scores(scratch / "scores", 100_000, 200_000, 100)
+        specs = {shape: write(scratch / shape) for shape, write in SHAPES.items()}
+        many = generate(scratch / "many", users=900, items=600, ratings=60_000, groups=53)
+        specs["53 groups, 5,000 resamples"] = many | {"evaluation": {"resamples": 5000}}
+        uploaded = scores(scratch / "scores", users=100_000, items=200_000, candidates=100)
+        specs["10 million uploaded scores"] = uploaded
         header = ("Data", "Estimate (MB)", "Peak (MB)", "Estimate (s)", "Processor time (s)")
         table("Estimates", header, ((n, *measure(spec, scratch)) for n, spec in specs.items()))

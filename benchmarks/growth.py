@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.common import FAIRREC, in_own_process, marked, process, ratio, table
+from benchmarks.common import FAIRREC, in_own_process, megabytes, process, ratio, table
 from benchmarks.shapes import generate, saved, scores
 
 RATINGS = [(6_040, 3_706, 1_000_000), (60_400, 3_706, 10_000_000)]
@@ -27,9 +27,8 @@ def _rows(
     for size in sizes:
         with tempfile.TemporaryDirectory() as name:
             spec = saved(in_own_process(write, Path(name), *size), Path(name))
-            runs = [
-                process(FAIRREC, "audit", spec, "--out", name) for _ in range(1 if first else 2)
-            ]
-        seconds, memory = min(runs)
+            command = FAIRREC, "audit", spec, "--out", name
+            repeats = 1 if first else 2  # the very first run may have kernels to compile
+            seconds, peak_mb = min(process(*command) for _ in range(repeats))
         first = first or seconds
-        yield *size, seconds, ratio(seconds / first), marked(f"{memory:,.0f}", memory <= MOST_MB)
+        yield *size, seconds, ratio(seconds / first), megabytes(peak_mb, most=MOST_MB)

@@ -1,6 +1,5 @@
 """How soon a fresh clone shows something."""
 
-import shutil
 import subprocess
 import tempfile
 import time
@@ -16,13 +15,12 @@ def run(browser: Browser) -> None:
     """From a fresh clone: `make run` with the packages downloaded already, then a first visit."""
     with tempfile.TemporaryDirectory() as name:
         clone = Path(name) / "clone"
-        subprocess.run([shutil.which("git") or "git", "clone", "-q", ROOT, clone], check=True)
+        subprocess.run(["git", "clone", "-q", ROOT, clone], check=True)
         start, times = time.perf_counter(), []
         subprocess.run(["make", "-s", "install"], cwd=clone, check=True, capture_output=True)
         times.append(time.perf_counter() - start)
-        with Server(
-            Path(name) / "home", [str(clone / ".venv/bin/fairrec"), "app"], clone
-        ) as server:
+        command = [clone / ".venv/bin/fairrec", "app"]
+        with Server(Path(name) / "home", command, cwd=clone) as server:
             page = Tab(browser).page
             page.goto(server.url)
             page.locator(".main-svg").or_(page.get_by_text("All systems")).first.wait_for()

@@ -8,8 +8,8 @@ import asyncio
 import random
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import urlencode
 
 import numpy as np
 import psutil
@@ -29,12 +29,21 @@ from fairrec.store.config import Config
 from tests.browser.driver import Server
 
 VISITORS, SECONDS, HEAVY_SECONDS, MAX_PAGES = 20, 20, 10, 200
+PATIENCE_SECONDS = 120
 AUDITS = 60
-PAGES = tuple(sorted(page.stem.replace("overview", "") for page in (ROOT / "pages").glob("*.py")))
+OVERVIEW = ""
+"""The default page has no name in an address."""
+PAGES = tuple(
+    sorted(page.stem.replace("overview", OVERVIEW) for page in (ROOT / "pages").glob("*.py"))
+)
 
 
 class PageError(AssertionError):
     """A page shows an error."""
+
+
+def _megabytes(server: Server) -> int:
+    return psutil.Process(server.process.pid).memory_info().rss >> 20
 
 
 def _connect(server: Server, visitor: str) -> connect:
@@ -49,7 +58,7 @@ async def _page(socket: ClientConnection, visit: Visit, page: str) -> str | None
     """All that the page holds, or None while it shows progress. An error on it fails the run."""
     request = BackMsg()
     request.rerun_script.page_name = page
-    request.rerun_script.query_string = "{}={}".format(*next(iter(visit.address.items())))
+    request.rerun_script.query_string = urlencode(visit.address)
     await socket.send(request.SerializeToString())
     content, waiting = b"", False
     while True:
@@ -60,11 +69,16 @@ async def _page(socket: ClientConnection, visit: Visit, page: str) -> str | None
         if kind == "exception" or (kind == "alert" and element.alert.format == Alert.ERROR):
             raise PageError(element)
         waiting |= kind == "progress"
-        if message.WhichOneof("type") == "script_finished" and message.script_finished == 0:
+        ended = message.HasField("script_finished")
+        if ended and message.script_finished == ForwardMsg.FINISHED_SUCCESSFULLY:
             return None if waiting else content.decode(errors="ignore")
 
 
-async def _finish(server: Server, visit: Visit, pages: tuple[str, ...], until: float) -> None:
+async def _finish(
+    server: Server, visit: Visit, pages: tuple[str, ...] = (OVERVIEW,), until: float | None = None
+) -> None:
+    """Wait on each page until its work is done, or the time has come."""
+    until = until or time.monotonic() + PATIENCE_SECONDS
     async with _connect(server, visit.visitor) as socket:
         for page in pages:
             while await _page(socket, visit, page) is None and time.monotonic() < until:
@@ -72,30 +86,27 @@ async def _finish(server: Server, visit: Visit, pages: tuple[str, ...], until: f
 
 
 async def _browse(server: Server, visit: Visit, seed: int, until: float) -> list[float]:
-    rng, times = random.Random(seed), []
+    """Each page's seconds. The first two visitors own the two audits."""
+    rng, times, is_owner = random.Random(seed), [], seed < 2
     column = visit.spec.attribute[0].column
-    async with _connect(server, visit.visitor if seed < 2 else web.new_visitor()) as socket:
+    async with _connect(server, visit.visitor if is_owner else web.new_visitor()) as socket:
         while time.monotonic() < until and len(times) < MAX_PAGES:
             await asyncio.sleep(rng.uniform(0.5, 1.5))
             start, page = time.perf_counter(), rng.choice(PAGES)
             content = await _page(socket, visit, page)
             times.append(time.perf_counter() - start)
             assert content is not None, "a computed page showed progress"
-            assert page or f"grouped by {column}" in content, "another audit's data"
+            assert page != OVERVIEW or f"grouped by {column}" in content, "another audit's data"
             assert column == "year" or "1991 or later" not in content, "another audit's data"
-            assert seed < 2 or "One user" not in content, "a guest saw a user's list"
+            assert is_owner or "One user" not in content, "a guest saw a user's list"
     return times
 
 
 async def _train(server: Server, service: Service, visit: Visit, until: float) -> int:
     """Train one audit after another, each with a new seed. Returns how many were started."""
     for seed in range(1, MAX_PAGES):
-        await _finish(
-            server,
-            service.change(visit, visit.spec.replace(evaluation={"seed": seed})),
-            ("",),
-            until,
-        )
+        reseeded = service.change(visit, visit.spec.replace(evaluation={"seed": seed}))
+        await _finish(server, reseeded, until=until)
         if time.monotonic() > until:
             break
     return seed
@@ -115,7 +126,7 @@ async def _strain(server: Server, service: Service, until: float) -> None:
 
     for seed in range(2):
         try:
-            await _finish(server, heavy(2000, seed), ("",), until)
+            await _finish(server, heavy(2000, seed), until=until)
         except PageError as error:
             assert "may ask for" in str(error)
         else:
@@ -124,20 +135,17 @@ async def _strain(server: Server, service: Service, until: float) -> None:
         if (now := time.monotonic()) < until:
             leave = min(now + HEAVY_SECONDS, until)
             await asyncio.gather(
-                *(_finish(server, heavy(200, seed + n), ("",), leave) for n in (0, 1))
+                *(_finish(server, heavy(200, seed + n), until=leave) for n in (0, 1))
             )
 
 
 async def _phases(server: Server, folder: Path) -> list[tuple[object, ...]]:
-    service, watched, peak = (
-        Service(Config(home=server.home)),
-        psutil.Process(server.process.pid),
-        [0],
-    )
+    service, peak_mb = Service(Config(home=server.home)), 0
 
     async def watch() -> None:
+        nonlocal peak_mb
         while True:
-            peak[0] = max(peak[0], watched.memory_info().rss)
+            peak_mb = max(peak_mb, _megabytes(server))
             await asyncio.sleep(0.02)
 
     def upload(attribute: dict[str, object]) -> Visit:
@@ -147,11 +155,11 @@ async def _phases(server: Server, folder: Path) -> list[tuple[object, ...]]:
         return service.create(web.new_visitor(), parse(Spec, spec), tables)
 
     watcher = asyncio.create_task(watch())
-    await _finish(server, service.open({}, web.new_visitor()), PAGES, time.monotonic() + 120)
-    rows: list[tuple[object, ...]] = [("The demo alone, every page", "", "", "", peak[0] >> 20)]
+    await _finish(server, service.open({}, web.new_visitor()), PAGES)
+    rows: list[tuple[object, ...]] = [("The demo alone, every page", "", "", "", peak_mb)]
     audits = [upload({"column": "year", "cuts": [1990]}), upload({"column": "gender"})]
     for visit in audits:
-        await _finish(server, visit, PAGES, time.monotonic() + 120)
+        await _finish(server, visit, PAGES)
     for training, strained in [(False, False), (True, False), (True, True)]:
         trainers = [upload({"column": column}) for column in ("year", "age") if training]
         until = time.monotonic() + SECONDS
@@ -166,36 +174,28 @@ async def _phases(server: Server, folder: Path) -> list[tuple[object, ...]]:
         times = 1000 * np.concatenate(await browsing)
         title = f"{VISITORS} browse" + f", two train {sum(started)} audits" * training
         title += ", one asks for heavy work" * strained
-        rows.append(
-            (title, len(times), *np.percentile(times, [50, 95]).round().astype(int), peak[0] >> 20)
-        )
+        median, slow = (round(np.percentile(times, share)) for share in (50, 95))
+        rows.append((title, len(times), median, slow, peak_mb))
     watcher.cancel()
     return rows
 
 
 async def _many_audits(server: Server) -> list[tuple[int, int]]:
     """The server's megabytes as one synthetic audit after another is uploaded and browsed."""
-    service, process, rows = (
-        Service(Config(home=server.home)),
-        psutil.Process(server.process.pid),
-        [],
-    )
+    service, rows = Service(Config(home=server.home)), []
     for seed in range(1, AUDITS + 1):
         tables = {name: read_table(frame, name) for name, frame in demo_frames(True, seed).items()}
         visit = service.create(web.new_visitor(), Spec.from_toml(demo.SPEC), tables)
-        await _finish(server, visit, ("", "data", "top_k", "diversity"), time.monotonic() + 120)
+        await _finish(server, visit, (OVERVIEW, "data", "top_k", "diversity"))
         if seed % 15 == 0:
-            rows.append((seed, process.memory_info().rss >> 20))
+            rows.append((seed, _megabytes(server)))
     return rows
 
 
 def run(data: Path) -> None:
-    def rows() -> Iterator[tuple[object, ...]]:
-        with tempfile.TemporaryDirectory() as scratch, Server(Path(scratch) / "home") as server:
-            yield from asyncio.run(_phases(server, data / "ml-1m"))
-            assert "Traceback" not in server.log.read_text(), server.log.read_text()
-
     header = ("Load", "Pages", "Median (ms)", "95th percentile (ms)", "Peak memory so far (MB)")
-    table("Many visitors", header, rows())
+    with tempfile.TemporaryDirectory() as scratch, Server(Path(scratch) / "home") as server:
+        table("Many visitors", header, asyncio.run(_phases(server, data / "ml-1m")))
+        assert "Traceback" not in server.log.read_text(), server.log.read_text()
     with tempfile.TemporaryDirectory() as scratch, Server(Path(scratch) / "home") as server:
         table("Many audits", ("Audits", "Memory (MB)"), asyncio.run(_many_audits(server)))

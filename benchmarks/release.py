@@ -4,13 +4,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from benchmarks.common import ROOT, in_own_process, marked, process, ratio, table
+from benchmarks.common import ROOT, Usage, in_own_process, megabytes, process, ratio, table
 from benchmarks.shapes import SHAPES, generate, saved
 
 RELEASE = "ae77aa5"
-MOVIELENS_32M = (200_000, 85_000, 32_000_000)
+MOVIELENS_32M = partial(generate, users=200_000, items=85_000, ratings=32_000_000)
 MOST_MB = 4 * 1024
 
 
@@ -25,7 +26,7 @@ def _rows(data: Path, scratch: Path) -> Iterator[tuple[object, ...]]:
     subprocess.run(["git", "archive", "-o", archive, RELEASE, "fairrec"], cwd=ROOT, check=True)
     subprocess.run(["tar", "-xf", archive], cwd=scratch, check=True)
 
-    def audit(spec: dict[str, object], checkout: Path) -> tuple[float, float]:
+    def audit(spec: dict[str, object], checkout: Path) -> Usage:
         """Python takes the package from the folder that it starts in."""
         command = (sys.executable, "-c", "from fairrec.cli import main; main()", "audit")
         return process(*command, saved(spec, scratch), "--out", scratch / "out", cwd=checkout)
@@ -35,19 +36,19 @@ def _rows(data: Path, scratch: Path) -> Iterator[tuple[object, ...]]:
         "data": {"ratings": str(data / "ml-100k")},
         "attribute": [{"column": "year", "cuts": [1990]}],
     }
-    for spec in (films, generate(scratch / "data", 40_000, 300, 80_000)):
+    for spec in (films, generate(scratch / "data", users=40_000, items=300, ratings=80_000)):
         for checkout in (scratch, ROOT):
             audit(spec, checkout)
     books = {
         "data": {"ratings": str(data / "book-crossing")},
         "attribute": [{"column": "Year-Of-Publication", "cuts": [1995]}],
     }
-    for name, shape, goal in [
+    for name, write, goal in [
         ("Very sparse", SHAPES["very sparse"], 4),
         ("Book-Crossing", None, 2),
         ("The shape of MovieLens 32M", MOVIELENS_32M, 2.5),
     ]:
-        spec = in_own_process(generate, scratch / "data", *shape) if shape else books
-        (old, old_mb), (new, new_mb) = (audit(spec, checkout) for checkout in (scratch, ROOT))
-        memory = marked(f"{new_mb:,.0f}", new_mb <= MOST_MB)
-        yield name, old, new, ratio(old / new, goal), f"{goal}×", old_mb, memory
+        spec = in_own_process(write, scratch / "data") if write else books
+        old, new = audit(spec, scratch), audit(spec, ROOT)
+        times = old.seconds, new.seconds, ratio(old.seconds / new.seconds, least=goal)
+        yield name, *times, f"{goal}×", old.peak_mb, megabytes(new.peak_mb, most=MOST_MB)

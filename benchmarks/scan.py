@@ -3,13 +3,15 @@
 import json
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import fairrec
-from benchmarks.common import ROOT, fastest, table
+from benchmarks.common import ROOT, fastest, ratio, table
 from fairrec.compute import serial_blas
 from fairrec.data.dataset import Dataset
 from fairrec.data.spec import DataSpec
@@ -29,53 +31,30 @@ PERMUTATIONS = 1000
 
 
 def run(data: Path, peers: Path) -> None:
+    header = ("Work", "Against", "That (s)", "fairrec (s)", "Ratio", "Goal", "Checked")
+    table("The scan", header, _rows(data, peers))
+
+
+def _rows(data: Path, peers: Path) -> Iterator[tuple[object, ...]]:
     names = {"ratings": "ratings.dat", "users": "users.dat", "items": "movies.dat"}
     files = {role: str(data / "ml-1m" / name) for role, name in names.items()}
-    scan, audit = fastest(lambda: fairrec.run_audit(**files, systems=SYSTEMS, scan=True), 3)
-    rows = []
+    audit = partial(fairrec.run_audit, **files, systems=SYSTEMS)
+    scan, scanned = fastest(partial(audit, scan=True), 3)
     for column in ("gender", "year"):
-        one, _ = fastest(
-            lambda c=column: fairrec.run_audit(**files, systems=SYSTEMS, attribute=c), 3
-        )
-        rows.append(
-            (
-                "A full scan",
-                f"The audit of {column}",
-                one,
-                scan,
-                f"{scan / one:.1f}× the time",
-                "At most 2×",
-                "",
-            )
-        )
+        one, _ = fastest(partial(audit, attribute=column), 3)
+        against = f"{ratio(scan / one, most=2)} the time"
+        yield "A full scan", f"The audit of {column}", one, scan, against, "At most 2×", ""
 
     dataset, _ = load(DataSpec(**files), Paths(data))
-    users = audit.users().query("system == 'walk'").set_index("user")
-    ndcg = users["ndcg"].reindex(dataset.user_ids).to_numpy()
+    by_user = scanned.users().query("system == 'walk'").set_index("user")
+    ndcg = by_user["ndcg"].reindex(dataset.user_ids).to_numpy()
     with serial_blas:
         ours, best = fastest(lambda: search(dataset, ndcg), 3)
-    theirs = _peer(
-        peers,
-        pd.DataFrame({c: dataset.attributes[c].values for c in COLUMNS}).assign(ndcg=ndcg).dropna(),
-    )
-    same = (
-        "The same best group" if set(best) == set(theirs["best"]) else f"Differs: {theirs['best']}"
-    )
-    checked = f"{same}: {' & '.join(best)}"
-    rows.append(
-        (
-            f"Its search, with {PERMUTATIONS:,} permutations",
-            "pysubgroup",
-            theirs["seconds"],
-            ours,
-            f"{theirs['seconds'] / ours:.0f}×",
-            "20×",
-            checked,
-        )
-    )
-    table(
-        "The scan", ("Work", "Against", "That (s)", "fairrec (s)", "Ratio", "Goal", "Checked"), rows
-    )
+    users = pd.DataFrame({column: dataset.attributes[column].values for column in COLUMNS})
+    theirs, their_best = _peer(peers, users.assign(ndcg=ndcg).dropna())
+    same = "The same best group" if set(best) == set(their_best) else f"Differs: {their_best}"
+    work, checked = f"Its search, with {PERMUTATIONS:,} permutations", f"{same}: {' & '.join(best)}"
+    yield work, "pysubgroup", theirs, ours, ratio(theirs / ours, least=20), "20×", checked
 
 
 def search(dataset: Dataset, ndcg: np.ndarray) -> list[str]:
@@ -87,8 +66,10 @@ def search(dataset: Dataset, ndcg: np.ndarray) -> list[str]:
     return [condition.label for condition in worst.conditions]
 
 
-def _peer(python: Path, users: pd.DataFrame) -> dict:
+def _peer(python: Path, users: pd.DataFrame) -> tuple[float, list[str]]:
+    """Its seconds, and the conditions of its best group."""
     with tempfile.TemporaryDirectory() as scratch:
         users.to_csv(path := Path(scratch) / "users.csv", index=False)
         command = [python, "-m", "benchmarks.scan_peer", path, str(PERMUTATIONS)]
-        return json.loads(subprocess.run(command, cwd=ROOT, check=True, capture_output=True).stdout)
+        answer = json.loads(subprocess.check_output(command, cwd=ROOT))
+    return answer["seconds"], answer["best"]

@@ -1,5 +1,6 @@
 """Synthetic data of awkward shapes and large sizes."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,6 @@ import pyarrow.parquet
 import tomli_w
 
 USERS_AT_ONCE = 10_000
-SHAPES = {
-    "very sparse": (100_000, 30_000, 300_000),
-    "100,000 items": (5_000, 100_000, 500_000),
-    "one huge user": (5_000, 30_000, 300_000, 2, True),
-    "50 groups": (6_000, 4_000, 1_000_000, 50),
-}
 
 
 def saved(spec: dict[str, Any], folder: Path) -> Path:
@@ -30,13 +25,13 @@ def generate(
     rng = np.random.default_rng(0)
     activity = rng.lognormal(0, 1, users)
     fame = (rng.permutation(items) + 20.0) ** -1.1
+    # A pair is user × items + item. Every item gets a rating, and a huge user 0 rates them all.
     pairs = np.arange(items) if huge_user else np.empty(0, np.int64)
     pairs = np.union1d(pairs, rng.integers(users, size=items) * items + np.arange(items))
     while (missing := ratings - len(pairs)) > 0:
         user = np.repeat(np.arange(users), rng.multinomial(missing, activity / activity.sum()))
-        pairs = np.sort(
-            np.r_[pairs, user * items + rng.choice(items, missing, p=fame / fame.sum())]
-        )
+        item = rng.choice(items, missing, p=fame / fame.sum())
+        pairs = np.sort(np.r_[pairs, user * items + item])
         pairs = pairs[np.r_[True, pairs[1:] != pairs[:-1]]]
     user, item = np.divmod(pairs, items)
 
@@ -59,6 +54,15 @@ def generate(
         "data": {name: str(folder / f"{name}.csv") for name in tables},
         "attribute": [{"column": "maker"}],
     }
+
+
+SHAPES = {
+    "very sparse": partial(generate, users=100_000, items=30_000, ratings=300_000),
+    "100,000 items": partial(generate, users=5_000, items=100_000, ratings=500_000),
+    "one huge user": partial(generate, users=5_000, items=30_000, ratings=300_000, huge_user=True),
+    "50 groups": partial(generate, users=6_000, items=4_000, ratings=1_000_000, groups=50),
+}
+"""Each takes a folder."""
 
 
 def scores(folder: Path, users: int, items: int, candidates: int) -> dict[str, Any]:

@@ -1,7 +1,4 @@
-"""One request of 100 candidates: the shipped reranker against the same join and sort in pandas.
-
-python -m benchmarks.shipping
-"""
+"""One request of 100 candidates: the shipped reranker against the same join and sort in pandas."""
 
 import time
 import timeit
@@ -46,7 +43,7 @@ def in_pandas(prices: pd.DataFrame, items: np.ndarray, scores: np.ndarray) -> np
     return rows.sort_values("score", ascending=False)["item"].to_numpy()[:SIZE]
 
 
-def microseconds(*rivals: Callable[[], Any]) -> list[float]:
+def microseconds(*rivals: Callable[[], object]) -> list[float]:
     """Each one's least processor time over many short turns, taken in alternation."""
     turns = [
         [timeit.timeit(rival, timer=time.process_time, number=20) / 20 for rival in rivals]
@@ -62,13 +59,12 @@ def rows() -> Iterator[list[object]]:
     by_group = audit.reranker("balance").remedy
     rule = by_group.steps[0]
     ids, price = np.array(by_group.items), rule.prices[0][rule.item_group]
+    request = scores[:CANDIDATES]
+    own = request["score"].to_numpy()
     for kind, as_ids in {"integers": np.int64, "text": object}.items():
-        request = scores[:CANDIDATES]
         items = request["item"].to_numpy().astype(str).astype(as_ids)
-        own = request["score"].to_numpy()
-        rival = partial(
-            in_pandas, pd.DataFrame({"price": price}, ids.astype(as_ids).tolist()), items, own
-        )
+        prices = pd.DataFrame({"price": price}, ids.astype(as_ids).tolist())
+        rival = partial(in_pandas, prices, items, own)
         for name in STEPS:
             ours = partial(audit.reranker(name).rerank_one, items, own, user=0)
             assert name != "balance" or (ours() == rival()).all()
@@ -79,7 +75,3 @@ def rows() -> Iterator[list[object]]:
 def run() -> None:
     header = ["Step", "Ids", "fairrec (µs)", "pandas (µs)", "Faster by"]
     table("One request of 100 candidates", header, rows())
-
-
-if __name__ == "__main__":
-    run()

@@ -6,12 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import openpyxl
 import pandas as pd
 from playwright.sync_api import Browser
 
-import fairrec
-from benchmarks.common import FAIRREC, fastest, process, table
-from benchmarks.shapes import SHAPES, generate, saved
+from benchmarks.common import fastest, table, timed
+from benchmarks.interfaces import COLUMNS, dashboard, through_each
+from benchmarks.shapes import SHAPES
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.join import Joiner
 from fairrec.audit.predictions import FoldRunner
@@ -19,13 +20,10 @@ from fairrec.audit.spec import Spec, System, parse
 from fairrec.base import InputError
 from fairrec.checks import compare
 from fairrec.compute import serial_blas
-from fairrec.hosting.service import Service
 from fairrec.metrics import measure, measure_groups
 from fairrec.models import MODELS
 from fairrec.reading.load import Paths
 from fairrec.reading.tables import read_table
-from fairrec.store.config import Config
-from tests.browser.driver import Server, Tab
 
 STEPS = [
     {"kind": "popularity"},
@@ -44,81 +42,60 @@ REAL = {
 
 
 def run(data: Path, browser: Browser) -> None:
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
         specs = {
-            n: {"data": {"ratings": str(data / n)}, "attribute": [{"column": c}]}
-            for n, c in REAL.items()
+            name: {"data": {"ratings": str(data / name)}, "attribute": [{"column": column}]}
+            for name, column in REAL.items()
         }
-        specs |= {
-            n: generate(scratch / str(k), *shape) for k, (n, shape) in enumerate(SHAPES.items())
-        }
-        parts = [
-            *MODELS,
-            *(step["kind"] for step in STEPS),
-            "metrics",
-            "checks",
-        ]
+        specs |= {name: write(scratch / name) for name, write in SHAPES.items()}
+
+        header = ("Data", *MODELS, *(step["kind"] for step in STEPS), "metrics", "checks")
         rows = ((name, *_parts(spec)) for name, spec in specs.items())
-        table("Each part on one fold and one core (s)", ("Data", *parts), rows)
-        header = ("Data", "Python", "Command line", "Dashboard")
-        with Server(scratch / "home") as server:
-            Tab(browser).open(server.url)
-            rows = (
-                (name, *_interfaces(spec, scratch, server, browser)) for name, spec in specs.items()
-            )
-            table("The default audit through each interface (s)", header, rows)
-        table(
-            "Reading 1,000,000 ratings (s)", ("Format", "Seconds"), _readers(scratch / "3", scratch)
-        )
+        table("Each part on one fold and one core (s)", header, rows)
+        with dashboard(scratch / "home", browser) as board:
+            rows = ((name, *through_each(spec, scratch, board)) for name, spec in specs.items())
+            table("The default audit through each interface (s)", ("Data", *COLUMNS), rows)
+        ratings = pd.read_csv(specs["50 groups"]["data"]["ratings"])
+        table("Reading 1,000,000 ratings (s)", ("Format", "Seconds"), _readers(ratings, scratch))
 
 
-def _parts(table: dict[str, Any]) -> Iterator[object]:
+def _parts(spec: dict[str, Any]) -> Iterator[object]:
     """Models with their tuning, lists and scores; steps after P3α; metrics of P3α."""
-    auditor = Auditor(*Auditor.read(parse(Spec, table), Paths(Path())))
+    auditor = Auditor(*Auditor.read(parse(Spec, spec), Paths(Path())))
     runner, walk = FoldRunner(auditor.study, 0), {"model": "p3alpha"}
-    for settings in [
-        *({"model": name} for name in MODELS),
-        *(walk | {"steps": [s]} for s in STEPS),
-    ]:
+    systems = [{"model": name} for name in MODELS] + [walk | {"steps": [step]} for step in STEPS]
+    for settings in systems:
         try:
             with serial_blas:
-                yield fastest(partial(runner.predict, parse(System, settings), "both"), 1)[0]
+                yield timed(partial(runner.predict, parse(System, settings), "both"))[0]
         except InputError:
             yield "refused"
     system = parse(System, walk)
     grouped = Joiner(auditor.study).join(system, auditor.predictions({"walk": system})["walk"])
-    yield fastest(lambda: [*measure(grouped.output), *measure_groups(grouped)], 1)[0]
-    yield fastest(lambda: compare(grouped), 1)[0]
+    yield timed(lambda: [*measure(grouped.output), *measure_groups(grouped)])[0]
+    yield timed(lambda: compare(grouped))[0]
 
 
-def _interfaces(
-    table: dict[str, Any], scratch: Path, server: Server, browser: Browser
-) -> Iterator[object]:
-    path = saved(table, scratch)
-    seconds, audit = fastest(lambda: fairrec.run_spec(path), 1)
-    yield seconds
-    yield process(FAIRREC, "audit", path, "--out", scratch)[0]
-    spec = audit.result.spec
-    tables = {name: read_table(Path(name), name) for name in spec.files()}
-    visit = Service(Config(home=server.home)).create("benchmark", spec, tables)
-    tab = Tab(browser)
-    yield fastest(lambda: tab.open(f"{server.url}?audit={visit.address['audit']}"), 1)[0]
-    assert "All systems" in tab.text
-    tab.context.close()
-
-
-def _readers(folder: Path, scratch: Path) -> Iterator[tuple[str, float]]:
-    frame = pd.read_csv(folder / "ratings.csv")
+def _readers(frame: pd.DataFrame, scratch: Path) -> Iterator[tuple[str, float]]:
     writers = {
         "csv": partial(frame.to_csv, index=False),
         "utf-16.csv": partial(frame.to_csv, index=False, sep=";", encoding="utf-16"),
         "csv.gz": partial(frame.to_csv, index=False),
         "parquet": frame.to_parquet,
         "jsonl": partial(frame.to_json, orient="records", lines=True),
-        "xlsx": partial(frame.to_excel, index=False),
+        "xlsx": partial(_write_workbook, frame),
     }
     for ending, write in writers.items():
         write(path := scratch / f"ratings.{ending}")
         yield ending, fastest(partial(read_table, path, path.name), 2)[0]
     yield "DataFrame", fastest(partial(read_table, frame, "ratings"), 2)[0]
+
+
+def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
+    """Row by row, in a fraction of the time that `to_excel` takes."""
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+    for row in [frame.columns.tolist(), *frame.to_numpy().tolist()]:
+        sheet.append(row)
+    book.save(path)
