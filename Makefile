@@ -8,7 +8,7 @@ run: install  ## Serve the dashboard on this machine. ARGS go to Streamlit.
 	$(BIN)/fairrec app $(ARGS)
 
 test: .venv/dev  ## Run the tests. ARGS go to pytest.
-	$(BIN)/pytest -n auto --dist loadfile $(ARGS)
+	$(BIN)/pytest -n auto --dist loadgroup $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -11,8 +11,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-FAIRREC_APP = [Path(sys.executable).with_name("fairrec"), "app"]
+FILES = [ROOT / "data" / f"{name}.csv" for name in ("ratings", "users", "items")]
+FAIRREC = Path(sys.executable).with_name("fairrec")
+FAIRREC_APP = [FAIRREC, "app"]
+STREAMLIT_RUN = [sys.executable, "-m", "streamlit", "run"]
 FLAGS = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
+POLLING_MS = 50
+"""Playwright would look at every frame, and so keep Chromium drawing while the server works."""
 
 # The app is idle, nothing is in the queue, and every chart is drawn.
 SETTLED = """() => {
@@ -30,19 +35,24 @@ def chromium():
     return shutil.which("chromium") or shutil.which("chromium-browser")
 
 
+def launch(playwright):
+    return playwright.chromium.launch(executable_path=chromium(), args=FLAGS)
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
 
 
-def wait_until_up(url, process, seconds=60):
+def wait_until_up(process, connect, seconds=120):
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline and process.poll() is None:
-        with suppress(OSError), urllib.request.urlopen(url, timeout=2):
+        with suppress(OSError), connect():
             return
         time.sleep(0.05)
-    raise TimeoutError(f"nothing answers at {url}")
+    process.kill()
+    raise TimeoutError(f"{process.args} does not answer")
 
 
 @contextmanager
@@ -50,11 +60,7 @@ def running(command, port):
     """Another program, from when it listens on this port of loopback."""
     with subprocess.Popen(command) as process:
         try:
-            for _ in range(1200):
-                assert process.poll() is None, f"{command[0]} has ended"
-                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                    break
-                time.sleep(0.05)
+            wait_until_up(process, lambda: socket.create_connection(("127.0.0.1", port)))
             yield
         finally:
             process.kill()
@@ -64,7 +70,7 @@ class Server:
     def __init__(self, home, command=None, cwd=ROOT, prefix="", host="127.0.0.1", **environment):
         self.home, self.port, self.cwd = Path(home), free_port(), cwd
         self.url = f"http://{host}:{self.port}/{prefix}"
-        command = command or [sys.executable, "-m", "streamlit", "run", "app.py"]
+        command = command or [*STREAMLIT_RUN, "app.py"]
         self.command = [*command, f"--server.port={self.port}", f"--server.baseUrlPath={prefix}"]
         self.environment = os.environ | {"FAIRREC_HOME": str(home)} | environment
         self.log = self.home.with_suffix(".log")
@@ -74,15 +80,19 @@ class Server:
             self.process = subprocess.Popen(
                 self.command, cwd=self.cwd, env=self.environment, stdout=log, stderr=log
             )
-        wait_until_up(f"{self.url}_stcore/health", self.process)
+        health = f"{self.url}_stcore/health"
+        wait_until_up(self.process, lambda: urllib.request.urlopen(health, timeout=2))
         return self
 
     def __exit__(self, *_):
+        self.stop()
+
+    def stop(self):
         self.process.kill()
         self.process.wait()
 
     def restart(self):
-        self.__exit__()
+        self.stop()
         self.__enter__()
 
 
@@ -97,13 +107,24 @@ class Tab:
         self.requests = []
         self.page.on("request", lambda request: self.requests.append(request.url))
 
-    def wait_until_drawn(self):
-        self.page.wait_for_function(SETTLED, timeout=180_000)
+    def reset(self):
+        """Leave the page, and forget all that makes this a known visitor."""
+        if self.page.url.startswith("http"):
+            self.page.evaluate("location.origin != 'null' && localStorage.clear()")
+        self.page.goto("about:blank")
+        self.context.clear_cookies()
+        self.requests.clear()
 
-    def settle(self):
-        """Wait until the page has been at rest for a moment."""
+    def wait_until_drawn(self):
+        self.page.wait_for_function(SETTLED, polling=POLLING_MS, timeout=180_000)
+
+    def settle(self, tenths=4):
+        """Wait until the page has been at rest for some tenths of a second.
+
+        By default that is long enough for an action to start a run of the page.
+        """
         calm = 0
-        while calm < 4:
+        while calm < tenths:
             self.page.wait_for_timeout(100)
             if self.page.evaluate(f"!!({SETTLED})()"):
                 calm += 1
@@ -115,12 +136,13 @@ class Tab:
 
     def open(self, url):
         self.page.goto(url)
-        return self.settle()
+        self.wait_until_drawn()
+        return self.settle(tenths=1)
 
     def go(self, title):
         self.page.get_by_test_id("stSidebar").get_by_role("link", name=title).click()
         self.page.get_by_role("heading", name=title, level=1).wait_for()
-        return self.settle()
+        return self.settle(tenths=2)
 
     def upload(self, *paths):
         before = self.page.url
@@ -129,6 +151,7 @@ class Tab:
             "url => location.href !== url"
             " || document.querySelector('[data-testid=stAlertContentError]')",
             arg=before,
+            polling=POLLING_MS,
         )
         return self.settle()
 
@@ -171,6 +194,10 @@ class Tab:
     def text(self):
         """All that the page says, the cells of its tables included."""
         return self.page.get_by_test_id("stMain").text_content().replace("\u2060", "")
+
+    @property
+    def cards(self):
+        return self.page.get_by_test_id("stMetric").all_inner_texts()
 
     @property
     def errors(self):

@@ -3,7 +3,7 @@
 import re
 import urllib.request
 
-from tests.browser.test_sharing import FILES
+from tests.browser.driver import FILES
 
 
 def uploaded_bytes(server):
@@ -21,9 +21,8 @@ def test_her_audits_are_on_the_first_screen_with_names_and_variants(server, new_
     tab.click("Rename").type("Name of the audit", "Spring *launch*")
     assert "Spring *launch*" in tab.text and "by year" in tab.text
 
-    tab.click("Earlier variants").page.get_by_test_id("stPopoverBody").get_by_role(
-        "link"
-    ).first.click()
+    variants = tab.click("Earlier variants").page.get_by_test_id("stPopoverBody")
+    variants.get_by_role("link").first.click()
     assert "The scan checked" in tab.settle().text
     assert "Your audits" not in new_tab().open(server.url).text
 

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from tests.browser.test_sharing import FILES
+from tests.browser.driver import FILES
 
 
 @pytest.fixture
@@ -13,34 +13,27 @@ def tab(server, new_tab):
     )
 
 
-def cards(tab):
-    return tab.page.get_by_test_id("stMetric").all_inner_texts()
-
-
 def slider(tab):
     return tab.page.get_by_test_id("stSliderThumbValue").inner_text()
 
 
 def test_rerank_keeps_its_controls_across_a_progress_bar(server, new_tab, tmp_path):
-    tab = new_tab().open(
-        f"{server.url}rerank?rerank=standard"
-    )  # the demo is large enough for a bar
-    beta, figures = slider(tab.choose("System", "walk").slide()), cards(tab)
+    """The demo is large enough for a bar."""
+    tab = new_tab().open(f"{server.url}rerank?rerank=standard")
+    beta, figures = slider(tab.choose("System", "walk").slide()), tab.cards
     tab.page.get_by_role("button", name="Add to the audit").dblclick()
     kept = f"walk + popularity {beta}"
     assert f"In the audit as “{kept}”" in tab.settle().text
-    assert (tab.chosen("System"), slider(tab), cards(tab)) == ("walk", beta, figures)
+    assert (tab.chosen("System"), slider(tab), tab.cards) == ("walk", beta, figures)
     lists = pd.read_csv(tab.download("Reranked lists", tmp_path))
     assert set(lists["system"]) == {kept} and set(lists.groupby("user").size()) == {10}
     assert "rest on 5 lists for each user" in tab.text
 
     strength = slider(tab.choose("Reranker", "Diversify").slide())
-    figures = cards(tab.choose("System", "enhanced"))
+    figures = tab.choose("System", "enhanced").cards
     assert (tab.chosen("Reranker"), slider(tab)) == ("Diversify directly", strength)
-    assert (
-        cards(new_tab().open(f"{tab.page.url}&step=diversify&strength={float(strength)}"))
-        == figures
-    )
+    link = f"{tab.page.url}&step=diversify&strength={float(strength)}"
+    assert new_tab().open(link).cards == figures
 
     tab.choose("Reranker", "Divide").choose("System", kept)
     assert "is not applied again" in tab.text and tab.chosen("Reranker") == "Diversify directly"
@@ -87,6 +80,5 @@ def test_on_a_phone_the_sidebar_closes_and_tables_say_that_they_scroll(server, n
     sidebar = tab.go("Diversity").page.get_by_test_id("stSidebar")
     assert sidebar.get_attribute("data-collapsed") == "true"
     hint = "e => getComputedStyle(e.closest('[data-testid=stElementContainer]'), ':before').content"
-    assert "scroll sideways" in tab.page.get_by_test_id("stHtml").filter(
-        has=tab.page.locator("table")
-    ).evaluate(hint)
+    table = tab.page.get_by_test_id("stHtml").filter(has=tab.page.locator("table"))
+    assert "scroll sideways" in table.evaluate(hint)

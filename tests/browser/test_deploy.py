@@ -13,14 +13,19 @@ import trustme
 from playwright.sync_api import expect
 
 from fairrec.hosting.web import COOKIE
-from tests.browser.driver import FAIRREC_APP, ROOT, Server, free_port, running
-from tests.browser.test_sharing import FILES
+from tests.browser.driver import FAIRREC_APP, FILES, ROOT, Server, free_port, running
 
-UV = str(Path(sys.executable).with_name("uv"))
+PINS = ROOT / "requirements.txt"
+pytestmark = pytest.mark.xdist_group("deploy")
+
+
+def uv(*arguments):
+    command = [Path(sys.executable).with_name("uv"), "--quiet", *arguments]
+    return subprocess.check_output(command, text=True)
 
 
 def wheel(folder):
-    subprocess.run([UV, "build", "--quiet", "--wheel", "--out-dir", folder, ROOT], check=True)
+    uv("build", "--wheel", "--out-dir", folder, ROOT)
     return next(folder.glob("*.whl"))
 
 
@@ -31,18 +36,34 @@ def git_url(folder):
 
 
 def requirements(folder):
-    return f"--requirements={ROOT / 'requirements.txt'}"
+    return f"--requirements={PINS}"
 
 
-@pytest.mark.parametrize("source", [wheel, git_url, requirements])
-def test_each_way_to_install_serves_the_whole_dashboard(source, new_tab, tmp_path):
-    venv = tmp_path / "venv"
-    subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, venv], check=True)
-    install = [UV, "pip", "install", "--quiet", "--python", venv, "-c", ROOT / "requirements.txt"]
-    subprocess.run([*install, source(tmp_path)], check=True)
-    command = [venv / "bin/fairrec", "app"]
+@pytest.fixture(scope="module")
+def venv(tmp_path_factory):
+    """`--exact` leaves only what an install asks for, and what stays keeps its bytecode."""
+    folder = tmp_path_factory.mktemp("venv")
+    uv("venv", "--python", sys.executable, folder)
+    return folder
+
+
+def lend_kernels(venv):
+    """Those compiled so far, which numba checks against the source. The read-only install below
+    compiles its own."""
+    [site] = venv.glob("lib/*/site-packages")
+    for path in ROOT.glob("fairrec/**/__pycache__/*.nb[ic]"):
+        (copy := site / path.relative_to(ROOT)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, copy)
+
+
+@pytest.mark.parametrize("source", [requirements, wheel, git_url])
+def test_each_way_to_install_serves_the_whole_dashboard(source, venv, new_tab, tmp_path):
+    uv("pip", "install", "--exact", "--python", venv, "-c", PINS, source(tmp_path))
     if source is requirements:
         command = [venv / "bin/streamlit", "run", ROOT / "app.py"]
+    else:
+        command = [venv / "bin/fairrec", "app"]
+        lend_kernels(venv)
     with Server(tmp_path / "home", command, cwd=tmp_path) as server:
         tab = new_tab().open(f"{server.url}top_k")
         assert tab.charts == 3
@@ -95,7 +116,7 @@ def test_behind_nginx_with_tls_under_a_prefix(new_tab, tmp_path):
         rows = owner.context.request.get(download.value.url)
         assert rows.body().startswith(b"PAR1") and "no-store" in rows.headers["cache-control"]
 
-        server.__exit__()
+        server.stop()
         assert guest.context.request.get(link).status == 502
     logs = [path.read_text() for path in tmp_path.glob("*.log")]
     assert len(logs) == 3 and link.split("audit=")[1][:24] not in "".join(logs)
@@ -103,10 +124,7 @@ def test_behind_nginx_with_tls_under_a_prefix(new_tab, tmp_path):
 
 def test_as_another_user_from_a_read_only_install_with_no_home(new_tab, tmp_path):
     site, home = tmp_path / "site", tmp_path / "home"
-    subprocess.run(
-        [UV, "pip", "install", "--quiet", "--no-deps", "--target", site, wheel(tmp_path)],
-        check=True,
-    )
+    uv("pip", "install", "--no-deps", "--target", site, wheel(tmp_path))
     home.mkdir()
     subprocess.run(["chmod", "-R", "a-w", site, home], check=True)
     # Root may write anywhere. In a user namespace of its own it is nobody, and may not.
@@ -139,14 +157,6 @@ def test_an_upload_that_could_not_fit_in_memory_is_never_sent(new_tab, tmp_path)
 @pytest.mark.parametrize("python", ["3.14", "3.15"])
 def test_the_newest_pythons_that_the_readme_names_have_wheels(python):
     """What `make run` installs, with no compiler."""
-    resolve = [
-        UV,
-        "pip",
-        "compile",
-        "-q",
-        "--no-deps",
-        "--only-binary=:all:",
-        f"--python-version={python}",
-    ]
-    pinned = subprocess.check_output([*resolve, ROOT / "requirements.txt"], text=True)
+    wheels_only = "--no-deps", "--only-binary=:all:", f"--python-version={python}"
+    pinned = uv("pip", "compile", *wheels_only, PINS)
     assert "streamlit==" in pinned and ("implicit==" in pinned) == (python != "3.15")

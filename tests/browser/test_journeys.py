@@ -15,7 +15,7 @@ def every_page(tab):
 
 
 def test_movielens_by_year_and_then_gender(server, new_tab, real_data):
-    tab = new_tab().open(server.url).go("Data").upload(*(real_data / "ml-1m").glob("*.dat"))
+    tab = new_tab().open(f"{server.url}data").upload(*(real_data / "ml-1m").glob("*.dat"))
     tab.choose("Sensitive attribute", "year").type("Cut at values", "1990").click("Run the audit")
     assert "1,000,209 ratings by 6,040 users of 3,706 items" in tab.text
     every_page(tab)
@@ -54,25 +54,18 @@ def test_lists_made_by_implicit(server, new_tab, real_data, tmp_path):
     for name, table in {"train": train, "test": held, "als_lists": pd.DataFrame(lists)}.items():
         table.to_csv(tmp_path / f"{name}.csv", index=False)
 
-    tab = new_tab().open(server.url).go("Data")
+    tab = new_tab().open(f"{server.url}data")
     tab.upload(*tmp_path.glob("*.csv"), real_data / "ml-1m/users.dat")
     tab.choose("Sensitive attribute", "gender").click("Run the audit")
     assert "Lists from “als_lists” for “F” are" in tab.text
-    reranked = pd.read_csv(
-        tab.go("Rerank")
-        .choose("Reranker", "Diversify")
-        .slide()
-        .download("Reranked lists", tmp_path)
-    )
+    tab.go("Rerank").choose("Reranker", "Diversify").slide()
+    reranked = pd.read_csv(tab.download("Reranked lists", tmp_path))
     offered = set(zip(lists["user_id"], lists["item_id"], strict=True))
-    assert (
-        len(reranked) == 10 * len(users)
-        and set(zip(reranked["user"], reranked["item"], strict=True)) <= offered
-    )
+    assert len(reranked) == 10 * len(users)
+    assert set(zip(reranked["user"], reranked["item"], strict=True)) <= offered
     assert reranked["item"].nunique() > len(np.unique(items[:, :10]))
 
-    report, reader = tab.go("Share").download("Report", tmp_path), new_tab()
-    reader.context.set_offline(True)
+    report, reader = tab.go("Share").download("Report", tmp_path), new_tab(offline=True)
     reader.page.goto(report.as_uri())
     assert (
         reader.page.locator(".js-plotly-plot").count() == reader.page.locator("figure").count() > 5
@@ -94,10 +87,8 @@ def test_a_findings_link_opens_the_remedy_that_it_names(server, new_tab):
 
 
 def test_a_control_and_a_margin_are_set_on_the_models_page(server, new_tab):
-    tab = new_tab().open(server.url).go("Data").choose("Sensitive attribute", "gender")
-    tab.go("Models").click("Split, list size, margin and controls").choose(
-        "Compare at equal", "region"
-    )
-    tab.page.keyboard.press("Escape")
+    tab = new_tab().open(f"{server.url}data").choose("Sensitive attribute", "gender")
+    tab.go("Models").click("Split, list size, margin and controls")
+    tab.choose("Compare at equal", "region").page.keyboard.press("Escape")
     tab.type("Margin", "0.1").go("Overview")
     assert "margin of 10%" in tab.text and "At equal activity and region, it is" in tab.text

@@ -11,7 +11,7 @@ def test_an_upload_is_scanned_and_a_click_opens_the_group(server, new_tab, tmp_p
     for name, frame in {"users": users, "lists": lists, "heldout": heldout}.items():
         frame.to_csv(tmp_path / f"{name}.csv", index=False)
 
-    tab = new_tab().open(server.url).go("Data").upload(*tmp_path.glob("*.csv"))
+    tab = new_tab().open(f"{server.url}data").upload(*tmp_path.glob("*.csv"))
     tab.click("Run the audit")
     assert "serves “gender: Women & region: <b>*North*</b>” worst" in tab.text and tab.charts == 1
 

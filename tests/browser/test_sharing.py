@@ -6,11 +6,8 @@ import pandas as pd
 import psutil
 
 from fairrec.data.demo import demo_frames
-from fairrec.paths import DASHBOARD
-from tests.browser.driver import free_port
+from tests.browser.driver import FILES, free_port
 from tests.support import small_frames
-
-FILES = [DASHBOARD / "data" / f"{name}.csv" for name in ("ratings", "users", "items")]
 
 
 def test_it_listens_on_loopback_only_and_talks_to_nobody_else(server, new_tab):
@@ -23,14 +20,10 @@ def test_it_listens_on_loopback_only_and_talks_to_nobody_else(server, new_tab):
 
 
 def test_a_link_from_upload_to_deletion(server, new_tab, tmp_path):
-    owner = new_tab().open(server.url).go("Data").upload(*FILES).go("Rerank").slide()
-    link, cards = owner.page.url, owner.page.get_by_test_id("stMetricValue").all_inner_texts()
+    owner = new_tab().open(f"{server.url}data").upload(*FILES).go("Rerank").slide()
+    link, cards = owner.page.url, owner.cards
     assert "/rerank?" in link and "audit=" in link and "beta=" in link
-
-    assert (
-        owner.go("Share").go("Rerank").page.get_by_test_id("stMetricValue").all_inner_texts()
-        == cards
-    )
+    assert owner.go("Share").go("Rerank").cards == cards != []
 
     def artifacts():
         return sorted((server.home / "cache").glob(f"{link.split('audit=')[1][:24]}/*"))
@@ -38,9 +31,7 @@ def test_a_link_from_upload_to_deletion(server, new_tab, tmp_path):
     before = artifacts()
     server.restart()
     guest = new_tab().open(link)
-    assert (
-        guest.page.get_by_test_id("stMetricValue").all_inner_texts() == cards and guest.charts == 2
-    )
+    assert guest.cards == cards and guest.charts == 2
     assert artifacts() == before != []
     assert "One user's list" not in guest.text and "Reranked lists" not in guest.text
     assert "One user's list" in owner.open(link).text
@@ -54,14 +45,13 @@ def test_a_link_from_upload_to_deletion(server, new_tab, tmp_path):
     assert "was deleted by its owner" in owner.click("Delete").click("Delete for good").text
     assert "was deleted by its owner" in guest.open(guest.page.url).text
     assert artifacts() == []
-    assert "by 60 users" in new_tab().open(server.url).go("Data").upload(moved).go("Overview").text
+    assert "by 60 users" in new_tab().open(f"{server.url}data").upload(moved).go("Overview").text
 
 
 def test_training_survives_a_reload_and_can_be_cancelled(server, new_tab, tmp_path):
     def train_for_minutes(tab):
-        tab.go("Models").click("Add or change a system").type("Factors", "64").type(
-            "Sweeps", "2000"
-        )
+        tab.go("Models").click("Add or change a system")
+        tab.type("Factors", "64").type("Sweeps", "2000")
         tab.page.get_by_text("Save and train").click()
 
     train_for_minutes(tab := new_tab().open(server.url))
@@ -99,7 +89,7 @@ def test_markdown_html_and_formulas_stay_text(server, new_tab, tmp_path):
         )
         assert not [link for link in links if re.search('(href|src)="(b"|[^"?]*bait)', link)]
 
-    tab = new_tab().open(server.url).go("Data").upload(*paths).choose("Sensitive attribute", "=1+1")
+    tab = new_tab().open(f"{server.url}data").upload(*paths).choose("Sensitive attribute", "=1+1")
     assert f"=2+2 Women{nasty}" in tab.text
     inert(tab.click("Merge categories"))
     tab.page.keyboard.press("Escape")

@@ -2,7 +2,7 @@ import subprocess
 
 import pandas as pd
 
-from tests.browser.driver import FAIRREC_APP
+from tests.browser.driver import FAIRREC
 from tests.shipping.synthetic import frames, rows
 
 
@@ -16,7 +16,7 @@ def test_a_remedy_is_downloaded_by_its_owner_and_applied(server, new_tab, tmp_pa
     assert "For users whom the fit never saw, this remedy" in tab.text
     remedy, shown = (tab.download(name, tmp_path) for name in ("Remedy (JSON)", "Reranked lists"))
 
-    command = [FAIRREC_APP[0], "rerank", remedy, files["candidates"], "--seen", files["ratings"]]
+    command = [FAIRREC, "rerank", remedy, files["candidates"], "--seen", files["ratings"]]
     subprocess.run([*command, "--out", tmp_path / "lists.csv"], check=True)
     assert rows(pd.read_csv(tmp_path / "lists.csv")) == rows(pd.read_csv(shown))
 

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.browser.driver import FAIRREC_APP, ROOT, Server, free_port, running
-from tests.browser.test_sharing import FILES
+from tests.browser.driver import FAIRREC_APP, FILES, ROOT, STREAMLIT_RUN, Server, free_port, running
 
 SECRETS = """[auth]
 redirect_uri = "{url}oauth2callback"
@@ -68,14 +67,7 @@ def test_an_audit_belongs_to_the_account(new_tab, provider, secrets, tmp_path):
 
 def test_a_typo_in_the_secrets_stops_the_start(secrets, tmp_path):
     secrets.write_text(SECRETS.replace('"any"', '"any'))
-    command = [
-        sys.executable,
-        "-m",
-        "streamlit",
-        "run",
-        ROOT / "app.py",
-        f"--server.port={free_port()}",
-    ]
+    command = [*STREAMLIT_RUN, ROOT / "app.py", f"--server.port={free_port()}"]
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert ended.returncode == 2 and "Traceback" not in ended.stderr
     assert "secrets.toml" in ended.stderr and "line 5" in ended.stderr
