@@ -8,6 +8,8 @@ import pytest
 
 from fairrec import demo_frames, run_audit
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 RUNS = int(os.environ.get("FAIRREC_TEST_RUNS", 60))
 SYSTEMS = {
     "standard": {"model": "logistic_pmf", "regularization": 1},
@@ -54,7 +56,6 @@ def test_a_difference_of_the_margins_size_is_rarely_called_none(users):
         audit = run_audit(
             users=halves, heldout=heldout, attribute="half", systems=systems, evaluation=settings
         )
-        wrong += list(
-            audit.checks.query("topic == 'accuracy' and group == 'a'")["verdict"] == "none"
-        )
+        checks = audit.checks.query("topic == 'accuracy' and group == 'a'")
+        wrong += list(checks["verdict"] == "none")
     assert at_most_five_percent(wrong)

@@ -28,6 +28,13 @@ class MovieLens:
         self.candidates = trained(self.train, self.held, ALS)
         self.als = top(self.candidates)
 
+    def plans_by_activity(self, noise):
+        """Users, of whom roughly the more active half have plan “a”."""
+        effort = np.log(self.ratings.groupby("user").size())
+        effort += np.random.default_rng(0).normal(0, noise, len(effort))
+        plan = np.where(effort > effort.median(), "a", "b")
+        return pd.DataFrame({"user": effort.index, "plan": plan})
+
     def audit(self, lists, others=None, **settings):
         systems = {"mine": {"lists": lists}} | (others or {})
         return run_audit(self.train, heldout=self.held, systems=systems, **settings)
@@ -39,7 +46,7 @@ def ml(real_data):
 
 
 @pytest.mark.parametrize(("sellers", "runs", "least"), [(20, 20, 0.95), (50, 20, 0.7)])
-def test_a_banned_seller_is_found(ml, sellers, runs, least):
+def test_a_banned_seller_is_found(ml, sellers, runs, least, one_core):
     items, found, accused = np.unique(ml.ratings["item"]), [], []
     others = {"walk": {"model": "p3alpha"}, "popular": {"model": "popular"}}
     for seed in range(runs):
@@ -97,11 +104,7 @@ def test_worse_lists_for_inactive_users_are_no_artefact(ml):
 
 @pytest.mark.parametrize("noise", [0, 0.5])
 def test_a_label_that_only_tracks_activity_is_explained(ml, noise):
-    effort = np.log(ml.ratings.groupby("user").size())
-    effort += np.random.default_rng(0).normal(0, noise, len(effort))
-    users = pd.DataFrame(
-        {"user": effort.index, "plan": np.where(effort > effort.median(), "a", "b")}
-    )
+    users = ml.plans_by_activity(noise)
     audit = ml.audit(ml.als, {"pmf": {"model": "logistic_pmf"}}, users=users, attribute="plan")
     assert set(verdicts(audit, "accuracy").values()) == {"explained"} and not audit.findings
     assert set(verdicts(audit, "scores", "pmf").values()) == {"explained"}
@@ -117,11 +120,8 @@ def test_a_control_explains_what_follows_from_it_and_nothing_else(ml):
         audit = ml.audit(lists, users=users, attribute="plan", evaluation={"controls": controls})
         return verdicts(audit, "accuracy")["a"]
 
-    assert [verdict(), verdict("age"), verdict("Device", "age")] == [
-        "finding",
-        "finding",
-        "explained",
-    ]
+    assert verdict() == verdict("age") == "finding"
+    assert verdict("Device", "age") == "explained"
     for control, message in [
         ("plan", "both the attribute and a control"),
         ("popularity", "describes items"),
@@ -221,11 +221,7 @@ def test_the_default_audit_says_who_is_less_accurate_than_most_popular(ml):
 
 def test_activity_can_hide_a_difference(ml):
     """The more active group gets worse lists, and so looks no worse served than the other."""
-    effort = np.log(ml.ratings.groupby("user").size())
-    effort += np.random.default_rng(0).normal(0, 0.5, len(effort))
-    users = pd.DataFrame(
-        {"user": effort.index, "plan": np.where(effort > effort.median(), "a", "b")}
-    )
+    users = ml.plans_by_activity(noise=0.5)
     popular = top(trained(ml.train, ml.held, {"model": "popular"}))
     lists = spoilt(popular, uniform(ml.train), users.loc[users["plan"] == "a", "user"][::2])
     audit = ml.audit(lists, users=users, attribute="plan")

@@ -82,15 +82,14 @@ def coverage(world, users, runs):
     """
     found = [estimates(world.audit(users, seed)) for seed in range(runs)]
     truth = {k: e.value for k, e in estimates(world.audit(150_000, 10**6, 0)).items()}
-    for key in truth:
-        if key[0] in ("coverage", "gini", "entropy", "herfindahl") or key[0].startswith("novelty"):
-            truth[key] = np.mean([run[key].value for run in found])
+    for metric, group in truth:
+        if metric in ("coverage", "gini", "entropy", "herfindahl") or metric.startswith("novelty"):
+            truth[metric, group] = np.mean([run[metric, group].value for run in found])
     if not world.bias and world.level == "user":  # all distances are then exactly 0
         alike = {"ks": 0, "mi": 0, "cdf_area": 0, "gap": 0, "ratio": 1}
         for metric, group in truth:
-            truth[metric, group] = alike.get(
-                metric, alike.get(metric.split("_")[-1], truth[metric, group])
-            )
+            for kind in {metric, metric.split("_")[-1]} & alike.keys():
+                truth[metric, group] = alike[kind]
     return {
         key: np.mean([run[key].low <= value <= run[key].high for run in found if key in run])
         for key, value in truth.items()

@@ -9,6 +9,8 @@ from tests.audit import planted
 from tests.audit.test_error_rates import at_most_five_percent
 from tests.scan.population import RUNS, northern_women, people, scanned
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 
 def found(audit, topic=None):
     return [f.group for f in audit.findings if topic in (None, f.topic)]
@@ -78,73 +80,73 @@ def test_a_group_that_only_varies_more_is_no_finding():
 
 def test_picking_the_worst_of_noise_does_not_make_it_a_finding():
     """Tested alone, the furthest of all groups would be one."""
+
+    def distance_from_zero(row):
+        return max(row.check.size.low, -row.check.size.high)
+
     rows = [row for row in scanned(4).result.scan.rows if row.check.topic == "accuracy"]
-    worst = max(
-        rows,
-        key=lambda row: (
-            min(abs(row.check.size.low), abs(row.check.size.high)) * row.check.size.excludes_zero
-        ),
-    )
+    worst = max(rows, key=distance_from_zero)
     assert scanned(4, attribute=worst.subgroup.specs, scan=False).findings
     assert not scanned(4, attribute=worst.subgroup.specs).findings
 
 
+class Films:
+    """The demo with no bias, and a walk's candidates for each user."""
+
+    def __init__(self):
+        frames = demo_frames(biased=False)
+        self.users, self.items = frames["users"], frames["items"]
+        self.train, self.held = planted.split(frames["ratings"])
+        self.candidates = planted.trained(self.train, self.held, {"model": "p3alpha"})
+        self.lists = planted.top(self.candidates)
+        self.romance = self.items.loc[self.items["genres"].str.contains("Romance"), "item"]
+
+    def scan(self, lists, **more):
+        files = {"users": self.users, "items": self.items, "heldout": self.held}
+        return run_audit(self.train, **files | more, systems={"mine": {"lists": lists}}, scan=True)
+
+
 @pytest.fixture(scope="module")
 def films():
-    frames = demo_frames(biased=False)
-    train, held = planted.split(frames["ratings"])
-    return frames, train, held, planted.trained(train, held, {"model": "p3alpha"})
-
-
-def audit_of(films, lists, **more):
-    frames, train, held, _ = films
-    files = {"users": frames["users"], "items": frames["items"], "heldout": held}
-    return run_audit(train, **files | more, systems={"mine": {"lists": lists}}, scan=True)
+    return Films()
 
 
 def test_perfect_and_random_lists_have_no_finding(films):
-    _, train, held, _ = films
-    assert not audit_of(films, planted.perfect(held)).findings
-    assert not audit_of(films, planted.uniform(train)).findings
+    assert not films.scan(planted.perfect(films.held)).findings
+    assert not films.scan(planted.uniform(films.train)).findings
 
 
 def test_a_banned_genre_is_one_finding(films):
-    items = films[0]["items"]
-    banned = items.loc[items["genres"].str.contains("Romance"), "item"]
-    audit = audit_of(films, planted.top(films[3][~films[3]["item"].isin(banned)]))
+    audit = films.scan(planted.top(films.candidates[~films.candidates["item"].isin(films.romance)]))
     assert [(f.topic, f.group) for f in audit.findings] == [("exposure", "Romance")]
 
 
 def test_an_intersection_with_no_lists_is_one_finding(films):
-    users = films[0]["users"]
-    dropped = users.query("gender == 'Men' and region == 'East'")["user"]
-    audit = audit_of(films, planted.top(films[3][~films[3]["user"].isin(dropped)]))
+    dropped = films.users.query("gender == 'Men' and region == 'East'")["user"]
+    audit = films.scan(films.lists[~films.lists["user"].isin(dropped)])
     assert found(audit, "service") == ["Men & East"]
 
 
 def test_users_with_no_profile_are_a_group(films):
-    frames, train, _, lists = films
-    users = frames["users"].assign(gender=lambda u: u["gender"].mask(u["user"] % 5 == 0))
-    rigged = planted.spoilt(planted.top(lists), planted.uniform(train), users["user"][4::5])
-    audit = audit_of(films, rigged, users=users)
+    users = films.users.assign(gender=lambda u: u["gender"].mask(u["user"] % 5 == 0))
+    rigged = planted.spoilt(films.lists, planted.uniform(films.train), users["user"][4::5])
+    audit = films.scan(rigged, users=users)
     assert found(audit, "accuracy") == ["(missing)"]
     assert any("for “gender: (missing)” are" in finding.sentence for finding in audit.findings)
 
 
 def test_lists_that_give_a_group_away_are_found(films):
-    users, lists = films[0]["users"], planted.top(films[3])
+    users, lists = films.users, films.lists
     marked = lists["user"].isin(users.query("region == 'West'")["user"]) & (lists["rank"] == 10)
-    assert found(audit_of(films, lists.assign(item=lists["item"].mask(marked, 7))), "leakage") == [
-        "West"
-    ]
+    audit = films.scan(lists.assign(item=lists["item"].mask(marked, 7)))
+    assert found(audit, "leakage") == ["West"]
 
 
 def test_a_difference_that_follows_activity_is_explained(films):
-    _, train, _, lists = films
-    activity = train.groupby("user").size()
+    activity = films.train.groupby("user").size()
     noise = np.random.default_rng(0).normal(0, 12, len(activity))
     plan = pd.DataFrame({"plan": np.where(activity + noise > 50, "paid", "free")}, activity.index)
-    audit = audit_of(films, planted.top(lists), users=plan.reset_index())
+    audit = films.scan(films.lists, users=plan.reset_index())
     assert planted.verdicts(audit, "accuracy") == {"free": "explained", "paid": "explained"}
 
 
@@ -156,11 +158,9 @@ def test_the_demos_intersection_is_found():
 
 
 def test_giving_one_group_only_romance_is_a_finding_on_content(films):
-    frames, _, _, lists = films
-    romance = frames["items"].loc[frames["items"]["genres"].str.contains("Romance"), "item"]
-    women = frames["users"].query("gender == 'Women'")["user"]
-    rigged = lists[lists["user"].isin(women) == lists["item"].isin(romance)]
-    [finding] = [f for f in audit_of(films, planted.top(rigged)).findings if f.topic == "content"]
+    women, offered = films.users.query("gender == 'Women'")["user"], films.candidates
+    rigged = offered[offered["user"].isin(women) == offered["item"].isin(films.romance)]
+    [finding] = [f for f in films.scan(planted.top(rigged)).findings if f.topic == "content"]
     assert [spec.column for spec in finding.attribute] == ["gender", "genres"]
     assert "“genres: Romance” is 100% against 0% in lists" in finding.sentence
 
@@ -171,10 +171,8 @@ def clicked_log(seed, factor):
     users = people(rng)
     log = pd.DataFrame({"user": np.arange(1000).repeat(25), "rank": np.tile(np.arange(1, 6), 5000)})
     log = log.assign(request=np.arange(len(log)) // 5, item=rng.integers(200, size=len(log)))
-    chance = (
-        0.5 / log["rank"] * (rng.gamma(8, 1 / 8, 1000) * np.asarray(factor(users)))[log["user"]]
-    )
-    log["click"] = rng.random(len(log)) < chance
+    keenness = rng.gamma(8, 1 / 8, 1000) * np.asarray(factor(users))
+    log["click"] = rng.random(len(log)) < 0.5 / log["rank"] * keenness[log["user"]]
     on_phone = (users["device"] == "phone").to_numpy()[log["user"]]
     return run_audit(
         users=users, systems={"log": {"lists": log[~on_phone | (log["rank"] <= 3)]}}, scan=True
