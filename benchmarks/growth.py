@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.common import FAIRREC, in_own_process, megabytes, process, ratio, table
-from benchmarks.shapes import generate, saved, scores
+from benchmarks.shapes import generate, saved, scores, scores_as_text
 
 RATINGS = [(6_040, 3_706, 1_000_000), (60_400, 3_706, 10_000_000)]
 SCORES = [(50_000, 100_000, 100), (500_000, 1_000_000, 100)]
@@ -16,8 +16,10 @@ MOST_MB = 3 * 1024
 def run() -> None:
     measured = ("Seconds", "Against the first", "Peak memory (MB)")
     table("Growth of ratings", ("Users", "Items", "Ratings", *measured), _rows(generate, RATINGS))
-    header = ("Users", "Items", "Candidates each", *measured)
-    table("Growth of uploaded scores", header, _rows(scores, SCORES))
+    files = {"Parquet, numbers for ids": scores, "CSV, text for ids": scores_as_text}
+    rows = ((file, *row) for file, write in files.items() for row in _rows(write, SCORES))
+    header = ("File", "Users", "Items", "Candidates each", *measured)
+    table("Growth of uploaded scores", header, rows)
 
 
 def _rows(

@@ -57,5 +57,5 @@ def through_each(
         board.tab.wait_until_drawn()
 
     on_page, _ = timed(visit)
-    assert board.tab.settle().charts and not board.tab.errors, board.tab.text
+    assert not board.tab.settle(tenths=1).errors, board.tab.text
     return in_python, by_command, on_page

@@ -30,7 +30,7 @@ from tests.browser.driver import Server
 
 VISITORS, SECONDS, HEAVY_SECONDS, MAX_PAGES = 20, 20, 10, 200
 PATIENCE_SECONDS = 120
-AUDITS = 60
+AUDITS, ROW_EVERY = 100, 20
 OVERVIEW = ""
 """The default page has no name in an address."""
 PAGES = tuple(
@@ -187,7 +187,7 @@ async def _many_audits(server: Server) -> list[tuple[int, int]]:
         tables = {name: read_table(frame, name) for name, frame in demo_frames(True, seed).items()}
         visit = service.create(web.new_visitor(), Spec.from_toml(demo.SPEC), tables)
         await _finish(server, visit, (OVERVIEW, "data", "top_k", "diversity"))
-        if seed % 15 == 0:
+        if seed % ROW_EVERY == 0:
             rows.append((seed, _megabytes(server)))
     return rows
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 import tomli_w
@@ -86,4 +87,23 @@ def scores(folder: Path, users: int, items: int, candidates: int) -> dict[str, A
         "data": {"users": str(folder / "users.parquet")},
         "attribute": [{"column": "gender"}],
         "systems": {"ours": {"scores": str(folder / "scores.parquet")}},
+    }
+
+
+def scores_as_text(folder: Path, users: int, items: int, candidates: int) -> dict[str, Any]:
+    """The same scores and users as CSV files, with ids such as “u123”. Returns the spec."""
+    spec = scores(folder, users, items, candidates)
+    for name in ("scores", "users"):
+        parts = pyarrow.parquet.ParquetFile(folder / f"{name}.parquet").iter_batches()
+        with (folder / f"{name}.csv").open("wb") as file:
+            for number, part in enumerate(parts):
+                columns = dict(zip(part.column_names, part.columns, strict=True))
+                for side in columns.keys() & {"user", "item"}:
+                    digits = columns[side].cast(pa.string())
+                    columns[side] = pc.binary_join_element_wise(side[0], digits, "")
+                options = pyarrow.csv.WriteOptions(include_header=not number, quoting_style="none")
+                pyarrow.csv.write_csv(pa.table(columns), file, options)
+    return spec | {
+        "data": {"users": str(folder / "users.csv")},
+        "systems": {"ours": {"scores": str(folder / "scores.csv")}},
     }
