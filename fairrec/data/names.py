@@ -36,6 +36,8 @@ SYSTEMS = (
     "(rec(ommender)?|ab|test|experiment)?(system|model|algo(rithm)?|recommender|method|policy|ranker"
     "|strategy|variant|arm|bucket|treatment|experiment|version|run)(name|id|tag|version)?|abgroup"
 )
+PROPENSITIES = ".*propensity.*"
+"""In a log, the chance with which the system showed the item."""
 REQUESTS = "(request|req|session|impression|slate|list|query|page(view)?|visit)(id|no|key|uuid)?"
 TIMES = ".*time(stamp)?|ts|dt|date|day|week|month|(created|served|shown|generated|updated)(at|on)"
 LIST_KEYS = f"{SYSTEMS}|{REQUESTS}|{TIMES}|fold|partition"

@@ -59,9 +59,9 @@ def guess_columns(table: Table, role: Role, reading: Reading | None = None) -> G
     is_log = role == "lists" and any(map(guesses.get, LOG_ROLES))
     if is_log and "user" not in guesses and guesses.get("item"):
         guesses["user"] = _user_of_log(table, free(), table.cells[guesses["item"]])
-    is_propensity = names.matching(".*propensity.*", [guesses.get("score") or ""])
+    is_propensity = names.matching(names.PROPENSITIES, [guesses.get("score") or ""])
     if is_propensity and guesses.get("click") and not (reading and reading.score):
-        guesses["score"] = ""  # In a log, that is the chance with which the item was shown.
+        guesses["score"] = ""
     for field, by_content in _BY_CONTENT.items():
         if field in fields and field not in guesses:
             guess = _key if role in PROFILES and field != "title" else by_content

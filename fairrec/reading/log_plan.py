@@ -19,6 +19,7 @@ from fairrec.reading.columns import COLUMNS
 from fairrec.reading.tables import Table
 
 _SAMPLE_ROWS = 20_000
+_OF_THE_EVENT = "|".join([names.TIMES, names.REQUESTS, names.PROPENSITIES])
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def plan_from(
     described: dict[Side, list[str]] = {"user": [], "item": []}
     varying = []
     for name in others:
-        if names.plain(name) in taken or names.matching(f"{names.TIMES}|{names.REQUESTS}", [name]):
+        if names.plain(name) in taken or names.matching(_OF_THE_EVENT, [name]):
             continue
         column = Coded.of(cells[name])
         of_users = _varies(user, column.codes) <= VARYING_SHARE

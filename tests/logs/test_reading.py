@@ -385,3 +385,12 @@ def test_open_bandit_opens_with_no_settings(real_data, attribute):
         assert by_fairrec(done, name) == pytest.approx(expected, 1e-12)
     assert "ndcg" not in set(done.metrics["metric"])
     assert "finding" not in set(done.checks.query("system == 'random'")["verdict"])
+
+
+def test_a_propensity_describes_no_user_even_if_each_row_is_one(tmp_path):
+    log = LOG.drop(columns=["user_id", "request_id"])
+    log = log.assign(propensity_score=LOG.index % 7 / 10, age=LOG.index % 3 * 20)
+    log.to_csv(path := tmp_path / "log.csv", index=False)
+    assert list(
+        load(DataSpec(), Paths(tmp_path), [OutputSpec(path.name, "lists")])[0].attributes
+    ) == ["age"]
