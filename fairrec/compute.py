@@ -18,8 +18,10 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from threadpoolctl import ThreadpoolController
 
@@ -97,9 +99,17 @@ class _Pools(threading.local):
 _pools = _Pools()
 
 
-def preload_scipy() -> None:
-    """Import it in the background, while Arrow reads files."""
-    threading.Thread(target=import_module, args=["scipy.special"], name="fairrec-preload").start()
+def warm_up(with_scipy: bool) -> None:
+    """Start numba's runtime, and perhaps SciPy, in the background while Arrow reads files."""
+
+    def start() -> None:
+        with global_compiler_lock:
+            rtsys.initialize(cpu_target.target_context)
+        _blas()
+        if with_scipy:
+            import_module("scipy.special")
+
+    threading.Thread(target=start, name="fairrec-warm-up").start()
 
 
 @cache
