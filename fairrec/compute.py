@@ -105,6 +105,7 @@ def warm_up(with_scipy: bool) -> None:
     def start() -> None:
         with global_compiler_lock:
             rtsys.initialize(cpu_target.target_context)
+            import_module("numba.np.arrayobj")  # saved kernels that make arrays refer to it
         _blas()
         if with_scipy:
             import_module("scipy.special")
