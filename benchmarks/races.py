@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -37,30 +37,31 @@ items = "{0}/movies.dat"
 standard = {{ model = "logistic_pmf", regularization = 0.1 }}
 enhanced = {{ model = "independent_pmf", regularization = 0.1, eta = 10 }}
 """
-Row = tuple[str, str, float, float, str, str, str]
 
 
 def run(data: Path, peers: Path) -> None:
     header = ("Work", "Peer", "Peer (s)", "fairrec (s)", "Ratio", "Goal", "Checked")
     with tempfile.TemporaryDirectory() as scratch, serial_blas:
-        table("Against peers", header, Races(data / "ml-1m", peers, Path(scratch)).rows())
+        races = Races(data / "ml-1m", peers, Path(scratch))
+        table("Against peers", header, map(Row.cells, races.rows()))
         command = (FAIRREC, "audit", Path(scratch) / "spec.toml", "--out", scratch)
         runs = [process(*command, NUMBA_CACHE_DIR=f"{scratch}/numba")[0] for _ in range(2)]
         table("Compiling kernels", ("The first audit (s)", "Each later one (s)"), [runs])
 
 
-def row(
-    work: str, peer: str, theirs: float, ours: float, goal: int | None, checked: str = ""
-) -> Row:
-    return (
-        work,
-        peer,
-        theirs,
-        ours,
-        ratio(theirs / ours, goal or 0),
-        f"{goal}×" if goal else "",
-        checked,
-    )
+class Row(NamedTuple):
+    work: str
+    peer: str
+    theirs: float
+    ours: float
+    goal: int | None
+    """How many times faster ours should be."""
+    checked: str = ""
+
+    def cells(self) -> tuple[object, ...]:
+        faster = ratio(self.theirs / self.ours, self.goal or 0)
+        goal = f"{self.goal}×" if self.goal else ""
+        return self.work, self.peer, self.theirs, self.ours, faster, goal, self.checked
 
 
 class Races:
@@ -69,9 +70,8 @@ class Races:
         (scratch / "spec.toml").write_text(SPEC.format(folder))
         auditor = Auditor(*Auditor.read(Spec.from_toml(SPEC.format(folder)), Paths(folder)))
         study = auditor.study
-        self.training, self.heldout = training, heldout = study.with_groups(
-            0, study.fold(0, threads=2)
-        )
+        training, heldout = study.with_groups(0, study.fold(0, threads=2))
+        self.training, self.heldout = training, heldout
         self.data = data = study.dataset
 
         text = pd.read_csv(folder / "ratings.dat", sep=":", header=None, usecols=[0, 2, 4])
@@ -123,16 +123,14 @@ class Races:
         ]:
             theirs, (seconds, auc) = self.peer(race), self.fit_to(goal)
             checked = f"AUC {auc:.4f}; peer {theirs['auc']:.4f}"
-            yield row(f"One fit to AUC ≥ {goal}", name, theirs["seconds"], seconds, times, checked)
-        yield row("The same", "LightFM, to 0.812", theirs["to_0.812"], seconds, None)
+            yield Row(f"One fit to AUC ≥ {goal}", name, theirs["seconds"], seconds, times, checked)
+        yield Row("The same", "LightFM, to 0.812", theirs["to_0.812"], seconds, None)
 
         yield self.whole_process()
 
-        theirs, seconds = (
-            self.peer("recommend"),
-            fastest(lambda: self.factors.top(training, Keep(10)))[0],
-        )
-        yield row(
+        theirs = self.peer("recommend")
+        seconds = fastest(lambda: self.factors.top(training, Keep(10)))[0]
+        yield Row(
             "Top 10 from 64 factors",
             "implicit",
             theirs["seconds"],
@@ -144,7 +142,7 @@ class Races:
 
         theirs = self.peer("walk")
         seconds = fastest(lambda: P3alpha().fit(training).top(training, Keep(10)))[0]
-        yield row(
+        yield Row(
             "P3α fit and lists",
             "SciPy",
             theirs["seconds"],
@@ -156,11 +154,11 @@ class Races:
         models = [IndependentPMF(regularization=0.1, eta=eta) for eta in ETAS]
         cold = fastest(lambda: [model.fit(training) for model in models], 3)[0]
         seconds = fastest(lambda: list(models[0].fit_path(training, ETAS)), 3)[0]
-        yield row("Nine η", "Nine fits of our own", cold, seconds, 2)
+        yield Row("Nine η", "Nine fits of our own", cold, seconds, 2)
 
         path = self.folder / "ratings.dat"
         pandas = fastest(lambda: pd.read_csv(path, sep="::", engine="python", header=None), 2)[0]
-        yield row(
+        yield Row(
             "Parse `ratings.dat`",
             "pandas",
             pandas,
@@ -181,7 +179,7 @@ class Races:
         peer = pd.read_csv(self.scratch / "peer.csv", index_col="system")["auc"]
         checked = f"AUC {values.iloc[0]:.4f}; peer {peer['standard']:.4f}"
         peers = "pandas, Cornac, implicit and RecTools"
-        return row("Files to report, whole process", peers, *np.min(turns, axis=0), 4, checked)
+        return Row("Files to report, whole process", peers, *np.min(turns, axis=0), 4, checked)
 
     def list_metrics(self) -> Row:
         theirs, held = self.peer("rectools"), self.heldout.take(self.heldout.relevant)
@@ -193,7 +191,7 @@ class Races:
         )
         gap = max(abs(ours[name] - value) for name, value in theirs["values"].items())
         assert gap < 1e-9, (ours, theirs)
-        return row(
+        return Row(
             "NDCG, precision, recall, coverage",
             "RecTools",
             theirs["seconds"],
@@ -211,7 +209,7 @@ class Races:
         checked = "{:.3f}–{:.3f}; peer {:.3f}–{:.3f}".format(
             women.low, women.high, *theirs["interval"]
         )
-        return row(
+        return Row(
             "1,000 resamples of a mean by group",
             "Fairlearn",
             theirs["seconds"],
