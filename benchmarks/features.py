@@ -11,8 +11,9 @@ import pandas as pd
 from playwright.sync_api import Browser
 
 import fairrec
-from benchmarks.common import FAIRREC, in_own_process, process, table, timed
+from benchmarks.common import FAIRREC, process, table, timed
 from benchmarks.interfaces import COLUMNS, Dashboard, dashboard, through_each
+from benchmarks.shapes import saved
 from benchmarks.shop import Shop
 
 SHOPS = {"Small shop": Shop(2_000, 3_000, 1_000), "Large shop": Shop(50_000, 80_000, 20_000)}
@@ -32,10 +33,13 @@ def run(data: Path, browser: Browser) -> None:
 
 
 def _rows(data: Path, scratch: Path, board: Dashboard) -> Iterator[tuple[object, ...]]:
+    SHOPS["Small shop"].write(scratch)
+    for feature in of_shop(scratch):  # so that no timing includes compiling a kernel
+        fairrec.run_spec(saved(feature.spec, scratch))
     for source, feature in _of_real_sets(data):
         yield feature.name, source, *through_each(feature.spec, scratch, board, feature.page)
     for source, shop in SHOPS.items():
-        in_own_process(shop.write, scratch)
+        shop.write(scratch)
         for feature in of_shop(scratch):
             yield feature.name, source, *through_each(feature.spec, scratch, board, feature.page)
         yield "Applying that remedy", source, *_rerank(scratch), ""

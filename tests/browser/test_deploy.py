@@ -16,7 +16,6 @@ from fairrec.hosting.web import COOKIE
 from tests.browser.driver import FAIRREC_APP, FILES, ROOT, Server, free_port, running
 
 PINS = ROOT / "requirements.txt"
-pytestmark = pytest.mark.xdist_group("deploy")
 
 
 def uv(*arguments):

@@ -20,10 +20,13 @@ def test_it_listens_on_loopback_only_and_talks_to_nobody_else(server, new_tab):
 
 
 def test_a_link_from_upload_to_deletion(server, new_tab, tmp_path):
+    def figures(tab):
+        return tab.page.get_by_test_id("stMetricValue").all_inner_texts()
+
     owner = new_tab().open(f"{server.url}data").upload(*FILES).go("Rerank").slide()
-    link, cards = owner.page.url, owner.cards
+    link, cards = owner.page.url, figures(owner)
     assert "/rerank?" in link and "audit=" in link and "beta=" in link
-    assert owner.go("Share").go("Rerank").cards == cards != []
+    assert figures(owner.go("Share").go("Rerank")) == cards != []
 
     def artifacts():
         return sorted((server.home / "cache").glob(f"{link.split('audit=')[1][:24]}/*"))
@@ -31,7 +34,7 @@ def test_a_link_from_upload_to_deletion(server, new_tab, tmp_path):
     before = artifacts()
     server.restart()
     guest = new_tab().open(link)
-    assert guest.cards == cards and guest.charts == 2
+    assert figures(guest) == cards and guest.charts == 2
     assert artifacts() == before != []
     assert "One user's list" not in guest.text and "Reranked lists" not in guest.text
     assert "One user's list" in owner.open(link).text
