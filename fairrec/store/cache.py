@@ -3,9 +3,10 @@
 import hashlib
 import io
 import os
+import pickle
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import joblib
 
@@ -34,6 +35,18 @@ class Cache:
         self._values[key] = value
 
 
+class _Hashed:
+    """Hashes what is written to a file."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file, self.digest = file, hashlib.sha256()
+
+    def write(self, content: bytes | pickle.PickleBuffer) -> None:
+        flat = pickle.PickleBuffer(content).raw()
+        self.digest.update(flat)
+        self.file.write(flat)
+
+
 class DiskCache(Cache):
     """One folder of artifacts under `root`. All folders together stay within `limit` bytes."""
 
@@ -54,18 +67,16 @@ class DiskCache(Cache):
         return joblib.load(io.BytesIO(content))
 
     def put(self, key: str, value: Any) -> None:
-        buffer = io.BytesIO()
-        joblib.dump(value, buffer)
-        content = buffer.getbuffer()
         with suppress(OSError):  # the write below reports it
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             with atomically(self._path(key)) as file:
-                file.write(content)
-                file.write(hashlib.sha256(content).digest())
+                # joblib reads any pickle. Its own writer is plain Python, and holds the GIL.
+                pickle.dump(value, hashed := _Hashed(file), protocol=5)
+                file.write(hashed.digest.digest())
+                self._unchecked += file.tell()
         except StorageError as error:
             self.trouble = f"Results were not kept for next time. {error}"
-        self._unchecked += len(content)
         if self._unchecked > _CHECK_EVERY * self.limit:
             self._unchecked = 0
             self._evict()
