@@ -33,11 +33,11 @@ def service(shared_home, home, monkeypatch):
 
 
 def settle(at):
-    for _ in range(1200):
+    for _ in range(400):
         assert not at.run().exception, at.exception[0].stack_trace
         if not at.get("progress"):
             return at
-        time.sleep(0.1)
+        time.sleep(0.3)
     raise TimeoutError
 
 
@@ -171,49 +171,40 @@ def test_a_system_that_cannot_work_is_refused_and_the_audit_stays_as_it_was(serv
     assert service.owned("owner").all()[0].latest.saved.token == address["audit"]
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_a_guest_sees_no_user_and_no_small_group(service, page):
+def test_a_guest_sees_no_user_and_no_small_group(service):
     frames = small_frames()
     frames["users"].loc[:2, "gender"] = "Secretive"
     for name in ("users", "ratings"):
         frames[name]["user"] = "person" + frames[name]["user"].astype(str)
-    at = visit(
-        page,
-        upload(service, "owner", frames, attribute={"column": "gender"}).address,
-        "guest",
-        top="In users' own lists",
-    )
-    everything = b"".join(e.proto.SerializeToString() for e in at.main if getattr(e, "proto", None))
-    assert not at.error and "You are a guest" in says(at)
-    for secret in (b"person", b"Secretive", b"Every list", b"Reranked lists", b"The whole audit"):
-        assert secret not in everything
+    address = upload(service, "owner", frames, attribute={"column": "gender"}).address
+    secrets = (b"person", b"Secretive", b"Every list", b"Reranked lists", b"The whole audit")
+    for page in PAGES:
+        at = visit(page, address, "guest", top="In users' own lists")
+        sent = b"".join(e.proto.SerializeToString() for e in at.main if getattr(e, "proto", None))
+        assert not at.error and "You are a guest" in says(at), page
+        assert not [secret for secret in secrets if secret in sent], page
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_lists_alone_go_through_every_page(service, page):
+def test_lists_alone_go_through_every_page(service):
     frames = {name: pd.read_csv(DASHBOARD / "data" / f"{name}.csv") for name in ("lists", "users")}
     tables = {
         "data": {"users": "users"},
         "attribute": {"column": "gender"},
         "systems": {"mine": {"lists": "lists"}},
     }
-    at = visit(page, upload(service, "owner", frames, **tables).address)
-    assert not at.error and at.title[0].value == PAGES[page][0]
+    address = upload(service, "owner", frames, **tables).address
+    for page, (title, _) in PAGES.items():
+        at = visit(page, address)
+        assert not at.error and at.title[0].value == title, page
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_a_guest_of_an_audit_with_only_small_groups(service, page):
-    address = upload(
-        service, "owner", small_frames(), attribute={"column": "age", "categories": True}
-    ).address
-    at = visit(page, address, "guest")
-    assert not at.error and " nan" not in says(at)
-
-
-def test_the_owner_is_told_when_ks_rests_on_small_groups(service):
+def test_an_audit_with_only_small_groups(service):
     attribute = {"column": "age", "categories": True}
-    at = visit("overview", upload(service, "owner", small_frames(), attribute=attribute).address)
-    assert "KS and gaps include them" in says(at)
+    address = upload(service, "owner", small_frames(), attribute=attribute).address
+    assert "KS and gaps include them" in says(visit("overview", address))
+    for page in PAGES:
+        at = visit(page, address, "guest")
+        assert not at.error and " nan" not in says(at), page
 
 
 def test_an_unknown_link_says_so():
