@@ -59,6 +59,6 @@ if alike := result.assessment.concentration:
 with st.expander("What this audit cannot show"):
     widgets.bullets(CAVEATS)
 with st.expander("What was missing, left out or assumed"):
-    widgets.bullets(tables.notes(result))
+    widgets.bullets(session.remembered(lambda: tables.notes(result), "notes"))
 for line in [] if visit.guest else broken_limits(result):
     st.warning(markdown(f"Limit broken: {line}"))

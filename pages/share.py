@@ -38,7 +38,8 @@ if (result := session.wait_for(Task())) is not None:
     if not visit.guest:
         with st.container(horizontal=True):
             rows.parquet("lists", "Every list")
-            rows.parquet("scores", "Every score")
+            if any(system.model or system.scores for system in result.spec.systems.values()):
+                rows.parquet("scores", "Every score")
             rows.parquet("users", "Every user's values")
 if visit.saved and visit.owner:
     widgets.file("The whole audit", lambda: service.pack(visit), f"audit{bundle.SUFFIX}")

@@ -15,7 +15,7 @@ from fairrec.ui import identity, inbox, session
 KEY = "key"
 """The query parameter of a key link."""
 
-AT_FIRST, MAX_VARIANTS = 3, 50
+SHOWN_AT_FIRST, MAX_VARIANTS = 3, 50
 
 
 def _owned() -> OwnedAudits:
@@ -34,9 +34,11 @@ def listing() -> bool:
         return False
     st.header("Your audits", anchor=False)
     with st.container(gap="xsmall"):
-        for audit in audits[:AT_FIRST]:
+        for audit in audits[:SHOWN_AT_FIRST]:
             _card(audit)
-        if (rest := audits[AT_FIRST:]) and st.toggle(f"Show {len(rest)} more", key="more audits"):
+        if (rest := audits[SHOWN_AT_FIRST:]) and st.toggle(
+            f"Show {len(rest)} more", key="more audits"
+        ):
             for audit in rest:
                 _card(audit)
     return True

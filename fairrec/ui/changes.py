@@ -46,7 +46,8 @@ def between_versions(result: Result) -> None:
         widgets.table(versions.table(result, name, shown))
     else:
         shown = session.remembered(lambda: versions.main_changes(result, name), "changes", name)
-        widgets.estimates(versions.table(result, name, shown))
+        table = partial(versions.table, result, name, shown)
+        widgets.estimates(session.remembered(table, "table of changes", name))
     st.caption(text.markdown(" ".join([versions.LEGEND, *versions.obstacles(shown)])))
     _no_groups(result)
 

@@ -36,6 +36,8 @@ TARGETS = {
 }
 EXACT = 1.0
 FLOORS = (0.25, 0.5, FLOOR, 0.9, EXACT)
+FIRST_SETTING = 2
+"""Where in a step's grid its slider starts: a mild setting, whose effect already shows."""
 CARDS = ("ndcg", "mil", "coverage", "gini")
 
 
@@ -45,7 +47,7 @@ class Choice(NamedTuple):
     frontier: Frontier
     row: int
     words: str
-    """For a name, as in “diversify 2”."""
+    """For the name of the new system, as in “diversify 2”."""
 
     @property
     def step(self) -> Step | None:
@@ -72,14 +74,14 @@ def choose(result: Result, name: str, kind: str, controls: DeltaGenerator) -> Ch
         with controls:
             step, words = _balance(result) if kind == "balance" else (Align(), "align")
         frontier = session.wait_for(Task("frontier", name, step))
-        return frontier and Choice(frontier, 1, words)
+        return frontier and Choice(frontier, 1, words)  # row 0 is the system as it is
     if (frontier := session.wait_for(Task("frontier", name))) is None:
         return None
     grid = frontier.table[frontier.table["step"] == kind]
     values, setting = list(grid["value"]), grid["setting"].iloc[0]
     label = "β, the power on popularity" if setting == "beta" else setting.capitalize()
     with controls:
-        value = widgets.slider(label, values, setting, values[2])
+        value = widgets.slider(label, values, setting, values[FIRST_SETTING])
     return Choice(frontier, grid.index[values.index(value)], f"{kind} {value:g}")
 
 

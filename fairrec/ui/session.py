@@ -18,6 +18,7 @@ from fairrec.reading.tables import Table
 from fairrec.ui import identity
 
 KEYS = ("audit", "demo")
+"""The query parameters that name an audit. The others choose what to look at."""
 
 TRIAL_VIEWS = ("eta",)
 """Views that stand in for a setting of a system. When the systems change, the setting counts."""
@@ -33,6 +34,14 @@ class Attempt(NamedTuple):
 
     before: Visit
     after: Visit
+
+
+class TakenBack(NamedTuple):
+    """Why an attempt failed, and the link and page at which that is said."""
+
+    cause: str
+    link: object
+    page: str
 
 
 def has_cookie() -> bool:
@@ -54,6 +63,7 @@ def visit() -> Visit:
 
 
 def _arrive(new: Visit) -> None:
+    """Make this the session's visit, and put its address in the address bar."""
     if (old := st.session_state.get("visit")) and old.spec.systems != new.spec.systems:
         for key in TRIAL_VIEWS:
             st.query_params.pop(key, None)
@@ -66,6 +76,7 @@ def _arrive(new: Visit) -> None:
 
 
 def go(new: Visit) -> NoReturn:
+    """Move to another link, and draw the page again."""
     _arrive(new)
     st.rerun()
 
@@ -93,18 +104,18 @@ def _take_back(error: InputError) -> None:
     """If this link is an attempt, return to the one before it."""
     tried = st.session_state.pop("attempt", None)
     if tried and tried.after.key == visit().key:
-        st.session_state.refusal = (tried.before.key, st.session_state.page), str(error)
+        st.session_state.taken_back = TakenBack(str(error), tried.before.key, st.session_state.page)
         web.service().withdraw(tried.after)
         go(tried.before)
 
 
-def _show_refusal() -> None:
+def _say_what_was_taken_back() -> None:
     """Say why the last change was taken back, until she moves to another link or page."""
-    where, cause = st.session_state.get("refusal", (None, ""))
-    if where == (visit().key, st.session_state.page):
-        st.error(text.markdown(f"That change was not kept. {cause}"), icon=":material/undo:")
+    last = st.session_state.get("taken_back")
+    if last and (last.link, last.page) == (visit().key, st.session_state.page):
+        st.error(text.markdown(f"That change was not kept. {last.cause}"), icon=":material/undo:")
     else:
-        st.session_state.pop("refusal", None)
+        st.session_state.pop("taken_back", None)
 
 
 def release_uploads() -> None:
@@ -133,7 +144,7 @@ def wait_for(task: Task) -> Any:
     """The task's value. Until there is one, this shows progress or the cause, and returns None."""
     service, here = web.service(), visit()
     if task == Task():
-        _show_refusal()
+        _say_what_was_taken_back()
     try:
         answer = service.ask(here, task)
         if isinstance(answer, Job) and answer.finished.wait(PATIENCE_SECONDS):

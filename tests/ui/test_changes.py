@@ -4,10 +4,10 @@ from fairrec.audit.spec import Spec
 from fairrec.hosting import demo
 from tests.audit.weekly import ITEM_TABLE, week, weekly_log
 from tests.support import upload
-from tests.ui.test_pages import labelled, says, service, settle, shared_home, visit  # noqa: F401
+from tests.ui.driver import labelled, says, settle, visit
 
 
-def test_the_demos_log_has_both_planted_changes():
+def test_the_demos_log_has_both_planted_changes(service):
     quick = Spec.from_toml(demo.SPEC).replace(systems={"x": {"model": "popular"}}, scan=None)
     at = visit("changes", {"demo": demo.encode(quick)})
     labelled(at.button, "Open the demo's log").click()
@@ -17,7 +17,7 @@ def test_the_demos_log_has_both_planted_changes():
     assert "from the week of 2026-02-23 on, the share of exposure for “1991 or later” fell" in said
 
 
-def test_a_guest_may_choose_the_baseline_but_not_the_period(service):  # noqa: F811
+def test_a_guest_may_choose_the_baseline_but_not_the_period(service):
     log = weekly_log(0, 4, 60).assign(arm=lambda rows: rows["user"] % 2)
     log = log[(log["time"] < week(3)) | (log["user"] < 12)]
     systems = {f"**{arm}**": {"lists": "log", "where": {"arm": arm}} for arm in (0, 1)}

@@ -5,12 +5,12 @@ import pytest
 
 from tests.audit.test_content import world
 from tests.support import upload
-from tests.ui.test_pages import labelled, says, service, settle, shared_home, visit  # noqa: F401
+from tests.ui.driver import labelled, says, settle, visit
 
 BAIT = "<a href='//bait.example'>[a](b)</a>"
 
 
-def saved(service, *columns):  # noqa: F811
+def saved(service, *columns):
     made = world()
     sellers = [f"{BAIT} {n % 150 if n % 3 else 'big'}" for n in made.items["item"]]
     items = made.items.assign(seller=sellers, genres=made.items["genres"] + f"|{BAIT}")
@@ -31,7 +31,7 @@ def saved(service, *columns):  # noqa: F811
     ("columns", "sentence"),
     [(["seller"], "is furthest below"), (["sex", "genres"], "further apart from")],
 )
-def test_the_page_draws_and_keeps_text_inert(service, visitor, columns, sentence):  # noqa: F811
+def test_the_page_draws_and_keeps_text_inert(service, visitor, columns, sentence):
     at = visit("exposure", saved(service, *columns), visitor)
     charts = [chart.proto.spec for chart in at.get("plotly_chart")]
     assert sentence in says(at) and len(charts) == 2 and not at.error
@@ -39,7 +39,7 @@ def test_the_page_draws_and_keeps_text_inert(service, visitor, columns, sentence
     assert at.subheader[0].value.endswith(r"“\[mine\]\(b\)”")
 
 
-def test_the_data_page_offers_providers_and_all_labels_at_once(service):  # noqa: F811
+def test_the_data_page_offers_providers_and_all_labels_at_once(service):
     at = visit("data", saved(service, "sex"))
     assert "seller (providers of items)" in labelled(at.selectbox, "Sensitive attribute").options
     settle(labelled(at.selectbox, "Intersect with").set_value("genres").run())

@@ -1,74 +1,20 @@
 import gc
-import html
 import json
-import time
 import weakref
 from functools import partial
-from pathlib import Path
 
 import pandas as pd
 import pytest
-from streamlit.testing.v1 import AppTest
 from streamlit.util import calc_hash
 
 from app import PAGES
-from fairrec.hosting import web
 from fairrec.paths import DASHBOARD
 from fairrec.reading import movielens
 from tests.browser.driver import free_port
 from tests.support import YEAR, finish, small_frames, upload
+from tests.ui.driver import labelled, says, settle, visit
 
-
-@pytest.fixture(scope="module")
-def shared_home(tmp_path_factory):
-    return tmp_path_factory.mktemp("home")
-
-
-@pytest.fixture(autouse=True)
-def service(shared_home, home, monkeypatch):
-    monkeypatch.setenv("FAIRREC_HOME", str(shared_home))
-    web.service.cache_clear()
-    yield web.service()
-    web.service().queue.cancel_all()
-
-
-def settle(at):
-    for _ in range(400):
-        assert not at.run().exception, at.exception[0].stack_trace
-        if not at.get("progress"):
-            return at
-        time.sleep(0.3)
-    raise TimeoutError
-
-
-def visit(page, address=None, visitor="owner", **view):
-    at = AppTest.from_file(str(Path(__file__).with_name("entry.py")), default_timeout=60)
-    at.session_state.visitor = visitor
-    at.query_params.update((address or {}) | view)
-    at._page_hash = calc_hash(page)
-    assert settle(at).title
-    return at
-
-
-def says(at):
-    kinds = (
-        at.title,
-        at.header,
-        at.subheader,
-        at.text,
-        at.markdown,
-        at.caption,
-        at.info,
-        at.error,
-        at.warning,
-    )
-    said = [element.value for kind in kinds for element in kind]
-    said += [html.unescape(element.proto.body) for element in at.main.get("html")]
-    return " ".join(said).replace("\\", "").replace("\u2060", "")
-
-
-def labelled(widgets, label):
-    return next(widget for widget in widgets if label in widget.label)
+pytestmark = pytest.mark.usefixtures("service")
 
 
 def test_the_baseline_can_be_removed(service):
@@ -253,7 +199,7 @@ def test_diversity_is_compared_at_a_list_size_that_every_system_fills(service):
 
 def test_figures_have_no_template_which_would_have_them_drawn_twice():
     (chart,) = visit("scores").get("plotly_chart")
-    assert "template" not in json.loads(chart.proto.spec)["layout"] and not chart.proto.theme
+    assert not json.loads(chart.proto.spec)["layout"].get("template") and not chart.proto.theme
 
 
 def test_deleting_an_audit_frees_the_raw_upload():
