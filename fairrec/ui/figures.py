@@ -12,11 +12,13 @@ from fairrec.charts.chart import NEUTRAL, Plot
 CONFIG = {"displaylogo": False, "modeBarButtons": [["toImage", "resetScale2d"]]}
 
 _CLEAR, _FAINT = "rgba(0,0,0,0)", "rgba(138,143,152,0.2)"
+_FONT = {"family": '"Source Sans", sans-serif', "size": 12, "color": "#31333F"}
 _LAYOUT = {
     # These two also make the second figure equal to the first: in its width, and in its data.
     "autosize": True,
     "datarevision": 1,
-    "font": {"family": '"Source Sans", sans-serif', "size": 12},
+    "font": _FONT,
+    "hoverlabel": {"namelength": -1, "bgcolor": "white", "bordercolor": NEUTRAL, "font": _FONT},
     "paper_bgcolor": "white",  # for a saved picture: the page shows through it
     "plot_bgcolor": _CLEAR,
     "modebar": {"bgcolor": _CLEAR, "color": NEUTRAL, "activecolor": NEUTRAL},
