@@ -22,7 +22,7 @@ from fairrec.metrics.diversity import highest_mil, mil_of
 from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.scorer import Scorer, blocks
 from fairrec.progress import checkpoint
-from fairrec.shipping.rules import Crowding, gains
+from fairrec.shipping.rules import Crowding, Gains, gains
 from fairrec.steps.market import DEPTH, Market, Rprop, deepest
 from fairrec.steps.ruled import Ruled, Shortlisted
 from fairrec.steps.step import Context, Step
@@ -89,13 +89,24 @@ class PricedDiversified(Ruled):
         return np.vstack(spread(choose, runs, training.threads))
 
 
+def _scaled_candidates(scorer: Scorer, context: Context, depth: int) -> tuple[Ints, Gains]:
+    """The last ones stay with the fold, since a slider asks for them at every strength."""
+    kept, shape = context.training.indexes, (depth, context.list_size)
+    of_scorer, of_shape, made = kept.pop(_scaled_candidates, (None, None, None))
+    if of_scorer is not scorer or of_shape != shape:
+        del made, of_scorer  # before the new ones take their room
+        found = scorer.top(context.training, Keep(depth))
+        made = found.items, gains(found.scores, context.list_size)
+    kept[_scaled_candidates] = scorer, shape, made
+    return made
+
+
 class _Choices(ABC):
     """Users' scaled candidates, and what they choose among them at one strength."""
 
     def __init__(self, scorer: Scorer, context: Context, depth: int) -> None:
         self.scorer, self.context, self.size = scorer, context, context.list_size
-        found = scorer.top(context.training, Keep(depth))
-        self.items, (gain, self.low, self.span) = found.items, gains(found.scores, self.size)
+        self.items, (gain, self.low, self.span) = _scaled_candidates(scorer, context, depth)
         self.gain = gain.astype(np.float32, copy=False)
         self.users = max(int((self.items[:, 0] >= 0).sum()), 1)
         self.strength = 0.0
