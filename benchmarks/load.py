@@ -126,7 +126,7 @@ async def _strain(server: Server, service: Service, until: float) -> None:
 
     for seed in range(2):
         try:
-            await _finish(server, heavy(2000, seed), until=until)
+            await _finish(server, heavy(2000, seed))
         except PageError as error:
             assert "may ask for" in str(error)
         else:

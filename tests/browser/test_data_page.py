@@ -97,9 +97,9 @@ def test_a_file_of_the_same_name_or_its_copy_is_asked_about(tab, saved):
     offer(tab, saved("users.csv", other), "has a file users.csv already")
     assert press(tab, "Discard the upload").page.url == before and "Left" not in tab.text
     offer(tab, saved("users (1).csv", other), "to replace users.csv?")
-    assert "“Left”" in press(tab, "Replace").text
+    assert "Left" in press(tab, "Replace").text
     assert (role(tab, "users.csv"), role(tab, "users (1).csv")) == ("Not used", "User attributes")
-    assert "“Left”" not in press(tab, "Undo").text and role(tab, "users.csv") == "User attributes"
+    assert "Left" not in press(tab, "Undo").text and role(tab, "users.csv") == "User attributes"
 
 
 def test_one_workbook_supplies_several_roles(tab, tmp_path):
