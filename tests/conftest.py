@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 MAIN = sys.modules["__main__"]
 
@@ -24,8 +25,10 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture
 def one_core(monkeypatch):
-    """For simulations. In a tiny audit, threads only take turns at the GIL, which costs time."""
+    """For simulations. In a tiny audit, more threads only wait for each other, at a cost."""
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.hookimpl(wrapper=True)

@@ -4,12 +4,15 @@ import os
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from fairrec.metrics.grouping import Grouped, Grouping
 from fairrec.metrics.input import FoldContext, Lists, MetricInput
 from fairrec.metrics.intervals import Resampler
 from fairrec.metrics.leakage import leakage
 from tests.metrics.simulate import World, coverage
+
+pytestmark = pytest.mark.usefixtures("one_core")
 
 RUNS = int(os.environ.get("FAIRREC_TEST_RUNS", 250))
 NOISE = (0.95 * 0.05 / RUNS) ** 0.5
