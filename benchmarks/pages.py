@@ -105,7 +105,7 @@ def _rows(data: Path, browser: Browser, scratch: Path) -> Iterator[tuple[object,
         for title, count in charts.items():
             tab.go(title)
             bare.go(f"Plain {count}.")
-            away = "Remedies" if title == "Share" else "Share"
+            away = "Share" if title == "Remedies" else "Remedies"  # the lightest, as "Away" is
             times = [
                 (_switch(bare, "Away", f"Plain {count}."), _switch(tab, away, title))
                 for _ in range(REPEATS)

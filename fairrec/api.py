@@ -215,8 +215,11 @@ class Audit:
             sweep = publish(self._sweep, auditor) if self._sweep else None
             return report.render_bytes(publish(self.result, auditor), sweep)
 
-    def write(self, folder: str | Path, with_rows: bool = False) -> None:
-        """Write the files of `fairrec audit`; `with_rows`, also every list, score and user."""
+    def write(self, folder: str | Path, with_rows: bool = False) -> list[Path]:
+        """Write the files of `fairrec audit`, and return their paths.
+
+        `with_rows` adds every list, score and user.
+        """
         folder, spec = Path(folder), self.result.spec
         base = self.source.parent if self.source else self._started_in
         output.make_folder(folder)
@@ -235,7 +238,6 @@ class Audit:
         inputs = [(base / name).resolve() for name in spec.files() if name not in self._frames]
         inputs += [self.source] if self.source else []
         output.spare_inputs(inputs, folder, contents | dict.fromkeys(row_files, b""))
-        output.remove_stale(folder, kept={*inputs, *((folder / n).resolve() for n in contents)})
         for name, content in contents.items():
             output.make_folder((folder / name).parent)
             with atomically(folder / name, private=False) as file:
@@ -243,6 +245,7 @@ class Audit:
         for name, kind in row_files.items():
             with self._auditor, atomically(folder / name, private=False) as file:
                 rows.write_parquet(kind, self._auditor, file)
+        return [folder / name for name in (*contents, *row_files)]
 
 
 def run_audit(

@@ -76,8 +76,9 @@ def audit(
             if sweep:
                 done.sweep()
             progress("Writing", 0)
-            done.write(out, with_rows=rows)
-        _summarise(done, out)
+            written = done.write(out, with_rows=rows)
+        _summarise(done)
+        _name_files(out, written)
         broken = [f"Limit broken: {line}" for line in done.broken_limits()]
     if done.result.spec.limits and not broken:
         _console().print("All limits hold.")
@@ -159,12 +160,11 @@ def _progress() -> Iterator["StageProgress"]:
         yield lambda stage, share: bar.update(task, description=stage, completed=share)
 
 
-def _summarise(done: "Audit", out: Path) -> None:
+def _summarise(done: "Audit") -> None:
     from rich import box
     from rich.table import Table
 
     from fairrec.charts import brief, tables, versions
-    from fairrec.output import REMEDIES
     from fairrec.text import terminal
 
     console, result = _console(), done.result
@@ -190,9 +190,18 @@ def _summarise(done: "Audit", out: Path) -> None:
     console.print()
     for note in filter(None, [*tables.notes(result), done.cache.trouble]):
         console.print(terminal(note), style="dim")
+
+
+def _name_files(out: Path, written: list[Path]) -> None:
+    from fairrec.output import left_over
+    from fairrec.text import terminal
+
+    console = _console()
     console.print(terminal(f"\nThe report is {out / 'report.html'}"))
-    if any((out / REMEDIES).glob("*.json")):
-        console.print(terminal(f"Remedies for `fairrec rerank` are in {out / REMEDIES}"))
+    for remedy in (path for path in written if path.suffix == ".json"):
+        console.print(terminal(f"A remedy for `fairrec rerank` is {remedy}"))
+    if old := [path.relative_to(out).as_posix() for path in left_over(out, written)]:
+        console.print(terminal(f"Also in {out}, but not from this run: {', '.join(old)}"))
 
 
 def main() -> None:

@@ -1,13 +1,12 @@
 """The folder of results: it never harms an input, and its spec runs where it lies."""
 
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from pathlib import Path, PurePath
 
+from fairrec.audit import rows
 from fairrec.audit.spec import Spec
 from fairrec.base import InputError
-from fairrec.shipping.file import FILE_START
-from fairrec.store.files import StorageError, storing
+from fairrec.store.files import StorageError
 
 REMEDIES = "remedies"
 """The folder inside it for remedies' files."""
@@ -30,20 +29,10 @@ def spare_inputs(inputs: Collection[Path], folder: Path, contents: Mapping[str, 
             )
 
 
-def remove_stale(folder: Path, kept: Collection[Path]) -> None:
-    """Delete the remedies and the sweep of an earlier audit, which would pass for this one's.
-
-    Each is known by how it starts. Files of rows stay, since they may be another audit's input.
-    """
-    starts = dict.fromkeys((folder / REMEDIES).glob("*.json"), FILE_START)
-    starts[folder / "sweep.csv"] = "eta,auc,ks,"
-    with storing():
-        for path, start in starts.items():
-            is_stale = path.is_file() and path.resolve() not in kept
-            if is_stale and path.read_bytes().startswith(start.encode()):
-                path.unlink()
-    with suppress(OSError):  # it holds something, or was never there
-        (folder / REMEDIES).rmdir()
+def left_over(folder: Path, written: Collection[Path]) -> list[Path]:
+    """An earlier run's files, which could pass for this one's. They may be in use, so they stay."""
+    optional = ["sweep.csv", *(f"{kind}.parquet" for kind in rows.KINDS), f"{REMEDIES}/*.json"]
+    return [path for name in optional for path in sorted(folder.glob(name)) if path not in written]
 
 
 def portable_spec(spec: Spec, base: Path, folder: Path, frames: Collection[str]) -> str:
@@ -69,12 +58,11 @@ def portable_spec(spec: Spec, base: Path, folder: Path, frames: Collection[str])
 def portable_path(target: PurePath, start: PurePath) -> str:
     """With forward slashes, which every system reads; and whole, if it is on another drive.
 
-        >>> from contextlib import suppress
-    from pathlib import PureWindowsPath as Windows
-        >>> portable_path(Windows(r"C:\\data\\ratings.csv"), Windows(r"C:\\work\\results"))
-        '../../data/ratings.csv'
-        >>> portable_path(Windows(r"D:\\data\\ratings.csv"), Windows(r"C:\\work\\results"))
-        'D:/data/ratings.csv'
+    >>> from pathlib import PureWindowsPath as Windows
+    >>> portable_path(Windows(r"C:\\data\\ratings.csv"), Windows(r"C:\\work\\results"))
+    '../../data/ratings.csv'
+    >>> portable_path(Windows(r"D:\\data\\ratings.csv"), Windows(r"C:\\work\\results"))
+    'D:/data/ratings.csv'
     """
     for steps, folder in enumerate([start, *start.parents]):
         if target.is_relative_to(folder):

@@ -16,8 +16,6 @@ FORMAT = "fairrec-remedy"
 VERSION = 1
 """Every earlier version must load, and give the same lists, for ever."""
 
-FILE_START = f'{{\n "format": "{FORMAT}",'
-
 _AGAIN = "Download it again, or write it with `fairrec audit`."
 _MAX_NAME_BYTES = 120
 _DEVICES = re.compile(r"(?i)con|prn|aux|nul|(com|lpt)\d")

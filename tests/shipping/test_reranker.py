@@ -17,6 +17,7 @@ from fairrec import InputError, Reranker
 from fairrec.audit.spec import Spec, parse
 from fairrec.cli import app
 from fairrec.hosting.service import Service, Task
+from fairrec.output import left_over
 from fairrec.reading.tables import read_table
 from fairrec.steps import Popularity
 from fairrec.store.config import Config
@@ -325,11 +326,9 @@ def test_a_guest_gets_no_remedys_file():
         service.ask(guest, task)
 
 
-def test_a_folder_that_is_used_again_keeps_no_earlier_remedy_and_loses_nothing_else(tmp_path):
-    audited([POPULARITY]).write(tmp_path)
-    (tmp_path / "sweep.csv").write_text("eta,auc,ks,cdf_area,change,spearman\n")
-    (tmp_path / "remedies" / "notes.json").write_text("{}")
-    assert (tmp_path / "remedies" / "fixed.json").exists()
-    audited([]).write(tmp_path)
-    assert [path.name for path in (tmp_path / "remedies").iterdir()] == ["notes.json"]
-    assert not (tmp_path / "sweep.csv").exists()
+def test_an_earlier_remedy_stays_in_the_folder_and_is_known_as_left_over(tmp_path):
+    remedy = tmp_path / "remedies" / "fixed.json"
+    written = audited([POPULARITY]).write(tmp_path)
+    assert remedy in written
+    assert left_over(tmp_path, written) == []
+    assert left_over(tmp_path, audited([]).write(tmp_path)) == [remedy]
