@@ -20,7 +20,7 @@ from fairrec.audit.own import OwnModel, Recommender, as_table
 from fairrec.audit.result import conclude
 from fairrec.audit.spec import Spec, parse
 from fairrec.base import InputError
-from fairrec.charts import tables
+from fairrec.charts import omissions, tables
 from fairrec.data.spec import AttributeSpec
 from fairrec.disclosure import publish
 from fairrec.metrics import providers
@@ -154,7 +154,7 @@ class Audit:
     @cached_property
     def notes(self) -> list[str]:
         """Who is less accurate than most-popular, and all that was missing, left out or assumed."""
-        return [*self.result.assessment.below_popular, *tables.notes(self.result)]
+        return [*self.result.assessment.below_popular, *omissions.notes(self.result)]
 
     def overview(self) -> pd.DataFrame:
         """The headline metrics of all systems, as text with intervals."""

@@ -164,7 +164,7 @@ def _summarise(done: "Audit") -> None:
     from rich import box
     from rich.table import Table
 
-    from fairrec.charts import brief, tables, versions
+    from fairrec.charts import brief, omissions, tables, versions
     from fairrec.text import terminal
 
     console, result = _console(), done.result
@@ -181,14 +181,14 @@ def _summarise(done: "Audit") -> None:
         *filter(None, [left_out]),
         *(versions.summary(result, system) for system in assessment.versions),
         *assessment.below_popular,
-        *tables.unserved(result),
+        *omissions.unserved(result),
         *(remedy.sentence for remedy in assessment.remedies.values() if remedy.in_audit),
-        *(f"Untested: {line}" for line in tables.untested(result)),
+        *(f"Untested: {line}" for line in omissions.untested(result)),
     ]
     for line in lines:
         console.print(terminal(f"• {line}"))
     console.print()
-    for note in filter(None, [*tables.notes(result), done.cache.trouble]):
+    for note in filter(None, [*omissions.notes(result), done.cache.trouble]):
         console.print(terminal(note), style="dim")
 
 

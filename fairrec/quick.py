@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from fairrec.audit.uploaded import Ranking
+from fairrec.audit.uploaded import RankedRows
 from fairrec.base import InputError, Ints
 from fairrec.data.dataset import Output
 from fairrec.data.frame import Frame
@@ -47,7 +47,7 @@ def list_metrics(
     n_items, (_, listed_item, held_item) = _indices("item", known, lists["item"], heldout["item"])
 
     output = Output(listed_user, listed_item, lists["rank"].to_numpy(float, na_value=np.nan), None)
-    ranking = Ranking(output, by_rank=True, shape=(n_users, n_items))
+    ranking = RankedRows(output, by_rank=True, shape=(n_users, n_items))
     if ranking.tied.any():
         named = lists.rename(columns=str).assign(rank=output.rank)
         check_one_list_each(Frame.of("lists", named, time="", score="", rating=""), "lists")

@@ -2,9 +2,9 @@ from functools import partial
 
 import streamlit as st
 
-from fairrec.ui import changes, session, widgets
+from fairrec.ui import changes, waiting, widgets
 
-result = session.result()
+result = waiting.result()
 with st.container(horizontal=True, vertical_alignment="center"):
     st.caption("Did the new version, or last week, make anything worse?")
     changes.offer_the_demo()

@@ -4,14 +4,14 @@ from fairrec.base import InputError
 from fairrec.charts import groups
 from fairrec.hosting import intake, web
 from fairrec.text import markdown
-from fairrec.ui import files, grouping, inbox, logs, reading, session, upload, widgets
+from fairrec.ui import files, grouping, inbox, logs, reading, session, upload, waiting, widgets
 
 visit = session.visit()
 upload.uploader()
 
 if visit.guest:
     st.info("Only this audit's owner sees its files and changes its groups. Upload your own above.")
-    result = session.result()
+    result = waiting.result()
     st.text(result.headline)
     if result.level and len(result.groups):
         widgets.chart(

@@ -3,9 +3,9 @@ from functools import partial
 import streamlit as st
 
 from fairrec.charts import diversity, tables
-from fairrec.ui import session, widgets
+from fairrec.ui import session, waiting, widgets
 
-result = session.result()
+result = waiting.result()
 st.caption(
     "Does everyone get the same few items? MIL is the share of a list "
     "that another user's list lacks."

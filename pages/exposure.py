@@ -5,7 +5,7 @@ import streamlit as st
 from fairrec.audit.result import Result
 from fairrec.charts import content, groups, providers, tables
 from fairrec.metrics import METRICS
-from fairrec.ui import session, widgets
+from fairrec.ui import session, waiting, widgets
 
 
 def choose_system(result: Result, names: list[str]) -> str:
@@ -68,7 +68,7 @@ def revealed(result: Result) -> None:
     widgets.chart(partial(groups.leakage, result), "leakage")
 
 
-result = session.result()
+result = waiting.result()
 if not any("listed" in summary.people for summary in result.summaries.values()):
     st.info("Exposure is about lists. Add a model on the Models page, or upload your own lists.")
     st.stop()

@@ -3,7 +3,7 @@ import streamlit as st
 from fairrec.audit.explore import sweepable
 from fairrec.charts import sweep as charts
 from fairrec.hosting.service import Task
-from fairrec.ui import evaluation, session, systems, widgets
+from fairrec.ui import evaluation, systems, waiting, widgets
 
 systems.listing()
 for title, controls in {
@@ -14,7 +14,7 @@ for title, controls in {
         with expander:
             controls()
 
-result = session.result()
+result = waiting.result()
 if not result.spec.data.ratings:  # no model can be trained
     st.stop()
 st.header("What independence costs", anchor=False)
@@ -28,6 +28,6 @@ st.caption(
     "of Kamishima and Akaho, on your data."
 )
 name = widgets.view("System", choices, "swept", width=240) if len(choices) > 1 else choices[0]
-if (sweep := session.wait_for(Task("sweep", name))) is not None:
+if (sweep := waiting.wait_for(Task("sweep", name))) is not None:
     widgets.grid(charts.drawings(result, sweep), 2, "sweep", name)
     widgets.ungrouped(result)

@@ -2,19 +2,19 @@ import streamlit as st
 
 from fairrec.audit.findings import CAVEATS
 from fairrec.audit.limits import broken_limits
-from fairrec.charts import brief, checks, scan, tables
+from fairrec.charts import brief, checks, omissions, scan, tables
 from fairrec.checks.verdicts import MEANINGS
 from fairrec.hosting import web
 from fairrec.hosting.service import Task
 from fairrec.metrics import METRICS
 from fairrec.text import markdown
-from fairrec.ui import audits, findings, grouping, reading, session, widgets
+from fairrec.ui import audits, findings, grouping, reading, session, waiting, widgets
 
 audits.above_the_demo()
 visit = session.visit()
 if visit.saved is None:
     session.link("data", "This is a demo on synthetic data. Audit your own", ":material/upload:")
-if (result := session.wait_for(Task())) is None:
+if (result := waiting.wait_for(Task())) is None:
     if visit.saved is None:
         grouping.sizes(web.service().dataset(visit)[1])
     st.stop()
@@ -31,8 +31,8 @@ legend = "\n\n".join(f"**{verdict}**: {meaning}" for verdict, meaning in MEANING
 st.markdown(markdown(result.conclusion), help=legend)
 shown, left_out = brief.findings(result)
 findings.cards(result.leading_findings(findings.SHOWN_AT_FIRST), shown, "finding")
-untested = session.remembered(lambda: tables.untested(result), "untested")
-notices = [left_out, *result.assessment.below_popular, *tables.unserved(result)]
+untested = session.remembered(lambda: omissions.untested(result), "untested")
+notices = [left_out, *result.assessment.below_popular, *omissions.unserved(result)]
 widgets.bullets([*filter(None, notices), *(f"Untested: {line}" for line in untested)])
 widgets.ungrouped(result)
 # A scan's checks are on its own page.
@@ -59,6 +59,6 @@ if alike := result.assessment.concentration:
 with st.expander("What this audit cannot show"):
     widgets.bullets(CAVEATS)
 with st.expander("What was missing, left out or assumed"):
-    widgets.bullets(session.remembered(lambda: tables.notes(result), "notes"))
+    widgets.bullets(session.remembered(lambda: omissions.notes(result), "notes"))
 for line in [] if visit.guest else broken_limits(result):
     st.warning(markdown(f"Limit broken: {line}"))

@@ -2,9 +2,9 @@ import streamlit as st
 
 from fairrec.charts import tables
 from fairrec.text import markdown
-from fairrec.ui import rows, session, shipping, systems, widgets
+from fairrec.ui import rows, session, shipping, systems, waiting, widgets
 
-result = session.result()
+result = waiting.result()
 if not (remedies := result.assessment.remedies):
     st.info(
         "No remedy has been measured. One appears here when a finding has one, or when you add a "

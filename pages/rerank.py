@@ -3,11 +3,11 @@ import streamlit as st
 from fairrec import text
 from fairrec.audit.logs import NO_STEPS
 from fairrec.steps import STEPS
-from fairrec.ui import rerankers, rows, session, shipping, systems, widgets
+from fairrec.ui import rerankers, rows, session, shipping, systems, waiting, widgets
 
 AS_IT_IS = "none"
 
-result = session.result()
+result = waiting.result()
 about = st.empty()
 controls = st.container(horizontal=True, vertical_alignment="bottom", gap="small")
 with controls:

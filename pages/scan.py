@@ -2,10 +2,10 @@ from functools import partial
 
 import streamlit as st
 
+from fairrec.charts import omissions
 from fairrec.charts import scan as charts
-from fairrec.charts import tables
 from fairrec.text import markdown
-from fairrec.ui import scan, session, widgets
+from fairrec.ui import scan, session, waiting, widgets
 
 visit = session.visit()
 st.caption(
@@ -16,7 +16,7 @@ if visit.spec.scan is None:
     scan.offer()
     st.stop()
 
-result = session.result()
+result = waiting.result()
 assert result.scan is not None
 if scanned := session.remembered(lambda: charts.systems(result), "scanned systems"):
     system = scanned[0]
@@ -38,7 +38,7 @@ widgets.bullets(
         "Leakage, content and changes are screened over single groups, and have a row only for "
         "one that stands out.",
         *coverage.notes,
-        *(f"Untested: {line}" for line in tables.untested(result)),
+        *(f"Untested: {line}" for line in omissions.untested(result)),
     ]
 )
 if not visit.guest:

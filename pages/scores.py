@@ -8,9 +8,9 @@ from fairrec.audit.findings import subjects
 from fairrec.charts import scores
 from fairrec.charts.sweep import own_eta
 from fairrec.hosting.service import Task
-from fairrec.ui import session, widgets
+from fairrec.ui import waiting, widgets
 
-result = session.result()
+result = waiting.result()
 if result.level is None:
     widgets.needs_attribute(result)
 if not (scored := charts.scored(result)):
@@ -30,7 +30,7 @@ panels = {n: s for n, s in scored.items() if n == base or systems[n].remedies(sy
 
 if swept := next((name for name in sweepable(result.spec) if name in panels), None):
     with controls:
-        sweep = session.wait_for(Task("sweep", swept))
+        sweep = waiting.wait_for(Task("sweep", swept))
         if sweep is not None:
             own = own_eta(result, sweep)
             etas = sorted({own, *sweep.summaries})

@@ -6,7 +6,7 @@ from fairrec.data.groups import MIN_USERS
 from fairrec.disclosure import PublicSweep
 from fairrec.hosting import bundle, web
 from fairrec.hosting.service import Task
-from fairrec.ui import audits, rows, session, sharing, widgets
+from fairrec.ui import audits, rows, session, sharing, waiting, widgets
 
 visit, service = session.visit(), web.service()
 
@@ -20,7 +20,7 @@ st.caption(
 )
 
 st.header("Downloads", anchor=False)
-if (result := session.wait_for(Task())) is not None:
+if (result := waiting.wait_for(Task())) is not None:
     public = service.finished(visit, Task(), public=True)
     swept = [service.finished(visit, Task("sweep", n), public=True) for n in sweepable(result.spec)]
     sweep = next((found for found in swept if isinstance(found, PublicSweep)), None)

@@ -7,7 +7,7 @@ from fairrec.audit.result import Result
 from fairrec.charts import groups, tables, topk
 from fairrec.charts.clicks import have_clicks
 from fairrec.metrics import LIST_METRICS, METRICS
-from fairrec.ui import clicks, session, widgets
+from fairrec.ui import clicks, session, waiting, widgets
 
 BY_GROUP = [*(metric.name for metric in LIST_METRICS), "mil_within"]
 
@@ -61,7 +61,7 @@ def own_lists(result: Result) -> None:
     )
 
 
-result = session.result()
+result = waiting.result()
 if result.level is None:
     widgets.needs_attribute(result)
 

@@ -71,3 +71,9 @@ def finish(service, visit, task=Task()):  # noqa: B008
             return answer
         answer.finished.wait(0.3)
     raise TimeoutError
+
+
+def at_most_five_percent(wrong):
+    """Allowing for the error of so few runs."""
+    print(f"{np.mean(wrong):.1%} of {len(wrong)}")
+    return np.mean(wrong) <= 0.05 + 1.645 * np.sqrt(0.05 * 0.95 / len(wrong))

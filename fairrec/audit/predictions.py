@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from fairrec import streams
 from fairrec.audit.own import OwnModel, OwnScorer
 from fairrec.audit.sampled import NO_LISTS, picked_from_heldout
 from fairrec.audit.spec import System
@@ -156,7 +157,7 @@ class FoldRunner:
         training, held = self.rows_for(system)
         if not training.implicit or not len(held):
             return None
-        rng = np.random.default_rng([training.seed, 5, len(held)])
+        rng = streams.rng(training.seed, streams.HELDOUT_NEGATIVES, len(held))
         drawn = rng.integers(training.n_items - training.outside, size=len(held), dtype=np.int32)
         pairs = training.unseen_pairs(held, drawn)
         pairs = pairs.take(held.by_user(training.n_users).find(pairs.user, pairs.item) < 0)

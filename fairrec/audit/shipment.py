@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from fairrec import streams
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.predictions import FoldRunner, blaming
 from fairrec.audit.remedies import effect
@@ -185,7 +186,7 @@ class _Shipper:
         before, fitted = (scorer.lists(training, size) for scorer in (self.upload, self.scorer))
         listed = np.flatnonzero((before >= 0).any(axis=1))
         first = np.zeros(training.n_users, dtype=bool)
-        first[np.random.default_rng([training.seed, 7]).permutation(listed)[::2]] = True
+        first[streams.rng(training.seed, streams.USER_HALVES).permutation(listed)[::2]] = True
         try:
             unseen = np.where(first[:, None], self._fitted_to(~first), self._fitted_to(first))
         except InputError as error:

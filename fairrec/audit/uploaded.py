@@ -79,7 +79,7 @@ def _ranked_rows(output: Output, by_rank: bool) -> Flags:
     return ranked
 
 
-class Ranking:
+class RankedRows:
     """An output's rows in the order of each user's list, less those with no rank or score.
 
     `tie_order` gives each item's place among equals; without it, the file's order decides.
@@ -184,7 +184,7 @@ def _tidy_rows(
 ) -> _Tidied:
     own = output.at(rows)
     tie_order = training.ties.rank if kind == "scores" else None
-    ranking = Ranking(own, by_rank, (training.n_users, training.n_items), tie_order)
+    ranking = RankedRows(own, by_rank, (training.n_users, training.n_items), tie_order)
     user, item, repeat = ranking.user, ranking.item, ranking.repeat
     rated = training.seen.find(user, item) >= 0
     takes_slot = ~ranking.doubled() if kind == "lists" else ~repeat & ~rated

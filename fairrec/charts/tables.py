@@ -10,7 +10,6 @@ from fairrec.audit.result import Result
 from fairrec.audit.summary import Summary
 from fairrec.charts import brief, providers
 from fairrec.charts.chart import TOO_SMALL
-from fairrec.checks.sentences import percent
 from fairrec.checks.verdicts import VERDICTS, Verdict
 from fairrec.metrics import LIST_METRICS, METRICS
 from fairrec.metrics.metric import EVERYONE, Metric
@@ -115,41 +114,6 @@ def verdict_grid(result: Result) -> pd.DataFrame:
     return pd.DataFrame({"System": list(result.summaries)} | columns)
 
 
-def unserved(result: Result) -> list[str]:
-    """Users with no list, whatever their group: a check of service sees only those who have one."""
-    shares = {name: 1 - summary.value("served") for name, summary in result.summaries.items()}
-    return [
-        f"“{name}” gives no list to {percent(share)} of the users who are due one."
-        for name, share in shares.items()
-        if share > 0
-    ]
-
-
-def untested(result: Result) -> list[str]:
-    """What could not be tested, with each reason said once."""
-    reasons: dict[tuple[str, bool], list[tuple[str, str, str]]] = defaultdict(list)
-    for check in result.all_checks:
-        if check.verdict == "untested":
-            reasons[check.detail, bool(check.group)].append(
-                (check.topic, check.system, check.group)
-            )
-    lines = []
-    for (reason, of_groups), cases in reasons.items():
-        topics, systems, groups = (list(dict.fromkeys(part)) for part in zip(*cases, strict=True))
-        what = ", ".join(topics).capitalize()
-        if of_groups:
-            what += f" for {_quoted(groups)}"
-        elif len(systems) < len(result.summaries):
-            what += f" under {_quoted(systems)}"
-        lines.append(f"{what}. {reason}")
-    return lines
-
-
-def _quoted(names: list[str], most: int = 6) -> str:
-    first = ", ".join(f"“{name}”" for name in names[:most])
-    return f"{first} and {len(names) - most} more" if len(names) > most else first
-
-
 def by_group(result: Result, metrics: Iterable[str]) -> pd.DataFrame:
     """A row per system and group."""
     chosen = [METRICS[name] for name in worth_showing(metrics, result.summaries.values())]
@@ -175,18 +139,3 @@ def group_metrics(result: Result) -> list[str]:
         return ["users", *(m.name for m in LIST_METRICS if m.charted), "mil_within", "mean_score"]
     shares = ["exposure_share", "catalogue_share", "demand_share"]
     return ["ratings", "mean_score", *shares, "amplification"]
-
-
-def notes(result: Result) -> list[str]:
-    """All that was missing, merged, left out or assumed, in the data and in each system."""
-    lines = [*result.notes, *filter(None, [result.ungrouped])]
-    for name, summary in result.summaries.items():
-        own = [*summary.notes, *summary.chosen]
-        if short := np.nan_to_num(summary.value("short_lists")):
-            own.append(f"{short:,.0f} lists are short, and left out of MIL and Herfindahl.")
-        if unserved := np.nan_to_num(summary.value("no_list")):
-            own.append(
-                f"{unserved:,.0f} users with a relevant held-out item have no list, and score 0."
-            )
-        lines += [f"“{name}”: {note}" for note in own]
-    return lines

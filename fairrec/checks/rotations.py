@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from fairrec import streams
 from fairrec.base import Floats, Ints
 from fairrec.compute import kernel
 from fairrec.lanes import LANES, aligned_zeros, load, store
@@ -33,7 +34,10 @@ def permuted_sums(
     `labels` and `rows` have an entry for each user or item. `regroup` may add groups up into
     others. It gets float32 shuffles × groups × whole lanes, and changes only the middle axis.
     """
-    rng, rows = np.random.default_rng([resampler.seed, 4]), np.ascontiguousarray(rows, np.float32)
+    rng, rows = (
+        streams.rng(resampler.seed, streams.PERMUTATIONS),
+        np.ascontiguousarray(rows, np.float32),
+    )
     rotations = min(max(len(labels) // MIN_SHIFT, 1), MAX_ROTATIONS)
     shift, width, left = len(labels) // rotations, rows.shape[1], resampler.count
     while left:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairrec import streams
 from fairrec.base import Floats, InputError, Ints
 from fairrec.data import repeats
 from fairrec.data.dataset import Dataset
@@ -20,7 +21,7 @@ def random_folds(dataset: Dataset, folds: int, seed: int) -> Ints:
             "Add ratings, or lower [evaluation] folds."
         )
     fold = np.tile(np.arange(folds, dtype=np.int8), size // folds + 1)[:size]
-    np.random.default_rng([seed, 0]).shuffle(fold)
+    streams.rng(seed, streams.FOLDS).shuffle(fold)
     return fold
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fairrec import streams
 from fairrec.base import Flags, Ints
 from fairrec.data.groups import NO_GROUPS, Groups
 from fairrec.sparse import Rows, count_each
@@ -125,6 +126,8 @@ class Training:
     @cached_property
     def validation_split(self) -> tuple[Self, Pairs]:
         """A smaller training set and the validation rows that it lacks, for choosing settings."""
-        draws = np.random.default_rng([self.seed, 1]).random(len(self.rows), dtype=np.float32)
+        draws = streams.rng(self.seed, streams.VALIDATION_ROWS).random(
+            len(self.rows), dtype=np.float32
+        )
         aside = draws <= max(VALIDATION_SHARE, draws.min())
         return replace(self, rows=self.rows.take(~aside)), self.rows.take(aside)

@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fairrec import streams
 from fairrec.base import Flags, Floats, Ints
 from fairrec.compute import kernel
 from fairrec.metrics.contrasts import NO_MEANS, GroupMeans, gap, ratio
@@ -112,7 +113,7 @@ class ClickTable:
         logged = sums.sum(axis=0)
         totals = np.concatenate([logged[None], resampled.reshape(-1, *logged.shape)])
         shown, clicks = totals[..., 0].copy(), totals[..., 1].copy()
-        rng = np.random.default_rng([resampler.seed, 7, *logged.sum(axis=(0, 1)).tolist()])
+        rng = streams.rng(resampler.seed, streams.UNSEEN_CLICKS, *logged.sum(axis=(0, 1)).tolist())
         unseen = rng.normal(0, np.sqrt(UNSEEN_CLICKS), (len(totals), groups))
         unseen[0] = 0
         return cls(clicks, shown, unseen, sums[..., 0].sum(axis=2), people, of_items)

@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy
 
+from fairrec import streams
 from fairrec.base import Flags, Floats, Ints
 from fairrec.compute import kernel, vectorised
 from fairrec.progress import checkpoint
@@ -127,13 +128,13 @@ class Resampler:
         """Each user's block."""
         block = np.arange(self.units, dtype=np.int32) % np.int32(max(self.blocks, 1))
         if self.blocks < self.units:
-            np.random.default_rng([self.seed, 4, self.units]).shuffle(block)
+            streams.rng(self.seed, streams.USER_BLOCKS, self.units).shuffle(block)
         return block
 
     @cached_property
     def weights(self) -> Ints:
         """Blocks × resamples."""
-        rng = np.random.default_rng([self.seed, 3, self.units])
+        rng = streams.rng(self.seed, streams.RESAMPLES, self.units)
         weights = np.empty((self.blocks, self.count), np.uint8)
         for first in range(0, self.blocks, 256):
             rows = weights[first : first + 256]

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from fairrec import streams
 from fairrec.base import Flags, Floats, Ints, tally
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics.auc import auc
@@ -66,7 +67,7 @@ def _readable(
     large = np.flatnonzero(tally(codes, len(grouping.labels)) >= MIN_USERS)
     if len(large) < 2:
         return {}
-    rng = np.random.default_rng([resampler.seed, 6])
+    rng = streams.rng(resampler.seed, streams.LEAKAGE)
     members = [rng.permutation(np.flatnonzero(codes == code)) for code in large]
     most = MAX_USERS // len(large) if sum(map(len, members)) > MAX_USERS else None
     members = [group[:most] for group in members]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairrec import streams
 from fairrec.base import Flags, Floats, Ints
 from fairrec.compute import kernel
 from fairrec.data.groups import MIN_USERS
@@ -86,7 +87,7 @@ class Timeline:
     @cached_property
     def turn(self) -> Ints:
         """Each user's place in a random order. It decides her block, and who is in a sample."""
-        rng = np.random.default_rng([self.grouped.output.resampler.seed, 8])
+        rng = streams.rng(self.grouped.output.resampler.seed, streams.USER_ORDER)
         return rng.permutation(self.lists.users).astype(np.int32)
 
     @cached_property

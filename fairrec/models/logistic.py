@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field
 
+from fairrec import streams
 from fairrec.base import Floats, InputError, Ints, Level
 from fairrec.data.training import Pairs, Training
 from fairrec.models.scorer import Fitted, Model, Piece, VectorScorer, dots
@@ -148,7 +149,9 @@ class LogisticPMF(Model):
         pool = training.rows.item
         if self.negatives == "uniform":
             pool = np.arange(training.n_items, dtype=np.int32)
-        drawn = np.random.default_rng([training.seed, 2, len(rows)]).choice(pool, len(like))
+        drawn = streams.rng(training.seed, streams.TRAINING_NEGATIVES, len(rows)).choice(
+            pool, len(like)
+        )
         return Pairs.joined([rows, training.unseen_pairs(like, drawn)])
 
 

@@ -15,7 +15,7 @@ import pandas as pd
 
 from fairrec import charts, text
 from fairrec.audit.findings import CAVEATS, Finding
-from fairrec.charts import brief, tables
+from fairrec.charts import brief, omissions, tables
 from fairrec.checks.verdicts import MEANINGS
 from fairrec.disclosure import PublicResult, PublicSweep
 from fairrec.metrics import METRICS
@@ -71,7 +71,8 @@ def _page(result: PublicResult, sweep: PublicSweep | None) -> str:
         return next((n for n, chart in alike if finding.system in set(chart.table["system"])), None)
 
     environment = _environment()
-    shared = {"result": result, "tables": tables, "anchor": anchor, "meanings": MEANINGS}
+    shared = {"result": result, "anchor": anchor, "meanings": MEANINGS}
+    shared |= {"tables": tables, "omissions": omissions}
     ratios = to_best_served(result)
     first_page = environment.get_template("first_page.html").render(
         **shared,

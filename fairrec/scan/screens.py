@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
+from fairrec import streams
 from fairrec.base import Flags, Floats, Ints
 from fairrec.checks import content, leakage
 from fairrec.checks.comparison import TopicTest
@@ -87,7 +88,7 @@ def _judged(scan: ScanInput, subgroup: Subgroup, test: TopicTest, among: int) ->
     if not test.comparisons:
         return _nothing_found(test.topic)
     resampler, comparison = scan.output.resampler, test.comparisons[0]
-    uniform = np.random.default_rng([resampler.seed, 8]).random(resampler.count)
+    uniform = streams.rng(resampler.seed, streams.SCREENS).random(resampler.count)
     largest = scipy.special.ndtri(uniform ** (1 / among))
     scale, size, statistic = Scale.of_largest(largest), comparison.size, -np.inf
     if size.low > 0:

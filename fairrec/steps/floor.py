@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fairrec import streams
 from fairrec.base import Flags, Floats, Ints
 from fairrec.compute import kernel, spread
 from fairrec.metrics.accuracy import rank_weights
@@ -192,7 +193,7 @@ class _Lots(NamedTuple):
         provider = floors.codes[items]
         lot = (np.cumsum(counts) - counts)[provider] + place % counts[provider]
         periods = (weights.mean() / (RESERVE * np.repeat(owed, counts))).astype(np.int64).clip(1)
-        phases = np.random.default_rng([training.seed, 6]).integers(periods)
+        phases = streams.rng(training.seed, streams.FLOOR_PHASES).integers(periods)
         return cls(bucket(lot, len(periods), items), periods, phases)
 
     @property

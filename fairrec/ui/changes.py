@@ -13,7 +13,7 @@ from fairrec.data.wording import count
 from fairrec.hosting import demo
 from fairrec.metrics import METRICS
 from fairrec.metrics.periods import Period
-from fairrec.ui import session, widgets
+from fairrec.ui import session, waiting, widgets
 
 VERSIONS, OVER_TIME = "Between versions", "Over time"
 TRAFFIC = "traffic"
@@ -130,4 +130,4 @@ def _setting(label: str, key: str, options: list[str], unset: str, **more: Any) 
         **more,
     )
     if (chosen or None) != current:
-        session.attempt(evaluation=now.model_copy(update={key: chosen or None}))
+        waiting.attempt(evaluation=now.model_copy(update={key: chosen or None}))

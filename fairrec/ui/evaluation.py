@@ -12,7 +12,7 @@ from fairrec.data.dataset import Dataset
 from fairrec.data.names import find
 from fairrec.disclosure import guest_settings
 from fairrec.hosting import web
-from fairrec.ui import forms, session, widgets
+from fairrec.ui import forms, session, waiting, widgets
 
 
 def form() -> None:
@@ -28,7 +28,7 @@ def form() -> None:
         apply = st.form_submit_button("Apply")
     if apply:
         try:
-            session.attempt(evaluation=parse(Evaluation, dict(now) | values))
+            waiting.attempt(evaluation=parse(Evaluation, dict(now) | values))
         except InputError as error:
             st.error(text.markdown(error))
 

@@ -7,7 +7,7 @@ import streamlit as st
 from fairrec.audit.findings import Finding, subjects
 from fairrec.data.wording import count
 from fairrec.metrics import LIST_METRICS
-from fairrec.ui import session, widgets
+from fairrec.ui import session, waiting, widgets
 
 SHOWN_AT_FIRST = 3
 
@@ -50,7 +50,7 @@ def _evidence(finding: Finding) -> tuple[str, str, dict[str, str]]:
         bases = (n for n in subjects(systems) if systems[finding.system].remedies(systems[n]))
         return "scores", "See the scores", {"system": next(bases, finding.system)}
     if finding.topic == "exposure":
-        groups = session.result().groups
+        groups = waiting.result().groups
         of_band = "providers" in groups and finding.group in set(groups["group"])
         view = {"exposure": "Providers by size" if of_band else "Providers"}
         return "exposure", "See the exposure", view | {"exposed": finding.system}
@@ -61,7 +61,7 @@ def _evidence(finding: Finding) -> tuple[str, str, dict[str, str]]:
         return "top_k", "See clicks by group", {"top": "Clicks"}
     if finding.topic == "leakage":
         return "exposure", "See what lists reveal", {"exposure": "What lists reveal"}
-    if finding.topic == "concentration" and session.result().summaries[finding.system].is_log:
+    if finding.topic == "concentration" and waiting.result().summaries[finding.system].is_log:
         return "diversity", "See how concentrated it is", {}
     if finding.topic == "concentration":
         return "rerank", "See what diversity costs", {"rerank": finding.system, "step": "diversify"}

@@ -21,7 +21,7 @@ from fairrec.hosting.service import Task
 from fairrec.metrics import METRICS
 from fairrec.steps import Align, Balance
 from fairrec.steps.step import Step
-from fairrec.ui import session, widgets
+from fairrec.ui import session, waiting, widgets
 
 ABOUT = {
     "popularity": "Dividing scores by popularity is RP³β's reranker. It favours less rated items.",
@@ -73,9 +73,9 @@ def choose(result: Result, name: str, kind: str, controls: DeltaGenerator) -> Ch
     if kind in ("balance", "align"):
         with controls:
             step, words = _balance(result) if kind == "balance" else (Align(), "align")
-        frontier = session.wait_for(Task("frontier", name, step))
+        frontier = waiting.wait_for(Task("frontier", name, step))
         return frontier and Choice(frontier, 1, words)  # row 0 is the system as it is
-    if (frontier := session.wait_for(Task("frontier", name))) is None:
+    if (frontier := waiting.wait_for(Task("frontier", name))) is None:
         return None
     grid = frontier.table[frontier.table["step"] == kind]
     values, setting = list(grid["value"]), grid["setting"].iloc[0]

@@ -10,7 +10,7 @@ from fairrec.charts import scan as charts
 from fairrec.hosting import intake, web
 from fairrec.scan.conditions import options
 from fairrec.scan.rulings import Row
-from fairrec.ui import session, widgets
+from fairrec.ui import session, waiting, widgets
 
 CARDS = 5
 
@@ -20,7 +20,7 @@ def offer() -> None:
     if session.visit().guest:
         st.info("This audit has no scan. Only its owner can add one.")
     elif st.button("Scan all attributes", type="primary", icon=":material/radar:"):
-        session.attempt(scan=Scan())
+        waiting.attempt(scan=Scan())
     else:
         st.caption("It joins this audit, whose findings then have to stand out among more checks.")
 
@@ -64,7 +64,7 @@ def settings() -> None:
         pairs = st.checkbox("Intersections of two attributes too", now.depth == 2)
         with st.container(horizontal=True):
             if st.form_submit_button("Apply"):
-                session.attempt(scan=Scan(columns=tuple(columns) or None, depth=2 if pairs else 1))
+                waiting.attempt(scan=Scan(columns=tuple(columns) or None, depth=2 if pairs else 1))
             if visit.spec.attribute and st.form_submit_button("Remove the scan"):
                 session.edit(scan=None)
 

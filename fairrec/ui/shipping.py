@@ -7,7 +7,7 @@ from fairrec.audit.shipment import Shipment
 from fairrec.hosting.service import Task
 from fairrec.shipping.file import file_names
 from fairrec.steps.step import Step
-from fairrec.ui import session, systems, widgets
+from fairrec.ui import session, systems, waiting, widgets
 
 
 def section(name: str, title: str, step: Step | None) -> None:
@@ -23,7 +23,7 @@ def section(name: str, title: str, step: Step | None) -> None:
         return
     with st.container(border=True):
         st.subheader("Ship this remedy", anchor=False)
-        if (made := session.wait_for(Task("shipment", name, step))) is not None:
+        if (made := waiting.wait_for(Task("shipment", name, step))) is not None:
             _offer(made, file_names([title])[title])
 
 

@@ -12,7 +12,7 @@ from fairrec.data.wording import MAX_NAME, free_name
 from fairrec.hosting import intake
 from fairrec.models import MODELS
 from fairrec.steps import STEPS
-from fairrec.ui import forms, session, widgets
+from fairrec.ui import forms, session, waiting, widgets
 
 
 def current() -> dict[str, System]:
@@ -30,7 +30,7 @@ def add(name: str, system: System) -> NoReturn:
 
 
 def _save(name: str, system: System) -> NoReturn:
-    session.attempt(systems=current() | {name: system})
+    waiting.attempt(systems=current() | {name: system})
 
 
 def add_remedy(remedy: Remedy) -> None:

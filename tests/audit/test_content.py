@@ -12,9 +12,8 @@ from fairrec import run_audit
 from fairrec.charts import content
 from fairrec.disclosure import publish
 from tests.audit.planted import perfect, split, top, uniform, verdicts
-from tests.audit.test_error_rates import at_most_five_percent
 from tests.disclosure.test_policy import readable
-from tests.support import value
+from tests.support import at_most_five_percent, value
 
 RUNS = int(os.environ.get("FAIRREC_TEST_RUNS", 4))
 QUICK = {"resamples": 200, "try_remedies": False}

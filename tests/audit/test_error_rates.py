@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from fairrec import demo_frames, run_audit
+from tests.support import at_most_five_percent
 
 pytestmark = pytest.mark.usefixtures("one_core")
 
@@ -17,12 +18,6 @@ SYSTEMS = {
     "walk": {"model": "p3alpha"},
     "popular": {"model": "popular"},
 }
-
-
-def at_most_five_percent(wrong):
-    """Allowing for the error of so few runs."""
-    print(f"{np.mean(wrong):.1%} of {len(wrong)}")
-    return np.mean(wrong) <= 0.05 + 1.645 * np.sqrt(0.05 * 0.95 / len(wrong))
 
 
 @pytest.mark.parametrize(("level", "groups"), [("user", 2), ("user", 5), ("item", 2), ("item", 10)])

@@ -12,8 +12,7 @@ from fairrec.charts import brief, providers
 from fairrec.data import groups as groups_module
 from fairrec.disclosure import publish
 from tests.audit.planted import perfect, split, top, trained, uniform, verdicts
-from tests.audit.test_error_rates import at_most_five_percent
-from tests.support import small_frames, value
+from tests.support import at_most_five_percent, small_frames, value
 
 RUNS = int(os.environ.get("FAIRREC_TEST_RUNS", 6))
 QUICK = {"resamples": 200, "try_remedies": False}

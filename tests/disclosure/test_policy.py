@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from fairrec import report, run_audit
 from fairrec.audit import explore
-from fairrec.charts import tables, topk
+from fairrec.charts import omissions, topk
 from fairrec.data.groups import MIN_USERS
 from fairrec.disclosure import publish
 from fairrec.metrics import METRICS
@@ -87,7 +87,7 @@ def test_subtraction_tells_nothing(seed, hidden, ungrouped, unserved):
         audit.result.ratings,
         len(audit.scores().query("system == 'scored'")),
     }
-    said = " ".join([guest.headline, *tables.notes(guest), *guest.checks["sentence"]])
+    said = " ".join([guest.headline, *omissions.notes(guest), *guest.checks["sentence"]])
     assert not totals & {
         int(n.replace(",", "")) for n in re.findall(r"(?<![\d.])\d[\d,]*(?= )", said)
     }
@@ -106,7 +106,7 @@ def test_one_person_beside_two_large_groups():
     audit.sweep()
     guest, html = public(audit), audit.report()
     assert value(audit, "walk", "users", HIDDEN) == 1 and HIDDEN not in html + readable(html)
-    assert "by 149 users" in guest.headline and "150" not in " ".join(tables.notes(guest))
+    assert "by 149 users" in guest.headline and "150" not in " ".join(omissions.notes(guest))
     assert HIDDEN not in topk.large_groups(audit.result)  # the choice goes into the address
 
     lists, held = audit.lists().query("system == 'walk' and user != '1'"), audit.scores()

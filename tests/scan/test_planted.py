@@ -6,8 +6,8 @@ import pytest
 
 from fairrec import demo_frames, run_audit
 from tests.audit import planted
-from tests.audit.test_error_rates import at_most_five_percent
 from tests.scan.population import RUNS, northern_women, people, scanned
+from tests.support import at_most_five_percent
 
 pytestmark = pytest.mark.usefixtures("one_core")
 
