@@ -34,10 +34,8 @@ def permuted_sums(
     `labels` and `rows` have an entry for each user or item. `regroup` may add groups up into
     others. It gets float32 shuffles × groups × whole lanes, and changes only the middle axis.
     """
-    rng, rows = (
-        streams.rng(resampler.seed, streams.PERMUTATIONS),
-        np.ascontiguousarray(rows, np.float32),
-    )
+    rng = streams.rng(resampler.seed, streams.PERMUTATIONS)
+    rows = np.ascontiguousarray(rows, np.float32)
     rotations = min(max(len(labels) // MIN_SHIFT, 1), MAX_ROTATIONS)
     shift, width, left = len(labels) // rotations, rows.shape[1], resampler.count
     while left:

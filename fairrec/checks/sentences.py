@@ -296,14 +296,16 @@ def _clicks(subject: Subject, comparison: Comparison) -> Words:
     amount, way, interval = change(comparison.size)
     plain, reference = comparison.plain
     shared = not any(a.entangled and a.held == POSITION for a in comparison.adjustments)
-    equal = f"{comparison.value.value:.2%} against {comparison.reference:.2%} at equal position"
+    logged = f"{plain:.2%} against {reference:.2%}"
+    equal = f"{comparison.value.value:.2%} against {comparison.reference:.2%}"
+    adjusted = f", and {'the same' if equal == logged else equal} at equal position"
     return Words(
         f"{'At equal position, the' if shared else 'The'} click rate for "
         f"{subject.quote(comparison.group)} under “{subject.system}” is {amount} "
         f"{'lower' if way == 'less' else 'higher'} than for {subject.quote(comparison.other)} "
         f"{interval}.",
-        f"Click rates are {plain:.2%} against {reference:.2%} as logged"
-        f"{f', and {equal}' * shared}, {_people(comparison)}. Clicks are not held-out accuracy.",
+        f"Click rates are {logged} as logged{adjusted if shared else ''}, {_people(comparison)}. "
+        "Clicks are not held-out accuracy.",
     )
 
 

@@ -41,9 +41,9 @@ def union(parts: Iterable[pa.Array]) -> pa.Array:
 def extended(ids: pa.Array, parts: Iterable[pa.Array]) -> pa.Array:
     """`ids`, followed by those of `parts` that it lacks."""
     more = union(parts)
-    return (
-        pa.concat_arrays([ids, more.filter(pc.invert(pc.is_in(more, ids)))]) if len(ids) else more
-    )
+    if not len(ids):
+        return more
+    return pa.concat_arrays([ids, more.filter(pc.invert(pc.is_in(more, ids)))])
 
 
 def indices(column: Coded, ids: pa.Array) -> Ints:

@@ -126,8 +126,7 @@ class Training:
     @cached_property
     def validation_split(self) -> tuple[Self, Pairs]:
         """A smaller training set and the validation rows that it lacks, for choosing settings."""
-        draws = streams.rng(self.seed, streams.VALIDATION_ROWS).random(
-            len(self.rows), dtype=np.float32
-        )
+        rng = streams.rng(self.seed, streams.VALIDATION_ROWS)
+        draws = rng.random(len(self.rows), dtype=np.float32)
         aside = draws <= max(VALIDATION_SHARE, draws.min())
         return replace(self, rows=self.rows.take(~aside)), self.rows.take(aside)

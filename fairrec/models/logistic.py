@@ -149,9 +149,8 @@ class LogisticPMF(Model):
         pool = training.rows.item
         if self.negatives == "uniform":
             pool = np.arange(training.n_items, dtype=np.int32)
-        drawn = streams.rng(training.seed, streams.TRAINING_NEGATIVES, len(rows)).choice(
-            pool, len(like)
-        )
+        rng = streams.rng(training.seed, streams.TRAINING_NEGATIVES, len(rows))
+        drawn = rng.choice(pool, len(like))
         return Pairs.joined([rows, training.unseen_pairs(like, drawn)])
 
 

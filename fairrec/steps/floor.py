@@ -212,7 +212,7 @@ def _with_reserve(scorer: Scorer, context: Context, best: Candidates, floors: Fl
     def draw(users: slice) -> None:
         found = scorer.candidates(training, users, None)
         fallen = np.full_like(items[users], -1)
-        _deal((lots.phases - users.start) % lots.periods, lots.periods, fallen)
+        _assign_lots((lots.phases - users.start) % lots.periods, lots.periods, fallen)
         _best_of_lots(
             np.ascontiguousarray(found.items),
             found.scores,
@@ -229,7 +229,7 @@ def _with_reserve(scorer: Scorer, context: Context, best: Candidates, floors: Fl
 
 
 @kernel()
-def _deal(first_rows: Ints, periods: Ints, fallen: Ints) -> None:
+def _assign_lots(first_rows: Ints, periods: Ints, fallen: Ints) -> None:
     """Fill each user's row with the lots that fall to her."""
     filled = np.zeros(len(fallen), np.int64)
     for lot in range(len(periods)):

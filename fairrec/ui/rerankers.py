@@ -121,7 +121,7 @@ def cards(choice: Choice) -> None:
         if name in after:
             card(
                 f"{after[name]:.3f}",
-                round(after[name] - before[name], 3),
+                round(round(after[name], 3) - round(before[name], 3), 3),  # so that it adds up
                 "normal" if metric.better == "higher" else "inverse",
                 delta_description=f"from {before[name]:.3f}",
             )
