@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fairrec.base import Flags, Ints, Level
-from fairrec.compute import kernel
+from fairrec.compute import kernel, spread
 from fairrec.store.keys import fingerprint
 
 NO_DAY = -1
@@ -51,7 +51,8 @@ class Log:
 
     @cached_property
     def key(self) -> str:
-        return fingerprint(self.user, self.items, self.day, self.clicked)
+        parts = [*np.array_split(self.items, 2), self.clicked, self.user, self.day]
+        return fingerprint(*spread(fingerprint, parts, threads=2))
 
     def describe(self) -> dict[str, int | str | None]:
         dated = () if self.day is None else self.day[self.day != NO_DAY].astype("datetime64[D]")

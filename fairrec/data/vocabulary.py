@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fairrec.base import Ints
 from fairrec.compute import kernel
 from fairrec.data.coded import Coded, as_text
+from fairrec.sparse import count_each
 
 Hashes = NDArray[np.uint64]
 
@@ -95,15 +96,18 @@ class Hashed(NamedTuple):
         if not pa.types.is_dictionary(column.type) and not column.null_count:
             return cls(column, hashed(column), None)
         coded = Coded.of(column)
-        if len(used := coded.used()) < len(coded.distinct):  # A dictionary can hold more.
-            coded = coded.renamed(pc.if_else(pc.is_in(coded.distinct, used), coded.distinct, None))
+        is_used = count_each(coded.codes, len(coded.distinct) + 1)[:-1] > 0  # nulls count last
+        if not is_used.all():  # A dictionary can hold more than its rows do.
+            coded = coded.renamed(pc.if_else(is_used, coded.distinct, None))
         return cls(pa.chunked_array([coded.distinct]), _of_text(coded.distinct), coded.codes)
 
     def spread(self, per_value: np.ndarray, null: int) -> np.ndarray:
         """One entry for each row."""
         if self.codes is None:
             return per_value
-        return np.append(per_value, per_value.dtype.type(null)).take(self.codes)
+        rows = np.empty(len(self.codes), per_value.dtype)
+        _take(np.append(per_value, per_value.dtype.type(null)), self.codes, rows)
+        return rows
 
     def each(self) -> Hashes:
         return self.spread(self.hashes, 0)
@@ -125,6 +129,13 @@ class TextVocabulary:
     @property
     def text(self) -> pa.ChunkedArray:
         return pa.chunked_array(self._text)
+
+
+@kernel()
+def _take(values: np.ndarray, codes: Ints, rows: np.ndarray) -> None:
+    """NumPy's own would first copy the codes as int64."""
+    for row in range(len(codes)):
+        rows[row] = values[codes[row]]
 
 
 @kernel(inline="always")
