@@ -1,4 +1,6 @@
-"""Small synthetic inputs that several test folders share."""
+"""Small synthetic inputs and helpers that several test folders share."""
+
+import os
 
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ from fairrec.audit.spec import Spec, parse
 from fairrec.data.demo import demo_frames
 from fairrec.data.groups import Groups
 from fairrec.data.training import Pairs, Training
+from fairrec.disclosure import publish
 from fairrec.hosting.jobs import Job
 from fairrec.hosting.service import Task
 from fairrec.models.scorer import Factors
@@ -53,6 +56,11 @@ def value(audit, system, metric, group=""):
     return audit.result.summaries[system].value(metric, group)
 
 
+def published(audit):
+    """The result that a guest or a report gets."""
+    return publish(audit.result, audit._auditor)
+
+
 def frame(columns, *rows):
     """A literal table: `frame("user item", "a 1", "b 2")`."""
     return pd.DataFrame([row.split() for row in rows], columns=columns.split())
@@ -73,7 +81,17 @@ def finish(service, visit, task=Task()):  # noqa: B008
     raise TimeoutError
 
 
+def simulation_runs(default):
+    """The figures in the manual come from more runs than the suite can afford."""
+    return int(os.environ.get("FAIRREC_TEST_RUNS", default))
+
+
+def share(outcomes):
+    """Of those that are true. It is printed, since the manual quotes it."""
+    print(f"{np.mean(outcomes):.1%} of {len(outcomes)}")
+    return np.mean(outcomes)
+
+
 def at_most_five_percent(wrong):
     """Allowing for the error of so few runs."""
-    print(f"{np.mean(wrong):.1%} of {len(wrong)}")
-    return np.mean(wrong) <= 0.05 + 1.645 * np.sqrt(0.05 * 0.95 / len(wrong))
+    return share(wrong) <= 0.05 + 1.645 * np.sqrt(0.05 * 0.95 / len(wrong))

@@ -1,6 +1,5 @@
 """What each group of users is shown, on synthetic tastes that do differ."""
 
-import os
 import pickle
 from functools import cache
 
@@ -10,12 +9,11 @@ import pytest
 
 from fairrec import run_audit
 from fairrec.charts import content
-from fairrec.disclosure import publish
 from tests.audit.planted import perfect, split, top, uniform, verdicts
 from tests.disclosure.test_policy import readable
-from tests.support import at_most_five_percent, value
+from tests.support import at_most_five_percent, published, simulation_runs, value
 
-RUNS = int(os.environ.get("FAIRREC_TEST_RUNS", 4))
+RUNS = simulation_runs(default=4)
 QUICK = {"resamples": 200, "try_remedies": False}
 GENRES = ["Romance", "Action", "Drama", "Comedy", "Horror", "Western"]
 ITEMS = 300
@@ -167,7 +165,7 @@ def test_guests_learn_nothing_of_a_few_users(column):
     audits = [audited(secret) for secret in (0, 7)]
     assert not audits[0].content.equals(audits[1].content)
     assert {"Secretive", "Others"} < set(audits[0].content["user_group"])
-    guest, twin = (publish(audit.result, audit._auditor) for audit in audits)
+    guest, twin = (published(audit) for audit in audits)
     pd.testing.assert_frame_equal(guest.content, twin.content)
     calibration = [x.metrics.query("metric == 'miscalibration'") for x in (guest, twin)]
     pd.testing.assert_frame_equal(*calibration)

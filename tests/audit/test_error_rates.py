@@ -1,17 +1,15 @@
 """How often whole audits are wrong, on synthetic data whose truth is known."""
 
-import os
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from fairrec import demo_frames, run_audit
-from tests.support import at_most_five_percent
+from tests.support import at_most_five_percent, simulation_runs
 
 pytestmark = pytest.mark.usefixtures("one_core")
 
-RUNS = int(os.environ.get("FAIRREC_TEST_RUNS", 60))
+RUNS = simulation_runs(default=60)
 SYSTEMS = {
     "standard": {"model": "logistic_pmf", "regularization": 1},
     "enhanced": {"model": "independent_pmf", "regularization": 1},

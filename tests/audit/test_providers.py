@@ -1,6 +1,5 @@
 """Item attributes with more values than there can be groups."""
 
-import os
 import pickle
 
 import numpy as np
@@ -10,11 +9,10 @@ import pytest
 from fairrec import InputError, demo_frames, run_audit
 from fairrec.charts import brief, providers
 from fairrec.data import groups as groups_module
-from fairrec.disclosure import publish
 from tests.audit.planted import perfect, split, top, trained, uniform, verdicts
-from tests.support import at_most_five_percent, small_frames, value
+from tests.support import at_most_five_percent, published, simulation_runs, small_frames, value
 
-RUNS = int(os.environ.get("FAIRREC_TEST_RUNS", 6))
+RUNS = simulation_runs(default=6)
 QUICK = {"resamples": 200, "try_remedies": False}
 
 
@@ -171,7 +169,7 @@ def test_no_provider_of_few_users_is_named_or_left_over_by_subtraction(rows):
     train = pd.concat([rows[0], hidden])
     items = pd.concat([sellers(pd.concat(rows)), hidden[["item"]].assign(seller="Secretive")])
     audit = audit_of((train, rows[1]), items, uniform(train))
-    guest = publish(audit.result, audit._auditor)
+    guest = published(audit)
     assert b"Secretive" not in pickle.dumps(guest) and "Secretive" not in audit.report()
 
     rated = pd.concat([train, rows[1]]).merge(items)

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from fairrec import InputError, run_audit
-from fairrec.disclosure import publish
 from fairrec.metrics.periods import suitable_period
 from tests.audit.weekly import (
     ITEM_TABLE,
@@ -13,11 +12,11 @@ from tests.audit.weekly import (
     RUNS,
     audited,
     changes,
-    rarely,
     users_table,
     week,
     weekly_log,
 )
+from tests.support import at_most_five_percent, published, share
 
 
 def values(trend, metric):
@@ -90,8 +89,7 @@ def test_intervals_of_a_period_cover():
         for row in audited(weekly_log(seed, 6, 500)).trend.itertuples()
         if (row.metric, row.group) in truth
     ]
-    print(f"{np.mean(held):.1%} of {len(held)}")
-    assert abs(np.mean(held) - 0.95) < 0.015 + 4 * np.sqrt(0.05 * 0.95 / len(held))
+    assert abs(share(held) - 0.95) < 0.015 + 4 * np.sqrt(0.05 * 0.95 / len(held))
 
 
 FEW = slice(None) if RUNS > 50 else slice(1)
@@ -103,8 +101,7 @@ def test_a_drop_of_a_fifth_is_found_in_its_week(weeks, first):
     for seed in range(RUNS):
         found = changes(audited(weekly_log(seed, weeks, kept=lambda n: 1 - 0.2 * (n >= first))))
         right.append(("a", week(first)) in [(f.group, f.period) for f in found])
-    print(f"{np.mean(right):.1%} of {RUNS}")
-    assert np.mean(right) >= 0.9 - 1.645 * np.sqrt(0.09 / RUNS)
+    assert share(right) >= 0.9 - 1.645 * np.sqrt(0.09 / RUNS)
 
 
 @pytest.mark.parametrize(
@@ -120,7 +117,7 @@ def test_a_drop_of_a_fifth_is_found_in_its_week(weeks, first):
 )
 def test_steady_logs_rarely_raise_a_change(weeks, users, mix, attribute):
     logs = (weekly_log(seed, weeks, users, mix=mix) for seed in range(RUNS))
-    assert rarely([bool(changes(audited(log, attribute))) for log in logs])
+    assert at_most_five_percent([bool(changes(audited(log, attribute))) for log in logs])
 
 
 def test_a_finding_says_what_moved_and_when_and_its_echoes_are_explained():
@@ -200,7 +197,7 @@ def test_no_thin_cell_is_public_nor_can_be_subtracted():
     audit = audited(log.drop(columns=["side", "period"]), "side", users_table(600))
     assert (week(2), "x") in values(audit.trend, "click_rate")
 
-    public = publish(audit.result, audit._auditor)
+    public = published(audit)
     shown = values(public.trend, "click_rate")
     is_shown = np.array([cell in shown for cell in zip(log["period"], log["side"], strict=True)])
     assert log[is_shown].groupby(["period", "side"])["user"].nunique().min() >= 10

@@ -9,9 +9,8 @@ from typer.testing import CliRunner
 from fairrec import InputError, run_audit
 from fairrec.audit.spec import Spec
 from fairrec.cli import app
-from fairrec.disclosure import publish
-from tests.audit.weekly import ITEM_TABLE, RUNS, changes, rarely, users_table, week, weekly_log
-from tests.support import small_frames
+from tests.audit.weekly import ITEM_TABLE, RUNS, changes, users_table, week, weekly_log
+from tests.support import at_most_five_percent, published, small_frames
 
 USERS = 3000
 IDS = np.arange(USERS)
@@ -106,7 +105,7 @@ def test_equal_versions_rarely_raise_anything(share_of_new):
         is_new = rng.random(USERS) < (share_of_new or 1)
         audit = compared(lists(old, ~is_new | (not share_of_new)), lists(new, is_new), seed=seed)
         wrong.append(bool(changes(audit)))
-    assert rarely(wrong)
+    assert at_most_five_percent(wrong)
 
 
 def test_equal_arms_of_a_log_with_rare_clicks_rarely_raise_anything():
@@ -122,7 +121,7 @@ def test_equal_arms_of_a_log_with_rare_clicks_rarely_raise_anything():
             evaluation={"baseline": "a", "resamples": 200, "seed": seed},
         )
         wrong.append(bool(changes(audit)))
-    assert rarely(wrong)
+    assert at_most_five_percent(wrong)
     assert "number of lists" in row(audit, "coverage")["note"]
 
 
@@ -297,7 +296,7 @@ def test_a_small_group_has_no_verdict_and_no_part_in_public_changes():
     old[:6], new[:6] = True, False
     audit = compared(lists(old), lists(new), people)
     assert row(audit, "ndcg", "rare")["value"] == -1 and not changes(audit)
-    public = publish(audit.result, audit._auditor)
+    public = published(audit)
     assert "rare" not in repr(public) and "rare" not in set(public.changes["group"])
     everyone = public.changes.query("metric == 'ndcg' and group == ''")["value"].item()
     assert everyone == round(new[6:].mean() - old[6:].mean(), 3)

@@ -1,13 +1,12 @@
 """Synthetic logs whose truth is known, with all that can make a steady one look changed."""
 
-import os
-
 import numpy as np
 import pandas as pd
 
 from fairrec import run_audit
+from tests.support import simulation_runs
 
-RUNS = int(os.environ.get("FAIRREC_TEST_RUNS", 10))
+RUNS = simulation_runs(default=10)
 MONDAY = pd.Timestamp("2026-01-05")
 SIZE, ITEMS = 5, 200
 SHARES = {"a": 0.3, "b": 0.45, "c": 0.25}
@@ -70,9 +69,3 @@ def audited(log, attribute="kind", users=None, **evaluation):
 
 def changes(audit):
     return [finding for finding in audit.findings if finding.topic == "change"]
-
-
-def rarely(wrong):
-    """At most 5% of the time, allowing for the error of so few runs."""
-    print(f"{np.mean(wrong):.1%} of {len(wrong)}")
-    return np.mean(wrong) <= 0.05 + 1.645 * np.sqrt(0.05 * 0.95 / len(wrong))

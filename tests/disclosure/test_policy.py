@@ -17,13 +17,9 @@ from fairrec.charts import omissions, topk
 from fairrec.data.groups import MIN_USERS
 from fairrec.disclosure import publish
 from fairrec.metrics import METRICS
-from tests.support import small_frames, value
+from tests.support import published, small_frames, value
 
 HIDDEN = "Secretive"
-
-
-def public(audit):
-    return publish(audit.result, audit._auditor)
 
 
 def readable(html):
@@ -73,7 +69,7 @@ def test_subtraction_tells_nothing(seed, hidden, ungrouped, unserved):
 
     # Whatever is done with the figures, they do not depend on what the hidden users got.
     assert readable(audit.report()) == readable(twin.report())
-    guests = [replace(public(done), hashes={}) for done in (audit, twin)]
+    guests = [replace(published(done), hashes={}) for done in (audit, twin)]
     for table in ("metrics", "checks", "curves", "groups"):
         pd.testing.assert_frame_equal(*(getattr(guest, table) for guest in guests))
 
@@ -104,7 +100,7 @@ def test_one_person_beside_two_large_groups():
     frames["users"]["gender"] = [HIDDEN, *["Men", "Women"] * 74, "Men"]
     audit = run_audit(**frames, attribute="gender")
     audit.sweep()
-    guest, html = public(audit), audit.report()
+    guest, html = published(audit), audit.report()
     assert value(audit, "walk", "users", HIDDEN) == 1 and HIDDEN not in html + readable(html)
     assert "by 149 users" in guest.headline and "150" not in " ".join(omissions.notes(guest))
     assert HIDDEN not in topk.large_groups(audit.result)  # the choice goes into the address
@@ -136,7 +132,7 @@ def test_ratings_in_a_group_of_few_users_leave_the_totals(level):
     audit = run_audit(
         pd.concat([ratings, secret]), attribute="kind", systems={"x": {"model": "logistic_pmf"}}
     )
-    guest = public(audit)
+    guest = published(audit)
     assert audit.result.level == level and HIDDEN not in readable(audit.report())
     assert guest.ratings == guest.groups["ratings"].sum() == guest.curves["k"].max() == len(ratings)
     assert guest.curves["k"].min() >= MIN_USERS
@@ -167,13 +163,13 @@ def test_one_large_group_alone_is_not_shown_since_its_name_implies_the_other():
     limits = [{"metric": "ndcg", "group": HIDDEN.lower(), "min": 0}]
     audit = run_audit(**frames, attribute={"column": "tags", "label": HIDDEN}, limits=limits)
     assert HIDDEN.lower() not in readable(audit.report()).lower()
-    assert public(audit).groups.empty and public(audit).summaries["walk"].value("ndcg") > 0
+    assert published(audit).groups.empty and published(audit).summaries["walk"].value("ndcg") > 0
 
 
 def test_suppression_makes_no_figure_worse_than_it_is():
     """Three women have a list. Leaving out just those would read as none, and as NDCG 0."""
     audit = world(0, 0, 0, 3)
-    theirs = public(audit).summaries["listed"]
+    theirs = published(audit).summaries["listed"]
     assert (
         theirs.value("served", "Women") == round(value(audit, "listed", "served", "Women"), 3) > 0
     )
@@ -182,13 +178,13 @@ def test_suppression_makes_no_figure_worse_than_it_is():
 
 def test_a_large_group_that_is_hardly_served_stays_a_finding():
     assert [
-        (f.topic, f.group) for f in public(world(0, 0, 0, 3)).findings if f.system == "listed"
+        (f.topic, f.group) for f in published(world(0, 0, 0, 3)).findings if f.system == "listed"
     ] == [("service", "Women")]
 
 
 def test_where_nobody_is_hidden_the_figures_are_only_rounded():
     audit = run_audit(**small_frames(), attribute="gender")
-    guest = public(audit)
+    guest = published(audit)
     assert not guest.withheld and guest.headline == audit.result.headline
     assert guest.checks["sentence"].tolist() == audit.checks["sentence"].tolist()
     both = guest.metrics.merge(audit.metrics, on=["system", "metric", "group"])
@@ -199,7 +195,7 @@ def test_where_nobody_is_hidden_the_figures_are_only_rounded():
 def test_an_audit_of_a_few_users_passes_nothing_on():
     ratings = small_frames()["ratings"].query("user <= 4")
     audit = run_audit(ratings, systems={"x": {"model": "popular"}})
-    assert len(audit.metrics) and public(audit).metrics.empty
+    assert len(audit.metrics) and published(audit).metrics.empty
     assert "too few users for anything to be passed on" in audit.report()
 
 
@@ -233,7 +229,7 @@ def test_a_name_that_only_a_few_users_lists_hold_is_not_passed_on(attribute, kin
             systems={"x": {"lists": log if with_item_file else log.merge(items)}},
             evaluation={"resamples": 100},
         )
-        return HIDDEN.encode() in pickle.dumps(public(audit))
+        return HIDDEN.encode() in pickle.dumps(published(audit))
 
     assert not is_named(MIN_USERS - 1, with_item_file=False)
     assert is_named(MIN_USERS, with_item_file=False)

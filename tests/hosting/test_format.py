@@ -42,8 +42,7 @@ def from_demo_link(service, home):
 
 
 @pytest.mark.parametrize("open_it", [from_folder, from_file])
-def test_format_1_opens_whole(open_it, home):
-    service = Service(Config(home=home))
+def test_format_1_opens_whole(open_it, service, home):
     visit = open_it(service, home)
     assert sorted(visit.files) == [
         "heldout.csv",
@@ -60,26 +59,24 @@ def test_format_1_opens_whole(open_it, home):
     assert result.summaries["lists"].value("ndcg") == pytest.approx(0.572298, abs=1e-6)
 
 
-def test_a_demo_link_of_format_1_opens_whole(home):
-    spec = from_demo_link(Service(Config(home=home)), home).spec
+def test_a_demo_link_of_format_1_opens_whole(service, home):
+    spec = from_demo_link(service, home).spec
     assert list(spec.systems) == ["standard", "enhanced", "aligned", "walk"]
     assert spec.attribute[0].column == "gender"
 
 
 @pytest.mark.parametrize("open_it", [from_folder, from_file, from_demo_link])
-def test_format_1_is_migrated_and_what_is_saved_from_it_is_not(open_it, home, monkeypatch):
+def test_format_1_is_migrated_and_what_is_saved_from_it_is_not(open_it, service, home, monkeypatch):
     def next_seed(spec):
         return spec | {"evaluation": {"seed": spec["evaluation"]["seed"] + 1}}
 
     monkeypatch.setattr(migrate, "from_format_1", next_seed)
-    service = Service(Config(home=home))
     old = open_it(service, home)
     new = service.open(service.change(old, old.spec).address, "owner")
     assert old.spec.evaluation.seed == new.spec.evaluation.seed == 1
 
 
-def test_new_links_and_bundles_are_format_3_and_old_links_stay_as_they_were(home):
-    service = Service(Config(home=home))
+def test_new_links_and_bundles_are_format_3_and_old_links_stay_as_they_were(service, home):
     old = from_folder(service, home)
     before = {path: path.read_bytes() for path in home.rglob("*.json")}
     new = service.change(old, old.spec)
@@ -124,8 +121,7 @@ def test_a_format_1_audit_keeps_what_its_ratings_meant(mark, count):
 
 
 @pytest.mark.parametrize("open_it", [from_folder, from_file])
-def test_format_2_opens_whole(open_it, home):
-    service = Service(Config(home=home))
+def test_format_2_opens_whole(open_it, service, home):
     visit = open_it(service, home, V2)
     assert (visit.saved.name, len(visit.files)) == ("Spring launch", 6)
     assert visit.spec.evaluation.margin == 0.1 and visit.spec.limits[0].max == 0.5
@@ -136,8 +132,7 @@ def test_format_2_opens_whole(open_it, home):
     assert result.summaries["lists"].value("ndcg") == pytest.approx(0.572298, abs=1e-6)
 
 
-def test_format_2_keeps_its_owners_key_variants_and_demo_links(home):
-    service = Service(Config(home=home))
+def test_format_2_keeps_its_owners_key_variants_and_demo_links(service, home):
     visit = from_folder(service, home, V2)
     who = ("owner", "https://id.example 42", "browser")
     assert [service.open(visit.address, visitor).owner for visitor in who] == [True, True, False]
@@ -163,8 +158,7 @@ def test_lists_with_times_and_clicks_were_no_log_before_format_3(written_in):
 
 
 @pytest.mark.parametrize("open_it", [from_folder, from_file])
-def test_format_3_opens_whole(open_it, home):
-    service = Service(Config(home=home))
+def test_format_3_opens_whole(open_it, service, home):
     visit = open_it(service, home, V3)
     settings = visit.spec.evaluation
     assert (visit.saved.name, settings.baseline, settings.period) == ("Two arms", "old", "week")

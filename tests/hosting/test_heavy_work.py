@@ -21,13 +21,6 @@ GENDER = {"column": "gender"}
 HOURS = {"heavy": {"model": "logistic_pmf", "factors": 64, "sweeps": 2000}}
 
 
-@pytest.fixture
-def service(home):
-    service = Service(Config(home=home))
-    yield service
-    service.queue.cancel_all()
-
-
 def after_popular(**step):
     return {"model": "popular", "steps": [step]}
 

@@ -18,16 +18,11 @@ from tests.hosting.test_format import from_folder
 from tests.support import YEAR, small_frames, upload
 
 
-@pytest.fixture
-def service(home):
-    return Service(Config(home=home))
-
-
 def new_audit(service, home, visitor="owner"):
     return upload(service, visitor, small_frames(), attribute={"column": "gender"})
 
 
-@pytest.fixture(params=[new_audit, from_folder], ids=["format 2", "format 1"])
+@pytest.fixture(params=[new_audit, from_folder], ids=["new", "format 1"])
 def visit(request, service, home):
     return request.param(service, home)
 

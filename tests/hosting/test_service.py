@@ -27,11 +27,6 @@ RARE = "Secretive"
 
 
 @pytest.fixture
-def service(home):
-    return Service(Config(home=home))
-
-
-@pytest.fixture
 def owner(service):
     frames = small_frames()
     frames["users"].loc[:2, "gender"] = RARE

@@ -1,20 +1,25 @@
 """Verdicts and intervals on clicks, for synthetic logs whose truth is known."""
 
-import os
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from fairrec import InputError, run_audit
-from fairrec.disclosure import publish
 from fairrec.hosting.service import Service
 from fairrec.metrics.intervals import BLOCKS, Resampler
 from fairrec.store.config import Config
 from tests.logs.synthetic import world
-from tests.support import finish, upload, value
+from tests.support import (
+    at_most_five_percent,
+    finish,
+    published,
+    share,
+    simulation_runs,
+    upload,
+    value,
+)
 
-RUNS = int(os.environ.get("FAIRREC_TEST_RUNS", 5))
+RUNS = simulation_runs(default=5)
 SIZE = 5
 
 
@@ -131,8 +136,7 @@ def test_logs_with_no_gap_at_equal_position_rarely_have_a_finding(level, groups,
     for seed in range(RUNS):
         done = audit(*planted(level, groups=groups, seed=seed, **settings), seed=seed)
         wrong.append(any(finding.topic == "clicks" for finding in done.findings))
-    print(f"{level} {groups} {settings}: {np.mean(wrong):.1%} of {RUNS}")
-    assert np.mean(wrong) <= 0.05 + 1.645 * np.sqrt(0.05 * 0.95 / RUNS)
+    assert at_most_five_percent(wrong)
 
 
 def test_intervals_hold_the_true_ratio():
@@ -140,8 +144,7 @@ def test_intervals_hold_the_true_ratio():
     for seed in range(RUNS):
         found = check(audit(*planted("user", appeal=0.8, on_top=0.5, seed=seed), seed=seed))
         held.append(found["size_low"] <= -0.2 <= found["size_high"])
-    print(f"{np.mean(held):.1%} of {RUNS}")
-    assert np.mean(held) >= 0.95 - 2.33 * np.sqrt(0.05 * 0.95 / RUNS)
+    assert share(held) >= 0.95 - 2.33 * np.sqrt(0.05 * 0.95 / RUNS)
 
 
 def test_pooled_users_give_the_intervals_of_single_ones():
@@ -158,7 +161,7 @@ def test_the_clicks_of_a_few_cannot_be_read_or_subtracted():
     few = log["user"].unique()[:3]
     users.loc[few, "label"] = "rare"
     done = audit(log, users)
-    public = publish(done.result, done._auditor).summaries["x"]
+    public = published(done).summaries["x"]
     assert public.get("click_rate", "rare") is None
     others = log[~log["user"].isin(few)]["click"].mean()
     assert public.value("click_rate") == round(others, 4) != round(log["click"].mean(), 4)
@@ -171,7 +174,7 @@ def test_the_clicks_of_a_few_cannot_be_read_or_subtracted():
         ),
         items,
     )
-    public = publish(done.result, done._auditor)
+    public = published(done)
     assert not public.metrics["metric"].str.contains("click").any()
     assert "clicks" not in set(public.checks["topic"])
 

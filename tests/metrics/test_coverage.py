@@ -1,7 +1,5 @@
 """Intervals hold the truth about 95% of the time, in simulated audits."""
 
-import os
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,10 +9,11 @@ from fairrec.metrics.input import FoldContext, Lists, MetricInput
 from fairrec.metrics.intervals import Resampler
 from fairrec.metrics.leakage import leakage
 from tests.metrics.simulate import World, coverage
+from tests.support import simulation_runs
 
 pytestmark = pytest.mark.usefixtures("one_core")
 
-RUNS = int(os.environ.get("FAIRREC_TEST_RUNS", 250))
+RUNS = simulation_runs(default=250)
 NOISE = (0.95 * 0.05 / RUNS) ** 0.5
 """The standard error of one cell."""
 WORLDS = {

@@ -1,6 +1,5 @@
 """The interval of a difference holds the truth, for shared users and for the arms of a test."""
 
-import os
 import pickle
 from dataclasses import replace
 
@@ -15,8 +14,9 @@ from fairrec.metrics.input import Lists
 from fairrec.metrics.intervals import Resampler
 from fairrec.metrics.scores import Scores
 from tests.metrics.simulate import SIZE, World, estimates
+from tests.support import simulation_runs
 
-RUNS = int(os.environ.get("FAIRREC_TEST_RUNS", 6))
+RUNS = simulation_runs(default=6)
 MOVES_WITH_TRAFFIC = ("coverage", "gini", "entropy", "herfindahl")
 
 

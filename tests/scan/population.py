@@ -1,13 +1,12 @@
 """Synthetic users with six attributes, and lists whose accuracy is planted."""
 
-import os
-
 import numpy as np
 import pandas as pd
 
 from fairrec import run_audit
+from tests.support import simulation_runs
 
-RUNS = int(os.environ.get("FAIRREC_TEST_RUNS", 12))
+RUNS = simulation_runs(default=12)
 SIZE, LIKED = 10, 12
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from fairrec import run_audit
-from fairrec.disclosure import publish
 from tests.audit.test_versions import HELDOUT, PEOPLE, lists, trial
-from tests.audit.weekly import ITEM_TABLE, RUNS, changes, rarely, users_table, week, weekly_log
+from tests.audit.weekly import ITEM_TABLE, RUNS, changes, users_table, week, weekly_log
+from tests.support import at_most_five_percent, published, share
 
 
-def with_decoys(table):
+def with_noise_columns(table):
     rng, count = np.random.default_rng(len(table)), len(table)
     return table.assign(
         **{f"band{count}": rng.choice([*"pqrst"], count), f"size{count}": rng.random(count)}
@@ -17,8 +17,8 @@ def with_decoys(table):
 
 def scanned(logs, **evaluation):
     return run_audit(
-        users=with_decoys(users_table(3000)),
-        items=with_decoys(ITEM_TABLE),
+        users=with_noise_columns(users_table(3000)),
+        items=with_noise_columns(ITEM_TABLE),
         scan={"depth": 1},
         systems={name: {"lists": log} for name, log in logs.items()},
         evaluation={"resamples": 200} | evaluation,
@@ -34,9 +34,8 @@ def test_a_group_that_loses_a_fifth_of_its_exposure_is_found_in_its_week():
     for seed in range(RUNS // 4):
         audit = scanned({"live": weekly_log(seed, 8, kept=lambda n: 1 - 0.2 * (n >= 5))})
         right.append(of_groups(audit) == [("exposure_share", "a", week(5))])
-    print(f"{np.mean(right):.1%} of {len(right)}")
-    assert np.mean(right) >= 0.8
-    public = publish(audit.result, audit._auditor)
+    assert share(right) >= 0.8
+    public = published(audit)
     assert "rests on about" in next(f for f in public.findings if f.period).detail
     assert "exposure for “kind: a” fell" in audit.report()
 
@@ -55,7 +54,7 @@ def test_a_group_whose_clicks_fall_is_found_but_not_when_everyones_do():
 def test_a_version_that_costs_one_group_is_found():
     old, new = map(lists, trial(0.06))
     audit = run_audit(
-        users=with_decoys(PEOPLE),
+        users=with_noise_columns(PEOPLE),
         heldout=HELDOUT,
         scan=True,
         systems={"v1": {"lists": old}, "v2": {"lists": new}},
@@ -80,4 +79,4 @@ def test_steady_and_equal_logs_rarely_raise_a_change():
         log = weekly_log(seed, 6, 1000)
         in_b = np.random.default_rng(seed).random(3000)[log["user"]] < 0.3
         wrong.append(bool(changes(scanned({"a": log[~in_b], "b": log[in_b]}, baseline="a"))))
-    assert rarely(wrong)
+    assert at_most_five_percent(wrong)

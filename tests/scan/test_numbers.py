@@ -62,14 +62,14 @@ def test_the_null_is_that_of_plain_permutations(dataset):
     subgroups = Plan(dataset, ["gender", "region", "age"], 2, ()).sides[0]
     rng, everyone = np.random.default_rng(0), np.ones(len(subgroups.profile), bool)
     values = rng.exponential(size=(len(everyone), 1))
-    calibrate([evidence := Contrasts(subgroups, values, everyone)], Resampler(len(everyone)))
+    calibrate([contrasts := Contrasts(subgroups, values, everyone)], Resampler(len(everyone)))
     plain = [
-        Contrasts(subgroups, rng.permutation(values), everyone, evidence.null)
+        Contrasts(subgroups, rng.permutation(values), everyone, contrasts.null)
         .given([])
         .statistic.max()
         for _ in range(400)
     ]
-    assert stats.ks_2samp(plain, evidence.by_chance).pvalue > 0.01
+    assert stats.ks_2samp(plain, contrasts.by_chance).pvalue > 0.01
 
 
 def test_ks_and_means_equal_scipys(frames, audit):

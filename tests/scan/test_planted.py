@@ -7,18 +7,13 @@ import pytest
 from fairrec import demo_frames, run_audit
 from tests.audit import planted
 from tests.scan.population import RUNS, northern_women, people, scanned
-from tests.support import at_most_five_percent
+from tests.support import at_most_five_percent, share
 
 pytestmark = pytest.mark.usefixtures("one_core")
 
 
 def found(audit, topic=None):
     return [f.group for f in audit.findings if topic in (None, f.topic)]
-
-
-def share(outcomes):
-    print(f"{np.mean(outcomes):.1%} of {len(outcomes)}")
-    return np.mean(outcomes)
 
 
 def test_a_halved_intersection_ranks_first_and_is_one_row():

@@ -6,8 +6,9 @@ import pytest
 
 from fairrec import InputError
 from fairrec.audit.spec import Scan, Spec
-from fairrec.disclosure import check_guest_change, publish
+from fairrec.disclosure import check_guest_change
 from tests.scan.population import northern_women, scanned
+from tests.support import published
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +17,7 @@ def audit():
 
 
 def test_only_findings_are_passed_on_and_with_no_exact_count(audit):
-    public = publish(audit.result, audit._auditor)
+    public = published(audit)
     [row] = public.checks.query("group != ''").itertuples()
     [full] = audit.result.scan.findings
     assert (row.group, row.verdict) == ("Women & North", "finding")
