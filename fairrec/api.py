@@ -30,7 +30,7 @@ from fairrec.shipping.file import RemedyFile
 from fairrec.shipping.reranker import Reranker
 from fairrec.store.cache import Cache
 from fairrec.store.config import Config
-from fairrec.store.files import atomically
+from fairrec.store.files import atomically, make_folder
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -222,7 +222,7 @@ class Audit:
         """
         folder, spec = Path(folder), self.result.spec
         base = self.source.parent if self.source else self._started_in
-        output.make_folder(folder)
+        make_folder(folder)
         frames = {"checks": self.checks, "metrics": self.metrics, "curves": self.curves}
         frames |= {"content": self.content, "providers": self.providers}
         frames |= {"changes": self.changes, "trend": self.trend}
@@ -239,7 +239,7 @@ class Audit:
         inputs += [self.source] if self.source else []
         output.spare_inputs(inputs, folder, contents | dict.fromkeys(row_files, b""))
         for name, content in contents.items():
-            output.make_folder((folder / name).parent)
+            make_folder((folder / name).parent)
             with atomically(folder / name, private=False) as file:
                 file.write(content)
         for name, kind in row_files.items():

@@ -6,17 +6,9 @@ from pathlib import Path, PurePath
 from fairrec.audit import rows
 from fairrec.audit.spec import Spec
 from fairrec.base import InputError
-from fairrec.store.files import StorageError
 
 REMEDIES = "remedies"
 """The folder inside it for remedies' files."""
-
-
-def make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise StorageError(f"{folder} cannot be made a folder: {error.strerror}.") from error
 
 
 def spare_inputs(inputs: Collection[Path], folder: Path, contents: Mapping[str, bytes]) -> None:

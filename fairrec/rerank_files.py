@@ -9,10 +9,9 @@ import pandas as pd
 from fairrec import text
 from fairrec.base import InputError
 from fairrec.data.wording import count, some
-from fairrec.output import make_folder
 from fairrec.reading.candidates import read_candidates, read_pairs, read_users
 from fairrec.shipping.reranker import USER_GROUP, Reranker
-from fairrec.store.files import atomically
+from fairrec.store.files import atomically, make_folder
 
 
 def rerank_files(

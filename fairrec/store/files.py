@@ -47,6 +47,13 @@ def atomically(path: Path, durable: bool = False, private: bool = True) -> Itera
             partial.unlink()
 
 
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StorageError(f"{folder} cannot be made a folder: {error.strerror}.") from error
+
+
 def discard(folder: Path) -> None:
     """Delete a folder, if there is one. It vanishes at once, out of any running job's reach."""
     with storing(), suppress(FileNotFoundError):
