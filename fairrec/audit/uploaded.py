@@ -12,6 +12,7 @@ from fairrec.compute import spread
 from fairrec.data.dataset import Output
 from fairrec.data.spec import OutputKind
 from fairrec.data.training import Pairs, Training
+from fairrec.data.wording import count
 from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.scorer import Scorer
 from fairrec.shipping.rules import score_of_place
@@ -137,7 +138,8 @@ class _Tidied(NamedTuple):
     place: Ints
     """Among all that take a slot."""
     eligible: Flags
-    odd: Counter[str]
+    odd: Counter[tuple[str, str]]
+    """By what is counted, and what became of it."""
     lowest_key: float
     scored: bool
 
@@ -159,10 +161,10 @@ def tidy(output: Output, kind: OutputKind, training: Training, size: int) -> Upl
         return _tidy_rows(output, rows, kind, by_rank, training, size)
 
     parts = spread(of_users, runs_of_rows(start[:-1], ROWS_AT_ONCE), training.threads)
-    odd = Counter({f"rows have no {'rank' if by_rank else 'score'} and were left out": left_out})
+    odd = Counter({("row", f"had no {'rank' if by_rank else 'score'}, and stayed out"): left_out})
     for part in parts:
         odd.update(part.odd)
-    notes = [f"{count:,} {what}." for what, count in odd.items() if count]
+    notes = [f"{count(number, noun)} {fate}." for (noun, fate), number in odd.items() if number]
     if by_rank and (lowest := min(part.lowest_key for part in parts)) != 1:
         notes.append(f"Ranks start at {lowest:g}; each user's lowest is taken as first.")
 
@@ -193,17 +195,17 @@ def _tidy_rows(
 
     tie_rule = "the file's order" if kind == "lists" else "popularity, then id"
     odd = {
-        "repeats of an item for the same user count once": repeat,
-        f"listed items tie with the one before, and follow {tie_rule}": ranking.tied & shown,
+        ("repeat", "of an item for the same user did not count again"): repeat,
+        ("listed item", f"tied with the one before, and followed {tie_rule}"): ranking.tied & shown,
     }
     if kind == "lists":
-        odd["listed items were already rated in training, and stay in"] = rated & shown
-        odd[f"rows lie beyond rank {size}, and serve only for reranking"] = place >= size
+        odd["listed item", "had been rated in training, and stayed in"] = rated & shown
+        odd["row", f"lay beyond rank {size}, and served only for reranking"] = place >= size
     else:
-        odd["scored pairs were rated in training, and enter no list"] = rated & ~repeat
+        odd["scored pair", "had been rated in training, and entered no list"] = rated & ~repeat
     if training.outside < training.n_items:
         outside = shown & (item >= training.n_items - training.outside)
-        odd["listed items are outside the catalogue, and do not count for coverage"] = outside
+        odd["listed item", "lay outside the catalogue, and did not count for coverage"] = outside
 
     scores = None if own.score is None else own.score[ranking.rows]
     scored = scores is not None and bool(

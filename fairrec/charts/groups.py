@@ -22,6 +22,7 @@ from fairrec.charts.chart import (
     metric_axis,
 )
 from fairrec.data.groups import MIN_USERS, small_groups
+from fairrec.data.wording import count
 from fairrec.metrics import METRICS
 
 
@@ -41,7 +42,7 @@ def sizes(table: pd.DataFrame, attribute: str, level: str) -> Chart:
             f"{attribute} has {table['providers'].sum():,} providers. The Exposure page judges the "
             "large ones one by one. Scores and models compare these bands."
         )
-        bars["text"] = [f"{count:,} providers" for count in table["providers"]]
+        bars["text"] = [count(number, "provider") for number in table["providers"]]
     if small := table["small"].sum():
         sentence += f" Groups too small to judge (under {MIN_USERS} users): {small}."
     layout = {"showlegend": False, "height": 85 + 34 * len(table), "margin": {"t": 10}}

@@ -6,6 +6,7 @@ import numpy as np
 
 from fairrec.audit.result import Result
 from fairrec.checks.sentences import percent
+from fairrec.data.wording import count
 
 
 def unserved(result: Result) -> list[str]:
@@ -49,10 +50,11 @@ def notes(result: Result) -> list[str]:
     for name, summary in result.summaries.items():
         own = [*summary.notes, *summary.chosen]
         if short := np.nan_to_num(summary.value("short_lists")):
-            own.append(f"{short:,.0f} lists are short, and left out of MIL and Herfindahl.")
+            own.append(f"MIL and Herfindahl leave out {count(round(short), 'short list')}.")
         if unserved := np.nan_to_num(summary.value("no_list")):
             own.append(
-                f"{unserved:,.0f} users with a relevant held-out item have no list, and score 0."
+                f"{count(round(unserved), 'user')} with a relevant held-out item got no list, "
+                "and scored 0."
             )
         lines += [f"“{name}”: {note}" for note in own]
     return lines

@@ -15,6 +15,7 @@ from fairrec.data.ids import Ids
 from fairrec.data.log_frame import LogFrame
 from fairrec.data.repeats import pair_order
 from fairrec.data.spec import DataSpec, OutputKind, OutputSpec, Side
+from fairrec.data.wording import count
 
 SIDES: tuple[Side, Side] = ("user", "item")
 _ANY_OVERLAP = 1e-9
@@ -145,8 +146,9 @@ def _index(side: Side, frames: Frames, least: float, notes: list[str]) -> tuple[
         described = Ids.of(frames.items, side)
         if unseen := len(ids.extended(everyone, [described.distinct])) - len(everyone):
             notes.append(
-                f"{unseen:,} items in {described.source} are neither rated nor recommended. They "
-                "are outside the catalogue, so a group of only such items is not audited."
+                f"{count(unseen, 'item')} in {described.source} had neither a rating nor a "
+                "recommendation. Such items are outside the catalogue, so a group of only them is "
+                "not audited."
             )
     return everyone, len(core)
 

@@ -172,7 +172,7 @@ def _overlay(frames: dict[str, Frame], parts: dict[str, Merged], notes: list[str
             "Give a held-out file with other rows, or none."
         )
     if both.any():
-        notes.append(f"{both.sum():,} pairs of {train} are also in {test}, and are held out only.")
+        notes.append(f"{train} shares {count(both.sum(), 'pair')} with {test}: held out only.")
     order = np.argsort(np.append(ratings, heldout), kind="stable")
     return order[np.append(~both, np.ones(len(heldout), dtype=bool))[order]]
 

@@ -8,6 +8,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from fairrec import text
 from fairrec.data.spec import Reading
+from fairrec.data.wording import count
 from fairrec.hosting import intake, web
 from fairrec.hosting.intake import FileRole
 from fairrec.reading.preview import Preview, preview
@@ -42,7 +43,7 @@ def _card(name: str, table: Table, holds: FileRole) -> None:
     seen = session.remembered(lambda: preview(table, role, _reading(name)), "preview", name)
     in_doubt = None in seen.guesses.values()
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.markdown(f"**{text.markdown(name)}** :gray[{seen.rows:,} rows]", width="stretch")
+        st.markdown(f"**{text.markdown(name)}** :gray[{count(seen.rows, 'row')}]", width="stretch")
         current = _role(name, holds)
         if popover := _popover("Columns", name, disabled=in_doubt or not role):
             with popover:

@@ -17,6 +17,7 @@ from fairrec.audit.spec import MAX_STEPS, System
 from fairrec.charts import content, diversity, groups, providers, scores, tables
 from fairrec.charts.chart import Chart
 from fairrec.checks.comparison import relative_size
+from fairrec.data.wording import count
 from fairrec.hosting.service import Task
 from fairrec.metrics import METRICS
 from fairrec.steps import Align, Balance
@@ -136,8 +137,8 @@ def side_effects(result: Result, choice: Choice) -> list[str]:
     lines = []
     if (unserved := after.value("no_list")) > 0:
         lines.append(
-            f"{unserved:,.0f} users have no list and score 0. Among the others, NDCG goes from "
-            f"{before.value('ndcg_listed'):.3f} to {after.value('ndcg_listed'):.3f}."
+            f"{count(round(unserved), 'user')} got no list and scored 0. Among the others, NDCG "
+            f"goes from {before.value('ndcg_listed'):.3f} to {after.value('ndcg_listed'):.3f}."
         )
     by_item = result.level == "item"
     metric = "exposure_share" if by_item else "ndcg_listed_ratio"

@@ -40,9 +40,9 @@ def test_lists_are_sorted_and_cut_and_a_user_without_one_scores_zero():
     notes = " ".join(done.notes)
     for said in (
         "Ranks start at 0",
-        "1 lists are short",
-        "1 listed items are outside",
-        "1 rows lie beyond",
+        "leave out 1 short list.",
+        "1 listed item lay outside",
+        "1 row lay beyond",
     ):
         assert said in notes
 
@@ -51,7 +51,7 @@ def test_a_repeat_counts_once_and_a_doubled_row_takes_no_slot():
     done = audit(frame("user item rank", "a x 1", "a x 2", "a y 3", "b y 1", "b y 1", "b x 2"))
     assert listed(done) == {"a": ["x"], "b": ["y", "x"]}
     assert "2 repeats" in " ".join(done.notes)
-    assert "1 listed items were already rated" in " ".join(done.notes)
+    assert "1 listed item had been rated" in " ".join(done.notes)
 
 
 def test_scores_skip_rated_items_and_keep_every_digit():
@@ -66,7 +66,7 @@ def test_scores_skip_rated_items_and_keep_every_digit():
     done = audit(scores, "scores")
     assert listed(done) == {"a": ["y", "x"], "b": ["y"]}
     notes = " ".join(done.notes)
-    assert "1 rows have no score" in notes and "3 of 6 held-out ratings have no score" in notes
+    assert "1 row had no score" in notes and "3 of 6 held-out ratings have no score" in notes
 
 
 def test_accuracy_is_never_computed_against_training_rows():

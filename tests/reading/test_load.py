@@ -152,7 +152,7 @@ def test_notes_hold_no_ids_or_cells(read):
 
 def test_items_that_are_only_described_are_counted(read):
     dataset = read(RATINGS, items="item,seller\n1,x\n2,x\n3,y\n4,new\n5,new\n")
-    assert any(note.startswith("2 items in items are neither rated") for note in dataset.notes)
+    assert any(note.startswith("2 items in items had neither a rating") for note in dataset.notes)
 
 
 def test_a_reading_for_no_file_is_reported(read):
