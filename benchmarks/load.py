@@ -18,7 +18,7 @@ from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 from websockets.asyncio.client import ClientConnection, connect
 
-from benchmarks.common import ROOT, table
+from benchmarks.common import ROOT, marked, table
 from fairrec.audit.spec import Spec, parse
 from fairrec.data.demo import demo_frames
 from fairrec.hosting import demo, web
@@ -30,6 +30,8 @@ from tests.browser.driver import Server
 
 VISITORS, SECONDS, HEAVY_SECONDS, MAX_PAGES = 20, 20, 10, 200
 PATIENCE_SECONDS = 120
+MOST_SLOWDOWN = 3
+"""The goal for the 95th percentile, against browsing alone."""
 AUDITS, ROW_EVERY = 100, 20
 OVERVIEW = ""
 """The default page has no name in an address."""
@@ -175,7 +177,9 @@ async def _phases(server: Server, folder: Path) -> list[tuple[object, ...]]:
         title = f"{VISITORS} browse" + f", two train {sum(started)} audits" * training
         title += ", one asks for heavy work" * strained
         median, slow = (round(np.percentile(times, share)) for share in (50, 95))
-        rows.append((title, len(times), median, slow, peak_mb))
+        if not training:
+            goal = MOST_SLOWDOWN * slow
+        rows.append((title, len(times), median, marked(f"{slow:,}", slow <= goal), peak_mb))
     watcher.cancel()
     return rows
 
