@@ -50,10 +50,12 @@ def notes(result: Result) -> list[str]:
     for name, summary in result.summaries.items():
         own = [*summary.notes, *summary.chosen]
         if short := np.nan_to_num(summary.value("short_lists")):
-            own.append(f"MIL and Herfindahl leave out {count(round(short), 'short list')}.")
+            own.append(
+                f"{count(short, 'user')} had a short list. MIL and Herfindahl skip such lists."
+            )
         if unserved := np.nan_to_num(summary.value("no_list")):
             own.append(
-                f"{count(round(unserved), 'user')} with a relevant held-out item got no list, "
+                f"{count(unserved, 'user')} with a relevant held-out item got no list, "
                 "and scored 0."
             )
         lines += [f"“{name}”: {note}" for note in own]

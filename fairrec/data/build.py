@@ -147,8 +147,8 @@ def _index(side: Side, frames: Frames, least: float, notes: list[str]) -> tuple[
         if unseen := len(ids.extended(everyone, [described.distinct])) - len(everyone):
             notes.append(
                 f"{count(unseen, 'item')} in {described.source} had neither a rating nor a "
-                "recommendation. Such items are outside the catalogue, so a group of only them is "
-                "not audited."
+                "recommendation. Such items are outside the catalogue, so a group that has no "
+                "others is not audited."
             )
     return everyone, len(core)
 

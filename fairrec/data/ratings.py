@@ -172,7 +172,8 @@ def _overlay(frames: dict[str, Frame], parts: dict[str, Merged], notes: list[str
             "Give a held-out file with other rows, or none."
         )
     if both.any():
-        notes.append(f"{train} shares {count(both.sum(), 'pair')} with {test}: held out only.")
+        shared = count(both.sum(), "pair")
+        notes.append(f"{train} shares {shared} with {test}. Such pairs are held out only.")
     order = np.argsort(np.append(ratings, heldout), kind="stable")
     return order[np.append(~both, np.ones(len(heldout), dtype=bool))[order]]
 

@@ -137,7 +137,7 @@ def side_effects(result: Result, choice: Choice) -> list[str]:
     lines = []
     if (unserved := after.value("no_list")) > 0:
         lines.append(
-            f"{count(round(unserved), 'user')} got no list and scored 0. Among the others, NDCG "
+            f"{count(unserved, 'user')} got no list and scored 0. Among the others, NDCG "
             f"goes from {before.value('ndcg_listed'):.3f} to {after.value('ndcg_listed'):.3f}."
         )
     by_item = result.level == "item"

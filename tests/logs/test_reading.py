@@ -251,6 +251,13 @@ def test_a_written_spec_gives_the_same_numbers_again(tmp_path):
     assert [log["impressions"] for log in shown["logs"].values()] == [len(LOG)]
 
 
+def test_the_note_on_short_lists_counts_users_and_says_so():
+    heaviest = LOG["user_id"].mode()[0]
+    cut = (LOG["user_id"] == heaviest) & (LOG["position"] == 4)
+    assert cut.sum() > 1
+    assert any("1 user had a short list" in note for note in audit(LOG[~cut]).notes)
+
+
 def test_with_no_request_id_rows_that_share_a_position_all_count():
     log = LOG.drop(columns="request_id").assign(timestamp=DAY)
     done = audit(log)
