@@ -5,10 +5,9 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from fairrec.audit.uploaded import RankedRows
 from fairrec.base import InputError, Ints
-from fairrec.data.dataset import Output
 from fairrec.data.frame import Frame
+from fairrec.data.lists import Impressions, assign_positions, build_lists
 from fairrec.data.outputs import check_one_list_each
 from fairrec.metrics.accuracy import list_accuracy
 from fairrec.metrics.diversity import coverage
@@ -19,11 +18,16 @@ from fairrec.sparse import Rows
 def list_metrics(
     lists: pd.DataFrame, heldout: pd.DataFrame, catalogue: Collection[object], size: int = 10
 ) -> dict[str, float]:
-    """NDCG, precision, recall and coverage, by the rules of an audit.
+    """Compute NDCG, precision, recall and coverage by the rules of an audit.
 
-    `lists` has the columns user, item and rank. `heldout` has user and item, and only relevant
-    rows. Nothing is guessed here, so the ids must have one type throughout. Each user has one
-    list: a rank that two of her items share is an error.
+    Nothing is guessed here, so the ids must have one type throughout.
+
+    Args:
+        lists: The columns user, item and rank. Ranks are positions, as in an audit, so a gap
+            leaves a slot empty. A rank in a list that two items share is an error.
+        heldout: The columns user and item, with only the relevant rows.
+        catalogue: The ids of all items that could be recommended, for coverage.
+        size: The number of positions that count in each list.
 
     >>> lists = pd.DataFrame({"user": [1, 1, 2, 2], "item": list("abac"), "rank": [1, 2, 1, 2]})
     >>> liked = pd.DataFrame({"user": [1, 2], "item": ["a", "d"]})
@@ -46,12 +50,15 @@ def list_metrics(
     n_users, (listed_user, held_user) = _indices("user", lists["user"], heldout["user"])
     n_items, (_, listed_item, held_item) = _indices("item", known, lists["item"], heldout["item"])
 
-    output = Output(listed_user, listed_item, lists["rank"].to_numpy(float, na_value=np.nan), None)
-    ranking = RankedRows(output, by_rank=True, shape=(n_users, n_items))
-    if ranking.tied.any():
-        named = lists.rename(columns=str).assign(rank=output.rank)
+    rank = lists["rank"].to_numpy(float, na_value=np.nan)
+    every_item = np.arange(n_items, dtype=np.int32)
+    rows = Impressions.one_list_each(listed_user, listed_item, rank)
+    parts = assign_positions("lists", [rows], n_users, every_item).parts
+    shown = build_lists("lists", parts, (n_users, size), every_item)
+    if shown.spilled:
+        named = lists.rename(columns=str).assign(rank=rank)
         check_one_list_each(Frame.of("lists", named, time="", score="", rating=""), "lists")
-    table = ranking.lists(size)
+    table = shown.items
 
     pairs = np.sort(held_user * np.int64(n_items) + held_item)
     user, item = np.divmod(pairs[np.r_[True, pairs[1:] != pairs[:-1]]], n_items)
@@ -64,7 +71,7 @@ def list_metrics(
 
 
 def _indices(side: str, *columns: pd.Series) -> tuple[int, list[Ints]]:
-    """Numbers for the ids of all columns, in order of first appearance."""
+    """Number the ids by first appearance. Returns how many there are, and each column's numbers."""
     if len({pd.api.types.is_numeric_dtype(np.asarray(column[:1])) for column in columns}) > 1:
         raise InputError(f"Some {side} ids are numbers and others text. Give them all one type.")
     codes, distinct = pd.factorize(pd.concat(columns, ignore_index=True))

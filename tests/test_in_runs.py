@@ -9,6 +9,7 @@ from scipy.stats import ks_2samp
 
 from fairrec.audit import uploaded
 from fairrec.checks.scores import _widest_gap
+from fairrec.data import lists as builder
 from fairrec.data import repeats
 from fairrec.data import training as training_module
 from fairrec.data.dataset import Output
@@ -37,6 +38,7 @@ def test_tidying_does_not_depend_on_the_size_of_a_run(seed, kind, rows):
     whole = uploaded.tidy(output, kind, data, 3)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(uploaded, "ROWS_AT_ONCE", rows)
+        patch.setattr(builder, "ROWS_AT_ONCE", rows)
         patch.setattr(repeats, "_SORTED_AT_ONCE", rows)
         order = repeats.pair_order(output.user, output.item)
         in_runs = uploaded.tidy(output.at(order) if kind == "scores" else output, kind, data, 3)

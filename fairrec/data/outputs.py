@@ -16,6 +16,7 @@ from fairrec.base import Flags, Floats, InputError, Ints
 from fairrec.data import names
 from fairrec.data.coded import Coded, fold
 from fairrec.data.frame import Frame
+from fairrec.data.lists import without_markers
 from fairrec.data.question import Question, SeveralSystems
 from fairrec.data.spec import OutputKind, OutputSpec
 from fairrec.data.wording import count, some
@@ -37,13 +38,13 @@ class NoSuchRows(InputError):
 
 
 def picked(column: Coded, value: str) -> Flags:
-    """The rows with this value. It is compared as categories are, in any case."""
+    """Mark the rows with this value. Like categories, values match in any letter case."""
     equal = pc.equal(fold(column.distinct), fold(pa.array([value]))[0])
     return column.spread(np.array(equal), False)
 
 
 def select(frame: Frame, output: OutputSpec, notes: list[str]) -> Frame:
-    """The rows that `where` picks."""
+    """Keep the rows that the system's `where` picks."""
     total = len(frame)
     for wanted, value in output.where:
         if (column := names.find(wanted, frame.rows.columns)) is None:
@@ -71,7 +72,7 @@ def check_one_list_each(frame: Frame, kind: OutputKind) -> None:
     user, item = (frame.ids(side).codes for side in ("user", "item"))
     rank, score = frame.numbers("rank"), frame.numbers("score")
     if kind == "lists" and rank is not None:
-        slot = pd.factorize(rank)[0]
+        slot = pd.factorize(without_markers(rank))[0]
         ranked = slot >= 0
         if not _repeats(user[ranked], slot[ranked]):
             return
@@ -89,7 +90,7 @@ def check_one_list_each(frame: Frame, kind: OutputKind) -> None:
 
 
 def _repeats(*columns: Ints) -> int:
-    """How many rows equal an earlier one. The columns hold codes from -1 up."""
+    """Count the rows that equal an earlier one. The columns hold codes from -1 up."""
     key = np.zeros(len(columns[0]), dtype=np.int64)
     for column in columns:
         size = int(column.max(initial=0)) + 2
@@ -103,12 +104,13 @@ def _repeats(*columns: Ints) -> int:
 
 
 def _shared_ranks(user: Ints, item: Ints, slot: Ints) -> str:
-    """Like the next two, this puts a sign of several lists into words, or gives ""."""
+    """Describe the ranks that two items of one user share, or return "" if there are none."""
     shared = _repeats(user, slot) - _repeats(user, slot, item)
     return f"a rank is taken again, by another item, in {count(shared, 'row')}" if shared else ""
 
 
 def _repeated_pairs(user: Ints, item: Ints, score: Floats | None) -> str:
+    """Describe the repeated user–item pairs, or return "" if they could be an accident."""
     again, bound = _repeats(user, item), max(2, REPEATED_SHARE * len(user))
     if again > bound and score is not None:
         again -= _repeats(user, item, pd.factorize(score)[0])
@@ -117,7 +119,7 @@ def _repeated_pairs(user: Ints, item: Ints, score: Floats | None) -> str:
 
 
 def _restarts(user: Ints, item: Ints, score: Floats | None) -> str:
-    """The sign that the rows come in lists of one length, of which a user has several."""
+    """Describe how the rows come in several equally long lists for a user, or return ""."""
     starts = np.r_[True, user[1:] != user[:-1]]
     if score is not None:
         starts[1:] |= score[1:] > score[:-1]
@@ -133,7 +135,7 @@ def _restarts(user: Ints, item: Ints, score: Floats | None) -> str:
 
 
 def _sample(frame: Frame, user: Ints) -> tuple[Ints, dict[str, Ints]]:
-    """All rows of some users, and the other columns as codes, with the likeliest names first."""
+    """Return all rows of some users, and the other columns' codes, with likely names first."""
     every = len(user) // _SAMPLE_ROWS + 1
     rows = np.flatnonzero((user - user[0]) % every == 0)
     likely = names.matching(names.LIST_KEYS, frame.other_columns)
@@ -142,7 +144,7 @@ def _sample(frame: Frame, user: Ints) -> tuple[Ints, dict[str, Ints]]:
 
 
 def _resolving_column(frame: Frame, user: Ints, slot: Ints) -> str | None:
-    """The column with which a user's repeated ranks or items become distinct."""
+    """Find the column with which a user's repeated ranks or items become distinct."""
     rows, columns = _sample(frame, user)
     user, slot = user[rows], slot[rows]
     before = _repeats(user, slot)
@@ -161,9 +163,10 @@ def _resolving_column(frame: Frame, user: Ints, slot: Ints) -> str | None:
 
 
 def _dividing_column(frame: Frame, kind: OutputKind, user: Ints, item: Ints) -> str | None:
-    """Without ranks: a column that divides a user's rows as a system or a request would.
+    """In a file with no ranks, find a column that divides a user's rows into several lists.
 
-    It has two of three marks: such a name, parts of one size, and no tie to the item.
+    It must show two of three signs: it is named like a system or a request, its parts have one
+    size, and its value does not follow from the item.
     """
     if not frame.other_columns:
         return None

@@ -1,4 +1,4 @@
-"""Files for a reranker, read as an audit reads them, with their columns named by their roles."""
+"""Read the files for a reranker as an audit would, and name their columns by their roles."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from fairrec.base import InputError
 from fairrec.data import names
 from fairrec.data.coded import as_text
 from fairrec.data.frame import Frame
+from fairrec.data.lists import without_markers
 from fairrec.data.outputs import check_one_list_each
 from fairrec.data.spec import OutputKind, Reading
 from fairrec.reading import frames
@@ -20,9 +21,10 @@ _NO_LOG = Reading(time="", click="")
 
 
 def read_candidates(path: Path, kind: OutputKind, also: tuple[str, ...] = ()) -> pd.DataFrame:
-    """item, and those of user, request, rank and score that the file has.
+    """Read the column item, and those of user, request, rank and score that the file has.
 
-    The first column of `also` that it has comes too, under the first of those names.
+    `also` lists names for one more column. If the file has any of them, that column is returned
+    under the first name.
     """
     table = long_table(read_table(path, str(path)), kind)
     has_requests = bool(guess_columns(table, "lists", _NO_LOG)["request"])
@@ -31,6 +33,8 @@ def read_candidates(path: Path, kind: OutputKind, also: tuple[str, ...] = ()) ->
     if not has_requests:
         check_one_list_each(frame := frame.identified([]), kind)
     rows = _by_role(frame)
+    if "rank" in rows:
+        rows["rank"] = without_markers(rows["rank"].to_numpy())
     if has_requests:
         rows["request"] = _column(table, (frame.roles["request"],))
     if (column := _column(table, also)) is not None:
@@ -39,14 +43,14 @@ def read_candidates(path: Path, kind: OutputKind, also: tuple[str, ...] = ()) ->
 
 
 def read_pairs(path: Path) -> pd.DataFrame:
-    """The user and item of each row of a ratings file."""
+    """Read the user and item of each row of a ratings file."""
     table = long_table(read_table(path, str(path)), "ratings")
     reading = settle(table, "ratings", Reading(rating="", time=""))
     return _by_role(frames.role_columns(table, "ratings", reading))
 
 
 def read_users(path: Path, wanted: tuple[str, ...]) -> pd.Series:
-    """By user, the first of these columns that the file has."""
+    """Read the first of the `wanted` columns that a file of users has, indexed by user."""
     table = read_table(path, str(path))
     users = _by_role(frames.role_columns(table, "users", settle(table, "users", Reading())))["user"]
     if (column := _column(table, wanted)) is None:

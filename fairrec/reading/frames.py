@@ -16,7 +16,7 @@ from fairrec.data.coded import Coded, as_text, matches
 from fairrec.data.frame import Frame
 from fairrec.data.spec import Reading
 from fairrec.data.wording import count
-from fairrec.reading import values
+from fairrec.reading import times, values
 from fairrec.reading.cells import DATE, NO_NUMBER, coded, finite, is_numeric, parse_numbers
 from fairrec.reading.columns import COLUMNS, PROFILES, Role
 from fairrec.reading.padding import is_padding
@@ -44,7 +44,7 @@ def role_columns(table: Table, role: Role, reading: Reading) -> Frame:
         if field in ("user", "item"):
             return values.read_ids(table, roles[field]).for_pandas()
         if field == "time":
-            return values.read_times(table, roles[field], reading)
+            return times.read_times(table, roles[field], reading)
         return values.read_numbers(table, roles[field], reading, thumbs=field == "rating")
 
     with ThreadPoolExecutor(pa.cpu_count()) as threads:  # Arrow releases the GIL.

@@ -1,4 +1,4 @@
-"""One job: boil a part of a log down to small arrays. It needs no other part, and no file."""
+"""Reduce one part of a log to small arrays. The job needs no other part and no file."""
 
 import hashlib
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from fairrec.data.outputs import MAX_SYSTEMS, picked
 from fairrec.data.spec import OutputSpec, Reading, Side
 from fairrec.data.vocabulary import Hashed, Hashes, Vocabulary, hashed
 from fairrec.data.wording import some
-from fairrec.reading import log_cells, values
+from fairrec.reading import log_cells, padding, times, values
 from fairrec.reading.cells import MISSING
 from fairrec.reading.columns import COLUMNS
 from fairrec.reading.layouts import long_table
@@ -34,11 +34,13 @@ class SystemRows(NamedTuple):
     part: Part
     keys: Hashes
     described: dict[Side, tuple[Ints, pa.Table]]
-    """The rows that tell an attribute, with the run (for users) or the row that each is about."""
+    """The rows that give attribute values, each with its run (for users) or row (for items)."""
     arms: dict[str, list[str]]
 
 
 class Digest(NamedTuple):
+    """All that is kept of one part of a log."""
+
     systems: dict[OutputSpec, SystemRows]
     rows: int
     sha256: str
@@ -48,6 +50,7 @@ class Digest(NamedTuple):
 
 
 def digest(source: Stored | Table, plan: Plan) -> Digest:
+    """Read one part of a log, and reduce the rows of each system that the plan names."""
     if isinstance(source, Table):
         table = source
     elif found := source.columns(plan):
@@ -76,7 +79,7 @@ def digest(source: Stored | Table, plan: Plan) -> Digest:
 
 
 def _with_names(table: Table, plan: Plan) -> Table:
-    """With its columns spelled as in the first part, which may be the only one with a header."""
+    """Rename the columns as the first part spells them. It may be the only part with a header."""
     own = table.cells.column_names
     if own == plan.header:
         return table
@@ -108,15 +111,19 @@ def _system_rows(table: Table, plan: Plan) -> SystemRows:
     heads = cells.select(keyed)
     if len(starts) <= len(cells):
         heads = heads.take(starts[:-1])
-    by_score = reading.score and not reading.rank
+    item, score = cells[reading.item], None
+    if reading.score and plan.reads_scores:
+        score = values.read_numbers(table, reading.score, reading)
+        if (is_padding := padding.is_padding_score(score, cells[reading.score])).any():
+            item = pc.if_else(is_padding, None, as_text(item))
     part = Part(
         starts,
         Hashed.of(heads[reading.user]) if reading.user else None,
         hashed(heads[reading.request]) if reading.request else None,
         _times(table, heads, reading),
-        Hashed.of(cells[reading.item]),
+        Hashed.of(item),
         log_cells.read_ranks(table, reading.rank, reading) if reading.rank else None,
-        values.read_numbers(table, reading.score or "", reading) if by_score else None,
+        None if reading.rank else score,
         log_cells.read_clicks(table, reading.click, reading) if reading.click else None,
     )
     keys = part.keys()
@@ -129,7 +136,7 @@ def _system_rows(table: Table, plan: Plan) -> SystemRows:
 
 
 def _runs(columns: Sequence[pa.ChunkedArray]) -> Ints:
-    """The rows at which any column changes, with the first row and the end."""
+    """Return row 0, each row at which any column changes, and the number of rows."""
     changes = reduce(np.logical_or, map(_changes, columns))
     return np.flatnonzero(np.r_[True, changes, True]).astype(np.int32)
 
@@ -148,16 +155,16 @@ def _times(table: Table, heads: pa.Table, reading: Reading) -> Floats | None:
     if not reading.time:
         return None
     try:
-        return log_cells.read_times(replace(table, cells=heads), reading.time, reading)
+        return times.read_times(replace(table, cells=heads), reading.time, reading)
     except InputError:
-        log_cells.read_times(table, reading.time, reading)  # To name the right line.
+        times.read_times(table, reading.time, reading)  # To name the right line.
         raise
 
 
 def _described(
     cells: pa.Table, plan: Plan, part: Part, keys: Hashes
 ) -> dict[Side, tuple[Ints, pa.Table]]:
-    """Only the rows in which a user's or an item's values are first seen, or change."""
+    """Keep the rows in which a user's or an item's attribute values first appear or change."""
     found: dict[Side, tuple[Ints, pa.Table]] = {}
     for side, wanted in plan.described.items():
         if not (columns := [name for name in wanted if name in cells.column_names]):
@@ -180,7 +187,7 @@ def _described(
 
 
 def _users_of_runs(user: Hashed) -> Ints:
-    """A code for each run's user. A run with none stands for itself."""
+    """Return a code for each run's user. A run with no user gets a code of its own."""
     codes = Vocabulary().add(user.each())[0]
     blank = user.spread(matches(as_text(user.values), MISSING), True)
     return np.where(blank, np.arange(len(codes), 2 * len(codes), dtype=np.int32), codes)

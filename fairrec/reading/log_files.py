@@ -15,7 +15,7 @@ from fairrec.data.impressions import days
 from fairrec.data.log import NO_DAY
 from fairrec.data.question import SeveralSystems
 from fairrec.data.spec import OutputSpec, Reading
-from fairrec.reading import frames, log_cells
+from fairrec.reading import frames, times
 from fairrec.reading.archives import Files
 from fairrec.reading.blocks import ReadWhole
 from fairrec.reading.cells import sample
@@ -88,7 +88,7 @@ def spans_days(tables: Sequence[Table], reading: Reading) -> bool:
             rows = np.linspace(0, len(table.cells) - 1, _SAMPLED_TIMES).astype(int)
             sample = Table(table.name, table.cells.select([reading.time]).take(rows), (), "")
             with suppress(InputError):
-                found += days(log_cells.read_times(sample, reading.time, reading)).tolist()
+                found += days(times.read_times(sample, reading.time, reading)).tolist()
     dated = [day for day in found if day != NO_DAY]
     return bool(dated) and max(dated) - min(dated) > 1
 

@@ -1,19 +1,20 @@
 """Judge from a log's first rows which of its columns to read, and which are attributes."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
-from fairrec.base import Ints
+from fairrec.base import InputError, Ints
 from fairrec.data import names
 from fairrec.data.attributes import gather
 from fairrec.data.coded import Coded
 from fairrec.data.log_frame import VARYING_SHARE, varying_note
 from fairrec.data.spec import OutputSpec, Reading, Side
-from fairrec.reading import contents, values
+from fairrec.reading import contents, padding, times, values
 from fairrec.reading.cells import sample
 from fairrec.reading.columns import COLUMNS
 from fairrec.reading.tables import Table
@@ -24,7 +25,7 @@ _OF_THE_EVENT = "|".join([names.TIMES, names.REQUESTS, names.PROPENSITIES])
 
 @dataclass(frozen=True)
 class Plan:
-    """What the first part has shown, by which every part is read."""
+    """How to read every part of a log. The first part decides it."""
 
     reading: Reading
     header: Sequence[str]
@@ -32,12 +33,16 @@ class Plan:
     described: Mapping[Side, Sequence[str]]
     """The columns that seem to be attributes."""
     arms: Sequence[str]
-    """Those whose names suggest that they tell systems apart."""
+    """The columns whose names suggest that they tell systems apart."""
+    pads_with_zero: bool
+    """True if item 0 only fills up short lists."""
+    reads_scores: bool
+    """True if the scores order the lists, or mark their padding."""
 
     @property
     def needed(self) -> set[str]:
-        """The columns that are read."""
-        unused = ["score"] if self.reading.rank else []
+        """The names of the columns that have to be read."""
+        unused = [] if self.reads_scores else ["score"]
         roles = (getattr(self.reading, role) for role in COLUMNS["lists"] if role not in unused)
         picking = (
             names.find(name, self.header) or name for o in self.outputs for name, _ in o.where
@@ -52,7 +57,10 @@ def plan_from(
     taken: Collection[str],
     notes: list[str],
 ) -> Plan:
-    """Columns with a name that is `taken` by an attribute of another file are passed over."""
+    """Make the plan from a log's first part, `head`.
+
+    A column is no attribute if its name is `taken` by an attribute of another file.
+    """
     cells = head.cells[:_SAMPLE_ROWS]
     values.refuse_packed(head, reading.item or "")
     roles = {getattr(reading, role) for role in COLUMNS["lists"]}
@@ -83,13 +91,28 @@ def plan_from(
         notes.append(varying_note(head.name, varying))
     if reading.time and reading.day_first is None and head.cells[reading.time].type == pa.string():
         # A later part may hold only days up to the 12th.
-        day_first = values.is_day_first(sample(head.cells[reading.time]))
+        day_first = times.is_day_first(sample(head.cells[reading.time]))
         reading = reading.model_copy(update={"day_first": day_first})
     arms = names.matching(names.SYSTEMS, others)
-    return Plan(reading, cells.column_names, outputs, described, arms)
+    zero, has_padded_scores = _padding(replace(head, cells=cells), reading)
+    reads_scores = bool(reading.score) and (has_padded_scores or not reading.rank)
+    return Plan(reading, cells.column_names, outputs, described, arms, zero, reads_scores)
+
+
+def _padding(head: Table, reading: Reading) -> tuple[bool, bool]:
+    """Tell whether short lists are filled up with item 0, and whether with padding scores."""
+    score, by_score = None, False
+    if reading.score:
+        with suppress(InputError):  # Beside ranks, a log's scores need not be numbers.
+            score = values.read_numbers(head, reading.score, reading)
+            by_score = bool(padding.is_padding_score(score, head.cells[reading.score]).any())
+    if not (owner := reading.request or reading.user):
+        return False, by_score
+    request, item = Coded.of(head.cells[owner]).codes, Coded.of(head.cells[reading.item])
+    return padding.pads_with_zero(request, item, score), by_score
 
 
 def _varies(owner: Ints, codes: Ints) -> float:
-    """The share of the owners with several rows whose rows differ."""
+    """Among the owners that have several rows, return the share whose rows differ."""
     several = int(np.count_nonzero(np.bincount(owner[owner >= 0]) > 1))
     return len(gather(owner, codes, int(owner.max()) + 1)[1]) / max(several, 1)

@@ -1,4 +1,4 @@
-"""Read a log as it streams: each part is boiled down by itself, and then they are put together."""
+"""Read a log as a stream: reduce each part by itself, and then put the parts together."""
 
 import hashlib
 from collections import Counter, defaultdict, deque
@@ -18,8 +18,8 @@ import pyarrow.compute as pc
 from fairrec.base import Flags, InputError, Ints
 from fairrec.data import limits
 from fairrec.data.coded import Coded, as_text, fold
-from fairrec.data.frame import Frame
-from fairrec.data.impressions import Collector, Shown, days
+from fairrec.data.impressions import Collector, days
+from fairrec.data.lists import Shown
 from fairrec.data.log import NO_DAY, Log
 from fairrec.data.log_frame import Described, LogFrame
 from fairrec.data.outputs import MAX_SYSTEMS, REPEATED_SHARE, NoSuchRows
@@ -30,8 +30,8 @@ from fairrec.progress import checked, checkpoint
 from fairrec.reading import frames, values
 from fairrec.reading.log_digest import SystemRows, digest
 from fairrec.reading.log_parts import Stored
-from fairrec.reading.log_plan import plan_from
-from fairrec.reading.padding import is_padding
+from fairrec.reading.log_plan import Plan, plan_from
+from fairrec.reading.padding import is_padding_item
 from fairrec.reading.tables import Table
 
 Runner = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Iterator[Any]]
@@ -42,14 +42,14 @@ MAX_THREADS = 8
 
 
 def on_threads(work: Callable[..., Any], inputs: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
-    """The `Runner` of this machine."""
+    """Run the work on this machine's threads. This is the default `Runner`."""
     threads = min(joblib.cpu_count(), MAX_THREADS)
     with ThreadPoolExecutor(threads, "fairrec") as pool:
         yield from in_order((pool.submit(checked(work), *each) for each in inputs), threads + 1)
 
 
 def in_order(futures: Iterator[Any], ahead: int) -> Iterator[Any]:
-    """Each one's result. At most `ahead` exist at a time, which bounds the parts in memory."""
+    """Yield the futures' results in order. At most `ahead` futures, and so parts, exist at once."""
     waiting = deque(islice(futures, ahead))
     while waiting:
         checkpoint()
@@ -76,9 +76,17 @@ def read_log(
     run: Runner,
     notes: list[str],
 ) -> tuple[dict[OutputSpec, LogFrame], str]:
-    """Each system's log, and a hash of the parts' hashes. `taken` is for `plan_from`."""
+    """Read a log, and return each system's rows and a hash of the parts' hashes.
+
+    Args:
+        file: The log's parts, and how to read them.
+        outputs: The systems in it, each with the `where` that picks its rows.
+        taken: The names of other files' attributes, which the log's columns do not replace.
+        run: Runs the job for each part, on threads or on a cluster.
+        notes: Gets a sentence on everything that was left out or assumed.
+    """
     plan = plan_from(file.head.renamed(file.name), file.reading, outputs, taken, notes)
-    gatherers = {output: _Gatherer(file, output) for output in outputs}
+    gatherers = {output: _Gatherer(file, output, plan) for output in outputs}
     sha256, rows, said = hashlib.sha256(), 0, Counter[str]()
     offered: dict[str, dict[str, None]] = defaultdict(dict)
     for done in run(digest, ((part, plan) for part in file.parts)):
@@ -102,9 +110,10 @@ def read_log(
 
 
 class _Gatherer:
-    """One system's parts, until the last has come."""
+    """Holds one system's rows until the last part of the log has been read."""
 
-    def __init__(self, file: LogFile, output: OutputSpec) -> None:
+    def __init__(self, file: LogFile, output: OutputSpec, plan: Plan) -> None:
+        self.pads_with_zero = plan.pads_with_zero
         self.file, self.output, self.collector = file, output, Collector(file.name)
         self.described: dict[Side, list[tuple[Ints, pa.Table]]] = defaultdict(list)
         self.arms: dict[str, set[str]] = defaultdict(set)
@@ -126,10 +135,12 @@ class _Gatherer:
 
     def finish(self, notes: list[str]) -> LogFrame:
         name, reading = self.file.name, self.file.reading
-        item = _without_padding(self._ids(self.collector.items.text, reading.item))
-        requests, shown = self.collector.finish(item.codes, notes)
+        item = self._ids(self.collector.items.text, reading.item)
+        padding = is_padding_item(item.distinct, self.pads_with_zero)
+        item = item.renamed(pc.if_else(padding, None, item.distinct))
         user = self._ids(self.collector.users.text, reading.user)
-        of_request = np.append(user.codes, np.int32(-1))[requests.user]
+        requests, shown = self.collector.finish(item.codes, user.codes, notes)
+        of_request = requests.user
         shown = _without_empty(shown, of_request < 0)
         listed = np.zeros(len(of_request), dtype=bool)
         listed[shown.request] = True
@@ -157,7 +168,7 @@ class _Gatherer:
         return LogFrame(name, log, {"user": user.distinct, "item": item.distinct}, described)
 
     def _ids(self, text: pa.ChunkedArray, column: str | None) -> Coded:
-        """By the rules for ids, which each distinct one meets just once."""
+        """Apply the rules for ids to the log's distinct ids, so that each is cleaned only once."""
         if not column or not len(text):
             return Coded(pa.array([], pa.string()), np.empty(0, np.int32))
         if pc.all(pc.ascii_is_decimal(text)).as_py():  # No rule changes these.
@@ -169,7 +180,10 @@ class _Gatherer:
         )
 
     def _arms(self, shown: Shown) -> dict[str, tuple[str, ...]]:
-        """Raises if they answered the same requests, since nobody was shown both lists."""
+        """Return the values of each column that seems to tell systems apart.
+
+        Raises if those systems answered the same requests, since nobody was shown both lists.
+        """
         arms = {}
         for column, seen in self.arms.items():
             text = sorted(value for value in seen if value.strip())
@@ -199,20 +213,17 @@ class _Gatherer:
 
 
 def _without_empty(shown: Shown, anonymous: Flags) -> Shown:
-    """A user's empty list says that she got none. One with no user is a row of totals or units."""
+    """Drop the empty lists that have no user: they come from a row of totals or units.
+
+    A user's empty list stays, because it says that she got no recommendations.
+    """
     if (
         not anonymous.any()
         or (kept := ~anonymous[shown.request] | (shown.items.max(axis=1) >= 0)).all()
     ):
         return shown
     clicked = None if shown.clicked is None else shown.clicked[kept]
-    return Shown(shown.request[kept], shown.items[kept], clicked, shown.spilled)
-
-
-def _without_padding(item: Coded) -> Coded:
-    rows = pd.DataFrame({"user": np.arange(len(item.distinct)), "item": item.distinct.to_pandas()})
-    padding = is_padding(Frame.of("", rows), None)
-    return item.renamed(pc.if_else(padding, None, item.distinct))
+    return shown._replace(request=shown.request[kept], items=shown.items[kept], clicked=clicked)
 
 
 def _in_order(time: np.ndarray, key: np.ndarray) -> Ints | slice:
@@ -220,7 +231,7 @@ def _in_order(time: np.ndarray, key: np.ndarray) -> Ints | slice:
 
 
 def _stacked(name: str, tables: Sequence[pa.Table]) -> pa.ChunkedArray:
-    """One column of all parts. It is blank in those that lack it."""
+    """Concatenate one column of all parts, with blanks for the parts that lack it."""
     kinds = {table[name].type for table in tables if name in table.column_names}
     columns = [
         table[name] if name in table.column_names else pa.chunked_array([pa.nulls(len(table))])

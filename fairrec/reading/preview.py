@@ -8,7 +8,7 @@ import pandas as pd
 from fairrec.base import InputError
 from fairrec.data.frame import UNIX_SECONDS
 from fairrec.data.spec import Reading
-from fairrec.reading import frames, log_cells
+from fairrec.reading import frames, log_cells, times
 from fairrec.reading.columns import Guesses, Role, without_log_roles
 from fairrec.reading.doubts import checked_columns, settle
 from fairrec.reading.layouts import long_table
@@ -57,7 +57,7 @@ def _typed(table: Table, role: Role, reading: Reading) -> dict[str, pd.Series]:
     rows = frames.role_columns(table, role, without_log_roles(reading)).rows
     typed = {str(name): column for name, column in rows.items()}
     if reading.log is not False and reading.time:
-        typed[reading.time] = pd.Series(log_cells.read_times(table, reading.time, reading))
+        typed[reading.time] = pd.Series(times.read_times(table, reading.time, reading))
     if reading.log is not False and reading.click:
         typed[reading.click] = pd.Series(log_cells.read_clicks(table, reading.click, reading))
     return typed

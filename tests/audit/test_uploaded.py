@@ -47,10 +47,12 @@ def test_lists_are_sorted_and_cut_and_a_user_without_one_scores_zero():
         assert said in notes
 
 
-def test_a_repeat_counts_once_and_a_doubled_row_takes_no_slot():
+def test_a_repeat_is_shown_but_hits_once_and_a_doubled_row_takes_no_slot():
     done = audit(frame("user item rank", "a x 1", "a x 2", "a y 3", "b y 1", "b y 1", "b x 2"))
-    assert listed(done) == {"a": ["x"], "b": ["y", "x"]}
-    assert "2 repeats" in " ".join(done.notes)
+    assert listed(done) == {"a": ["x", "x"], "b": ["y", "x"]}
+    assert value(done, "mine", "precision") == pytest.approx((0.5 + 0.5 + 0) / 3)
+    assert "1 repeat of an item" in " ".join(done.notes)
+    assert "1 row only repeated another" in " ".join(done.notes)
     assert "1 listed item had been rated" in " ".join(done.notes)
 
 

@@ -376,7 +376,7 @@ def test_a_few_deep_rows_are_left_out_to_fit_and_many_are_refused(monkeypatch):
     deep = LOG.assign(position=LOG["position"].where(LOG.index > 2, 50 + np.arange(len(LOG))))
     assert any("3 rows beyond position 4" in note for note in audit(deep).notes)
     with pytest.raises(InputError, match="more than the 8,000 positions"):
-        audit(LOG.assign(position=LOG["position"] * 10))
+        audit(LOG.assign(position=LOG["position"] * 10 - 9))
 
 
 @pytest.mark.parametrize("attribute", ["item_feature_3", "user_feature_1"])
