@@ -23,7 +23,16 @@ def rerank_files(
     users: Path | None = None,
     scores: bool = False,
 ) -> list[str]:
-    """Write the lists, and return what there is to say about them."""
+    """Apply a remedy to a file of candidates, write the lists, and return lines to print.
+
+    Args:
+        remedy: The JSON file that an audit saved.
+        candidates: Rows of user or request, item, and rank or score, in any format an audit reads.
+        out: Where the lists go: Parquet if the name ends so, and otherwise CSV.
+        seen: A file of user–item pairs to leave out, as the audit leaves out rated ones.
+        users: A file with each user's group, for a remedy that needs it.
+        scores: Whether to write each item's new score too.
+    """
     if out.resolve() in [path.resolve() for path in (remedy, candidates, seen, users) if path]:
         raise InputError(f"The lists would overwrite the input {out}. Choose another file.")
     if out.is_dir():

@@ -21,19 +21,19 @@ def log_of(system: System, dataset: Dataset) -> Log | None:
 
 
 def reranked(spec: Spec) -> list[str]:
-    """The files of lists that some system has steps on."""
+    """Return the files of lists on which some system has steps."""
     return sorted(
         {system.lists for system in spec.systems.values() if system.lists and system.steps}
     )
 
 
 def depth(dataset: Dataset) -> int:
-    """The deepest position in any log, or 0."""
+    """Return the deepest position in any log, or 0 if there is no log."""
     return max((log.depth for log in dataset.logs.values()), default=0)
 
 
 def with_list_size(spec: Spec, dataset: Dataset) -> Spec:
-    """Unless the spec sets a list size, every position of its logs counts."""
+    """Set the list size to the logs' deepest position, unless the spec gives one."""
     if not dataset.logs or "list_size" in spec.evaluation.model_fields_set:
         return spec
     evaluation = spec.evaluation.model_copy(update={"list_size": depth(dataset)})

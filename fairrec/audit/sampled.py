@@ -33,7 +33,7 @@ ONE_HIT_USERS, ONE_HIT_SHARE = 10, 0.7
 
 
 def picked_from_heldout(upload: Uploaded, training: Training, heldout: Pairs) -> bool:
-    """Whether the candidates hold the held-out pairs more surely than a recommender's picks do.
+    """True if the candidates hold the held-out pairs more surely than a recommender's would.
 
     Only users and items that the file scores at all are looked at: a system may skip new ones.
     """
@@ -66,7 +66,7 @@ def picked_from_heldout(upload: Uploaded, training: Training, heldout: Pairs) ->
 
 
 def _one_hit_each(user: Ints, found: Flags, relevant: Flags) -> bool:
-    """Whether users with several relevant held-out items have just one among their candidates."""
+    """True if users with several relevant held-out items have just one among their candidates."""
     wanted, hits = np.bincount(user, relevant), np.bincount(user, found & relevant)
     hits = hits[wanted > 1]
     if len(hits) < ONE_HIT_USERS:

@@ -1,4 +1,4 @@
-"""The typed constructor of a `Dataset`."""
+"""Build a `Dataset` from typed frames."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -37,7 +37,7 @@ class Frames:
 
 
 def build_dataset(frames: Frames, spec: DataSpec | None = None) -> tuple[Dataset, DataSpec]:
-    """The dataset, and the spec with the meaning of the ratings filled in.
+    """Build the dataset, and return it with a spec in which the ratings' meaning is filled in.
 
     Of `spec`, only the settings count; the names of its files play no part.
 
@@ -115,7 +115,7 @@ def build_dataset(frames: Frames, spec: DataSpec | None = None) -> tuple[Dataset
 
 
 def _index(side: Side, frames: Frames, least: float, notes: list[str]) -> tuple[pa.Array, int]:
-    """All ids of one side, and how many come first: the rated ones, or the catalogue.
+    """Return all ids of users or of items, and how many come first as rated or catalogued.
 
     Each join gets a note, and must find the share `least` of its ids.
     """
@@ -154,7 +154,7 @@ def _index(side: Side, frames: Frames, least: float, notes: list[str]) -> tuple[
 
 
 def _padded(column: AttributeColumn, users: int) -> AttributeColumn:
-    """The column extended to all `users`. A log's anonymous ones come last, and have no value."""
+    """Extend a column to all `users`. A log's anonymous users come last, and have no value."""
     attribute = column.attribute
     if attribute.level != "user" or attribute.values is None or len(attribute.values) == users:
         return column
@@ -171,13 +171,13 @@ def _output(frame: Frame, kind: OutputKind, index: dict[Side, pa.Array]) -> Outp
 
 
 def _titles(found: list[AttributeColumn], frames: list[Frame]) -> list[AttributeColumn]:
-    """The item attributes that are titles."""
+    """Pick the item attributes that are titles."""
     titles = {(frame.name, frame.roles.get("title")) for frame in frames}
     return [c for c in found if c.attribute.level == "item" and (c.file, c.name) in titles]
 
 
 def _years(titles: list[AttributeColumn], found: list[AttributeColumn]) -> list[AttributeColumn]:
-    """The year in the titles, unless the items have a column of that name."""
+    """Make an attribute of the years in titles, unless the items already have a year."""
     if names.find("year", (column.name for column in found if column.attribute.level == "item")):
         return []
     dated = ((title.file, attributes.years_in_titles(title.attribute)) for title in titles)
@@ -185,7 +185,7 @@ def _years(titles: list[AttributeColumn], found: list[AttributeColumn]) -> list[
 
 
 def _item_names(titles: list[AttributeColumn], item_ids: pd.Index) -> pd.Index:
-    """Each item's title, or its id where no frame gives one."""
+    """Return each item's title, or its id if no frame gives one."""
     shown = pd.Series(item_ids)
     for _, _, title in reversed(titles):
         if title.values is not None and title.kind in ("category", "labels"):

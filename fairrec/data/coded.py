@@ -36,7 +36,7 @@ class Coded:
         return cls(as_text(encoded.dictionary), codes.to_numpy())
 
     def for_pandas(self) -> pd.arrays.ArrowExtensionArray:
-        """A column that stays encoded, and is not copied."""
+        """Wrap the column for pandas, without decoding or copying it."""
         missing = self.codes < 0
         codes = pa.array(self.codes, mask=missing if missing.any() else None)
         return pd.arrays.ArrowExtensionArray(
@@ -44,7 +44,7 @@ class Coded:
         )
 
     def renamed(self, values: pa.Array) -> Self:
-        """With a new value for each distinct one. Equal values merge, and nulls go missing."""
+        """Replace each distinct value with a new one. Equal values merge, and nulls are missing."""
         encoded = values.dictionary_encode()
         codes = self.codes
         if len(encoded.dictionary) < len(values):
@@ -52,18 +52,18 @@ class Coded:
         return type(self)(encoded.dictionary, codes)
 
     def spread(self, values: np.ndarray, missing: float) -> np.ndarray:
-        """One value for each row, from one for each distinct value."""
+        """Expand one value for each distinct value to one for each row."""
         return np.append(values, np.array(missing, dtype=values.dtype))[self.codes]
 
     def used(self) -> pa.Array:
-        """The distinct values that some row has."""
+        """Return the distinct values that some row has."""
         seen = np.zeros(len(self.distinct) + 1, dtype=bool)
         seen[self.codes] = True
         return self.distinct.filter(seen[:-1])
 
 
 def as_arrow(column: pd.Series | pd.Index) -> pa.ChunkedArray:
-    """A pandas column with nulls for its missing values."""
+    """Convert a pandas column to Arrow, with nulls for its missing values."""
     try:
         cells = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # Mixed types, or integers beyond 64 bits.
@@ -72,7 +72,7 @@ def as_arrow(column: pd.Series | pd.Index) -> pa.ChunkedArray:
 
 
 def as_text(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    """Each value with all its digits: 12345678901.0 is `12345678901`. Nulls stay null."""
+    """Cast cells to text with all their digits, so 12345678901.0 is `12345678901`."""
     text = cells.cast(pa.string())
     if cells.type != pa.float64():
         return text
@@ -81,12 +81,12 @@ def as_text(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
 
 
 def matches(text: pa.Array | pa.ChunkedArray, pattern: str) -> Flags:
-    """Whether the regular expression is found in each value."""
+    """Mark the values in which the regular expression is found."""
     return np.array(pc.match_substring_regex(text, pattern).fill_null(False), dtype=bool)
 
 
 def fold(text: pa.Array) -> pa.Array:
-    """What is left of a category without its case, width, padding and final full stop."""
+    """Normalise categories for comparing: drop case, width, padding and a final full stop."""
     text = single_spaced(pc.utf8_lower(pc.utf8_normalize(text, "NFKC")))
     last_letter = pc.utf8_is_alpha(pc.utf8_slice_codeunits(text, -2, -1))
     stopped = pc.and_(pc.ends_with(text, "."), last_letter)

@@ -34,7 +34,7 @@ class Attribute:
 
 @dataclass(frozen=True)
 class Output:
-    """What the user's own recommender produced, repeats and gaps included.
+    """The rows of an uploaded system's plain lists or scores, with repeats and gaps included.
 
     Lists are in file order, and scores in that of user and item.
     """
@@ -54,11 +54,11 @@ class Events:
     """Timed ratings before their repeated pairs were merged, for a split by time to start from."""
 
     pair: Ints
-    """The row of the `Dataset` that each became a part of."""
+    """For each event, the row of the `Dataset` that it was merged into."""
     rating: Floats
     time: Floats
     attributes: Mapping[str, Attribute]
-    """Those that describe ratings, with a value for each event."""
+    """The attributes of ratings, with a value for each event."""
     rule: Repeats
     relevant_from: float | None
 
@@ -99,7 +99,7 @@ class Dataset:
     """The values of the rating column, if there is one, before repeated pairs are merged."""
 
     events: Events | None = None
-    """Only if the ratings have times and repeated pairs, and there is no held-out file."""
+    """It is set only for timed ratings with repeated pairs and no held-out file."""
 
     cutoff: float | None = None
     """The last time of training, once `splits.merged_by_side` has fixed it."""
@@ -111,7 +111,7 @@ class Dataset:
     """The files of lists that are logs. They are not among `outputs`."""
 
     def contents_of(self, output: OutputSpec) -> tuple[object, ...]:
-        """All that decides an uploaded system's results, for a cache key."""
+        """Return everything that decides an uploaded system's results, for a cache key."""
         if log := self.logs.get(output):
             return (log.key,)
         return tuple(vars(self.outputs[output]).values())

@@ -12,7 +12,7 @@ from fairrec.data.coded import Coded
 from fairrec.data.wording import count
 
 UNIX_SECONDS = (1e8, 1e10)
-"""Times between these, 1973 and 2286, are taken for dates and not for a mere order."""
+"""Times between these, 1973 and 2286, are Unix seconds. Other numbers only order the rows."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Frame:
 
     @classmethod
     def of(cls, name: str, rows: pd.DataFrame, **roles: str) -> Self:
-        """A role that is not given goes to the column of that name, if there is one."""
+        """Make a frame. A role that is not given goes to the column of that name, if any."""
         every = ("user", "item", "rating", "time", "rank", "score", "title")
         columns = {role: roles.get(role, role) for role in every}
         if lacking := [column for column in roles.values() if column and column not in rows]:
@@ -60,7 +60,7 @@ class Frame:
         return Coded.of(self.column(role))
 
     def numbers(self, role: str) -> Floats | None:
-        """None if no column has the role. NaN stands for a missing value."""
+        """Return a role's column as floats, with NaN where missing, or None if there is none."""
         if role not in self.roles:
             return None
         column = self.column(role)
@@ -80,12 +80,12 @@ class Frame:
         return replace(self, rows=self.rows[~drop])
 
     def identified(self, notes: list[str]) -> Self:
-        """The rows that have both a user and an item."""
+        """Keep the rows that have both a user and an item, and count the others in a note."""
         blank = self.column("user").isna() | self.column("item").isna()
         return self.without(blank.to_numpy(), "no user or no item", notes)
 
 
 def unix_seconds(moments: pd.Series) -> Floats:
-    """Seconds since 1970. A time with no zone is taken as UTC."""
+    """Turn datetimes into seconds since 1970. A time with no zone is taken as UTC."""
     epoch = pd.Timestamp(0, tz="UTC").as_unit("s")
     return (pd.to_datetime(moments, utc=True) - epoch).dt.total_seconds().to_numpy()

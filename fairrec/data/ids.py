@@ -20,7 +20,7 @@ _INT64_DIGITS = 18
 
 
 def union(parts: Iterable[pa.Array]) -> pa.Array:
-    """The distinct ids, sorted: by length first if all are digits, and otherwise as text.
+    """Return the distinct ids, sorted as text, and first by length if all are digits.
 
     >>> union([pa.array(["10", "9"]), pa.array(["09", "9"])]).to_pylist()
     ['9', '09', '10']
@@ -39,7 +39,7 @@ def union(parts: Iterable[pa.Array]) -> pa.Array:
 
 
 def extended(ids: pa.Array, parts: Iterable[pa.Array]) -> pa.Array:
-    """`ids`, followed by those of `parts` that it lacks."""
+    """Append to `ids` those of `parts` that it lacks."""
     more = union(parts)
     if not len(ids):
         return more
@@ -47,7 +47,7 @@ def extended(ids: pa.Array, parts: Iterable[pa.Array]) -> pa.Array:
 
 
 def indices(column: Coded, ids: pa.Array) -> Ints:
-    """Each row's place in `ids`, or -1."""
+    """Return each row's index into `ids`, or -1."""
     return column.spread(pc.index_in(column.distinct, ids).fill_null(-1).to_numpy(), -1)
 
 
@@ -69,7 +69,7 @@ class Ids(NamedTuple):
 
 
 def match(ids: Ids, among: Ids, side: Side, least: float) -> str:
-    """A note on how many of `ids` are `among` the others. Too few is an error."""
+    """Return a note on how many of `ids` are `among` the others. Too few is an error."""
     found = pc.is_in(ids.distinct, among.distinct)
     matched, total = pc.sum(found).as_py() or 0, len(ids.distinct)
     note = f"{matched:,} of the {total:,} {side}s in {ids.source} are in {among.source}"
@@ -90,7 +90,7 @@ def match(ids: Ids, among: Ids, side: Side, least: float) -> str:
 
 
 def _better_column(ids: Ids, among: Ids, side: Side) -> str | None:
-    """Another column of either's frames with which the two would match."""
+    """Look for another column, in the frames of either side, with which the ids would match."""
     for frame in among.frames:
         for name in frame.other_columns:
             if _share(ids.distinct, Coded.of(frame.rows[name]).used()) > _WOULD_MATCH:
@@ -111,5 +111,5 @@ def _share(ids: pa.Array, among: pa.Array) -> float:
 
 
 def _bare(ids: pa.Array) -> pa.Array:
-    """Without case and leading zeros."""
+    """Strip case and leading zeros from ids."""
     return pc.utf8_ltrim(pc.utf8_lower(ids), "0")

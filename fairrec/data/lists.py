@@ -43,7 +43,7 @@ class Ranks(NamedTuple):
     @classmethod
     def of(cls, ranks: np.ndarray) -> Self:
         """Encode an array of integers or floats."""
-        if ranks.min() >= 0 and (highest := ranks.max()) < 2**16:
+        if ranks.min() >= 0 and (highest := ranks.max()) < max(256, len(ranks) / 8):
             codes = ranks.astype(np.min_scalar_type(int(highest)))
             if ranks.dtype.kind != "f" or np.array_equal(codes, ranks):
                 return cls(np.arange(highest + 1.0), codes)

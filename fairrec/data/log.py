@@ -17,7 +17,7 @@ MAX_RANK = 200
 MAX_IMPRESSIONS = 200_000_000
 MAX_REQUESTS = 30_000_000
 MAX_SLOTS = 400_000_000
-"""Requests times the deepest position. Each takes five bytes."""
+"""The limit on requests times the deepest position. Each slot takes five bytes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +28,11 @@ class Log:
     items: Ints
     """Requests × positions, with -1 where nothing was logged. A list can hold an item twice."""
     day: Ints | None
-    """In UTC, counted from 1970-01-01, or `NO_DAY`."""
+    """Each request's day in UTC, counted from 1970-01-01, or `NO_DAY`."""
     clicked: Flags | None
     """Requests × positions."""
     anonymous: int
-    """The requests with no user id. Each has a user of its own."""
+    """The number of requests with no user id. Each has a user of its own."""
     arms: Mapping[str, tuple[str, ...]]
     """The values of each column that seems to tell systems apart. For the owner's eyes only."""
 

@@ -32,7 +32,10 @@ class Described(NamedTuple):
 
 @dataclass(frozen=True)
 class LogFrame:
-    """A log whose codes count its own ids. Users from `len(ids["user"])` on have no id."""
+    """A log that still has its own codes for users and items, which index into `ids`.
+
+    User codes from `len(ids["user"])` on stand for requests with no user id.
+    """
 
     name: str
     log: Log
@@ -47,9 +50,10 @@ class LogFrame:
 def join(
     frames: Sequence[LogFrame], index: Mapping[Side, pa.Array], notes: list[str]
 ) -> tuple[list[Log], pa.Array, list[AttributeColumn]]:
-    """The logs in an audit's indices, its users and then those with no id, and their attributes.
+    """Recode the logs to an audit's indices, and find their attributes.
 
-    The frames' arrays are too large to copy, and are used up.
+    Returns the logs, the ids of the audit's users followed by those with no id, and the attributes.
+    The frames' arrays are too large to copy, so they are changed in place.
     """
     logs, users = [], len(index["user"])
     described: dict[Side, list[Described]] = {"user": [], "item": []}
@@ -102,7 +106,7 @@ def varying_note(source: str, columns: Sequence[str]) -> str:
 
 
 def _stacked(columns: list[pd.Series]) -> pd.Series:
-    """As text, unless all are numbers or all are dates."""
+    """Concatenate the columns, as text unless all hold numbers or all hold dates."""
     if len(columns) == 1:
         return columns[0]
     if {column.dtype.kind for column in columns} in ({"f"}, {"M"}):

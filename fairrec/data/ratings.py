@@ -31,14 +31,14 @@ class Ratings:
     scale: Scale | None = None
     attributes: list[AttributeColumn] = field(default_factory=list)
     events: Events | None = None
-    """Its attributes are still under the names of their columns."""
+    """Its attributes are still keyed by the names of their columns."""
     rating: Floats | None = None
 
 
 def clean(
     spec: DataSpec, frames: dict[str, Frame], notes: list[str]
 ) -> tuple[DataSpec, dict[str, Frame]]:
-    """Settle what the values mean, from the first frame, and leave out the rows that have none."""
+    """Settle from the first frame what the ratings mean, and leave out rows with none."""
     frames = {role: _timed(frame, notes).identified(notes) for role, frame in frames.items()}
     if not frames:
         return spec, frames
@@ -59,7 +59,10 @@ def clean(
 def combine(
     spec: DataSpec, frames: dict[str, Frame], index: dict[Side, pa.Array], notes: list[str]
 ) -> Ratings:
-    """`frames` has "ratings", "heldout" or both. A pair that is in both is held out only."""
+    """Join the frames "ratings" and "heldout", of which either may be absent.
+
+    A pair that is in both is held out only.
+    """
     if not frames:
         return Ratings()
     parts = {role: _merge(spec, frame, index, notes) for role, frame in frames.items()}
@@ -109,7 +112,7 @@ def combine(
 
 
 def _compact(values: Floats) -> Floats:
-    """As the narrowest float that changes none of them."""
+    """Cast values to the narrowest float that changes none of them."""
     for kind in (np.float16, np.float32):
         with np.errstate(over="ignore"):
             if np.array_equal(narrow := values.astype(kind), values):
@@ -118,13 +121,13 @@ def _compact(values: Floats) -> Floats:
 
 
 def _ratings(frame: Frame) -> Floats:
-    """With no rating column, each row counts as 1."""
+    """Return each row's rating, which is 1 if there is no rating column."""
     ratings = frame.numbers("rating")
     return np.ones(len(frame)) if ratings is None else ratings
 
 
 def _timed(frame: Frame, notes: list[str]) -> Frame:
-    """The frame, less its time column if that never varies."""
+    """Drop the frame's time column if it never varies."""
     times = frame.numbers("time")
     if times is None or np.fmin.reduce(times) < np.fmax.reduce(times):
         return frame
@@ -135,7 +138,7 @@ def _timed(frame: Frame, notes: list[str]) -> Frame:
 
 
 def _rated(spec: DataSpec, frame: Frame, notes: list[str]) -> Frame:
-    """The rows that have a rating."""
+    """Keep the rows that have a rating."""
     if "rating" not in frame.roles:
         return frame
     frame = frame.without(np.isnan(_ratings(frame)), "no rating", notes)
@@ -162,7 +165,7 @@ def _merge(spec: DataSpec, frame: Frame, index: dict[Side, pa.Array], notes: lis
 
 
 def _overlay(frames: dict[str, Frame], parts: dict[str, Merged], notes: list[str]) -> Ints:
-    """Which of the two frames' pairs, laid end to end, make the sorted whole."""
+    """Pick, from the two frames' pairs laid end to end, those that make the sorted whole."""
     train, test = frames["ratings"].name, frames["heldout"].name
     ratings, heldout = parts["ratings"].key, parts["heldout"].key
     both = np.isin(ratings, heldout, assume_unique=True)
@@ -200,7 +203,7 @@ def _relevant(
 
 
 def _values(name: str, frames: dict[str, Frame]) -> tuple[Values, dict[str, Ints]]:
-    """A further column, over both frames as one, and its code for each row of each."""
+    """Type a further column over both frames, and return it with each frame's row codes."""
     having = {role: frame.rows[name] for role, frame in frames.items() if name in frame.rows}
     values = Values.of(name, pd.concat(having.values(), ignore_index=True))
     ends = np.cumsum([len(column) for column in having.values()])
@@ -215,7 +218,7 @@ def _of_users_or_items(
     parts: dict[str, Merged],
     index: dict[Side, pa.Array],
 ) -> Attribute | None:
-    """The users' attribute if each has one value in all her rows, or else the items'."""
+    """Make a column an attribute of users if it is constant for each, or else of items."""
     rows = {role: part.deciding_rows() for role, part in parts.items()}
     key = np.concatenate([part.key[part.pairs()[rows[role]]] for role, part in parts.items()])
     deciding = np.concatenate([codes[role][rows[role]] for role in parts])

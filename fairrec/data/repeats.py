@@ -34,23 +34,23 @@ class Merged:
     rule: Repeats
 
     def pairs(self) -> Ints:
-        """The pair that each row became a part of."""
+        """Return the pair that each row was merged into."""
         pair = np.empty(len(self.order), dtype=np.int32)
         pair[self.order] = np.cumsum(self.last, dtype=np.int32) - self.last
         return pair
 
     def deciding_rows(self) -> Ints:
-        """The rows whose other columns describe their pair: the latest, or else all."""
+        """Return the rows whose other columns describe their pair: the latest, or else all."""
         return self.order[self.last] if self.rule == "latest" else self.order
 
     def codes(self, codes: Ints) -> tuple[Ints, int]:
-        """A code for each pair from one for each row, and how many pairs have conflicting ones."""
+        """Merge the rows' codes into one for each pair, and count the pairs that conflict."""
         rows = self.deciding_rows()
         gathered, conflicting = gather(self.pairs()[rows], codes[rows], len(self.key))
         return gathered, len(conflicting)
 
     def attribute(self, of_rows: Attribute) -> Attribute:
-        """An attribute with a value for each pair, from one with a value for each row."""
+        """Merge an attribute with a value for each row into one with a value for each pair."""
         codes, distinct = pd.factorize(of_rows.values)
         codes, conflicts = self.codes(codes)
         values = pd.Series(distinct.array.take(codes, allow_fill=True))
@@ -58,7 +58,7 @@ class Merged:
 
 
 def pair_order(user: Ints, item: Ints) -> Ints:
-    """The stable order by user and then item, found a run of users at a time.
+    """Return the stable order by user and then item, sorting a run of users at a time.
 
     >>> pair_order(np.array([1, 0, 1, 0]), np.array([7, 9, 5, 9])).tolist()
     [1, 3, 2, 0]

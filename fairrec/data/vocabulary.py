@@ -23,7 +23,7 @@ _AT_ONCE = 512
 
 
 def hashed(ids: pa.ChunkedArray) -> Hashes:
-    """Of text or numbers, and alike in every process. 7 is like `7`, and a null is 0."""
+    """Hash text or numbers, alike in every process. 7 hashes like `7`, and a null is 0."""
     if (numbers := _plain_numbers(ids)) is None:
         return np.concatenate([_of_text(chunk) for chunk in as_text(ids).chunks])
     hashes = np.empty(len(numbers), np.uint64)
@@ -32,7 +32,7 @@ def hashed(ids: pa.ChunkedArray) -> Hashes:
 
 
 def _plain_numbers(ids: pa.ChunkedArray) -> Hashes | None:
-    """If all are whole numbers that `_hash_text` would know as such."""
+    """Return the ids as integers if `_hash_text` would treat them all as such, or else None."""
     if not pa.types.is_integer(ids.type) or ids.null_count or not len(ids):
         return None
     numbers = ids.to_numpy().astype(np.int64, copy=False).view(np.uint64)  # a negative one is huge
@@ -48,7 +48,7 @@ def _of_text(ids: pa.Array) -> Hashes:
 
 
 def combined(first: Hashes, second: np.ndarray) -> Hashes:
-    """A hash of each pair. `second` holds any 64-bit values."""
+    """Hash each pair of values. `second` may hold any 64-bit values."""
     hashes = np.empty(len(first), np.uint64)
     _hash_pairs(first, second.view(np.uint64), hashes)
     return hashes
@@ -70,7 +70,7 @@ class Vocabulary:
         self._table = np.empty(0, np.int32)
 
     def add(self, hashes: Hashes) -> tuple[Ints, Ints]:
-        """Each one's code, and where in `hashes` each new code first occurs."""
+        """Return each hash's code, and where in `hashes` each new code first occurs."""
         if self.size + len(hashes) > len(self._hashes):
             room = 1 << (self.size + len(hashes)).bit_length()
             known, self.size = self._hashes[: self.size], 0
@@ -92,7 +92,7 @@ class Hashed(NamedTuple):
 
     @classmethod
     def of(cls, column: pa.ChunkedArray) -> Self:
-        """Hashing every row is quicker than finding the distinct ones, unless a file has them."""
+        """Hash every row, or only the distinct values if the column is encoded or has nulls."""
         if not pa.types.is_dictionary(column.type) and not column.null_count:
             return cls(column, hashed(column), None)
         coded = Coded.of(column)
@@ -102,7 +102,7 @@ class Hashed(NamedTuple):
         return cls(pa.chunked_array([coded.distinct]), _of_text(coded.distinct), coded.codes)
 
     def spread(self, per_value: np.ndarray, null: int) -> np.ndarray:
-        """One entry for each row."""
+        """Expand one entry for each of `values` to one for each row."""
         if self.codes is None:
             return per_value
         rows = np.empty(len(self.codes), per_value.dtype)
@@ -114,13 +114,13 @@ class Hashed(NamedTuple):
 
 
 class TextVocabulary:
-    """The same for ids, whose text it keeps."""
+    """Numbers ids in the order in which they first arrive, and keeps their text."""
 
     def __init__(self) -> None:
         self._known, self._text = Vocabulary(), [pa.array([], pa.string())]
 
     def add(self, ids: Hashed) -> Ints:
-        """The code of each row, or -1 for a null."""
+        """Return the code of each row, or -1 for a null."""
         codes, new = self._known.add(ids.hashes)
         if len(new):
             self._text += as_text(ids.values.take(new)).chunks
@@ -133,7 +133,7 @@ class TextVocabulary:
 
 @kernel()
 def _take(values: np.ndarray, codes: Ints, rows: np.ndarray) -> None:
-    """NumPy's own would first copy the codes as int64."""
+    """Look up `values` by `codes`. NumPy's `take` would first copy the codes as int64."""
     for row in range(len(codes)):
         rows[row] = values[codes[row]]
 
@@ -154,7 +154,7 @@ def _hash_numbers(numbers: Hashes, hashes: Hashes) -> None:
 
 @kernel()
 def _hash_text(ends: Ints, data: Ints, hashes: Hashes) -> None:
-    """FNV-1a, or for the usual spelling of a whole number, that number's hash. Empty text has 0."""
+    """Hash text with FNV-1a. A whole number gets that number's hash, and empty text gets 0."""
     for row in range(len(hashes)):
         first, end = np.uint64(ends[row]), np.uint64(ends[row + 1])
         at, value = first, np.uint64(0)
@@ -179,7 +179,7 @@ def _hash_pairs(first: Hashes, second: Hashes, hashes: Hashes) -> None:
 
 @kernel()
 def _look_up(hashes: Hashes, known: Hashes, size: int, table: Ints, codes: Ints, new: Ints) -> int:
-    """`table` holds codes at the place that their hash gives, or at the next that was free."""
+    """Find or add each hash in `table`, by linear probing, and return how many were new."""
     mask, added = np.uint64(len(table) - 1), 0
     for first in range(0, len(hashes), _AT_ONCE):
         rows = range(np.uint64(first), np.uint64(min(first + _AT_ONCE, len(hashes))))

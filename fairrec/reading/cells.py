@@ -11,7 +11,7 @@ MISSING = r"^(|\?|NULL|null|Null|nan|NaN|NaT|N/A|n/a|#N/A|<NA>|\\N|\(no genres l
 NO_NUMBER = (
     r"(?i)^([nk]\.? ?a\.?|none|nil|unknown|missing|-+|–|—|\.|#[a-z/0]+[!?]|[-+]?inf(inity)?)$"
 )
-"""Missing among numbers and dates, but values anywhere else."""
+"""These cells are missing among numbers and dates, and are values anywhere else."""
 
 UP = "true|yes|y|t|up|thumbs?[ _-]?up|liked?|positive|recommended|👍"
 DOWN = "false|no|n|f|down|thumbs?[ _-]?down|disliked?|negative|not recommended|👎"
@@ -25,7 +25,7 @@ DATE = (
 
 
 def coded(column: pa.ChunkedArray) -> Coded:
-    """The column as trimmed text, less the marks for a missing value."""
+    """Encode a column as trimmed text, in which the marks for a missing value are missing."""
     return trimmed(Coded.of(column))
 
 
@@ -34,12 +34,12 @@ def trimmed(raw: Coded) -> Coded:
 
 
 def is_numeric(column: pa.ChunkedArray) -> bool:
-    """Whether the column came with the type of a number, and so needs no parsing."""
+    """True if the column has a numeric type, and so needs no parsing."""
     return pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
 
 
 def sample(column: pa.ChunkedArray, size: int = 500) -> pa.Array:
-    """The distinct values in a few stretches of a column, less those that stand for no number."""
+    """Return the distinct values in a few stretches of a column, less the missing ones."""
     step = max(size, len(column) // 8)
     stretches = (column.slice(start, size) for start in range(0, len(column), step))
     chunks = [chunk for stretch in stretches for chunk in stretch.chunks]
@@ -48,7 +48,7 @@ def sample(column: pa.ChunkedArray, size: int = 500) -> pa.Array:
 
 
 def parse_numbers(text: pa.Array, decimal: str | None) -> Floats:
-    """NaN for whatever is not a number. With no decimal mark given, `1,234` is not one."""
+    """Parse text as floats, with NaN for the rest. With no decimal mark given, `1,234` is NaN."""
     text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), "^[−–]", "-")
     marks = {".": ",", ",": ".", None: ""}[decimal] + " '’"
     grouped = matches(text, rf"^[-+]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+(\{decimal or '.'}\d+)?$")
@@ -60,11 +60,11 @@ def parse_numbers(text: pa.Array, decimal: str | None) -> Floats:
 
 
 def finite(numbers: pa.Array | pa.ChunkedArray) -> Floats:
-    """The cells as floats, with NaN for null and for infinity."""
+    """Cast cells to floats, with NaN for null and for infinity."""
     values = numbers.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
 
 
 def without(text: pa.Array, pattern: str) -> pa.Array:
-    """With null for each value that matches."""
+    """Replace each value that matches the pattern with null."""
     return pc.if_else(matches(text, pattern), None, text)

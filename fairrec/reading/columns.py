@@ -33,7 +33,7 @@ _PEOPLE = 30
 
 
 def guess_columns(table: Table, role: Role, reading: Reading | None = None) -> Guesses:
-    """The column of a long table for each of `COLUMNS[role]`.
+    """Guess the column of a long table for each of the fields in `COLUMNS[role]`.
 
     >>> from fairrec.reading.tables import read_table
     >>> guess_columns(read_table(b"Stars,ISBN,Reader\\n5,0451,ann\\n", "f"), "ratings")
@@ -74,7 +74,7 @@ def guess_columns(table: Table, role: Role, reading: Reading | None = None) -> G
 
 
 def is_needed(field: str, role: Role, plain: bool = False) -> bool:
-    """A log can do without users, and `plain` lists cannot."""
+    """True if a file of this role must have the field. Logs need no user, but `plain` lists do."""
     if field == "user":
         return role != "lists" or plain
     return field == "item" or (field, role) == ("score", "scores")
@@ -103,7 +103,7 @@ def _by_name(field: str, role: Role, table: Table, free: list[str]) -> list[str]
 
 
 def _user_of_log(table: Table, free: list[str], item: contents.Column) -> str | None:
-    """With no column named like a user: the only id that could be one, or else none.
+    """Guess a log's user when no column is named so: the only id that could be one, if any.
 
     A column of many values that says nothing by its name is asked about.
     """
@@ -124,13 +124,13 @@ def _user_of_log(table: Table, free: list[str], item: contents.Column) -> str | 
 
 
 def _key(table: Table, free: list[str], known: Guesses, role: Role) -> str | None:
-    """The id in a file of users or items, unless it is named like that of the other side."""
+    """Guess the id in a file of users or items, unless it is named like the other side's."""
     key = (names.matching(".*id", free) or free)[:1]
     return key[0] if key and not names.named("item" if role == "users" else "user", key) else None
 
 
 def _id(table: Table, free: list[str], known: Guesses, role: Role) -> str | None:
-    """The user, and then the item: by the usual order, or as the only id that is left."""
+    """Guess the user, and then the item: by the usual order, or as the only id that is left."""
     if not table.is_unnamed:
         events = names.matching("(row|review|rating|order|transaction|event|log)?id", free)
         ids = [name for name in names.matching(".+id", free) if name not in events]
@@ -146,7 +146,7 @@ def _id(table: Table, free: list[str], known: Guesses, role: Role) -> str | None
 
 
 def _starts_with_ids(table: Table) -> bool:
-    """Whether a table with no header can be in the usual order: user, item, then the rest."""
+    """True if a table with no header can be in the usual order: user, item, then the rest."""
     columns = [column for column in table.cells.columns if len(contents.numbers(column))]
     if not 2 <= len(columns) < contents.WIDE:
         return False
@@ -158,7 +158,7 @@ def _starts_with_ids(table: Table) -> bool:
 
 
 def _time(table: Table, free: list[str], known: Guesses, role: Role) -> str:
-    """With a header, the only column of dates that belongs to neither the user nor the item."""
+    """Guess the time. Under a header, it is the only date column of neither user nor item."""
     if table.is_unnamed:
         times = [name for name in free if contents.is_time(table.cells[name])]
         if role == "lists":  # Scores can be as large as that.
@@ -181,7 +181,7 @@ def _title(table: Table, free: list[str], known: Guesses, role: Role) -> str:
 
 
 def _rank(table: Table, free: list[str], known: Guesses, role: Role) -> str | None:
-    """With no header, whole numbers that rise down each list. Those that fall are scores."""
+    """Guess the rank with no header: whole numbers that rise down each list. Scores fall."""
     if not (table.is_unnamed and known["user"]):
         return ""
     user = table.cells[known["user"]]
@@ -194,7 +194,7 @@ def _rank(table: Table, free: list[str], known: Guesses, role: Role) -> str | No
 
 
 def _measure(table: Table, free: list[str], known: Guesses, role: Role) -> str | None:
-    """The rating or the score. Under a header that does not name it, that is only a suspicion."""
+    """Guess the rating or the score. If a header does not name it, the guess is in doubt."""
     aside = names.matching(f"{names.TRAITS}|{names.LIST_KEYS}|.*id|split", free)
     found = [
         n for n in free if n not in aside and "." not in n and contents.is_measure(table.cells[n])

@@ -14,12 +14,12 @@ from fairrec.reading.columns import PROFILES, Guesses, Role, guess_columns, is_n
 from fairrec.reading.tables import Table
 
 _ENOUGH_ROWS = {"user": 50, "item": 10}
-"""In fewer rows, small ids say nothing."""
+"""With fewer rows than this, ids that are small numbers are no reason for doubt."""
 _LISTED_COLUMNS = 20
 
 
 def checked_columns(table: Table, role: Role, reading: Reading) -> tuple[Guesses, dict[str, str]]:
-    """The guesses, with None for those in doubt; and the reason for each such doubt."""
+    """Return the guessed columns, with None for those in doubt, and the reason for each doubt."""
     guesses, reasons = guess_columns(table, role, reading), {}
     if role not in PROFILES and guesses["user"] and guesses["item"]:
         doubts = [*_of_ids(table, guesses), *(_of_order(table, guesses) if role == "lists" else ())]
@@ -28,7 +28,7 @@ def checked_columns(table: Table, role: Role, reading: Reading) -> tuple[Guesses
 
 
 def settle(table: Table, role: Role, reading: Reading) -> Reading:
-    """The reading with every guess filled in. A doubt is an error that asks for the setting."""
+    """Fill every guess into the reading. A doubt raises a question that names the setting."""
     guesses, reasons = checked_columns(table, role, reading)
     for field, column in guesses.items():
         if column is None:
@@ -72,7 +72,7 @@ def _of_ids(table: Table, guesses: Guesses) -> Iterator[tuple[str, str]]:
 
 
 def _is_one_item(table: Table, guesses: Guesses) -> bool:
-    """Whether everyone has one and the same item, though another column could hold the items."""
+    """True if every user has the same one item, though another column could hold the items."""
     cells = table.cells
     user, item = cells[guesses["user"]], cells[guesses["item"]]
     if contents.varies(item) or len(item.unique()) > 1 or len(user.unique()) < 3:
@@ -81,7 +81,7 @@ def _is_one_item(table: Table, guesses: Guesses) -> bool:
 
 
 def _holds_stars(table: Table, guesses: Guesses, side: str) -> bool:
-    """Whether the only column that looks like a rating scale was taken for ids."""
+    """True if the only column that looks like a rating scale was taken for ids."""
     cells, column = table.cells, table.cells[guesses[side]]
     if len(cells) < _ENOUGH_ROWS[side] or not contents.varies(column):
         return False
@@ -96,7 +96,7 @@ def _holds_stars(table: Table, guesses: Guesses, side: str) -> bool:
 
 
 def _of_order(table: Table, guesses: Guesses) -> Iterator[tuple[str, str]]:
-    """A list that is ordered the wrong way round has its worst items first."""
+    """Doubt a rank or score that runs the wrong way, which would put the worst items first."""
     cells, rank, score = table.cells, guesses["rank"], guesses["score"]
     user = cells[guesses.get("request") or guesses["user"]]
     logged = guesses.get("click") or guesses.get("time")

@@ -1,4 +1,4 @@
-"""From a table and its settled reading to the typed frame that the data model takes."""
+"""Turn a table and its settled reading into the typed frame that the data model takes."""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -36,7 +36,7 @@ Column: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
 
 
 def role_columns(table: Table, role: Role, reading: Reading) -> Frame:
-    """The columns that have a role, as ids, numbers and times."""
+    """Read the columns that have a role as ids, numbers and times."""
     roles = {field: column for field in COLUMNS[role] if (column := getattr(reading, field))}
     fields = [field for field in roles if field != "title"]
 
@@ -55,7 +55,7 @@ def role_columns(table: Table, role: Role, reading: Reading) -> Frame:
 
 
 def output_frame(table: Table, role: Role, reading: Reading, notes: list[str]) -> Frame:
-    """Lists or scores. Their other columns only serve to tell lists apart, so they stay as is."""
+    """Read lists or scores, less padding. Other columns stay as they are, to tell lists apart."""
     frame = role_columns(table, role, reading)
     others = _others(table, frame)
     frame = _with(frame, {n: pd.arrays.ArrowExtensionArray(table.cells[n]) for n in others})
@@ -64,14 +64,14 @@ def output_frame(table: Table, role: Role, reading: Reading, notes: list[str]) -
 
 
 def profile_frame(table: Table, role: Role, reading: Reading, notes: list[str]) -> Frame:
-    """Users or items, with their attributes."""
+    """Read a file of users or items, with their attributes."""
     frame = role_columns(table, role, reading)
     typed = {n: attribute(table, n, table.cells[n], reading, notes) for n in _others(table, frame)}
     return _with(frame, typed)
 
 
 def rating_frames(files: Sequence[tuple[Table, Reading]], notes: list[str]) -> list[Frame]:
-    """The ratings and the held-out rows. The first one's attributes are typed over both."""
+    """Read the ratings and the held-out rows. The first one's attributes are typed over both."""
     frames = [role_columns(table, "ratings", reading) for table, reading in files]
     if not files:
         return frames
@@ -92,7 +92,7 @@ def rating_frames(files: Sequence[tuple[Table, Reading]], notes: list[str]) -> l
 def attribute(
     table: Table, name: str, cells: pa.ChunkedArray, reading: Reading, notes: list[str]
 ) -> Column:
-    """A column as numbers, datetimes or text. Several labels in a cell get `|` between them."""
+    """Type a column as numbers, datetimes or text. Several labels in a cell are joined by `|`."""
     if pa.types.is_timestamp(cells.type):
         return cells.to_pandas().array
     if is_numeric(cells) and not (np.abs(typed := finite(cells)) >= _EXACT_BELOW).any():
@@ -123,19 +123,19 @@ def attribute(
 
 
 def _are_strays(column: Coded, name: str, fits: Flags, odd: Flags) -> bool:
-    """Whether the odd cells are few, among many values. An X beside codes 1 and 2 is a group."""
+    """True if the odd cells are few, among many values. An X beside codes 1 and 2 is a group."""
     rows = tally(column.codes, len(fits))
     few = rows[odd].sum() <= max(2, STRAY_SHARE * rows.sum())
     return bool(few and fits.sum() >= _MANY_VALUES and not names.matching(names.PERSONAL, [name]))
 
 
 def _as_dates(years: Floats) -> Column:
-    """Of a date only the year counts, which is clear whether the day or the month comes first."""
+    """Turn years into dates. Only the year counts, so the order of day and month is no matter."""
     return (years - 1970).astype("datetime64[Y]").astype("datetime64[s]")
 
 
 def _labelled(name: str, column: Coded) -> Coded:
-    """`Action, Comedy` and `['Action', 'Comedy']` as `Action|Comedy`, if the name suggests it."""
+    """Rewrite `Action, Comedy` or `['Action', 'Comedy']` as `Action|Comedy`, if named as labels."""
     if not names.matching(_LABELS, [name]) or matches(column.distinct, r"\|").any():
         return column
     text = pc.replace_substring_regex(column.distinct, r"""^\[['"]?|['"]?\]$""", "")
@@ -147,7 +147,7 @@ def _others(table: Table, frame: Frame) -> list[str]:
 
 
 def _stacked(name: str, tables: Sequence[Table]) -> pa.ChunkedArray:
-    """A column of the first table, and below it the others' column of that name, or blanks."""
+    """Concatenate the tables' columns of this name, with blanks for a table that lacks it."""
     columns = []
     for cells in (table.cells for table in tables):
         own = names.find(name, cells.column_names)

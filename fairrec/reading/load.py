@@ -39,7 +39,7 @@ _OF_ONE_FILE = ("encoding", "separator", "header", "skip_rows", "sheet", "layout
 
 @dataclass(frozen=True)
 class Paths:
-    """The `Opener` of files by their paths from `base`, and of DataFrames by their names.
+    """An `Opener` that finds files by their paths from `base`, and DataFrames by their names.
 
     Through it alone, a log is read a part at a time.
     """
@@ -58,9 +58,14 @@ def load(
     run: Runner = on_threads,
     reranked: Collection[str] = (),
 ) -> tuple[Dataset, DataSpec]:
-    """The dataset, and the spec with every guess filled in.
+    """Read the spec's files, and return the dataset and the spec with every guess filled in.
 
-    `run` reads the parts of logs. `reranked` names the files of systems that have steps.
+    Args:
+        spec: The `[data]` table, which names the ratings and the files of attributes.
+        opener: Finds a table by its name.
+        outputs: The uploaded systems' lists and scores.
+        run: Runs the job for each part of a log.
+        reranked: The files of the systems that have steps. In doubt, they are no logs.
 
     >>> text = b"Customer;ISBN;Stars\\nann;0451;4,5\\nbo;0451;2\\nbo;0316;5\\n"
     >>> dataset, spec = load(DataSpec(ratings="r.csv"), lambda name, how: read_table(text, name))
@@ -71,7 +76,7 @@ def load(
 
 
 def load_any(spec: DataSpec, opener: Opener) -> Dataset:
-    """As `load`, but what `ratings` names may be a log, or a zip or folder of logs."""
+    """Load like `load`, but let `ratings` also name a log, or a zip or folder of logs."""
     files = _Files(opener, dict(spec.reading))
     spec, logs = files.find_logs(spec)
     return _load(files, spec, [OutputSpec(name, "lists") for name in logs], on_threads)[0]
@@ -99,7 +104,7 @@ def _load(
 
 
 def describe(dataset: Dataset) -> dict[str, Any]:
-    """What `fairrec inspect` prints."""
+    """Summarise a dataset for `fairrec inspect`."""
     scale = dataset.scale
     logs = {output.file: log.describe() for output, log in dataset.logs.items()}
     return {
@@ -125,7 +130,7 @@ class _Files:
     tables: dict[str, Table] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     hashes: dict[str, str] = field(default_factory=dict)
-    """Of the files that are used."""
+    """The SHA-256 of each file that is used."""
 
     def open(self, name: str) -> Table:
         if name not in self.tables:
@@ -134,7 +139,7 @@ class _Files:
         return self.tables[name]
 
     def settled(self, name: str, role: Role) -> tuple[Table, Reading]:
-        """The file's table, and its reading with the columns of this role filled in."""
+        """Return the file's table, and its reading with the columns of this role filled in."""
         given = self.readings.get(name, Reading())
         table = long_table(self.open(name), role, given)
         reading = self.readings[name] = settle(table, role, given)
@@ -157,7 +162,7 @@ class _Files:
     def logs(
         self, outputs: list[OutputSpec], taken: Collection[str], run: Runner, judged: bool
     ) -> dict[OutputSpec, LogFrame]:
-        """Those of the lists that are logs. `judged`: there is a held-out file."""
+        """Read the files of lists that are logs. `judged` is true if there is a held-out file."""
         found: dict[OutputSpec, LogFrame] = {}
         for name in dict.fromkeys(output.file for output in outputs if output.kind == "lists"):
             own = [output for output in outputs if (output.file, output.kind) == (name, "lists")]
@@ -177,7 +182,7 @@ class _Files:
     def _large_log(
         self, name: str, outputs: list[OutputSpec], taken: Collection[str], run: Runner
     ) -> dict[OutputSpec, LogFrame]:
-        """A log in one file that is never in memory whole. It may raise `ReadWhole`."""
+        """Stream a log from one large file. Raises `ReadWhole` if the file cannot stream."""
         given = self.readings.get(name, Reading())
         if (path := self._path(name)) is None or given.log is False:
             raise ReadWhole
@@ -190,7 +195,7 @@ class _Files:
         return logs
 
     def _path(self, name: str) -> Path | None:
-        """Of a table that lies on disk, and is not in memory yet."""
+        """Return the path of a table that lies on disk and is not in memory yet, or else None."""
         opener = self.opener
         if not isinstance(opener, Paths) or name in opener.frames or name in self.tables:
             return None
@@ -198,7 +203,7 @@ class _Files:
 
     @contextmanager
     def _parts(self, name: str) -> Iterator[Files]:
-        """The files of such a table, if it lies in several."""
+        """Open the files of a table that lies on disk in several parts. Other tables have none."""
         if (path := self._path(name)) is None:
             yield {}
         else:
@@ -208,7 +213,7 @@ class _Files:
     def _log(
         self, name: str, parts: Files, outputs: list[OutputSpec], rather_plain: bool
     ) -> LogFile | None:
-        """It is a log if it has clicks or no users, or gives a user several lists.
+        """Prepare a file as a log if it has clicks, no users, or several lists for a user.
 
         One list for each user, made over days, can be either. It stays plain wherever that matters:
         with steps, held-out rows, or candidates beyond the usual list size.
@@ -253,7 +258,7 @@ class _Files:
         return LogFile(name, head, reading, log_files.stored(name, parts, alike))
 
     def outputs(self, outputs: list[OutputSpec]) -> dict[OutputSpec, Frame]:
-        """Scores are settled first, so that a file that is both reads alike in any order."""
+        """Read plain lists and scores. Scores go first, so a file that is both reads alike."""
         ordered = sorted(outputs, key=lambda output: output.kind == "lists")
         uses = list(dict.fromkeys((output.file, output.kind) for output in ordered))
         last_use, typed = dict(uses), {}
@@ -269,7 +274,7 @@ class _Files:
         return {output: typed[output.file, output.kind] for output in outputs}
 
     def find_logs(self, spec: DataSpec) -> tuple[DataSpec, list[str]]:
-        """If `ratings` holds logs and no ratings: their names, and the spec without it."""
+        """If `ratings` names only logs, return the spec without it, and the logs' names."""
         name = spec.ratings or ""
         try:
             logs, found = [name] * is_log(name, self._first_part(name)), spec

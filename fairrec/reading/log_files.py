@@ -37,7 +37,7 @@ _USUAL_SIZE = 10
 
 
 def stored(name: str, files: Files, reading: Reading) -> Iterator[Stored]:
-    """Each file is read when its turn comes."""
+    """Yield a log's files, reading each only when its turn comes."""
     return (Stored(name, path, read(), reading) for path, read in files.items())
 
 
@@ -49,7 +49,7 @@ def first_table(name: str, files: Files, reading: Reading) -> Table:
 
 
 def in_blocks(path: Path, name: str, given: Reading, systems: Sequence[OutputSpec]) -> LogFile:
-    """One large file, if its first block shows it to be a log and leaves no doubt on its columns.
+    """Prepare to stream one large file, if its first block shows a log with clear columns.
 
     Otherwise it raises `ReadWhole`, as its parts still may.
     """
@@ -71,7 +71,7 @@ def in_blocks(path: Path, name: str, given: Reading, systems: Sequence[OutputSpe
 
 
 def may_be_log(reading: Reading) -> bool:
-    """Whether the settled columns include one that only a log needs."""
+    """True if the file is declared a log, or has a column that only a log needs, or no users."""
     has_signs = reading.request or reading.time or reading.click or not reading.user
     return bool(has_signs) if reading.log is None else reading.log
 
@@ -81,7 +81,7 @@ def is_surely_log(reading: Reading) -> bool:
 
 
 def spans_days(tables: Sequence[Table], reading: Reading) -> bool:
-    """Whether the times cover more than the one night in which a batch of lists is made."""
+    """True if the times cover more than the one night in which a batch of lists is made."""
     found = []
     for table in tables:
         if reading.time and reading.time in table.cells.column_names:
@@ -94,19 +94,19 @@ def spans_days(tables: Sequence[Table], reading: Reading) -> bool:
 
 
 def holds_candidates(table: Table, reading: Reading) -> bool:
-    """Whether users have more rows than a usual list holds."""
+    """True if users have more rows, on average, than a usual list holds."""
     return len(table.cells) > _USUAL_SIZE * len(table.cells[reading.user].unique())
 
 
 def together(first: Table, last: Table) -> Table:
-    """Two parts as one table, or the first if they are not alike."""
+    """Concatenate two parts, or return the first if their columns differ."""
     if first.cells.schema != last.cells.schema:
         return first
     return replace(first, cells=pa.concat_tables([first.cells, last.cells]))
 
 
 def has_several_lists(table: Table, reading: Reading, systems: Sequence[OutputSpec]) -> bool:
-    """Whether some system gives a user more than one list."""
+    """True if some system gives a user more than one list."""
     frame = frames.output_frame(table, "lists", without_log_roles(reading), [])
     for output in systems:
         with suppress(outputs.NoSuchRows):

@@ -27,7 +27,7 @@ class Stored(NamedTuple):
     reading: Reading
 
     def table(self) -> Table | None:
-        """None if it has no rows."""
+        """Read the whole file, or return None if it has no rows."""
         try:
             table = read_files(
                 {self.path: self.content.__bytes__}, f"{self.log} ({self.path})", self.reading
@@ -37,7 +37,7 @@ class Stored(NamedTuple):
             return None
 
     def columns(self, plan: Plan) -> Table | None:
-        """Just the columns that count, if this is Parquet and has them under the plan's names.
+        """Read only the plan's columns, if this is Parquet and has them under those names.
 
         Ids stay in the file's own dictionaries. Whatever is odd is left to the general reader.
         """
@@ -77,7 +77,7 @@ class Stored(NamedTuple):
         return None
 
     def refuse_late_clicks(self, columns: list[str], plan: Plan) -> None:
-        """The first file decides the columns, and clicks must not go missing unnoticed."""
+        """Raise if this file has clicks that the first file, which decides the columns, lacks."""
         late = [name for name in names.named("click", columns) if name not in plan.header]
         if late and self.reading.click is None and not plan.reading.click:
             raise InputError(
@@ -87,7 +87,7 @@ class Stored(NamedTuple):
 
 
 def slices(table: Table) -> Iterator[Table]:
-    """A table that is in memory, as the blocks of a file would be."""
+    """Cut a table that is in memory into the blocks that a file would be read in."""
     size, line = blocks.BLOCK_ROWS, table.first_line
     for first in range(0, len(table.cells), size):
         cells = table.cells.slice(first, size)

@@ -25,13 +25,13 @@ class Preview:
     columns: list[str]
     guesses: Guesses
     head: pd.DataFrame
-    """Text. The columns with a role come first, under its name."""
+    """The first rows as text. The columns with a role come first, under the role's name."""
     per_user: bool = False
     """Whether the file has a row for each user, from which these rows were unpacked."""
 
 
 def preview(table: Table, role: Role | None, reading: Reading) -> Preview:
-    """It never raises: what cannot be understood is shown as the file spelled it."""
+    """Show how a table's first rows are understood. What is not understood stays as spelled."""
     long, guesses = table, {}
     if role:
         with suppress(InputError):
