@@ -6,9 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-# From deep inside other imports, numba's own takes a tenth of a second longer: at some depths
-# CPython maps and unmaps a piece of its stack for every call.
-import numba  # noqa: F401
 import pandas as pd
 
 from fairrec import charts, output, report, text

@@ -1,88 +1,84 @@
-"""How hot loops run: serial numba kernels that release the GIL, spread over threads by us.
+"""Runs hot loops as serial numba kernels that release the GIL, and spreads them over threads.
 
-numba's own `parallel=True` aborts the process when two threads enter it on some platforms.
+numba's own `parallel=True` is not used, because on some platforms it aborts the process when two
+threads enter it.
 """
 
-import hashlib
 import inspect
-import os
-import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.dispatcher import Dispatcher
-from numba.core.extending import _Intrinsic
-from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
+import scipy.linalg  # noqa: F401 (`serial_blas` can limit SciPy's BLAS only once it is loaded)
 from threadpoolctl import ThreadpoolController
 
+from fairrec import kernel_cache
 from fairrec.progress import checked
 
 In = TypeVar("In")
 Out = TypeVar("Out")
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-
-
-class _MachineCode(FunctionCache):
-    """numba's cache, without the fifth of a second that it takes to start the whole compiler.
-
-    Saved code needs only the runtime. If there is none, compiling starts the rest by itself.
-    """
-
-    def _index_key(self, sig: Any, codegen: Any) -> Any:
-        """numba watches only a kernel's own file, though it builds in what that calls elsewhere."""
-        return super()._index_key(sig, codegen), _hash_of_callees(self._py_func.__module__)
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        with suppress(OSError):
-            try:
-                return self._load_overload(sig, target_context)
-            except (ImportError, AttributeError):  # an older release saved it, with types now gone
-                self.flush()
-
-
-@cache
-def _hash_of_callees(module: str) -> str:
-    """Of the other files whose kernels or intrinsics this module imports, directly or not."""
-    found, waiting = {module}, [module]
-    while waiting:
-        for value in list(vars(sys.modules[waiting.pop()]).values()):
-            if isinstance(value, Dispatcher | _Intrinsic) and value.__module__ not in found:
-                found.add(value.__module__)
-                waiting.append(value.__module__)
-    files = (inspect.getfile(sys.modules[name]) for name in sorted(found - {module}))
-    return hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()
+_config: Any = numba.config  # its settings are made at run time, where mypy cannot see them
+_config_lock = threading.RLock()
 
 
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """A decorator that compiles a function, and keeps the machine code if it can be written."""
+    """Return a decorator that compiles a function with numba, on its first call.
 
-    def compiled(function: Callable[..., Any]) -> Any:
-        dispatcher = numba.njit(**_OPTIONS, **options)(function)
-        with suppress(RuntimeError):  # numba found no folder that this user may write to
-            dispatcher._cache = _MachineCode(function)
-        return dispatcher
+    The kernel releases the GIL, and divides by zero as NumPy does. Its machine code is kept for
+    later processes if `kernel_cache` finds a folder that can be written.
 
-    return compiled
+    Args:
+        options: Further options of `numba.njit`, such as `forceinline=True`.
+    """
+    jit: Any = partial(numba.njit, **_OPTIONS, **options)
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        module, source = function.__module__, Path(inspect.getfile(function))
+        with _config_lock:
+            folder = kernel_cache.folder_for(module, source, _config.CACHE_DIR)
+            if folder and not _config.DISABLE_JIT:
+                # If numba cannot use our folder, it raises, or takes one that could go stale.
+                with _caching_in(folder), suppress(RuntimeError):
+                    cached = jit(cache=True)(function)
+                    if Path(cached.stats.cache_path).is_relative_to(folder):
+                        return cached
+        return jit()(function)
+
+    return decorate
+
+
+@contextmanager
+def _caching_in(folder: Path) -> Iterator[None]:
+    """Point numba at a folder within this block only, so that other code's caches do not move.
+
+    numba reads the setting once for each function, when the function is decorated.
+    """
+    previous, _config.CACHE_DIR = _config.CACHE_DIR, str(folder)
+    try:
+        yield
+    finally:
+        _config.CACHE_DIR = previous
 
 
 vectorised = partial(kernel, fastmath={"reassoc", "contract", "arcp", "nsz"})
-"""A kernel whose sums may be reordered. Infinities and NaN keep their meaning."""
+"""Like `kernel`, but the compiler may reorder sums. Infinities and NaN keep their meaning."""
 
 
 def spread(work: Callable[[In], Out], inputs: Sequence[In], threads: int) -> list[Out]:
-    """`work` on each input, in order. Results never depend on `threads`."""
+    """Call `work` on each input, and return the results in the order of the inputs.
+
+    Args:
+        work: A function of one input. It should spend its time in code that releases the GIL.
+        inputs: The pieces of work. Each starts at a checkpoint, where it can be cancelled.
+        threads: The most calls that run at once. Results never depend on it.
+    """
     work = checked(work)
     if threads <= 1 or len(inputs) <= 1:
         return [work(each) for each in inputs]
@@ -90,7 +86,7 @@ def spread(work: Callable[[In], Out], inputs: Sequence[In], threads: int) -> lis
 
 
 class _Pools(threading.local):
-    """Each thread has its own, so that no audit waits behind another's inputs."""
+    """Each calling thread has its own pools, so that no audit waits behind another's inputs."""
 
     def __init__(self) -> None:
         self.of_size = cache(partial(ThreadPoolExecutor, thread_name_prefix="fairrec"))
@@ -99,25 +95,9 @@ class _Pools(threading.local):
 _pools = _Pools()
 
 
-def warm_up(with_scipy: bool) -> None:
-    """Start numba's runtime, and perhaps SciPy, in the background while Arrow reads files."""
-
-    def start() -> None:
-        with global_compiler_lock:
-            rtsys.initialize(cpu_target.target_context)
-            import_module("numba.np.arrayobj")  # saved kernels that make arrays refer to it
-        _blas()
-        if with_scipy:
-            import_module("scipy.special")
-
-    threading.Thread(target=start, name="fairrec-warm-up").start()
-
-
 @cache
 def _blas() -> ThreadpoolController:
-    """NumPy's BLAS, and SciPy's too, unless that is sure to start with one thread."""
-    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
-        import_module("scipy.special")
+    """Find the BLAS libraries that are loaded, among which are NumPy's and SciPy's."""
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -141,4 +121,4 @@ class _SerialBlas:
 
 
 serial_blas = _SerialBlas()
-"""Inside this context, BLAS does not compete with our own threads."""
+"""Inside this context BLAS uses one thread, so that it does not compete with fairrec's threads."""

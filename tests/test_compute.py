@@ -34,18 +34,6 @@ with serial_blas:
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
-def test_a_kernel_is_compiled_again_when_one_that_it_calls_changes(tmp_path):
-    head = "from fairrec.compute import kernel\n"
-    outer = "from inner import value\n@kernel()\ndef twice():\n    return 2 * value()\n"
-    (tmp_path / "outer.py").write_text(head + outer)
-    script = "from outer import twice; print(twice(), len(twice.stats.cache_hits))"
-    printed = []
-    for value in (1, 1, 50):
-        (tmp_path / "inner.py").write_text(f"{head}@kernel()\ndef value():\n    return {value}\n")
-        printed.append(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
-    assert [line.split() for line in printed] == [[b"2", b"0"], [b"2", b"1"], [b"100", b"0"]]
-
-
 @pytest.mark.parametrize(("audits", "cores"), [(1, 8), (2, 4), (3, 2), (20, 1)])
 def test_audits_divide_the_cores(monkeypatch, audits, cores):
     monkeypatch.setattr(joblib, "cpu_count", lambda: 8)

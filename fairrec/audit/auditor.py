@@ -16,7 +16,7 @@ from fairrec.audit.spec import Spec, System
 from fairrec.audit.study import UPLOADED, Study
 from fairrec.audit.summary import Summary, summarise
 from fairrec.audit.trend import period_of
-from fairrec.compute import serial_blas, spread, warm_up
+from fairrec.compute import serial_blas, spread
 from fairrec.data import splits
 from fairrec.data.dataset import Dataset
 from fairrec.metrics.grouping import Grouped
@@ -70,7 +70,6 @@ class Auditor:
     @staticmethod
     def read(spec: Spec, opener: Opener, scheduler: str | None = None) -> tuple[Spec, Dataset]:
         """The data that a spec names, and the spec with every guess about it filled in."""
-        warm_up(with_scipy=bool(spec.outputs or spec.scan))  # for trends, changes and scans
         dataset, data = load(
             spec.data, opener, spec.outputs, runner(scheduler), logs.reranked(spec)
         )

@@ -1,5 +1,6 @@
 """Installed outside the checkout, locked down, with the operator's settings, and behind nginx."""
 
+import hashlib
 import os
 import shutil
 import subprocess
@@ -47,12 +48,15 @@ def venv(tmp_path_factory):
 
 
 def lend_kernels(venv):
-    """Those compiled so far, which numba checks against the source. The read-only install below
-    compiles its own."""
+    """Copy the checkout's compiled kernels into the install, which only saves time.
+
+    numba names the innermost folder after the path of the source's folder.
+    """
     [site] = venv.glob("lib/*/site-packages")
-    for path in ROOT.glob("fairrec/**/__pycache__/*.nb[ic]"):
-        (copy := site / path.relative_to(ROOT)).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(path, copy)
+    for folder in ROOT.glob("fairrec/__pycache__/kernels/fairrec.*/*/*"):
+        package = site.joinpath(*folder.parts[-3].split(".")).parent
+        name = f"{package.name}_{hashlib.sha1(bytes(package)).hexdigest()}"
+        shutil.copytree(folder, site / folder.relative_to(ROOT).with_name(name), dirs_exist_ok=True)
 
 
 @pytest.mark.parametrize("source", [requirements, wheel, git_url])
