@@ -1,6 +1,7 @@
-"""Callbacks through which slow work says how far it is. One that raises cancels the work.
+"""Callbacks through which slow work reports its progress. One that raises cancels the work.
 
-Loops too deep to know their share, such as tuning, steps and resampling, call `checkpoint`.
+Loops that do not know their share of the whole, such as tuning, steps and resampling, call
+`checkpoint` instead.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,10 +13,10 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 Progress = Callable[[float], None]
-"""Told the share of the work that is done."""
+"""A callback that receives the share of the work that is done, from 0 to 1."""
 
 StageProgress = Callable[[str, float], None]
-"""Told the name of the current stage, and the share of it that is done."""
+"""A callback that receives the current stage's name, and the share of that stage that is done."""
 
 
 def no_progress(*_: object) -> None:
@@ -26,7 +27,7 @@ _check: ContextVar[Callable[[], None]] = ContextVar("check", default=no_progress
 
 
 def checkpoint() -> None:
-    """A place where work may be cancelled. Every slow loop passes one about once a second."""
+    """Raise if the work has been cancelled. Every slow loop calls this about once a second."""
     _check.get()()
 
 
@@ -40,9 +41,18 @@ def cancellable(check: Callable[[], None]) -> Iterator[None]:
         _check.reset(token)
 
 
-def checked(work: Callable[P, T]) -> Callable[P, T]:
-    """`work` for another thread: it starts at a checkpoint, and is cancelled with this one."""
-    check = _check.get()
+def checked(work: Callable[P, T], also: Callable[[], None] = no_progress) -> Callable[P, T]:
+    """Wrap a function for another thread, so that cancelling this thread's work cancels it too.
+
+    Args:
+        work: The function. Each call of the wrapper passes a checkpoint before it starts.
+        also: A further check for its checkpoints, which cancels it by raising.
+    """
+    inherited = _check.get()
+
+    def check() -> None:
+        inherited()
+        also()
 
     def run(*args: P.args, **named: P.kwargs) -> T:
         with cancellable(check):

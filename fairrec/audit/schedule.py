@@ -1,9 +1,12 @@
-"""Where jobs run: this machine's threads, or a Dask cluster. joblib drives both."""
+"""Runs an audit's jobs on this machine's threads or on a Dask cluster."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from queue import Empty, SimpleQueue
+from typing import Any, NamedTuple
 
 import joblib
 
@@ -17,19 +20,15 @@ from fairrec.reading.logs import Runner, in_order, on_threads
 
 CONNECT_SECONDS = 5
 
-
-class _Parallel(joblib.Parallel):
-    """Passes a checkpoint while it waits, since a job on a cluster cannot reach one of ours."""
-
-    def _wait_retrieval(self) -> bool:
-        checkpoint()
-        return super()._wait_retrieval()
+POLL_SECONDS = 0.1
+"""The time between two checkpoints while waiting. A job on a cluster cannot reach one itself."""
 
 
 @contextmanager
 def _client(address: str | None) -> Iterator[Any]:
+    """Connect to a Dask scheduler, and wait until it has a worker."""
     try:
-        from distributed import Client
+        from distributed import Client  # an optional dependency
     except ImportError:
         raise InputError("A scheduler needs Dask. Install fairrec's dask extra.") from None
     with ExitStack() as resources:
@@ -45,36 +44,82 @@ def _client(address: str | None) -> Iterator[Any]:
         yield client
 
 
+class _Polled(NamedTuple):
+    """A Dask future whose timeout covers the wait for the job, but not the download of its result.
+
+    Dask's own timeout abandons the download, so a slow one would start again at every poll.
+    """
+
+    future: Any
+
+    def result(self, timeout: float) -> Any:
+        self.future.exception(timeout)  # only waits
+        return self.future.result()
+
+
 def runner(address: str | None) -> Runner:
-    """For the parts of a log. A job carries its part, so workers need no access to the files."""
+    """Return the `Runner` that reads a log's parts, on a Dask cluster if an address is given.
+
+    Each job carries its part of the log, so workers need no access to the files.
+    """
 
     def on_cluster(work: Callable[..., Any], inputs: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
         with _client(address) as client:
             ahead = 2 * sum(client.nthreads().values())
-            submit = partial(client.submit, pure=False)
-            yield from in_order((submit(work, *each) for each in inputs), ahead)
+            futures = (_Polled(client.submit(work, *each, pure=False)) for each in inputs)
+            yield from in_order(futures, ahead)
 
     return on_cluster if address else on_threads
+
+
+def _as_completed(futures: Iterable[Any]) -> Iterator[Any]:
+    """Yield the results of Dask's or Python's futures as they finish, with checkpoints between.
+
+    If a job fails or the caller stops early, the futures that remain are cancelled.
+    """
+    pending = set(futures)
+    finished: SimpleQueue[Any] = SimpleQueue()
+    for future in pending:
+        future.add_done_callback(finished.put)
+    try:
+        while pending:
+            checkpoint()
+            try:
+                future = finished.get(timeout=POLL_SECONDS)
+            except Empty:
+                continue
+            pending.remove(future)
+            yield future.result()
+    finally:
+        for future in pending:
+            future.cancel()
 
 
 class Scheduler:
     """Runs one study's jobs. Close it to release a cluster's copy of the data.
 
-    `sharing` says how many audits share this machine's cores just now, this one included.
+    Args:
+        study: The data and folds that all jobs share.
+        address: The address of a Dask scheduler, or None to use this machine's threads.
+        sharing: Returns how many audits share this machine's cores just now, this one included.
     """
 
     def __init__(self, study: Study, address: str | None, sharing: Callable[[], int]) -> None:
         self.study, self.address, self._sharing = study, address, sharing
         self._resources = ExitStack()
-        self._cluster: Any = None
+        self._cluster: tuple[Any, Any] | None = None
 
     @property
     def cores(self) -> int:
-        """This audit's share. With more threads than cores, the GIL's holder may wait for one."""
+        """This audit's share of the cores.
+
+        With more threads than cores, the thread that holds the GIL may have to wait for a core.
+        """
         return max(joblib.cpu_count() // self._sharing(), 1)
 
     @property
     def jobs_at_once(self) -> int:
+        """The number of jobs that this machine's memory and this audit's cores allow together."""
         return min(jobs_at_once(self.study.dataset), self.cores)
 
     def close(self) -> None:
@@ -82,35 +127,51 @@ class Scheduler:
         self._cluster = None
 
     def run(self, jobs: Sequence[FoldJob], progress: Progress) -> Iterator[FoldResult]:
-        """Each job's result, as it finishes."""
-        if not jobs:
-            return
-        shares = [0.0] * len(jobs)
+        """Yield each job's result as it finishes, and tell `progress` the share that is done."""
+        if jobs:
+            with serial_blas:
+                yield from (self._on_cluster if self.address else self._on_threads)(jobs, progress)
+
+    def _on_threads(self, jobs: Sequence[FoldJob], progress: Progress) -> Iterator[FoldResult]:
+        at_once = min(self.jobs_at_once, len(jobs))
+        threads_per_job = max(self.cores // at_once, 1)
+        shares, abandoned = [0.0] * len(jobs), threading.Event()
+
+        def stop_if_abandoned() -> None:
+            if abandoned.is_set():
+                raise CancelledError
 
         def report(index: int, share: float) -> None:
+            stop_if_abandoned()
             shares[index] = max(shares[index], share)
             progress(sum(shares) / len(jobs))
 
-        task: Callable[..., Any] = joblib.delayed(run_job if self.address else checked(run_job))
-        if self.address:
-            settings = {"backend": self._connect(), "n_jobs": -1, "pre_dispatch": "all"}
-            tasks = [task(self.study, job) for job in jobs]
-        else:
-            at_once = min(self.jobs_at_once, len(jobs))
-            settings = {"backend": "threading", "n_jobs": at_once}
-            spare = max(self.cores // at_once, 1)
-            tasks = [task(self.study, job, spare, partial(report, n)) for n, job in enumerate(jobs)]
-        parallel = _Parallel(**settings, batch_size=1, return_as="generator_unordered")
-        with serial_blas:
-            for count, done in enumerate(parallel(tasks)):
-                if self.address:
-                    report(count, 1)
-                yield done
+        def run(index: int) -> FoldResult:
+            return run_job(self.study, jobs[index], threads_per_job, partial(report, index))
 
-    def _connect(self) -> Any:
-        """joblib's Dask backend, with the study sent once to each worker."""
+        task = checked(run, also=stop_if_abandoned)
+        if at_once == 1:
+            yield from map(task, range(len(jobs)))
+            return
+        pool = ThreadPoolExecutor(at_once, "fairrec")
+        try:
+            yield from _as_completed(pool.submit(task, index) for index in range(len(jobs)))
+        finally:
+            # Python waits for these threads before it exits. So after Ctrl-C or a failed job,
+            # the other jobs stop at their next checkpoint.
+            abandoned.set()
+            pool.shutdown(wait=False)
+
+    def _on_cluster(self, jobs: Sequence[FoldJob], progress: Progress) -> Iterator[FoldResult]:
+        client, study = self._connect()
+        futures = (client.submit(run_job, study, job, pure=False) for job in jobs)
+        for count, result in enumerate(_as_completed(futures), 1):
+            progress(count / len(jobs))
+            yield result
+
+    def _connect(self) -> tuple[Any, Any]:
+        """Return the Dask client, and a future of the study, which is sent once to each worker."""
         if self._cluster is None:
             client = self._resources.enter_context(_client(self.address))
-            with joblib.parallel_config("dask", client=client, scatter=[self.study]) as config:
-                self._cluster = config["backend"]
+            self._cluster = client, client.scatter(self.study, broadcast=True, hash=False)
         return self._cluster

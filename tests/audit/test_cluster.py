@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 from distributed import Client
 
 from fairrec import Audit, InputError, demo_frames, run_audit
+from fairrec.audit.schedule import runner
 from fairrec.audit.spec import Spec
 from fairrec.data.impressions import Collector
 from fairrec.hosting import demo
@@ -117,6 +119,27 @@ def test_the_dashboard_sweeps_on_the_cluster(cluster, monkeypatch):
     service = Service(Config.from_environment())
     remote = finish(service, service.open({}, "visitor"), Task("sweep", "enhanced"))
     pd.testing.assert_frame_equal(remote.table, local)
+
+
+def test_a_slow_job_and_its_slow_download_are_not_restarted_by_the_poll(cluster, tmp_path):
+    class SlowToSend:
+        def __reduce__(self):
+            time.sleep(1.5)
+            return str, ("done",)
+
+    def work(path):
+        with path.open("a") as file:
+            file.write("started ")
+        time.sleep(1.5)
+        return SlowToSend()
+
+    def give_up_at_last():
+        assert time.monotonic() < deadline
+
+    deadline = time.monotonic() + 40
+    with cancellable(give_up_at_last):
+        assert list(runner(cluster[0])(work, [(tmp_path / "calls",)])) == ["done"]
+    assert (tmp_path / "calls").read_text() == "started "
 
 
 def test_an_unreachable_scheduler_is_named():
