@@ -7,13 +7,18 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich import box
 from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
 
+# Each command imports the parts of fairrec that it needs, so that `fairrec --help` does not wait a
+# second for pandas and numba, and only `fairrec app` waits for Streamlit.
 if TYPE_CHECKING:
     from fairrec.api import Audit
     from fairrec.progress import StageProgress
@@ -153,17 +158,12 @@ def _progress() -> Iterator["StageProgress"]:
 
         yield announce
         return
-    from rich.progress import Progress
-
     with Progress(console=console, transient=True) as bar:
         task = bar.add_task("", total=1)
         yield lambda stage, share: bar.update(task, description=stage, completed=share)
 
 
 def _summarise(done: "Audit") -> None:
-    from rich import box
-    from rich.table import Table
-
     from fairrec.charts import brief, omissions, tables, versions
     from fairrec.text import terminal
 
@@ -215,10 +215,8 @@ def main() -> None:
     gc.set_threshold(2_000_000)
     sys.setswitchinterval(0.0005)  # a thread that leaves a short kernel soon gets to start the next
     status = _run()
-    with suppress(OSError):
-        sys.stdout.flush()
-        sys.stderr.flush()
-    os._exit(status)  # every file is closed, and taking the modules apart would only cost time
+    gc.freeze()  # Python's last collection would walk all those objects again
+    sys.exit(status)
 
 
 def _run() -> int:
