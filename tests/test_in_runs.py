@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,7 +15,7 @@ from fairrec.data import repeats
 from fairrec.data import training as training_module
 from fairrec.data.dataset import Output
 from fairrec.metrics.scores import _furthest_cut
-from fairrec.reading.decimals import widened
+from fairrec.reading.formats import _plain
 from fairrec.reading.tables import Table, read_table
 from fairrec.sparse import stable_order
 from tests.support import seen_matrix, training
@@ -91,7 +92,8 @@ def test_widening_equals_reading_the_shortest_text():
     any_bits = rng.integers(2**32, size=20_000, dtype="u4").view("f4")
     usual = np.r_[rng.random(20_000), np.arange(-5000, 5000) / 100, 10.0 ** np.arange(-30, 30)]
     values = np.r_[any_bits[np.isfinite(any_bits)], usual, np.inf, np.nan].astype("f4")
-    np.testing.assert_array_equal(widened(values), [float(str(value)) for value in values])
+    widened = _plain(pa.chunked_array([values[:7], values[7:]])).to_numpy()
+    np.testing.assert_array_equal(widened, [float(str(value)) for value in values])
 
 
 def test_a_saved_table_keeps_its_types():

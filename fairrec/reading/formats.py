@@ -16,7 +16,6 @@ from fairrec.data.coded import as_arrow, as_text
 from fairrec.data.wording import some
 from fairrec.reading import grids
 from fairrec.reading.archives import Claim, unlimited
-from fairrec.reading.decimals import widened
 from fairrec.reading.parsed import Parsed
 
 _MAX_FIELDS = 50
@@ -121,7 +120,9 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
         missing = pc.is_nan(column)
         return pc.if_else(missing, None, column) if pc.any(missing).as_py() else column
     if kind == pa.float32():
-        return _plain(pa.chunked_array([widened(column.to_numpy())]))
+        # Going through the shortest decimal keeps 3.7 from becoming 3.70000005.
+        chunks = [chunk.cast(pa.large_string()).cast(pa.float64()) for chunk in column.chunks]
+        return _plain(pa.chunked_array(chunks, pa.float64()))
     try:
         return pa.chunked_array([_text(column)]) if isinstance(kind, _LISTS) else _text(column)
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
