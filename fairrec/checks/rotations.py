@@ -11,8 +11,8 @@ import numpy as np
 from fairrec import streams
 from fairrec.base import Floats, Ints
 from fairrec.compute import kernel
-from fairrec.lanes import LANES, aligned_zeros, load, store
 from fairrec.metrics.intervals import Resampler
+from fairrec.models.lanes import LANES, aligned_zeros, load, store
 from fairrec.progress import checkpoint
 
 MAX_ROTATIONS = 50

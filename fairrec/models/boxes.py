@@ -12,7 +12,8 @@ import numpy as np
 from fairrec.base import Floats, Ints
 from fairrec.compute import kernel
 from fairrec.data.training import Ties
-from fairrec.lanes import (
+from fairrec.models.keys import key_of, replace_worst, score_of
+from fairrec.models.lanes import (
     LANES,
     Lanes,
     everywhere,
@@ -23,7 +24,6 @@ from fairrec.lanes import (
     reaching,
     store,
 )
-from fairrec.models.keys import key_of, replace_worst, score_of
 from fairrec.sparse import Rows
 
 MAX_LENGTH = 16

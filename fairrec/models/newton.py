@@ -11,7 +11,7 @@ import numpy as np
 
 from fairrec.base import Floats, Ints
 from fairrec.compute import kernel, vectorised
-from fairrec.lanes import (
+from fairrec.models.lanes import (
     CHUNK,
     LANES,
     Lanes,

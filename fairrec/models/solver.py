@@ -21,7 +21,7 @@ import numpy as np
 from fairrec.base import Floats, Ints
 from fairrec.compute import spread
 from fairrec.data.training import Pairs
-from fairrec.lanes import LANES
+from fairrec.models.lanes import LANES
 from fairrec.models.newton import (
     FLAG_BITS,
     LIVE,

@@ -9,9 +9,9 @@ from pydantic import Field
 from fairrec.base import Floats, Ints
 from fairrec.compute import kernel, spread
 from fairrec.data.training import Pairs, Training
-from fairrec.lanes import LANES, everywhere, load, prefetch, reaching, store
 from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.keys import EMPTY, key_of, prune, replace_worst, score_of
+from fairrec.models.lanes import LANES, everywhere, load, prefetch, reaching, store
 from fairrec.models.scorer import BLOCK_CELLS, CELLS_PER_SLOT, CatalogueScorer, Model, blocks
 from fairrec.progress import Progress, no_progress
 from fairrec.sparse import Rows, bucket

@@ -20,9 +20,9 @@ from fairrec.base import Flags, Floats, Ints, tally
 from fairrec.checks.rotations import permuted_sums
 from fairrec.compute import kernel, vectorised
 from fairrec.data.spec import AttributeSpec, Side
-from fairrec.lanes import LANES, aligned_zeros, everywhere, load, store
 from fairrec.metrics.input import Memo
 from fairrec.metrics.intervals import Resampler, sum_rows
+from fairrec.models.lanes import LANES, aligned_zeros, everywhere, load, store
 from fairrec.progress import checkpoint
 from fairrec.scan.conditions import MIN_MEMBERS, Column, Subgroup, distinct_rows
 from fairrec.sparse import Rows

@@ -9,17 +9,6 @@ import scipy
 
 from fairrec.base import Floats, Ints
 from fairrec.compute import kernel, spread
-from fairrec.lanes import (
-    LANES,
-    everywhere,
-    highest,
-    load,
-    lowest_bit,
-    maximum,
-    minimum,
-    reaching,
-    store,
-)
 from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.scorer import Scorer, blocks
 from fairrec.progress import checkpoint
@@ -34,7 +23,6 @@ MAX_CELLS = 100_000_000
 CELLS_PER_OFFSET = 16
 """Hashing an offset takes the room of so many scores."""
 
-ROWS_PER_WORD = 64 // LANES
 u32, u64 = np.uint32, np.uint64
 
 
@@ -131,49 +119,24 @@ class Rprop:
         return direction * self.steps
 
 
-@kernel(forceinline=True)
-def _reached_by(count: int, table: Floats, maxima: Floats) -> np.float32:
-    """A value that `count` entries of the table reach, and few more: `count` disjoint maxima do."""
-    for part in range(len(maxima)):
-        top = everywhere(-np.inf)
-        for row in range(part, len(table), len(maxima)):
-            top = maximum(load(table, row), top)
-        store(maxima, part, top)
-    least = everywhere(np.inf)  # of the maxima that fewer than `count` others beat
-    for part in range(len(maxima)):
-        own, beaten_by = load(maxima, part), everywhere(0)
-        for other in range(len(maxima)):
-            for lane in range(LANES):
-                beaten_by += maxima[other, lane] > own
-        ruled_out = (beaten_by - (count - 0.5)) * np.inf
-        least = minimum(least, maximum(own, ruled_out))
-    return -highest(0 - least)[0]
-
-
 @kernel()
 def _pick(scores: Floats, columns: Ints, prices: Floats, picked: Ints, values: Floats) -> None:
-    """Only the few candidates that are near the top in float32 are sorted. Ties keep order."""
-    size, width = picked.shape[1], scores.shape[1]
-    rows = -(-width // LANES)
-    priced, table = np.full(rows * LANES, -np.inf), np.full((rows, LANES), -np.inf, np.float32)
-    rounded = table.ravel()
-    maxima = np.empty(((size + size // 2) // LANES + 1, LANES), np.float32)
+    """Fill each user's list by insertion sort. Ties keep the order of the candidates.
+
+    Candidates come roughly from best to worst, so most fail the first comparison.
+    """
+    size = picked.shape[1]
     for user in range(len(scores)):
-        for place in range(u64(width)):
-            price = prices[u32(max(columns[user, place], 0))]  # padding has no column, and -inf
-            rounded[place] = priced[place] = scores[user, place] + price
-        least, filled = _reached_by(size, table, maxima), 0
-        for first in range(0, rows, ROWS_PER_WORD):
-            bits = u64(0)
-            for row in range(first, min(first + ROWS_PER_WORD, rows)):
-                bits |= u64(reaching(load(table, row), least)) << u64((row - first) * LANES)
-            while bits:
-                at, bits = u64(first * LANES) + lowest_bit(bits), bits & bits - u64(1)
-                value = priced[at]
-                if value > (values[user, size - 1] if filled == size else -np.inf):
-                    slot, filled = min(filled, size - 1), min(filled + 1, size)
-                    while slot > 0 and values[user, u64(slot - 1)] < value:
-                        values[user, u64(slot)] = values[user, u64(slot - 1)]
-                        picked[user, u64(slot)] = picked[user, u64(slot - 1)]
-                        slot -= 1
-                    values[user, u64(slot)], picked[user, u64(slot)] = value, columns[user, at]
+        filled, to_beat = 0, -np.inf
+        for place in range(u64(scores.shape[1])):
+            column = columns[user, place]
+            value = scores[user, place] + prices[u32(max(column, 0))]  # padding is -1, with -inf
+            if value > to_beat:
+                slot, filled = min(filled, size - 1), min(filled + 1, size)
+                while slot > 0 and values[user, u64(slot - 1)] < value:
+                    values[user, u64(slot)] = values[user, u64(slot - 1)]
+                    picked[user, u64(slot)] = picked[user, u64(slot - 1)]
+                    slot -= 1
+                values[user, u64(slot)], picked[user, u64(slot)] = value, column
+                if filled == size:
+                    to_beat = values[user, size - 1]

@@ -9,8 +9,8 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from fairrec.lanes import LANES, load, store
 from fairrec.models import IndependentPMF, LogisticPMF
+from fairrec.models.lanes import LANES, load, store
 from fairrec.models.newton import _sigmoid, newton_systems
 from fairrec.models.solver import Solver
 from tests.support import training

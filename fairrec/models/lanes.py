@@ -138,12 +138,6 @@ def reaching(_: Any, a: Any, floor: Any) -> Any:
 
 
 @intrinsic
-def lowest_bit(_: Any, bits: Any) -> Any:
-    """The place of the lowest bit that is set. There must be one."""
-    return bits(bits), lambda _, builder, __, values: builder.cttz(values[0], cgutils.true_bit)
-
-
-@intrinsic
 def sum_of(_: Any, a: Any) -> Any:
     """Of all lanes, as a float64."""
 

@@ -19,7 +19,8 @@ def best_scores():
 
 
 def test_a_generic_processor_agrees(tmp_path):
-    script = f"from tests.test_lanes import *; np.save({str(tmp_path / 'scores')!r}, best_scores())"
+    save = f"np.save({str(tmp_path / 'scores')!r}, best_scores())"
+    script = f"from tests.models.test_lanes import *; {save}"
     generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
     subprocess.run([sys.executable, "-c", script], cwd=DASHBOARD, env=generic, check=True)
     np.testing.assert_allclose(np.load(tmp_path / "scores.npy"), best_scores(), atol=1e-4)
