@@ -71,7 +71,7 @@ class OwnerCookie:
 async def lifespan(_: object) -> AsyncIterator[None]:
     """Start on the demo before anyone asks, and clear out expired uploads every hour."""
 
-    async def warm_up() -> None:
+    async def prepare_demo() -> None:
         demo = await asyncio.to_thread(lambda: service().open({}, "server"))
         with suppress(InputError):  # its page will say why
             while isinstance(await asyncio.to_thread(service().ask, demo, Task()), Job):
@@ -84,7 +84,7 @@ async def lifespan(_: object) -> AsyncIterator[None]:
 
     sys.setswitchinterval(0.001)  # a page then waits less for a job to hand over the GIL
     gc.freeze()  # every page would wait while a full collection walks the imported libraries
-    chores = [asyncio.create_task(warm_up()), asyncio.create_task(tidy())]
+    chores = [asyncio.create_task(prepare_demo()), asyncio.create_task(tidy())]
     yield
     for chore in chores:
         chore.cancel()

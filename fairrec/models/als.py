@@ -3,6 +3,7 @@
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
+import scipy
 from pydantic import Field
 
 from fairrec.base import InputError
@@ -32,10 +33,7 @@ class ALS(Model):
     iterations: int = Field(10, ge=1, le=200, description="Passes over users and items")
 
     def fit(self, training: Training, progress: Progress = no_progress) -> Factors:
-        # Imported here: they cost a third of a second that most audits need not pay.
-        from scipy.sparse import csr_matrix
-
-        try:
+        try:  # an optional dependency
             from implicit.cpu.als import AlternatingLeastSquares
             from implicit.recommender_base import ModelFitError
         except ImportError:
@@ -46,7 +44,7 @@ class ALS(Model):
 
         liked = training.liked
         ones = np.ones(len(liked.members), np.float32)
-        matrix = csr_matrix(
+        matrix = scipy.sparse.csr_matrix(
             (ones, liked.members, liked.start), (training.n_users, training.n_items)
         )
         settings = self.tuned(training).model_dump(exclude={"model"})

@@ -176,7 +176,7 @@ class Reranker:
         self, candidates: "pd.DataFrame", owners: list[str], seen: "pd.DataFrame | None"
     ) -> "pd.DataFrame":
         """request, known and score, by request. The index is the position in `candidates`."""
-        import pandas as pd
+        import pandas as pd  # here, so that `rerank_one` works without pandas
 
         if not owners or "item" not in candidates or not candidates.columns.is_unique:
             raise InputError(
@@ -284,7 +284,7 @@ def _keys(requests: "pd.DataFrame", owners: list[str]) -> Ints:
 
 def _among(candidates: "pd.DataFrame", seen: "pd.DataFrame") -> np.ndarray:
     """Whether each candidate's user and item are a row of `seen`."""
-    import pandas as pd
+    import pandas as pd  # here, so that `rerank_one` works without pandas
 
     ours, theirs = np.zeros(len(candidates), np.int64), np.zeros(len(seen), np.int64)
     matched = np.ones(len(seen), dtype=bool)
