@@ -1,4 +1,4 @@
-"""What every layer shares: the error that users see, the base of all settings, arrays."""
+"""What every layer shares: the error that users see, the base of all settings, and array types."""
 
 from typing import Any, Literal
 
@@ -11,11 +11,11 @@ Floats = NDArray[Any]  # NumPy's stubs take many float results, such as a weight
 Flags = NDArray[np.bool_]
 
 Level = Literal["user", "item", "rating"]
-"""What an attribute describes."""
+"""Whether an attribute describes users, items or single ratings."""
 
 
 class InputError(ValueError):
-    """Something that the user can fix. The message names the cause and the fix, as plain text."""
+    """A problem that the user can fix. The message names the cause and the fix, as plain text."""
 
 
 class Settings(BaseModel):
@@ -27,5 +27,11 @@ class Settings(BaseModel):
 
 
 def tally(codes: Ints, size: int = 0, weights: Floats | None = None) -> Floats:
-    """How often each code occurs, or its total weight. -1, which means missing, is passed over."""
+    """Count how often each code occurs, or add up its weights.
+
+    Args:
+        codes: Integer codes from 0, of any shape. The code -1 means missing, and is not counted.
+        size: The least length of the result.
+        weights: A flat array with one weight for each code. By default each code counts as 1.
+    """
     return np.bincount(codes.ravel().astype(np.intp) + 1, weights, size + 1)[1:]

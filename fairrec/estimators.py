@@ -22,11 +22,19 @@ from fairrec.models import logistic
 from fairrec.sparse import bucket
 
 SWAPPED_ROWS = 20
-"""So many rows that are known only the other way round show that columns are swapped."""
+"""Columns count as swapped if this many rows are known only with user and item exchanged."""
 
 
 class LogisticPMF(ClassifierMixin, BaseEstimator):
-    """sigmoid(μ + user bias + item bias + user factors · item factors)"""
+    """Logistic matrix factorisation: sigmoid(μ + biases + user factors · item factors).
+
+    Args:
+        factors: The length of each user's and item's vector.
+        regularization: λ, or "auto" to choose it on a validation part of the rows.
+        sweeps: The number of passes over users and items.
+        random_state: The seed of the starting factors and of the validation split.
+        n_jobs: The number of threads, or -1 for every core.
+    """
 
     _settings: type[logistic.LogisticPMF] = logistic.LogisticPMF
     _columns = ("user", "item")
@@ -43,6 +51,7 @@ class LogisticPMF(ClassifierMixin, BaseEstimator):
         self.random_state, self.n_jobs = random_state, n_jobs
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Fit to `X`, with one row for each pair, and `y`, with one of two classes for each row."""
         columns = self._split(X)
         self._check_roles(columns)
         codes, self.ids_ = zip(*(pd.factorize(c, sort=True) for c in columns), strict=True)
@@ -79,6 +88,7 @@ class LogisticPMF(ClassifierMixin, BaseEstimator):
         return self
 
     def decision_function(self, X: Any) -> Floats:
+        """Return the logit of `classes_[1]` for each row of `X`."""
         check_is_fitted(self)
         columns = self._split(X)
         self._check_order(columns)
@@ -88,11 +98,13 @@ class LogisticPMF(ClassifierMixin, BaseEstimator):
         return self.scorer_.logits(user, item, group[0] if group else np.zeros(len(user), np.int16))
 
     def predict_proba(self, X: Any) -> Floats:
+        """Return rows × 2 probabilities, in the order of `classes_`."""
         logits = self.decision_function(X).astype(np.float64)
         relevant = self.scorer_.link(logits)
         return np.column_stack([1 - relevant, relevant])
 
     def predict(self, X: Any) -> np.ndarray:
+        """Return the more probable class for each row of `X`."""
         relevant = self.decision_function(X) > 0
         return self.classes_[relevant.astype(int)]
 
@@ -113,7 +125,7 @@ class LogisticPMF(ClassifierMixin, BaseEstimator):
                 )
 
     def _check_order(self, columns: list[pd.Series]) -> None:
-        """Unknown ids get a prior, so swapped columns would otherwise be scored in silence."""
+        """Refuse swapped columns. Their ids would count as unknown, and be scored in silence."""
         fitted, given = list(getattr(self, "feature_names_in_", ())), _names(columns)
         if any(name in fitted and fitted[n] != name for n, name in enumerate(given)):
             raise InputError(
@@ -138,7 +150,14 @@ class LogisticPMF(ClassifierMixin, BaseEstimator):
 
 
 class IndependentPMF(LogisticPMF):
-    """One parameter set per group, and a penalty of weight `eta` on groups' differing scores."""
+    """Logistic PMF with a parameter set per group, and a penalty on groups' differing scores.
+
+    The other arguments are those of `LogisticPMF`.
+
+    Args:
+        eta: η, the weight of the penalty.
+        term: "mean" matches the groups' mean scores, and "normal" their variances too.
+    """
 
     _settings = logistic.IndependentPMF
     _columns = ("user", "item", "group")  # type: ignore[assignment]
@@ -158,13 +177,13 @@ class IndependentPMF(LogisticPMF):
 
 
 def _positions(known: pd.Index, ids: pd.Series) -> Ints:
-    """Where each id stands among the known ones; just past them if it is new."""
+    """Return each id's position among the known ones, or `len(known)` for a new id."""
     found = known.get_indexer(ids)
     return np.where(found < 0, len(known), found)
 
 
 def _names(columns: list[pd.Series]) -> list[str]:
-    """The columns' names, if they all have one."""
+    """Return the columns' names, or an empty list unless all of them have one."""
     given = [column.name for column in columns if isinstance(column.name, str)]
     return given if len(given) == len(columns) else []
 
@@ -175,7 +194,7 @@ def _seed(random_state: int | np.random.RandomState | None) -> int:
 
 
 def _threads(n_jobs: int | None) -> int:
-    """As joblib counts: -1 is every core, and None is one."""
+    """Return the number of threads for `n_jobs`, where -1 is every core and None is one."""
     if n_jobs == 0:
         raise InputError("n_jobs cannot be 0. Give a number of threads, or -1 for every core.")
     return max(joblib.cpu_count() + 1 + n_jobs, 1) if n_jobs and n_jobs < 0 else n_jobs or 1

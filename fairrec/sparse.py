@@ -1,4 +1,4 @@
-"""Compressed sparse rows: the little that we need of them, without building a matrix."""
+"""The few operations on compressed sparse rows that fairrec needs, without a SciPy matrix."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,17 +9,18 @@ from fairrec.base import Ints
 from fairrec.compute import kernel
 
 _COPIED_AT_MOST = 5_000_000
-"""Up to here, a wider copy of the keys costs less than compiling a kernel for narrow ones."""
+"""Up to this many int16 keys, copying them to int32 costs less than compiling a second kernel."""
 
 
 class Rows(NamedTuple):
-    """Row r holds `members[start[r]:start[r + 1]]`."""
+    """Rows of integers with varying lengths. Row r holds `members[start[r]:start[r + 1]]`."""
 
     start: Ints
     members: Ints
 
     @property
     def sizes(self) -> Ints:
+        """The number of members in each row."""
         return np.diff(self.start)
 
     @property
@@ -28,11 +29,14 @@ class Rows(NamedTuple):
         return np.arange(len(self.start) - 1, dtype=np.int32).repeat(self.sizes)
 
     def run(self, rows: slice) -> "Rows":
-        """Some rows that follow each other, with `members` shared."""
+        """Return consecutive rows. They share `members`, so their `start` need not begin at 0."""
         return Rows(self.start[rows.start : rows.stop + 1], self.members)
 
     def find(self, row: Ints, member: Ints) -> Ints:
-        """The position of each (row, member) in `members`, or -1. Each row must be sorted."""
+        """Return the position in `members` of each (row, member) pair, or -1 if it is absent.
+
+        `row` and `member` have one entry for each pair. The members of each row must be sorted.
+        """
         found = np.empty(len(row), dtype=np.int64)
         row, member = row.astype(np.int32, copy=False), member.astype(np.int32, copy=False)
         _find(self.start, self.members, row, member, found)
@@ -40,7 +44,13 @@ class Rows(NamedTuple):
 
 
 def bucket(keys: Ints, count: int, values: Ints | None = None) -> Rows:
-    """A stable counting sort: row k holds the `values` (or else the positions) whose key is k."""
+    """Group values by their keys, with a stable counting sort.
+
+    Args:
+        keys: One key for each value, from 0 to `count` - 1.
+        count: The number of rows in the result. Row k holds the values whose key is k.
+        values: Integers that fit int32. By default, the positions of the keys.
+    """
     start, members = np.zeros(count + 2, dtype=np.int64), np.empty(len(keys), dtype=np.int32)
     given = np.empty(0, np.int32) if values is None else values.astype(np.int32, copy=False)
     is_narrow = keys.dtype == np.int16 and len(keys) > _COPIED_AT_MOST
@@ -49,14 +59,17 @@ def bucket(keys: Ints, count: int, values: Ints | None = None) -> Rows:
 
 
 def count_each(keys: Ints, count: int) -> Ints:
-    """`bincount` for keys from 0 to below `count`, without its copy of them as int64."""
+    """Count each key from 0 to `count` - 1, without the int64 copy that `np.bincount` makes."""
     counts = np.zeros(count, np.int64)
     _count(keys.astype(np.int32, copy=False), counts)
     return counts
 
 
 def stable_order(keys: Ints) -> Ints:
-    """A stable `argsort`. Keys that pack with their positions into one integer sort far faster."""
+    """Return the stable `argsort` of a non-empty array of integers.
+
+    Where it fits, each key is packed with its position into one integer, which sorts far faster.
+    """
     bits, lowest = len(keys).bit_length(), int(keys.min())
     if (int(keys.max()) - lowest) << bits >= 2**63:
         return np.argsort(keys, kind="stable")
@@ -66,7 +79,10 @@ def stable_order(keys: Ints) -> Ints:
 
 
 def runs_of_rows(start: Ints, members: int) -> list[slice]:
-    """Runs of whole rows that hold about so many members each, and none that is empty."""
+    """Split rows into consecutive slices that hold about `members` members each, and never none.
+
+    `start` is the `Rows.start` of the rows.
+    """
     marks = np.searchsorted(start, np.arange(0, start[-1], members), "right") - 1
     cuts = [*np.unique(marks).tolist(), len(start) - 1]
     return [slice(*ends) for ends in pairwise(cuts)]

@@ -1,6 +1,6 @@
-"""A number for each use of an audit's seed, which gives it random numbers of its own.
+"""Each use of an audit's seed has a number, which gives it its own stream of random numbers.
 
-Changing a number changes results. Uses that share one draw unrelated things.
+Changing a number changes results. Where two uses share a number, they draw unrelated things.
 """
 
 import numpy as np
@@ -17,4 +17,5 @@ USER_ORDER = SCREENS = 8
 
 
 def rng(seed: int, stream: int, *more: int) -> np.random.Generator:
+    """Return the generator for one of the streams above. `more` selects a substream of it."""
     return np.random.default_rng([seed, stream, *more])

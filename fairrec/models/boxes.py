@@ -38,14 +38,21 @@ class BoxTree(NamedTuple):
     bounds: Floats
     """For each node and coordinate, a row of lows and a row of highs. NaN marks no box."""
     tie_rank: Ints
-    """For each box, the least in it."""
+    """For each box, the lowest tie rank of the items in it."""
     first_node: Ints
-    """For each level."""
+    """The index of each level's first node."""
 
     @classmethod
-    def of(cls, vectors: Floats, tie_rank: Ints, reach: Floats) -> Self:
-        """`reach` is the typical size of each of the users' coordinates. Any gives exact lists."""
-        order = _neighbours_together(vectors * reach)
+    def of(cls, vectors: Floats, tie_rank: Ints, user_scale: Floats) -> Self:
+        """Build the tree.
+
+        Args:
+            vectors: Items × coordinates.
+            tie_rank: Each item's tie rank.
+            user_scale: The typical size of each coordinate of users' vectors. It affects only the
+                speed of a search, never its result.
+        """
+        order = _neighbours_together(vectors * user_scale)
         low = high = vectors[order].T
         rank = tie_rank[order]
         levels: list[tuple[Floats, Ints]] = []
@@ -58,12 +65,20 @@ class BoxTree(NamedTuple):
         return cls(np.concatenate(bounds).reshape(-1, LANES), np.concatenate(ranks), first_node)
 
     def search(self, vectors: Floats, users: Ints, seen: Rows, ties: Ties, heaps: Ints) -> None:
-        """Improve the heaps of these users with the items that they have not `seen`."""
+        """Add each user's best unseen items to her heap, in place.
+
+        Args:
+            vectors: Users × coordinates.
+            users: The rows of `vectors`, `seen` and `heaps` to search for.
+            seen: Each user's items to leave out.
+            ties: The order of items with equal scores.
+            heaps: Users × list size, of the keys that `keys.key_of` makes.
+        """
         _search(*self, np.ascontiguousarray(vectors), users, *seen, ties.order, heaps)
 
 
 def _in_nodes(boxes: np.ndarray, padding: float | None) -> np.ndarray:
-    """With the last axis cut into nodes, and filled up with `padding` or else the last box."""
+    """Cut the last axis into nodes, and fill the last node with `padding`, or else its last box."""
     count = boxes.shape[-1]
     nodes = boxes.take(np.arange(count + -count % LANES), axis=-1, mode="clip")
     if padding is not None:
@@ -72,7 +87,7 @@ def _in_nodes(boxes: np.ndarray, padding: float | None) -> np.ndarray:
 
 
 def _neighbours_together(points: Floats) -> Ints:
-    """An order in which each aligned run of 2ⁿ points is compact: halve along the widest side."""
+    """Order points so that each aligned run of 2ⁿ is compact, by halving along the widest side."""
     columns, order = np.ascontiguousarray(points.T), np.arange(len(points))
     half = 1 << (len(points) - 1).bit_length() >> 1
     while half >= LANES:

@@ -1,4 +1,4 @@
-"""Each user's best items, chosen without sorting the rest."""
+"""Selects each user's best items without sorting the rest."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,10 +13,10 @@ from fairrec.models.keys import EMPTY, key_of, prune, unpack
 
 u64 = np.uint64
 STRIDE = 32
-"""So many scores are passed over at once if none reaches the threshold."""
+"""Scores are tested in blocks of this size, which are skipped if none reaches the threshold."""
 
 MAXIMA = 128
-"""About so many running maxima fill the processor's vector registers."""
+"""About this many running maxima fill the processor's vector registers."""
 
 SPARE_KEYS = 16
 
@@ -28,10 +28,11 @@ class Keep(NamedTuple):
     per_group: bool = False
 
     def runs(self, training: Training) -> int:
-        """How many runs of `size` that makes. Items with no group come last, as one more."""
+        """Return how many runs of `size` items a user gets. Items with no group form the last."""
         return len(training.groups.labels) + 1 if self.per_group else 1
 
     def run_of_items(self, training: Training) -> Ints:
+        """Return the run that each item belongs to."""
         if not self.per_group:
             return np.zeros(training.n_items, np.int16)
         return training.groups.codes[: training.n_items] % np.int16(self.runs(training))
@@ -49,7 +50,7 @@ class Candidates:
 
     @classmethod
     def of_keys(cls, keys: Ints, count: int, ties: Ties) -> Self:
-        """The `count` best of each row of keys, in order. The keys get sorted."""
+        """Decode the `count` best keys of each row, from best to worst. Sorts `keys` in place."""
         keys.sort(axis=1)
         items = np.empty((len(keys), count), np.int32)
         scores = np.empty(items.shape, np.float32)
@@ -66,7 +67,7 @@ class Candidates:
         return type(self)(self.items, scores)
 
     def best(self, count: int, ties: Ties, above: float = -np.inf) -> Self:
-        """The `count` highest of each row in order, of those that exceed `above`."""
+        """Return each row's `count` best candidates in order, among scores that exceed `above`."""
         if self.scores.dtype == np.float64:
             return self._best_by_sorting(count, ties)
         scores = np.ascontiguousarray(self.scores)
@@ -76,7 +77,7 @@ class Candidates:
         return self.of_keys(keys, count, ties)
 
     def _best_by_sorting(self, count: int, ties: Ties) -> Self:
-        """For uploaded scores that float32 would blur."""
+        """Do the same as `best` for uploaded float64 scores, which float32 keys would blur."""
         room = ((0, 0), (0, count))
         scores = np.pad(self.scores, room, constant_values=-np.inf)
         items = np.pad(np.broadcast_to(self.items, self.scores.shape), room)
@@ -85,7 +86,7 @@ class Candidates:
         return type(self)(np.where(scores > -np.inf, items, -1), scores)
 
     def keep(self, keep: Keep | None, training: Training) -> Self:
-        """What the caller asked for. Per group, items with no group come last, as one more run."""
+        """Return the candidates that `keep` asks for, or all of them if it is None."""
         if keep is None:
             return self
         if not keep.per_group:
@@ -106,7 +107,7 @@ class Candidates:
 
 @vectorised()
 def _threshold(scores: Floats, count: int, maxima: Floats) -> float:
-    """A score that at least `count` entries reach: the least of `count` disjoint maxima."""
+    """Return a score that at least `count` entries reach: the least of `count` disjoint maxima."""
     width = u64(len(maxima))
     if len(scores) < 2 * len(maxima):
         return -np.inf

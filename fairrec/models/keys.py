@@ -1,6 +1,7 @@
-"""A score and its item's tie rank as one integer. Smaller is better, so one comparison orders both.
+"""Packs a score and its item's tie rank into one integer key. A smaller key is a better item.
 
-A search keeps a user's best keys in a heap, whose first entry is the worst of them.
+One comparison then orders by both. A search keeps a user's best keys in a heap, whose first entry
+is the worst of them.
 """
 
 import numpy as np
@@ -29,7 +30,7 @@ def score_of(key: int) -> np.float32:
 
 @kernel(forceinline=True)
 def replace_worst(heaps: Ints, row: int, key: int) -> None:
-    """Put a key in place of the first of this row's heap, which it must beat."""
+    """Replace the worst key in this row's heap with `key`, which must be better."""
     at, child, one, size = np.uint64(0), np.uint64(1), np.uint64(1), np.uint64(heaps.shape[1])
     while child < size:
         child += np.uint64(heaps[row, min(child + one, size - one)] > heaps[row, child])
@@ -42,7 +43,7 @@ def replace_worst(heaps: Ints, row: int, key: int) -> None:
 
 @kernel()
 def prune(keys: Ints, size: int, count: int, room: int) -> tuple[int, int]:
-    """Keep from `count` to `room` of the best of `keys[:size]`, unordered.
+    """Move the best of `keys[:size]` to the front, unordered: at least `count`, at most `room`.
 
     Returns their number, and a key that none of them exceeds.
     """
@@ -63,6 +64,7 @@ def prune(keys: Ints, size: int, count: int, room: int) -> tuple[int, int]:
 
 @kernel()
 def unpack(keys: Ints, tie_order: Ints, items: Ints, scores: Floats) -> None:
+    """Decode the first keys of each row into `items` and `scores`, which have the same shape."""
     for row in range(len(items)):
         for n in range(items.shape[1]):
             key = keys[row, n]

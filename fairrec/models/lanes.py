@@ -1,4 +1,4 @@
-"""Sixteen float32 that numba treats as one number, so that a kernel does sixteen things at once.
+"""A numba type of sixteen float32 values, for SIMD arithmetic in the models' kernels.
 
 LLVM maps each operation to the widest instructions that the processor has. Its own vectoriser needs
 long, regular loops, which users with three ratings and boxes in a tree do not offer.
@@ -21,10 +21,10 @@ from fairrec.base import Floats
 
 LANES = 16
 CHUNK = 8
-"""`gather` reads so many columns at a time, so its tables' width is a multiple of this."""
+"""`gather` reads this many columns at a time, so its tables' width must be a multiple of it."""
 
 Lanes: TypeAlias = Any
-"""For annotations. Such values exist only inside kernels."""
+"""The type for annotations. Its values exist only inside kernels."""
 
 intrinsic: Any = extending.intrinsic  # its own hint counts the argument that numba supplies
 _INT = ir.IntType(32)
@@ -32,7 +32,7 @@ _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_INT, LANES
 
 
 def aligned_zeros(rows: int, width: int) -> Floats:
-    """A float32 table that starts where one of the processor's cache lines does."""
+    """Return a rows × width float32 table of zeros that starts on a 64-byte cache line."""
     room = np.zeros(rows * width + LANES, np.float32)
     first = -room.ctypes.data // room.itemsize % LANES
     return room[first : first + rows * width].reshape(rows, width)
@@ -64,7 +64,7 @@ def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
 
 
 def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
-    """Code that broadcasts the plain numbers among its arguments, and then does `emit`."""
+    """Return a code generator that broadcasts plain numbers to lanes, and then calls `emit`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(signature.args, values, strict=True)
@@ -100,13 +100,13 @@ _define(operator.gt, _compare(">"))
 
 @intrinsic
 def everywhere(_: Any, number: Any) -> Any:
-    """The number in every lane."""
+    """Broadcast a number to every lane."""
     return _lanes(number), _lanewise(lambda builder, value: value)
 
 
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
-    """`b` where `a` is NaN."""
+    """Return the larger value in each lane, or `b` where `a` is NaN."""
     return _lanes(a, b), _lanewise(_pick(">"))
 
 
@@ -122,14 +122,14 @@ def sqrt(_: Any, a: Any) -> Any:
 
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """a·b + c, rounded as a matrix product rounds it."""
+    """Return a·b + c, rounded as a matrix product rounds it."""
     emit = _lanewise(lambda builder, *abc: _call(builder, "llvm.fmuladd.v16f32", _FLOATS, *abc))
     return _lanes(a, b, c), emit
 
 
 @intrinsic
 def reaching(_: Any, a: Any, floor: Any) -> Any:
-    """A bit for each lane that is at least `floor`."""
+    """Return a bit mask of the lanes that are at least `floor`."""
 
     def emit(builder: Any, a: Any, floor: Any) -> Any:
         return builder.bitcast(builder.fcmp_ordered(">=", a, floor), ir.IntType(LANES))
@@ -139,7 +139,7 @@ def reaching(_: Any, a: Any, floor: Any) -> Any:
 
 @intrinsic
 def sum_of(_: Any, a: Any) -> Any:
-    """Of all lanes, as a float64."""
+    """Return the sum of all lanes, as a float64."""
 
     def emit(builder: Any, a: Any) -> Any:
         wide = builder.fpext(a, ir.VectorType(ir.DoubleType(), LANES))
@@ -151,7 +151,7 @@ def sum_of(_: Any, a: Any) -> Any:
 
 @intrinsic
 def highest(_: Any, a: Any) -> Any:
-    """The highest value, its first lane, and `a` with -inf in that lane. No lane may be NaN."""
+    """Return the highest value, its first lane, and `a` with -inf there. No lane may be NaN."""
     result = types.Tuple((types.float32, types.uint16, _lanes))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -179,7 +179,7 @@ def _row(context: Any, builder: Any, kind: Any, array: Any, row: Any, as_type: A
 
 @intrinsic
 def load(_: Any, table: Any, row: Any) -> Any:
-    """A row of a float32 table that is `LANES` wide."""
+    """Read a row of a float32 table that is `LANES` wide."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_row(context, builder, table, values[0], values[1], _FLOATS), align=4)
@@ -189,7 +189,7 @@ def load(_: Any, table: Any, row: Any) -> Any:
 
 @intrinsic
 def store(_: Any, table: Any, row: Any, value: Any) -> Any:
-    """The reverse of `load`."""
+    """Write a row of a float32 table that is `LANES` wide."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(
@@ -213,7 +213,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def flag(_: Any, table: Any, row: Any, mask: Any) -> Any:
-    """1 where a row of an int32 table that is `LANES` wide has a bit of the mask, and else 0."""
+    """Test a row of an int32 table, `LANES` wide: 1 where it has a bit of `mask`, and else 0."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         numbers = builder.load(_row(context, builder, table, values[0], values[1], _INTS), align=4)

@@ -28,7 +28,7 @@ class LogisticScorer(VectorScorer):
     users: Floats
     items: Floats
     share: Floats
-    """Each set's part of the training rows."""
+    """Each parameter set's share of the training rows."""
 
     @classmethod
     def of(cls, fitted: Parameters, share: Floats) -> Self:
@@ -40,6 +40,7 @@ class LogisticScorer(VectorScorer):
         return cls(users, np.insert(fitted.items.reshape(sets, -1, width), 0, 1, axis=2), share)
 
     def logits(self, user: Ints, item: Ints, group: Ints) -> Floats:
+        """Return the logit of each (user, item, group). Group -1 uses the last parameter set."""
         sets, n_users, width = self.users.shape
         chosen = np.where(group < 0, np.int32(sets - 1), group) if sets > 1 else np.int32(0)
         users, items = self.users.reshape(-1, width), self.items.reshape(-1, width)
@@ -142,7 +143,7 @@ class LogisticPMF(Model):
         return self._with_negatives(training, training.rows)
 
     def _with_negatives(self, training: Training, rows: Pairs) -> Pairs:
-        """`rows`, and for implicit feedback some sampled unseen pairs beside each."""
+        """Return `rows`, and for implicit feedback some sampled unseen pairs for each of them."""
         if not training.implicit:
             return rows
         like = rows.at(np.repeat(np.flatnonzero(rows.relevant), NEGATIVES_PER_ROW))
@@ -189,7 +190,7 @@ class IndependentPMF(LogisticPMF):
         etas: Sequence[float],
         progress: Progress = no_progress,
     ) -> Iterator[LogisticScorer]:
-        """A fit for each η. They share all sweeps but the last few, and equal separate fits."""
+        """Yield a fit for each η. They share all but the last sweeps, and equal separate fits."""
         penalised, rows = self._penalised(training), self._labelled(training)
         solver = Solver(rows, _shape(training), penalised, training.threads)
         ridge = solver.ridge(self._lambda(training), self.factors)

@@ -32,13 +32,13 @@ MAX_MOVE = 2.0
 """The most that one step may move an entity's logits, as a root mean square."""
 
 RELATIVE_DAMPING, LEAST_PIVOT = 1e-4, 0.02
-"""They keep float32 safe when λ is tiny, and leave the optimum where it is."""
+"""These keep the float32 factorisation stable when λ is tiny, and do not move the optimum."""
 
 TILE = 16
-"""So many rows are fetched before any is used, so that their waits for memory overlap."""
+"""This many rows are fetched before any is used, so that their waits for memory overlap."""
 
 RELEVANT, LIVE, FLAG_BITS = 1, 2, 2
-"""A member is the other side's entity, followed by two flags. Padding is not `LIVE`."""
+"""A member packs the other side's entity with two flags in its low bits. Padding is not `LIVE`."""
 
 PRICES = 2
 """After an entity's parameters come the prices that its rows pay, on Σ score and Σ score²."""
@@ -50,7 +50,7 @@ Triple: TypeAlias = tuple[Lanes, Lanes, Lanes]
 
 
 class Batches(NamedTuple):
-    """Entities of like length side by side, with their rows' members down the lanes."""
+    """Entities (users or items) with similar numbers of rows, laid out with one in each lane."""
 
     entities: Ints
     """Batches × `LANES`. The last batch repeats its last entity, with no rows."""
@@ -60,7 +60,7 @@ class Batches(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, entities: Ints) -> Self:
-        """`entities` must run from the longest to the shortest."""
+        """Lay out the rows of `entities`, which must be sorted from most rows to fewest."""
         first = rows.start[entities]
         length = rows.start[entities + 1] - first
         start = np.append(0, length[::LANES].cumsum())
@@ -79,13 +79,13 @@ def _interleave(first: Ints, length: Ints, members: Ints, start: Ints, out: Ints
 
 
 def parameter_table(entities: int, columns: int) -> Floats:
-    """With room for the prices."""
+    """Return a zeroed table with `columns` parameters for each entity, and room for its prices."""
     return aligned_zeros(entities, -(-(columns + PRICES) // CHUNK) * CHUNK)
 
 
 @vectorised(forceinline=True)
 def _sigmoid(z: Lanes) -> Lanes:
-    """Accurate to 1e-6, with no call of `exp`: e^x = (e^(x/32))^32."""
+    """Compute the sigmoid to within 1e-6 with no call of `exp`, from e^x = (e^(x/32))^32."""
     x = minimum(maximum(z, 0 - z), 16) * (-1 / 32)
     e = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120)))))
     for _ in range(5):
@@ -94,7 +94,7 @@ def _sigmoid(z: Lanes) -> Lanes:
 
 
 class Scratch(NamedTuple):
-    """The kernel's working room. Every row of each table is one `Lanes`."""
+    """The kernel's working memory. Every row of each table is one `Lanes`."""
 
     stride: int
     """The number of columns, rounded up to whole triples."""
@@ -111,7 +111,7 @@ class Scratch(NamedTuple):
     right: Floats
     """Right side × `stride`."""
     solved: Floats
-    """Likewise."""
+    """Right side × `stride`: the solution for each right side."""
 
     @classmethod
     def of(cls, columns: int, table: Floats) -> Self:
@@ -272,7 +272,7 @@ def _add_diagonal(
     stride: int,
     gradient: Floats,
 ) -> None:
-    """The same on the diagonal, where the three cells above it give way to the gradient's."""
+    """Add the tile's rows to a 3 × 3 diagonal block of the Hessian, and to the gradient."""
     at = a * stride + a
     top, middle = _triple(hessian, at, 1), _triple(hessian, at + stride, 1)
     bottom, slopes = _triple(hessian, at + 2 * stride, 1), _triple(gradient, a, 1)

@@ -12,7 +12,7 @@ from fairrec.sparse import count_each
 
 
 class Counts(Factors):
-    """Every user's vector is a single 1."""
+    """A scorer that gives all users the same scores. Each user's vector is a single 1."""
 
     def block(self, training: Training, users: slice) -> Floats:
         return self.items.T.repeat(users.stop - users.start, axis=0)

@@ -20,15 +20,18 @@ T = TypeVar("T")
 BLOCK_CELLS, LEAST_BLOCK_ROWS = 1 << 19, 64
 NANOSECONDS_PER_SCORE = 1.5
 CELLS_PER_SLOT = 8
-"""A slot of a searched list, with its key and its copies, takes the room of so many scores."""
+"""A slot of a searched list, with its key and its copies, takes the memory of this many scores."""
 FEW_SLOTS, ITEMS_PER_SLOT = 32, 150
-"""Finding an item in a tree costs as much as scoring so many, which tells for long lists."""
+"""A tree is searched for lists up to `FEW_SLOTS` long, or one slot per `ITEMS_PER_SLOT` items.
+
+Finding one item in a tree costs about as much as scoring `ITEMS_PER_SLOT` items.
+"""
 SAMPLED_USERS = 1000
-"""They show how large each coordinate of users' vectors tends to be."""
+"""This many users are sampled to estimate the typical size of each coordinate of their vectors."""
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:
-    """Runs of rows whose dense scores fit the processor's cache, or nearly so."""
+    """Split `rows` rows of `width` scores into slices that roughly fit the processor's cache."""
     size = max(LEAST_BLOCK_ROWS, BLOCK_CELLS // max(width, 1))
     return (slice(first, min(first + size, rows)) for first in range(0, rows, size))
 
@@ -38,37 +41,46 @@ class Scorer(ABC):
 
     @abstractmethod
     def pairs(self, training: Training, pairs: Pairs) -> Floats:
-        """The score of each pair; NaN where the system gives none."""
+        """Return one score for each pair of user and item, or NaN where the system gives none."""
 
     @abstractmethod
     def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
-        """The users' eligible items: the best that `keep` asks for, or all of them."""
+        """Return the eligible items of a block of users, with their scores.
+
+        Args:
+            training: The fold that the system was fitted to.
+            users: A slice of user indices. The result has one row for each.
+            keep: How many of the best items to return, in order. None returns all of them.
+        """
 
     def top(self, training: Training, keep: Keep) -> Candidates:
-        """Every user's best items."""
+        """Return every user's best items, as many as `keep` asks for."""
         runs = list(blocks(training.n_users, self.cells_per_user(training, keep)))
         parts = spread(lambda users: self.candidates(training, users, keep), runs, training.threads)
         return Candidates(np.vstack([p.items for p in parts]), np.vstack([p.scores for p in parts]))
 
     def lists(self, training: Training, size: int) -> Ints:
-        """Every user's list, padded with -1."""
+        """Return users × `size` item indices, from best to worst, and padded with -1."""
         return self.top(training, Keep(size)).items
 
     @property
     def reported(self) -> "Scorer":
-        """Whose scores are judged. A step that only rearranges lists points to its input."""
+        """The scorer whose scores are judged. A step that only rearranges lists gives its input."""
         return self
 
     def width(self, training: Training) -> int:
-        """The most candidates that a user can have."""
+        """Return the most candidates that a user can have."""
         return training.n_items
 
     def divided(self, divisor: Floats) -> "Scorer | None":
-        """With each item's scores divided by a number ≥ 1, if its lists are then still as quick."""
+        """Return a scorer whose scores are divided by `divisor`, which is at least 1 per item.
+
+        Returns None if that scorer could not find its lists as quickly as this one.
+        """
         return None
 
     def cells_per_user(self, training: Training, keep: Keep) -> int:
-        """About how many scores `candidates` holds for each user. It sets the size of a block."""
+        """Estimate how many scores `candidates` holds for each user, to set a block's size."""
         return self.width(training)
 
 
@@ -78,65 +90,67 @@ class Model(Settings, ABC):
     title: ClassVar[str]
     uses_groups: ClassVar[bool] = False
     calibrated: ClassVar[bool] = False
-    """Whether its scores are predictions that mean the same for every user."""
+    """True if the scores are predictions that can be compared between users."""
 
     model: str
 
     @abstractmethod
-    def fit(self, training: Training, progress: Progress = no_progress) -> Scorer: ...
+    def fit(self, training: Training, progress: Progress = no_progress) -> Scorer:
+        """Fit the model to one fold's training rows, and tell `progress` the share that is done."""
 
     def for_attribute_of(self, level: Level) -> "Model":
-        """These settings with each default filled in that depends on the audit's attribute."""
+        """Return these settings with any defaults that depend on the attribute's level set."""
         return self
 
     def tuned(self, training: Training) -> "Model":
-        """These settings with each "auto" chosen on a validation part of the training rows."""
+        """Return these settings with each "auto" chosen on a validation part of the rows."""
         return self
 
     def shared_fit_key(self) -> "Model":
-        """Models with equal keys share work, and are handed to `fit_all` together."""
+        """Return a key that is equal for models that can share work in one call of `fit_all`."""
         return self
 
     @classmethod
     def fit_all(
         cls, models: Sequence[Self], training: Training, progress: Progress
     ) -> Iterator["Fitted"]:
+        """Tune and fit models that have the same `shared_fit_key`, and yield them in order."""
         for model in models:
             tuned = model.tuned(training)
             yield Fitted(tuned, tuned.fit(training, progress))
 
     def baseline(self) -> "Model":
-        """The model that this one is a remedy for; itself if there is none."""
+        """Return the model that this one is a remedy for, or this model if there is none."""
         return self
 
     def memory(self, training_rows: int, users: int, items: int, groups: int) -> int:
-        """About how many bytes one fit needs, beyond the data."""
+        """Estimate the bytes that one fit needs beyond the data, from the counts given."""
         return 16 * training_rows
 
     def nanoseconds(self, training_rows: int, users: int, items: int) -> float:
-        """About how long one fit takes on one core, with its tuning."""
+        """Estimate how long one fit takes on one core, including its tuning."""
         return 50 * training_rows
 
     def nanoseconds_per_list(self, items: int) -> float:
-        """About how long it takes to find one user's few best items."""
+        """Estimate how long it takes to find one user's few best items."""
         return 500 + NANOSECONDS_PER_SCORE * items
 
 
 class Fitted(NamedTuple):
     model: Model
-    """With every "auto" filled in."""
+    """The settings, with every "auto" filled in."""
     scorer: Scorer
 
 
 class CatalogueScorer(Scorer):
-    """A scorer with an opinion on every item that has a training row."""
+    """A scorer that can score every item that has a training row."""
 
     @abstractmethod
     def block(self, training: Training, users: slice) -> Floats:
-        """A new users × items array, in the order of the scores."""
+        """Return a new users × items array of raw scores, which `link` turns into scores."""
 
     def link(self, raw: Floats) -> Floats:
-        """From `block`'s scale to the scores'. It runs after the few best are picked."""
+        """Turn raw scores into scores, keeping their order. It runs after the best are picked."""
         return raw
 
     def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
@@ -148,7 +162,10 @@ class CatalogueScorer(Scorer):
 
 
 class Piece(NamedTuple):
-    """The scores of some users for some items, as dot products. Both tables have every row."""
+    """Vectors whose dot products are the scores of some users for some items.
+
+    `users` and `items` have a row for every user and item. The two masks say which rows count.
+    """
 
     users: Floats
     items: Floats
@@ -161,7 +178,7 @@ class Piece(NamedTuple):
 
 
 def _kept_with_training(build: Callable[..., T]) -> Callable[..., T]:
-    """For a method whose result serves every block of users, and should not be saved with a fit."""
+    """Cache a method's result on the `Training`, so that it is not saved with the fitted model."""
 
     def once(scorer: Scorer, training: Training, *more: Hashable) -> T:
         if (key := (build, scorer, *more)) not in training.indexes:
@@ -172,11 +189,11 @@ def _kept_with_training(build: Callable[..., T]) -> Callable[..., T]:
 
 
 class VectorScorer(CatalogueScorer):
-    """Scores that are dot products. Short vectors are searched in a tree, and long ones in full."""
+    """A scorer of dot products. Short vectors are searched in a tree, and long ones in full."""
 
     @abstractmethod
     def pieces(self, training: Training) -> list[Piece]:
-        """They divide either the users or the items among themselves."""
+        """Return the vectors, in pieces that partition either the users or the items."""
 
     def block(self, training: Training, users: slice) -> Floats:
         pieces = self._pieces(training)
@@ -215,7 +232,7 @@ class VectorScorer(CatalogueScorer):
 
     @_kept_with_training
     def _items(self, training: Training) -> Floats:
-        """The pieces' items side by side, with zeros for those that a piece lacks."""
+        """Stack the pieces' item vectors side by side, with zeros for items that a piece lacks."""
         pieces = self._pieces(training)
         if len(pieces) == 1:
             return pieces[0].items
@@ -223,15 +240,15 @@ class VectorScorer(CatalogueScorer):
 
     @_kept_with_training
     def _trees(self, training: Training, per_group: bool) -> list[tuple[Piece, int, BoxTree]]:
-        """A tree for the rated items of each piece and run."""
+        """Build a tree over the rated items of each piece and run."""
         run_of, trees = Keep(0, per_group).run_of_items(training), []
         for piece in self._pieces(training):
             checkpoint()
-            reach = np.abs(piece.users[:: len(piece.users) // SAMPLED_USERS + 1]).mean(axis=0)
+            user_scale = np.abs(piece.users[:: len(piece.users) // SAMPLED_USERS + 1]).mean(axis=0)
             listed = np.flatnonzero(piece.of_items & (training.popularity > 0))
             for run in np.unique(run_of[listed]):
                 items = listed[run_of[listed] == run]
-                tree = BoxTree.of(piece.items[items], training.ties.rank[items], reach)
+                tree = BoxTree.of(piece.items[items], training.ties.rank[items], user_scale)
                 trees.append((piece, run, tree))
         return trees
 
@@ -251,7 +268,7 @@ class Factors(VectorScorer):
 
 
 def dots(left: Floats, right: Floats, left_rows: Ints, right_rows: Ints) -> Floats:
-    """`left[a] @ right[b]` for each pair of rows."""
+    """Return `left[a] @ right[b]` for each a in `left_rows` and matching b in `right_rows`."""
     out = np.empty(len(left_rows), dtype=np.float32)
     _dots(left, right, *(r.astype(np.int32, copy=False) for r in (left_rows, right_rows)), out)
     return out

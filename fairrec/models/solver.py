@@ -43,10 +43,10 @@ OVERSHOOT = 1.5
 ROWS_PER_JOB = 400_000
 
 MIXED = -1
-"""The group of an entity whose rows lie in several."""
+"""The group code of an entity whose rows belong to several groups."""
 
 START_DEVIATION = 0.1
-"""Of the items' random factors at the start."""
+"""The standard deviation of the items' random starting factors."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Parameters:
 
 
 class _Side(NamedTuple):
-    """The rows, gathered by user or by item."""
+    """The training rows, grouped by user or by item."""
 
     active: Floats
     """Sets × entities: 1 for those that have a row."""
@@ -86,14 +86,14 @@ class Penalised(NamedTuple):
 
     groups: int
     ungrouped: bool
-    """Whether any user, item or rating has no group. Those are compared with none."""
+    """True if any user, item or rating has no group. The term leaves those out."""
     positives_only: bool
     shared_by: tuple[int, Ints] | None = None
     """For one shared parameter set: 0 for groups of users or 1 for items, and each one's group."""
 
 
 def _side(own: Ints, other: Ints, label: Ints, groups: Ints, sets: int) -> _Side:
-    """`groups` has an entry for each entity."""
+    """Group rows by their `own` entity. `groups` has an entry for each such entity."""
     members = other.astype(np.int32, copy=False) << FLAG_BITS
     members |= label | LIVE
     if sets == 1 and (own[1:] >= own[:-1]).all():
@@ -114,7 +114,14 @@ def _side(own: Ints, other: Ints, label: Ints, groups: Ints, sets: int) -> _Side
 
 
 class Solver:
-    """The rows of one fit, laid out once for any number of λ and η."""
+    """Lays out the rows of one fit once, for any number of values of λ and η.
+
+    Args:
+        rows: The training pairs, with their labels and groups.
+        shape: The numbers of users and of items.
+        penalised: The groups for the independence term, or None for plain logistic PMF.
+        threads: The number of threads. Results do not depend on it.
+    """
 
     def __init__(
         self,
@@ -158,13 +165,13 @@ class Solver:
         self.prior = np.log(rate / (1 - rate))
 
     def ridge(self, regularization: float, factors: int) -> float:
-        """λ as the weight of ½‖Θ‖² against the *summed* cross-entropy."""
+        """Convert λ to the weight of ½‖Θ‖² against the *summed* cross-entropy."""
         return regularization * self.size / (1 + (factors + 1) * sum(self.shape))
 
     def fit(
         self, factors: int, ridge: float, sweeps: int, seed: int, progress: Progress = no_progress
     ) -> Parameters:
-        """The fit with no independence term, from a seeded start."""
+        """Fit without the independence term, from a seeded start. `ridge` is from `ridge()`."""
         users, items = (parameter_table(self.sets * n, factors + 1) for n in self.shape)
         state = Parameters(np.full(self.sets, self.prior), (users, items), factors + 1)
         noise = np.random.default_rng(seed).normal(0, START_DEVIATION, (self.shape[1], factors))
@@ -182,7 +189,7 @@ class Solver:
     def enhance(
         self, start: Parameters, ridge: float, eta: float, term: Term, sweeps: int
     ) -> Parameters:
-        """Carry a fit on with the independence term switched on."""
+        """Continue from `start` for `sweeps` more sweeps, with the term at the weight `eta`."""
         state, prices = start.copy(), np.zeros((self.groups, PRICES))
         for side in ((1, 0) if self.mixed_side == 1 else (0, 1)) * sweeps:
             steps, response = self._systems(state, side, ridge, prices, term.moments)
@@ -233,16 +240,16 @@ class Solver:
         counts = self.counts[present]
         per_row = response[present, :m].transpose(1, 2, 0) / counts
         gradient, hessian = term.expand(per_row[:, 0], counts / counts.sum())
-        answer = np.block([[np.diag(per_row[a, 2 + b]) for b in range(m)] for a in range(m)])
+        sensitivity = np.block([[np.diag(per_row[a, 2 + b]) for b in range(m)] for a in range(m)])
         scale = np.tile(self.size * eta / counts, m)
         wanted = scale * (gradient + hessian @ per_row[:, 1].ravel())
-        system = np.eye(len(scale)) - scale[:, None] * (hessian @ answer)
+        system = np.eye(len(scale)) - scale[:, None] * (hessian @ sensitivity)
         solved = np.linalg.solve(system, wanted - prices[present, :m].T.ravel())
         rise[present] = solved.reshape(m, -1).T
         return rise
 
     def _move(self, state: Parameters, side: int, step: Floats) -> None:
-        """Take the step, then hand each set's mean bias to μ, which pays no penalty for it."""
+        """Take the step, then move each set's mean bias into μ, which is not penalised."""
         own, active = state.tables[side], self.sides[side].active
         own += step
         bias = own[:, 0].reshape(active.shape)

@@ -13,6 +13,12 @@ from fairrec.base import Floats
 
 
 class Term(NamedTuple):
+    """An independence term.
+
+    `expand` takes the first `moments` moments × groups, and each group's share of the rows. It
+    returns the gradient and the stand-in for the Hessian.
+    """
+
     moments: int
     expand: Callable[[Floats, Floats], tuple[Floats, Floats]]
 

@@ -8,7 +8,10 @@ USUAL_TRIALS = 4
 
 
 def climb(quality: Callable[[float], float], start: float, factor: float) -> float:
-    """The best of start·factorⁿ, found by walking uphill: usually three or four trials."""
+    """Return the value start·factorⁿ with the highest `quality`, found by hill climbing on n.
+
+    It usually takes three or four trials, and goes at most `MAX_STEPS` steps either way.
+    """
     at = cache(lambda n: quality(start * factor**n))
     direction = 1 if at(1) > at(0) else -1
     n = 0

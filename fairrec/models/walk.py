@@ -24,12 +24,12 @@ _LEAST = np.finfo(np.float32).smallest_subnormal
 
 @dataclass(frozen=True)
 class Similarity(CatalogueScorer):
-    """A sparse matrix. As items × items, a user's scores are the sum of her liked items' rows."""
+    """A sparse matrix, usually items × items. A user's scores add up her liked items' rows."""
 
     rows: Rows
     weights: Floats
     divisor: Floats | None = None
-    """For each column's sums."""
+    """If set, each item's score is divided by its entry."""
 
     def divided(self, divisor: Floats) -> "Similarity | None":
         return replace(self, divisor=divisor) if self.divisor is None else None
@@ -40,7 +40,7 @@ class Similarity(CatalogueScorer):
         return out if self.divisor is None else out / self.divisor
 
     def transposed(self) -> "Similarity":
-        """Of a square matrix."""
+        """Return the transpose. The matrix must be square."""
         size = len(self.rows.sizes)
         start, order = bucket(self.rows.members, size)
         return Similarity(Rows(start, self.rows.owners[order]), self.weights[order])
@@ -113,7 +113,7 @@ class P3alpha(Model):
     def _strongest(
         self, left: Rows, right: Similarity, training: Training, progress: Progress
     ) -> Similarity:
-        """Each row's largest entries in a binary matrix times `right`, off the diagonal."""
+        """Multiply a binary matrix by `right`, and keep each row's largest off-diagonal entries."""
         ties, count = training.ties, min(self.neighbours, training.n_items)
         # In tie order the popular items lie together, where the processor's cache keeps them.
         ranked = Rows(right.rows.start, ties.rank[right.rows.members])
@@ -177,7 +177,10 @@ def _take(line: Floats, column: int, worst: int, keys: Ints, size: int) -> int:
 def _largest(
     left: Rows, matrix: Rows, weights: Floats, diagonal: Ints, width: int, out: Ints
 ) -> None:
-    """Fill each row of `out` with keys, among which are the best that would fill half of it."""
+    """Fill each row of `out` with keys of `left` × `matrix`, unordered.
+
+    They include the row's best `out.shape[1] // 2` entries.
+    """
     (start, columns), count, room = matrix, out.shape[1] // 2, out.shape[1]
     table = np.zeros((width // LANES + 1, LANES), np.float32)
     line, keys = table.ravel(), np.empty(width + LANES + 1, np.int64)
@@ -205,7 +208,7 @@ def _largest(
 def _score_pairs(
     liked: Rows, similar: Rows, weights: Floats, width: int, asked: Rows, scores: Floats
 ) -> None:
-    """Sum each user's line, read what is asked for, and wipe it in the cheaper of two ways."""
+    """Score the pairs in `asked`, by summing each user's rows in one reused line of scores."""
     line = np.zeros(width, np.float32)
     start, columns = similar
     for user in range(len(asked.start) - 1):

@@ -29,22 +29,24 @@ class Input(Settings):
 
     kind: Literal["lists", "scores"]
     scored: bool
-    """If not, the steps were fitted to scores that follow from the candidates' order."""
+    """False if the candidates had only an order, so that the steps saw `score_of_place`."""
     precision: Literal["float32", "float64"]
 
 
 class RemedyFile(Settings):
+    """The content of a remedy's file. Its tables have one entry for each of `items`."""
+
     made_by: str = f"fairrec {__version__}"
     description: str
     evidence: tuple[str, ...] = ()
-    """What the steps did for users whom the fit never saw, in sentences."""
+    """Sentences that say what the steps achieved for users who were left out of the fit."""
     list_size: int = Field(ge=1, le=10_000)
     input: Input
     user_attribute: str = ""
     user_groups: tuple[str, ...] = ()
     items: tuple[str, ...]
     tie_rank: Codes
-    """Among equal scores, the item with the lower one wins."""
+    """One rank for each item. Among equal scores, the item with the lower rank comes first."""
     steps: tuple[AnyRule, ...] = Field(min_length=1)
 
     @model_validator(mode="after")
@@ -57,7 +59,7 @@ class RemedyFile(Settings):
         return self
 
     def to_json(self) -> str:
-        """One key on each line, with those that people read first."""
+        """Return the file's text, with one key on each line and the readable keys first."""
         content = {"format": FORMAT, "version": VERSION} | self.model_dump(mode="json")
         content["sha256"] = _checksum(json.dumps(content))
         lines = (f" {json.dumps(key)}: {_compact(value)}" for key, value in content.items())
@@ -65,6 +67,7 @@ class RemedyFile(Settings):
 
     @classmethod
     def from_json(cls, text: str | bytes, name: str = "The file") -> Self:
+        """Parse a file's text. If it is damaged or too new, raise `InputError` about `name`."""
         try:
             content = json.loads(text)
         except (ValueError, RecursionError):
@@ -99,13 +102,13 @@ def _compact(value: Any) -> str:
 
 
 def _checksum(text: str) -> str:
-    """Of the content, so that other spacing, another order of keys, or 1 for 1.0 is no damage."""
+    """Hash JSON by its content, so that spacing, the order of keys and 1 for 1.0 do not matter."""
     canonical = json.dumps(json.loads(text, parse_int=float), sort_keys=True)
     return hashlib.sha256(canonical.encode()).hexdigest()
 
 
 def file_names(systems: Iterable[str]) -> dict[str, str]:
-    """A name for each system's file that is safe on any disk, and differs in more than case.
+    """Name each system's file so that it is safe on any disk, and differs in more than case.
 
     >>> list(file_names(["mine + balance", "../../x", "X", "nul", "?"]).values())
     ['mine_balance.json', 'x.json', 'X_2.json', 'nul_.json', 'remedy.json']

@@ -1,4 +1,4 @@
-"""A remedy in production: its rules, applied to one request or to a table of them."""
+"""Applies a remedy's rules in production, to one request or to a table of requests."""
 
 import random
 import warnings
@@ -53,7 +53,7 @@ class Reranker:
         return f"<Reranker: {self.remedy.description}; lists of {self.remedy.list_size}>"
 
     def needs_user_group(self, scores: bool = False) -> bool:
-        """Whether lists, or with `scores` the new scores, depend on the user's group."""
+        """Return True if lists depend on the user's group, or with `scores`, if new scores do."""
         return self._lists_need_group or (scores and bool(self._groups))
 
     def rerank_one(
@@ -64,11 +64,14 @@ class Reranker:
         user: Any = None,
         user_group: Any = None,
     ) -> np.ndarray:
-        """One request's list: the best of `items`, in order.
+        """Return one request's list: the ids of the best of `items`, from best to worst.
 
-        With a remedy that was fitted to ranks, `scores` only put the items in order, and may be
-        left out if they are in order. With no `user`, equal scores are parted at random.
-        `user_group` is the label of her group, for a remedy that has `user_groups`; "" if unknown.
+        Args:
+            items: The candidates' ids, as a flat array.
+            scores: One score for each candidate. If the remedy was fitted to ranks, they only put
+                the items in order, and may be left out if the items are in order.
+            user: The user's id. Without it, ties between equal scores are broken at random.
+            user_group: The label of her group, if the remedy has `user_groups`; "" if unknown.
         """
         items = np.asarray(items)
         if items.ndim != 1:
@@ -97,11 +100,14 @@ class Reranker:
         seen: "pd.DataFrame | None" = None,
         scores: bool = False,
     ) -> "pd.DataFrame":
-        """Each request's list, as user, item and rank; with `scores`, also the new score.
+        """Return each request's list, as a table with the columns user, item and rank.
 
-        `candidates` has the columns user, item, and score or rank. A `request` column lets a user
-        have several lists, or stands in for her id. `seen` has the user and item of pairs to leave
-        out, as the audit leaves out those that were rated.
+        Args:
+            candidates: A table with the columns user, item, and score or rank. A `request` column
+                lets a user have several lists, or stands in for her id.
+            seen: A table with the user and item of pairs to leave out, as the audit leaves out
+                those that were rated.
+            scores: If true, the result also has a column with the new scores.
         """
         owners = [column for column in ("request", "user") if column in candidates]
         rows = self._eligible(candidates, owners, seen)
@@ -133,7 +139,7 @@ class Reranker:
         return lists.assign(score=final[listed]) if scores else lists
 
     def _choose(self, scores: Floats, requests: Requests) -> tuple[Ints, Floats]:
-        """The columns that make each row's list, and their scores. Empty slots come last."""
+        """Return the columns that make each row's list, and their scores. Empty slots are last."""
         row = np.arange(len(scores))[:, None]
         item, places = requests.item, None
         if self._choosing:
@@ -153,7 +159,7 @@ class Reranker:
         return np.lexsort((self._tie_rank[item], -scores))[:, :count]
 
     def _rescored(self, scores: Floats, requests: Requests, places: Ints) -> Floats:
-        """After the last steps, if those change scores but nobody's list."""
+        """Apply the trailing steps, which change scores but nobody's list."""
         listed = requests._replace(item=np.take_along_axis(requests.item, places, axis=1))
         for rule in self._after:
             scores = rule.rescore(scores.astype(self._precision), listed)
@@ -175,7 +181,11 @@ class Reranker:
     def _eligible(
         self, candidates: "pd.DataFrame", owners: list[str], seen: "pd.DataFrame | None"
     ) -> "pd.DataFrame":
-        """request, known and score, by request. The index is the position in `candidates`."""
+        """Return the candidates that may be listed, sorted by request.
+
+        The columns include `request`, `score`, and `known`, which is the item's index in the remedy
+        or -1. The index is the row's position in `candidates`.
+        """
         import pandas as pd  # here, so that `rerank_one` works without pandas
 
         if not owners or "item" not in candidates or not candidates.columns.is_unique:
@@ -212,7 +222,7 @@ class Reranker:
         return "rank" in candidates and self.remedy.input.kind == "lists"
 
     def _order_and_score(self, candidates: "pd.DataFrame") -> tuple[Floats, Floats]:
-        """What sorts a request's rows as they were ranked, and their own scores if those count."""
+        """Return a key that sorts rows as they were ranked, and their scores (0 if unused)."""
         rank, score = (_numbers(candidates, column) for column in ("rank", "score"))
         given = self.remedy.input
         if given.scored and score is None:
@@ -248,7 +258,7 @@ class Reranker:
 
 
 def _text(value: Any) -> str:
-    """An id as the audit spells it: 7, 7.0 and "7" are one."""
+    """Spell an id as the audit does, so that 7, 7.0 and "7" are the same id."""
     whole = isinstance(value, float | np.floating) and float(value).is_integer()
     return str(int(value) if whole else value).strip()
 
@@ -259,7 +269,7 @@ def _is_integer(text: str) -> bool:
 
 
 def _best_of_each(ids: list[Any], scores: Floats) -> list[int]:
-    """The place of each item's highest score, if it has any."""
+    """Return the position of each distinct item's highest finite score."""
     best: dict[Any, int] = {}
     for place in np.flatnonzero(np.isfinite(scores)).tolist():
         if scores[place] > scores[best.setdefault(ids[place], place)]:
@@ -277,13 +287,13 @@ def _numbers(candidates: "pd.DataFrame", column: str) -> Floats | None:
 
 
 def _keys(requests: "pd.DataFrame", owners: list[str]) -> Ints:
-    """From each request's user, or else from its own id."""
+    """Return each request's `user_key`: of its user's id, or else of its own id."""
     ids = requests[owners[-1]].astype(object).fillna(requests[owners[0]].astype(object))
     return np.array([user_key(_text(value)) for value in ids], np.int64)[:, None]
 
 
 def _among(candidates: "pd.DataFrame", seen: "pd.DataFrame") -> np.ndarray:
-    """Whether each candidate's user and item are a row of `seen`."""
+    """Return True for each candidate whose user and item are a row of `seen`."""
     import pandas as pd  # here, so that `rerank_one` works without pandas
 
     ours, theirs = np.zeros(len(candidates), np.int64), np.zeros(len(seen), np.int64)
@@ -300,7 +310,7 @@ def _among(candidates: "pd.DataFrame", seen: "pd.DataFrame") -> np.ndarray:
 
 
 def _blocks(sizes: Ints) -> Iterator[Ints]:
-    """Requests of about one size, so that one with many candidates does not pad all the others."""
+    """Yield blocks of requests of similar size, so that a large one does not pad all others."""
     order = np.argsort(-sizes, kind="stable")
     while len(order):
         count = max(BLOCK_CELLS // sizes[order[0]], 1)

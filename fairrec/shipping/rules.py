@@ -16,14 +16,17 @@ from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 from fairrec.base import Floats, Ints, Settings
 
 LEVELS = (1 - np.cos(np.linspace(0, np.pi, 513))) / 2
-"""The quantiles that maps of scores pass through: closer in the tails, where lists are made."""
+"""The quantile levels of a `QuantileMap`. They are denser in the tails, where lists are made."""
 
 _HALF, _MIX, _FRACTION = np.uint64(32), np.uint64(31), np.uint64(11)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def hashed_uniform(first: Ints, second: Ints) -> Floats:
-    """A number in [0, 1) for each pair of indices that looks random and never changes."""
+    """Hash each pair of integers to a number in [0, 1) that looks random and never changes.
+
+    The two arrays broadcast against each other.
+    """
     x = first.astype(np.uint64) << _HALF | second.astype(np.uint32)
     for _ in range(2):
         x = (x ^ x >> _MIX) * _GOLDEN
@@ -31,12 +34,12 @@ def hashed_uniform(first: Ints, second: Ints) -> Floats:
 
 
 def user_key(user: str) -> int:
-    """What a user's offsets are hashed from. It needs no table of users."""
+    """Hash a user's id to the key that seeds her `offsets`, so that no table of users is needed."""
     return zlib.crc32(user.encode(errors="replace"))
 
 
 def score_of_place(place: Ints) -> Floats:
-    """For candidates that have an order but no scores. Places count from 0."""
+    """Return stand-in scores for candidates that have only an order. Places count from 0."""
     return 1 / np.log2(place + 2)
 
 
@@ -59,10 +62,10 @@ Matrix = Annotated[np.ndarray, _array(2, "iuf"), _AS_LIST]
 
 
 class Requests(NamedTuple):
-    """Whose scores these are, and for what. Each part broadcasts against the scores."""
+    """The item and user behind each score. Each field broadcasts against the scores."""
 
     item: Ints
-    """An index into a rule's tables; -1 for an item that they lack."""
+    """An index into a rule's tables, or -1 for an item that they lack."""
     key: Ints
     """The user's `user_key`."""
     group: Ints
@@ -72,36 +75,45 @@ class Requests(NamedTuple):
 class Rule(Settings, ABC):
     kind: str
     depth: int | None = Field(None, ge=1)
-    """If set, the rule is given only so many of the best candidates, and in order."""
+    """If set, the rule is given only this many of the best candidates, from best to worst."""
 
     keeps_order: ClassVar[bool] = False
-    """Whether it only chooses a list's items, which then stand in the order that they came in."""
+    """True if the rule only chooses a list's items, which then keep their original order."""
 
     @abstractmethod
     def _rescore(self, scores: Floats, requests: Requests) -> Floats: ...
 
     def rescore(self, scores: Floats, requests: Requests) -> Floats:
-        """New scores of the same type. NaN and -inf, which mark empty slots, stay."""
+        """Return the new scores, with the shape and dtype of `scores`.
+
+        Args:
+            scores: Requests × candidates, or one score for each pair. NaN and -inf mark empty
+                slots, and are kept.
+            requests: The item and user behind each score.
+        """
         return self._rescore(scores, requests).astype(scores.dtype, copy=False)
 
     @property
     def reorders(self) -> bool:
-        """Whether it can change a user's own list."""
+        """True if the rule can change a user's own list."""
         return True
 
     @property
     @abstractmethod
     def items(self) -> int | None:
-        """How many items its tables describe, if any."""
+        """The number of items that the rule's tables describe, or None if it has no such table."""
 
     @property
     def user_groups(self) -> int:
-        """How many groups of users it tells apart."""
+        """The number of groups of users that the rule tells apart."""
         return 0
 
 
 class Divide(Rule):
-    """score / max(popularity, 1)^β. Popularity always lowers a score: a negative is multiplied."""
+    """Divides each score by max(popularity, 1)^β.
+
+    A negative score is multiplied instead, so that popularity always lowers a score.
+    """
 
     kind: Literal["popularity"] = "popularity"
     beta: float = Field(ge=0)
@@ -122,16 +134,16 @@ class Divide(Rule):
 
 
 class QuantileMap(Rule):
-    """Each group's quantiles go to the target's. Scores beyond the ends stay as they are.
+    """Maps each group's quantiles to the target's. Scores beyond the ends stay as they are.
 
     A curve is the lowest score, the quantiles at `LEVELS`, and the highest score.
     """
 
     kind: Literal["align"] = "align"
     item_group: Codes | None
-    """None if the group is the user's."""
+    """Each item's group, or None if the groups are groups of users."""
     curves: tuple[Vector | None, ...]
-    """By group. One with none keeps its scores."""
+    """One curve for each group. A group whose curve is None keeps its scores."""
     target: Vector
 
     @model_validator(mode="after")
@@ -166,7 +178,7 @@ class QuantileMap(Rule):
         return result
 
     def _spread(self, scores: Floats, knots: Floats, draws: Floats) -> Floats:
-        """Many pairs with one score span a range of quantiles. Spread them over all of it."""
+        """Spread tied scores at random over the whole range of quantiles that they span."""
         first = np.searchsorted(knots, scores, "left").clip(1) - 1
         last = np.searchsorted(knots, scores, "right").clip(max=len(knots) - 1) - 2
         level = LEVELS[first] + draws * (LEVELS[last] - LEVELS[first])
@@ -186,7 +198,7 @@ class QuantileMap(Rule):
 
 
 class Prices(Rule):
-    """score + the price of the item's group for the user's group + a small offset.
+    """Adds a price to each score, which depends on the item's group and the user's group.
 
     Users with equal scores would all switch at one price. A fixed offset for each user and item
     group, at most half of `jitter` either way, lets some switch first.
@@ -222,7 +234,10 @@ class Prices(Rule):
 
 
 class Crowding(Rule):
-    """The item's `gains` less its price, with an offset for each user and item as in `Prices`."""
+    """Scales scores with `gains`, and subtracts each item's price.
+
+    Each user and item also get a small fixed offset, as in `Prices`.
+    """
 
     keeps_order: ClassVar[bool] = True
 
@@ -249,13 +264,20 @@ class Crowding(Rule):
 
 
 class Gains(NamedTuple):
+    """Scaled scores, where `gain` is (score - `low`) / `span`, with a low and a span per row."""
+
     gain: Floats
     low: Floats
     span: Floats
 
 
 def gains(scores: Floats, size: int) -> Gains:
-    """Rows of falling scores, scaled so that the worst is worth 0, and the first `size` 1 each."""
+    """Scale each user's scores so that her worst is 0, and her best `size` average 1.
+
+    Args:
+        scores: Users × candidates, each row from best to worst, and padded with -inf.
+        size: The length of a list.
+    """
     available = (scores > -np.inf).sum(axis=1)
     low = np.where(available > 0, scores[np.arange(len(scores)), available - 1], 0)
     gain = scores - low[:, None]
@@ -266,6 +288,7 @@ def gains(scores: Floats, size: int) -> Gains:
 
 
 def offsets(key: Ints, column: Ints, jitter: float) -> Floats:
+    """Return a fixed pseudo-random offset within ±`jitter` / 2 for each user key and column."""
     return (hashed_uniform(key, column) - 0.5) * jitter
 
 

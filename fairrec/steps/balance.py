@@ -27,9 +27,11 @@ from fairrec.steps.step import Context, Goal, Step
 
 Shares = dict[str, Annotated[float, Field(ge=0, le=1)]]
 
-AIM = 0.0002
+GRADIENT_TOLERANCE = 0.0002
+"""The search for prices stops once every share is about this close to its target."""
 TOLERANCE = 0.005
-ROUNDS = 400
+"""The step fails if a share stays further than this from its target."""
+MAX_EVALUATIONS = 400
 
 ROUNDING = 0.011
 """Given shares may miss a total of 1 by this much, as three thirds of 0.33 do."""
@@ -38,8 +40,11 @@ NEAR_HISTORY = 0.02
 """A note says so if some share is further than this from its history's."""
 
 JITTERS = (1e-3, 1e-2, 1e-1, 1)
-"""Users with equal scores all switch at one price and overshoot the target. A small fixed offset
-per user and group lets some switch first; the smallest that works is used."""
+"""The sizes of offsets to try, in standard deviations of the scores. The first that works is used.
+
+Users with equal scores all switch at one price, and overshoot the target. A small fixed offset for
+each user and group lets some switch first.
+"""
 
 
 class Balance(Step):
@@ -105,7 +110,7 @@ class Balance(Step):
                 raise InputError(f"balance's target shares add up to {total:g}. Make that 1.")
 
     def shares(self, training: Training) -> Floats:
-        """The target of each item group; with a floor, of each provider if there are any."""
+        """Return each item group's target share; with a floor, each provider's if there are any."""
         units = (self.floor and training.groups.providers) or training.groups
         if isinstance(self.target, dict):
             shares = np.array([self.target[label] for label in units.labels])
@@ -135,7 +140,7 @@ class Balance(Step):
         training, size = context.training, context.list_size
         target, users = self.shares(training), training.n_users
         runs = scorer.top(training, Keep(size, per_group=True)).scores.reshape(users, -1, size)
-        scale, reach = dispersion(runs)
+        scale, score_range = dispersion(runs)
         unit_noise = offsets(context.keys[:, None], np.arange(runs.shape[1]), 1)
         # With few users, one swap moves the shares by more than the usual tolerance.
         tolerance = _tolerance(int(np.isfinite(runs).any(axis=(1, 2)).sum()), size)
@@ -143,7 +148,7 @@ class Balance(Step):
         prices, closest = np.zeros(len(target) + 1), np.zeros(len(target))
         for jitter in JITTERS:
             noise = unit_noise * jitter * scale
-            prices, closest = _search(runs, noise, target, prices, scale, reach + 2 * scale)
+            prices, closest = _search(runs, noise, target, prices, scale, score_range + 2 * scale)
             if np.abs(closest - target).max() <= tolerance / 2:
                 break
         worst = np.abs(closest - target).argmax()
@@ -209,11 +214,12 @@ def _tolerance(users: int, size: int) -> float:
 
 
 def _search(
-    runs: Floats, noise: Floats, target: Floats, start: Floats, scale: float, reach: float
+    runs: Floats, noise: Floats, target: Floats, start: Floats, scale: float, max_price: float
 ) -> tuple[Floats, Floats]:
-    """The prices that come closest to the target, and their shares.
+    """Return the prices that come closest to the target, and the shares that they give.
 
-    They minimise the problem's convex dual, whose gradient is each group's excess exposure.
+    They minimise the problem's convex dual, whose gradient is each group's excess exposure. `runs`
+    is users × groups × list size, with each group's best scores in order.
     """
     weights = rank_weights(runs.shape[2])
     least_miss, best = np.inf, (start, np.zeros(len(target)))
@@ -224,19 +230,21 @@ def _search(
         # Centred, the prices are neutral toward items with no group, whose price stays 0.
         prices = np.append(scaled - target @ scaled, 0) * scale
         exposure = np.zeros(len(prices))
-        value = _expose(runs, noise, prices, weights, exposure)
+        value = _add_exposure(runs, noise, prices, weights, exposure)
         shares = exposure[:-1] / (exposure[:-1].sum() or 1)
         if (miss := np.abs(shares - target).max()) < least_miss:
             least_miss, best = miss, (prices, shares)
         total = exposure.sum() or 1
         return value / scale / total, (shares - target) * exposure[:-1].sum() / total
 
-    minimise_dual(dual, start[:-1] / scale, reach / scale, AIM, ROUNDS)
+    minimise_dual(dual, start[:-1] / scale, max_price / scale, GRADIENT_TOLERANCE, MAX_EVALUATIONS)
     return best
 
 
 @kernel()
-def _expose(runs: Floats, noise: Floats, prices: Floats, weights: Floats, out: Floats) -> float:
+def _add_exposure(
+    runs: Floats, noise: Floats, prices: Floats, weights: Floats, out: Floats
+) -> float:
     """Merge each user's sorted runs, one per group, adding each group's exposure to `out`.
 
     Returns the rank-weighted sum of the priced scores.

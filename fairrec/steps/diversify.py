@@ -23,32 +23,35 @@ from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.scorer import Scorer, blocks
 from fairrec.progress import checkpoint
 from fairrec.shipping.rules import Crowding, Gains, gains
-from fairrec.steps.market import DEPTH, Market, Rprop, deepest
+from fairrec.steps.market import DEPTH, Market, Rprop, max_depth
 from fairrec.steps.ruled import Ruled, Shortlisted
 from fairrec.steps.step import Context, Step
 
 MAX_STRENGTH = 4096.0
 MAX_TRIALS = 40
-CLOSE = 0.005
-"""A search ends once lists overlap no more than this much less than was asked for."""
+MIL_TOLERANCE = 0.005
+"""A search for a MIL ends once it overshoots by at most this share of 1 - MIL."""
 
 MAX_PASSES = 12
 SETTLED = 0.005
 """Passes end once fewer than this share of slots change."""
 
 JITTERS = (0.02, 0.1, 0.5)
-"""Offsets that let users with equal scores part ways at fixed prices, where an item of her own
-list is worth 1. The smallest with which the prices settle is used."""
+"""The sizes of offsets to try, where the mean item of a user's own list is worth 1.
+
+They let users with equal scores choose differently at fixed prices. The smallest with which the
+prices converge is used.
+"""
 
 MAX_ROUNDS = 60
 FIRST_STEP = 0.05
-GAP = 0.003
-"""Fixed prices are close enough once they forgo at most this share of what they gain."""
+GAP_TOLERANCE = 0.003
+"""Fixed prices have converged once the duality gap is at most this share of what they gain."""
 
 
 @dataclass(frozen=True)
 class Diversified(Shortlisted):
-    """Scores are (score − low) / span, less the price of crowding."""
+    """The result of taking turns. A score is (score − low) / span, less the price of crowding."""
 
     low: Floats
     span: Floats
@@ -60,12 +63,12 @@ class Diversified(Shortlisted):
         return (scaled - self.crowding[pairs.item]).astype(np.float32)
 
     def lists(self, training: Training, size: int) -> Ints:
-        """The chosen items in the order of their own scores: order does not affect MIL."""
+        """Return the chosen items in the order of their own scores. Order does not affect MIL."""
         return self.chosen
 
 
 class PricedDiversified(Ruled):
-    """The same at fixed prices. A pair's score depends on the user's other candidates."""
+    """The result at fixed prices. A pair's score depends on the user's other candidates."""
 
     def pairs(self, training: Training, pairs: Pairs) -> Floats:
         rule = self.rule
@@ -90,7 +93,10 @@ class PricedDiversified(Ruled):
 
 
 def _scaled_candidates(scorer: Scorer, context: Context, depth: int) -> tuple[Ints, Gains]:
-    """The last ones stay with the fold, since a slider asks for them at every strength."""
+    """Return each user's best items and their scaled scores.
+
+    The last result is cached on the fold, because a slider asks for it at every strength.
+    """
     kept, shape = context.training.indexes, (depth, context.list_size)
     of_scorer, of_shape, made = kept.pop(_scaled_candidates, (None, None, None))
     if of_scorer is not scorer or of_shape != shape:
@@ -112,8 +118,8 @@ class _Choices(ABC):
         self.strength = 0.0
 
     @abstractmethod
-    def settle(self, strength: float) -> Self:
-        """The choices at another strength."""
+    def at_strength(self, strength: float) -> Self:
+        """Return the choices at another strength."""
 
     @abstractmethod
     def lists(self) -> Ints: ...
@@ -121,17 +127,22 @@ class _Choices(ABC):
     @abstractmethod
     def result(self) -> Scorer: ...
 
-    def reaching(self, mil: float) -> tuple[Self, float]:
-        """At about the least strength that gives this MIL, or else at the greatest; and its MIL."""
+    def search_for_mil(self, mil: float) -> tuple[Self, float]:
+        """Return the choices at about the least strength that gives this MIL, and their MIL.
+
+        If no strength gives it, they are those of the last strength that was tried.
+        """
         if not (reached := mil_of(self.lists())) < mil:
             return self, reached
         tried, best, strength, factor, was_short = self, None, 1 / 4, 4.0, True
         for _ in range(MAX_TRIALS):
-            reached = mil_of((tried := tried.settle(strength)).lists())
+            reached = mil_of((tried := tried.at_strength(strength)).lists())
             short = reached < mil
             if not short and (best is None or reached < best[1]):
                 best = tried, reached
-            if (short and strength >= MAX_STRENGTH) or 0 <= reached - mil <= CLOSE * (1 - mil):
+            if (short and strength >= MAX_STRENGTH) or 0 <= reached - mil <= MIL_TOLERANCE * (
+                1 - mil
+            ):
                 break
             # Picks carry over between trials, so no bracket stays valid: walk, in shrinking steps.
             if short != was_short:
@@ -140,12 +151,14 @@ class _Choices(ABC):
         return best or (tried, reached)
 
     @property
-    def unit(self) -> float:
-        """What one more recommendation of an item adds to its price."""
+    def unit_price(self) -> float:
+        """The amount that one more recommendation of an item adds to its price."""
         return 2 * self.strength / self.users
 
 
 class _Turns(_Choices):
+    """Users take turns to pick their best items, given the others' current choices."""
+
     def __init__(self, scorer: Scorer, context: Context, depth: int) -> None:
         super().__init__(scorer, context, depth)
         places = np.arange(self.size, dtype=np.int32)
@@ -156,27 +169,27 @@ class _Turns(_Choices):
         places = np.sort(self.picks.view(np.uint32), axis=1).view(np.int32)  # -1 sorts last
         return np.where(places >= 0, np.take_along_axis(self.items, places, axis=1), np.int32(-1))
 
-    def settle(self, strength: float) -> Self:
+    def at_strength(self, strength: float) -> Self:
         new = copy(self)
         new.strength, new.picks, new.counts = strength, self.picks.copy(), self.counts.copy()
         for _ in range(MAX_PASSES):
             checkpoint()
-            changed = _repick(new.items, new.gain, new.picks, new.counts, new.unit)
+            changed = _repick(new.items, new.gain, new.picks, new.counts, new.unit_price)
             if changed <= SETTLED * new.picks.size:
                 break
         return new
 
     def result(self) -> Diversified:
-        crowding = (self.unit * self.counts).astype(np.float32)
+        crowding = (self.unit_price * self.counts).astype(np.float32)
         scores = self.gain - crowding[self.items]
         user, slot = np.nonzero(self.picks >= 0)
-        scores[user, self.picks[user, slot]] += self.unit  # nobody crowds herself
+        scores[user, self.picks[user, slot]] += self.unit_price  # nobody crowds herself
         shortlist = Candidates(self.items, scores)
         return Diversified(self.scorer, shortlist, self.low, self.span, crowding, self.lists())
 
 
 class _FixedPrices(_Choices):
-    """The prices solve the dual: each equals what its item's last recommendation costs."""
+    """Users choose alone, at prices that equal the cost of each item's last recommendation."""
 
     def __init__(self, scorer: Scorer, context: Context, depth: int) -> None:
         super().__init__(scorer, context, depth)
@@ -186,7 +199,7 @@ class _FixedPrices(_Choices):
     def lists(self) -> Ints:
         return self.result().lists(self.context.training, self.size)
 
-    def settle(self, strength: float) -> Self:
+    def at_strength(self, strength: float) -> Self:
         new = copy(self)
         new.strength, new.prices, new.jitter = strength, np.zeros(len(self.prices)), 0.0
         for jitter in JITTERS if strength and self.offered.any() else ():
@@ -197,7 +210,7 @@ class _FixedPrices(_Choices):
         return new
 
     def _search(self) -> tuple[Floats, bool]:
-        """The best prices that were found, and whether they are close enough."""
+        """Return the best prices that were found, and whether they have converged."""
         market = Market.of(self.gain, self.items, self.context, self.jitter)
         prices = np.zeros(len(self.prices))
         rprop = Rprop(len(prices), FIRST_STEP, self.jitter / 1000)
@@ -205,18 +218,22 @@ class _FixedPrices(_Choices):
         for _ in range(MAX_ROUNDS):
             picked, values = market.picks(-prices)
             counts = tally(picked, len(prices))
-            objective = values.sum() + counts @ (prices - self.unit / 2 * counts)
+            objective = values.sum() + counts @ (prices - self.unit_price / 2 * counts)
             start = objective if start is None else start
             best = max(best, (objective, prices), key=lambda tried: tried[0])
             # No list changes if all prices move alike, so their level can be set exactly.
-            prices = prices + self.offered * (self.unit * counts - prices)[self.offered].mean()
+            prices = (
+                prices + self.offered * (self.unit_price * counts - prices)[self.offered].mean()
+            )
             # Any price within half a unit of unit × count is right for that count.
-            excess = counts - prices / self.unit
+            excess = counts - prices / self.unit_price
             beyond = (np.abs(excess) - 0.5).clip(0)
-            if self.unit / 2 * beyond @ (beyond + 1) <= GAP * (objective - start):
+            if self.unit_price / 2 * beyond @ (beyond + 1) <= GAP_TOLERANCE * (objective - start):
                 return best[1], True
             moves = rprop.moves(np.sign(excess) * (beyond > 0))
-            prices = prices + np.sign(moves) * np.minimum(np.abs(moves), np.abs(excess) * self.unit)
+            prices = prices + np.sign(moves) * np.minimum(
+                np.abs(moves), np.abs(excess) * self.unit_price
+            )
         return best[1], False
 
     def result(self) -> PricedDiversified:
@@ -257,11 +274,11 @@ class Diversify(Step):
     def apply(self, scorer: Scorer, context: Context) -> Scorer:
         training, size = context.training, context.list_size
         kind = _FixedPrices if context.ships else _Turns
-        most = deepest(scorer, context)
+        most = max_depth(scorer, context)
         depth = min(DEPTH * size, most)
         choices: _Choices = kind(scorer, context, depth)
         if self.mil is None:
-            return choices.settle(self.strength or 0).result()
+            return choices.at_strength(self.strength or 0).result()
 
         ceiling = highest_mil(choices.users, size, training.n_items)
         if self.mil > ceiling:
@@ -270,7 +287,7 @@ class Diversify(Step):
                 f"from {training.n_items:,} items the maximum is {ceiling:.4f}. Ask for less."
             )
         while True:
-            choices, reached = choices.reaching(self.mil)
+            choices, reached = choices.search_for_mil(self.mil)
             if reached >= self.mil:
                 return choices.result()
             if depth >= most:
@@ -293,8 +310,8 @@ class Diversify(Step):
 
 
 @kernel()
-def _repick(items: Ints, gain: Floats, picks: Ints, counts: Ints, unit: float) -> int:
-    """One turn for every user. Returns how many slots changed."""
+def _repick(items: Ints, gain: Floats, picks: Ints, counts: Ints, unit_price: float) -> int:
+    """Let each user in turn pick her list again, and return how many slots changed."""
     size, changed = picks.shape[1], 0
     value, mine = np.empty(size), np.full(items.shape[1], -1)
     for user in range(len(items)):
@@ -306,7 +323,7 @@ def _repick(items: Ints, gain: Floats, picks: Ints, counts: Ints, unit: float) -
         for place in range(items.shape[1]):
             if gain[user, place] <= value[size - 1]:
                 break  # gains only fall from here, and no price is negative
-            net = gain[user, place] - unit * counts[items[user, place]]
+            net = gain[user, place] - unit_price * counts[items[user, place]]
             if net > value[size - 1]:
                 slot = size - 1
                 while slot > 0 and value[slot - 1] < net:

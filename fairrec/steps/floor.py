@@ -17,26 +17,34 @@ from fairrec.steps.ruled import Ruled, Shortlisted
 from fairrec.steps.step import Context
 
 JITTERS = (0.02, 0.15, 1)
-"""As shares of the scores' standard deviation. Users whose scores are alike all switch at one
-price, so they need a larger one. The smallest that works is used."""
+"""The sizes of offsets to try, in standard deviations of the scores.
+
+Users whose scores are alike all switch at one price, so they need a larger one. The smallest that
+works is used.
+"""
 
 SETTLING_ROUNDS, RAISING_ROUNDS = 60, 40
-HOPELESS, ENOUGH = 0.05, 0.001
-"""Shares of what is owed that are still lacking: after settling, and in the end."""
+GIVE_UP_SHORTFALL, ACCEPTED_SHORTFALL = 0.05, 0.001
+"""Shares of the owed exposure that is still missing.
+
+Above the first, a search gives up after its settling rounds. Below the second, it has succeeded.
+"""
 
 NEARLY_AS_GOOD = 1.5
-"""A smaller jitter is preferred if it lacks at most so many times what the best one lacks."""
+"""A smaller jitter is preferred if its shortfall is at most this many times the best one's."""
 
 SUPPLY_LOW, SUPPLY_HIGH = 0.97, 1.1
-"""All prices move together while priced providers get less, or more, than this of their due."""
+"""All prices move together while priced providers' exposure / due is outside this range."""
 
 SLACK, SLACK_PLACES = 0.04, 3
-"""A price falls only if its provider has this share, and so many places, more than it is owed."""
+"""A price falls only if its provider exceeds its due by this share plus this many last places."""
 
 DEPTH = 10
 RESERVE = 10
-"""A model's best items leave out most small providers. Each is also offered to this many
-users for every impression that it is owed."""
+"""Each provider is also a candidate for this many users per impression that it is owed.
+
+Without this reserve, a model's best items would leave out most small providers.
+"""
 
 
 class Floors(NamedTuple):
@@ -45,10 +53,11 @@ class Floors(NamedTuple):
     shares: Floats
     codes: Ints
 
-    def standing(self, providers: Ints) -> tuple[Floats, Floats]:
-        """What each provider gets from lists that hold these providers, and what it is owed.
+    def exposure_and_owed(self, providers: Ints) -> tuple[Floats, Floats]:
+        """Return each provider's exposure, and the exposure that it is owed.
 
-        Nothing is owed where the floor comes to less than one place at the bottom of a list.
+        `providers` is users × list size, with each listed item's provider or -1. Nothing is owed
+        where the floor comes to less than one place at the bottom of a list.
         """
         weights, exposure = rank_weights(providers.shape[1]), np.zeros(len(self.shares))
         _add_exposure(providers.astype(np.int32, copy=False), weights, exposure)
@@ -56,13 +65,13 @@ class Floors(NamedTuple):
         return exposure, np.where(owed >= weights[-1], owed, 0)
 
     def unmet(self, lists: Ints) -> tuple[int, int]:
-        """How many providers these lists leave below their floor, and how many have one."""
-        exposure, owed = self.standing(np.append(self.codes, -1)[lists])
+        """Count the providers that these lists leave below their floor, and those that have one."""
+        exposure, owed = self.exposure_and_owed(np.append(self.codes, -1)[lists])
         return int(_short(exposure, owed).sum()), int(np.count_nonzero(owed))
 
     def shortfall(self, lists: Ints) -> float:
-        """The part of all that is owed which these lists do not give."""
-        exposure, owed = self.standing(np.append(self.codes, -1)[lists])
+        """Return the share of all owed exposure that these lists do not give."""
+        exposure, owed = self.exposure_and_owed(np.append(self.codes, -1)[lists])
         return (owed - exposure).clip(0).sum() / owed.sum() if owed.any() else np.nan
 
 
@@ -71,7 +80,7 @@ def _short(exposure: Floats, owed: Floats) -> Flags:
 
 
 def guarantee(scorer: Scorer, context: Context, floors: Floors) -> Ruled:
-    """The system with about the least prices that keep every provider at its floor."""
+    """Return the system with about the lowest prices that keep every provider at its floor."""
     found = shortlist(scorer, context, DEPTH)
     scale, depth = dispersion(found.scores).deviation, found.items.shape[1]
     if has_reserve := not context.ships and depth < scorer.width(context.training):
@@ -84,13 +93,13 @@ def guarantee(scorer: Scorer, context: Context, floors: Floors) -> Ruled:
         market = Market.of(found.scores, columns, context, jitter)
         search = _Search(market, floors, offered, context.list_size, highest=extent + 3 * scale)
         tried.append((search.run(scale / 8, jitter / 1000), jitter))
-        if tried[-1][0].lacking <= ENOUGH:
+        if tried[-1][0].shortfall <= ACCEPTED_SHORTFALL:
             break
-    least = min(outcome.lacking for outcome, _ in tried)
+    least = min(outcome.shortfall for outcome, _ in tried)
     prices, jitter = next(
         (outcome.prices, jitter)
         for outcome, jitter in tried
-        if outcome.lacking <= NEARLY_AS_GOOD * least + ENOUGH
+        if outcome.shortfall <= NEARLY_AS_GOOD * least + ACCEPTED_SHORTFALL
     )
     rule = Prices(
         item_group=floors.codes,
@@ -102,7 +111,7 @@ def guarantee(scorer: Scorer, context: Context, floors: Floors) -> Ruled:
 
 
 class _Outcome(NamedTuple):
-    lacking: float
+    shortfall: float
     """The share of what is owed that these prices do not give."""
     prices: Floats
 
@@ -112,7 +121,7 @@ class _Search:
 
     prices: Floats
     short: Flags
-    lacking: float
+    shortfall: float
 
     def __init__(
         self, market: Market, floors: Floors, offered: Ints, size: int, highest: float
@@ -120,7 +129,7 @@ class _Search:
         """`offered` counts each provider's candidates, and no price goes above `highest`."""
         self.market, self.floors, self.offered, self.highest = market, floors, offered, highest
         self.count, self.place = len(floors.shares), rank_weights(size)[-1]
-        self._post(np.zeros(self.count))
+        self._set_prices(np.zeros(self.count))
 
     def run(self, step: float, least_step: float) -> _Outcome:
         own, common = Rprop(self.count, step, least_step), Rprop(1, step, least_step)
@@ -128,19 +137,21 @@ class _Search:
             if not self._settle(own, common):
                 break
         own.steps /= 2
-        best = _Outcome(self.lacking, self.prices)
-        for _ in range(RAISING_ROUNDS if self.lacking < HOPELESS else 0):
+        best = _Outcome(self.shortfall, self.prices)
+        for _ in range(RAISING_ROUNDS if self.shortfall < GIVE_UP_SHORTFALL else 0):
             if not (rising := self.short & (self.prices[:-1] < self.highest)).any():
                 break
-            self._post(self.prices[:-1] + own.moves(rising.astype(np.float64)))
-            best = min(best, _Outcome(self.lacking, self.prices), key=lambda tried: tried.lacking)
+            self._set_prices(self.prices[:-1] + own.moves(rising.astype(np.float64)))
+            best = min(
+                best, _Outcome(self.shortfall, self.prices), key=lambda tried: tried.shortfall
+            )
         return best
 
     def _settle(self, own: Rprop, common: Rprop) -> bool:
-        """One move, if any is called for.
+        """Move the prices once, or return False if none needs to move.
 
         Priced providers mostly take places from each other. So one common move decides how much
-        they get together, and each one's own move only its part of that.
+        they get together, and each one's own move decides only its part of that.
         """
         priced, exposure = self.prices[:-1] > 0, self.exposure
         most = self.owed * (1 + SLACK) + SLACK_PLACES * self.place
@@ -152,16 +163,17 @@ class _Search:
         low = (exposure < part * self.owed) | (self.short & (exposure == 0))
         direction = low.astype(np.float64) - (priced & (exposure > part * most))
         together = common.moves(np.array([float(supply < SUPPLY_LOW) - (supply > SUPPLY_HIGH)]))
-        self._post(self.prices[:-1] + own.moves(direction) + bidders * together)
+        self._set_prices(self.prices[:-1] + own.moves(direction) + bidders * together)
         return True
 
-    def _post(self, prices: Floats) -> None:
+    def _set_prices(self, prices: Floats) -> None:
+        """Set the prices, and measure the exposure and the shortfall that they lead to."""
         self.prices = np.append(prices.clip(0, self.highest), 0)
-        self.exposure, owed = self.floors.standing(self.market.picks(self.prices)[0])
+        self.exposure, owed = self.floors.exposure_and_owed(self.market.picks(self.prices)[0])
         # One that even the top of every list could not satisfy need only be in those lists.
         self.owed = np.where(owed > self.offered, self.offered * self.place, owed)
         self.short = _short(self.exposure, self.owed)
-        self.lacking = (self.owed - self.exposure)[self.short].sum() / (self.owed.sum() or 1)
+        self.shortfall = (self.owed - self.exposure)[self.short].sum() / (self.owed.sum() or 1)
 
 
 @kernel()
@@ -173,9 +185,10 @@ def _add_exposure(providers: Ints, weights: Floats, exposure: Floats) -> None:
 
 
 class _Lots(NamedTuple):
-    """A provider's items are one lot; or several, if it is owed more than one place in a list.
+    """Sets of items from which users draw their reserve candidates.
 
-    Lot n falls to user `phases[n]`, and then to every `periods[n]`-th user.
+    A provider's items are one lot, or several if it is owed more than one place in a list. Lot n is
+    assigned to user `phases[n]`, and then to every `periods[n]`-th user.
     """
 
     items: Rows
@@ -198,27 +211,27 @@ class _Lots(NamedTuple):
 
     @property
     def most_for_one_user(self) -> int:
-        """Five standard deviations above the mean. Any further lots pass her by."""
+        """The most lots that a user gets: five standard deviations above the mean."""
         expected = (1 / self.periods).sum()
         return int(min(expected + 5 * np.sqrt(expected) + 1, len(self.periods)))
 
 
 def _with_reserve(scorer: Scorer, context: Context, best: Candidates, floors: Floors) -> Candidates:
-    """The shortlist, and for each user the best further item of some providers."""
+    """Extend each user's shortlist with her best further item from each of her lots."""
     training, lots = context.training, _Lots.of(floors, context)
     items = np.full((training.n_users, lots.most_for_one_user), -1, np.int32)
     scores = np.full(items.shape, -np.inf, best.scores.dtype)
 
     def draw(users: slice) -> None:
         found = scorer.candidates(training, users, None)
-        fallen = np.full_like(items[users], -1)
-        _assign_lots((lots.phases - users.start) % lots.periods, lots.periods, fallen)
+        assigned = np.full_like(items[users], -1)
+        _assign_lots((lots.phases - users.start) % lots.periods, lots.periods, assigned)
         _best_of_lots(
             np.ascontiguousarray(found.items),
             found.scores,
             listed=best.items[users],
             lots=lots.items,
-            fallen=fallen,
+            assigned=assigned,
             n_items=len(floors.codes),
             out_items=items[users],
             out_scores=scores[users],
@@ -229,14 +242,14 @@ def _with_reserve(scorer: Scorer, context: Context, best: Candidates, floors: Fl
 
 
 @kernel()
-def _assign_lots(first_rows: Ints, periods: Ints, fallen: Ints) -> None:
-    """Fill each user's row with the lots that fall to her."""
-    filled = np.zeros(len(fallen), np.int64)
+def _assign_lots(first_rows: Ints, periods: Ints, assigned: Ints) -> None:
+    """Fill each user's row with the lots that are assigned to her."""
+    filled = np.zeros(len(assigned), np.int64)
     for lot in range(len(periods)):
         row = first_rows[lot]
-        while row < len(fallen):
-            if filled[row] < fallen.shape[1]:
-                fallen[row, filled[row]] = lot
+        while row < len(assigned):
+            if filled[row] < assigned.shape[1]:
+                assigned[row, filled[row]] = lot
                 filled[row] += 1
             row += periods[lot]
 
@@ -247,14 +260,14 @@ def _best_of_lots(
     scores: Floats,
     listed: Ints,
     lots: Rows,
-    fallen: Ints,
+    assigned: Ints,
     n_items: int,
     out_items: Ints,
     out_scores: Floats,
 ) -> None:
-    """Each user's best candidate in each lot that has `fallen` to her, less those `listed`.
+    """Find each user's best candidate in each lot `assigned` to her, except those `listed`.
 
-    Of equals the first wins.
+    Among equal scores, the first candidate wins.
     """
     # The last entry of both is for padding, which is item -1.
     place_of, listed_for = np.full(n_items + 1, -1, np.int32), np.full(n_items + 1, -1, np.int32)
@@ -265,7 +278,7 @@ def _best_of_lots(
                 place_of[ids[place]] = place
         for item in listed[row]:
             listed_for[item] = row
-        for slot, lot in enumerate(fallen[row]):
+        for slot, lot in enumerate(assigned[row]):
             if lot < 0:
                 break
             highest, first = -np.inf, -1

@@ -19,14 +19,16 @@ from fairrec.steps.ruled import Ruled
 from fairrec.steps.step import Context
 
 JITTER = 0.05
-"""As a share of the scores' standard deviation."""
+"""The size of users' fixed offsets, in standard deviations of the scores."""
 
-AIM = 0.001
-ROUNDS = 150
+GRADIENT_TOLERANCE = 0.001
+MAX_EVALUATIONS = 150
 
 RIDGE = 0.002
-"""A price of one standard deviation must bring its label's share this much closer. Without that, a
-label that candidates rarely have would be bought at any cost in score."""
+"""A penalty on prices: one standard deviation must bring its label's share this much closer.
+
+Without it, a label that candidates rarely have would be pursued at any cost in score.
+"""
 
 
 class Histories:
@@ -53,7 +55,7 @@ class Histories:
 
     @cached_property
     def _rated(self) -> "scipy.sparse.csr_array":
-        """Users × kinds. A row adds up to 1, or is empty."""
+        """Users × kinds: each kind's share of a user's ratings. A row adds up to 1, or is empty."""
         rows = self.training.rows
         known = self.kind[rows.item] >= 0
         user, kind = rows.user[known], self.kind[rows.item[known]]
@@ -61,23 +63,28 @@ class Histories:
         return scipy.sparse.csr_array((1 / np.bincount(user)[user], (user, kind)), shape)
 
     def members(self, kinds: Ints) -> dict[int, Ints]:
-        """Of each group that is large enough to learn from, the users with a list and a history."""
+        """Return the users who have a list and a history, for each group with enough of them.
+
+        `kinds` is users × slots, with the kind of each listed item or -1.
+        """
         counted = (kinds >= 0).any(axis=1) & (np.diff(self._rated.indptr) > 0)
         codes = np.where(counted, self.users.codes[: len(counted)], -1)
         groups = {code: np.flatnonzero(codes == code) for code in range(len(self.users.labels))}
         return {code: users for code, users in groups.items() if len(users) >= MIN_USERS}
 
     def target(self, users: Ints) -> Floats:
+        """Return each label's mean share in these users' histories."""
         return self._rated[users].mean(axis=0) @ self.labels
 
     def shares(self, kinds: Ints) -> Floats:
-        """The mean share of each label in lists of these kinds, among items that have a label."""
+        """Return each label's mean share in lists of these kinds, among items that have a label."""
         known = (kinds >= 0) & (kinds < len(self.labels))
         slots = known.sum(axis=1)
         weights = np.repeat(1 / slots.clip(1), slots) / max(np.count_nonzero(slots), 1)
         return np.bincount(kinds[known], weights, len(self.labels)) @ self.labels
 
     def largest_miss(self, lists: Ints) -> float:
+        """Return the largest gap between a label's share in a group's lists and in its history."""
         kinds = np.append(self.kind, -1)[lists]
         groups = self.members(kinds).values()
         misses = (np.abs(self.shares(kinds[users]) - self.target(users)).max() for users in groups)
@@ -85,6 +92,7 @@ class Histories:
 
 
 def match_histories(scorer: Scorer, context: Context) -> Ruled:
+    """Fit prices with which each user group's lists hold each label as its histories do."""
     histories, found = Histories(context.training), shortlist(scorer, context)
     (scale, extent), kinds = dispersion(found.scores), np.append(histories.kind, -1)[found.items]
     if not (groups := histories.members(kinds)):
@@ -106,7 +114,7 @@ def match_histories(scorer: Scorer, context: Context) -> Ruled:
 def _search(
     market: Market, histories: Histories, users: Ints, scale: float, bound: float
 ) -> Floats:
-    """One group's price for each kind. They minimise the dual, as for a single target."""
+    """Return one user group's price for each kind of item, by minimising the dual."""
     # Centred, the prices are neutral toward items with no label, whose price stays 0.
     excess = np.vstack([histories.labels, target := histories.target(users)]) - target
 
@@ -119,4 +127,8 @@ def _search(
         gradient = np.bincount(picked[picked >= 0], weights, len(excess)) @ excess
         return value + RIDGE * scaled @ scaled / 2, gradient + RIDGE * scaled
 
-    return excess @ minimise_dual(dual, np.zeros(len(target)), bound, AIM, ROUNDS) * scale
+    return (
+        excess
+        @ minimise_dual(dual, np.zeros(len(target)), bound, GRADIENT_TOLERANCE, MAX_EVALUATIONS)
+        * scale
+    )

@@ -1,4 +1,7 @@
-"""Users' shortlists under posted prices: what the steps that search for many prices share."""
+"""What the steps that search for prices share: shortlists, the lists at given prices, and solvers.
+
+A price is a number that is added to the scores of an item or of a group of items.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,25 +19,26 @@ from fairrec.shipping.rules import offsets
 from fairrec.steps.step import Context
 
 DEPTH = 30
-"""Candidates per list position."""
+"""A shortlist has this many candidates for each position in a list."""
 
 MAX_CELLS = 100_000_000
+"""The most candidates that all users' shortlists hold together, unless lists need more."""
 
 CELLS_PER_OFFSET = 16
-"""Hashing an offset takes the room of so many scores."""
+"""Hashing one offset takes the memory of this many scores."""
 
 u32, u64 = np.uint32, np.uint64
 
 
-def deepest(scorer: Scorer, context: Context) -> int:
-    """The most candidates per user that there are, and that memory allows."""
+def max_depth(scorer: Scorer, context: Context) -> int:
+    """Return the most candidates per user that the scorer has and that memory allows."""
     size, users = context.list_size, context.training.n_users
     return max(min(scorer.width(context.training), max(MAX_CELLS // users, 2 * size)), size)
 
 
 def shortlist(scorer: Scorer, context: Context, depth: int = DEPTH) -> Candidates:
-    """Each user's best `depth` per list position; of an uploaded system, all that it has."""
-    most = deepest(scorer, context)
+    """Return each user's best `depth` candidates per list position, or all uploaded ones."""
+    most = max_depth(scorer, context)
     return scorer.top(
         context.training, Keep(most if context.ships else min(depth * context.list_size, most))
     )
@@ -44,11 +48,11 @@ class Dispersion(NamedTuple):
     deviation: float
     """The standard deviation, or 1 if that is 0."""
     extent: float
-    """From the lowest to the highest."""
+    """The highest score minus the lowest."""
 
 
 def dispersion(scores: Floats) -> Dispersion:
-    """Of the finite scores."""
+    """Return the standard deviation and the range of the finite scores."""
     finite = scores[np.isfinite(scores)].astype(np.float64)
     if not finite.size:
         return Dispersion(1, 1)
@@ -57,14 +61,17 @@ def dispersion(scores: Floats) -> Dispersion:
 
 @dataclass(frozen=True)
 class Market:
-    """Each candidate's score with its offset, and the column of the prices that it pays."""
+    """Users' candidates, from which each user picks her best at any given prices."""
 
     scores: Floats
+    """Users × candidates: each score plus its fixed offset. Padding is -inf."""
     columns: Ints
+    """Users × candidates: the index of the price that each candidate gets."""
     list_size: int
 
     @classmethod
     def of(cls, scores: Floats, columns: Ints, context: Context, jitter: float) -> Self:
+        """Build a market, adding an offset within ±`jitter` / 2 for each user and column."""
         moved, keys = np.empty_like(scores), context.keys[:, None]
 
         def move(rows: slice) -> None:
@@ -78,7 +85,12 @@ class Market:
         return type(self)(self.scores[users], self.columns[users], self.list_size)
 
     def picks(self, prices: Floats) -> tuple[Ints, Floats]:
-        """The column of each item in each user's list, and its priced score; -1 and 0 for none."""
+        """Pick each user's list by score plus price. `prices` has an entry for each column.
+
+        Returns:
+            Two arrays of users × list size: each picked item's column, and its priced score. An
+            empty slot has -1 and 0.
+        """
         checkpoint()
         picked = np.full((len(self.scores), self.list_size), -1, np.int32)
         values = np.zeros(picked.shape)
@@ -90,11 +102,19 @@ def minimise_dual(
     dual: Callable[[Floats], tuple[float, Floats]],
     start: Floats,
     bound: float,
-    aim: float,
-    rounds: int,
+    tolerance: float,
+    max_evaluations: int,
 ) -> Floats:
-    """Prices within ±`bound`, at which no part of the gradient that `dual` gives exceeds `aim`."""
-    options = {"gtol": aim, "ftol": 0, "maxfun": rounds, "maxcor": 30}
+    """Find the prices that minimise a convex dual, with L-BFGS-B.
+
+    Args:
+        dual: Returns the dual's value and gradient at some prices.
+        start: The prices to start from.
+        bound: Every price stays within ±`bound`.
+        tolerance: The search stops once no entry of the gradient exceeds this.
+        max_evaluations: The search also stops after about this many calls of `dual`.
+    """
+    options = {"gtol": tolerance, "ftol": 0, "maxfun": max_evaluations, "maxcor": 30}
     bounds = [(-bound, bound)] * len(start)
     return scipy.optimize.minimize(
         dual, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
@@ -113,6 +133,7 @@ class Rprop:
         self._last = np.zeros(count)
 
     def moves(self, direction: Floats) -> Floats:
+        """Return each price's move, for directions of -1, 0 or 1, and adapt the step sizes."""
         turn = direction * self._last
         self.steps *= np.where(turn > 0, 1.3, np.where(turn < 0, 0.5, 1))
         self.steps, self._last = self.steps.clip(self.least), direction

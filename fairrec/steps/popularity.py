@@ -16,7 +16,7 @@ from fairrec.steps.step import Context, Step
 MAX_BETA = 4
 GRID_POINTS = 8
 SURVIVORS = 0.1
-"""A slider ends at the β that leaves about this share of the original lists in place."""
+"""The slider ends at the β that leaves about this share of the original lists' items in place."""
 
 
 def _divided(scorer: Scorer, training: Training, beta: float) -> Ruled:

@@ -15,17 +15,19 @@ from fairrec.shipping.rules import Divide, Requests, Rule
 
 @dataclass(frozen=True)
 class Ruled(Scorer):
+    """A scorer that applies a rule to the scores of `inner`."""
+
     inner: Scorer
     rule: Rule
     user_keys: Ints | None = None
-    """Without them, a user's index is her key."""
+    """Each user's `user_key`. If None, a user's index is her key."""
     user_groups: Groups | None = None
     reports_own: bool = False
-    """Whether the new scores are judged. Otherwise the rule only rearranges lists."""
+    """True if the new scores are judged. Otherwise the rule only rearranges lists."""
 
     @cached_property
-    def quicker(self) -> Scorer | None:
-        """Gives the same scores, and finds the best of them without looking at all."""
+    def fast_equivalent(self) -> Scorer | None:
+        """An equivalent scorer that finds the best items without scoring all, if there is one."""
         return self.inner.divided(self.rule.divisor[:-1]) if isinstance(self.rule, Divide) else None
 
     @property
@@ -37,8 +39,8 @@ class Ruled(Scorer):
         return self.rule.rescore(scores, self._requests(pairs.user, pairs.item))
 
     def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
-        if keep and self.quicker:
-            return self.quicker.candidates(training, users, keep)
+        if keep and self.fast_equivalent:
+            return self.fast_equivalent.candidates(training, users, keep)
         depth = Keep(self.rule.depth) if self.rule.depth else None
         found = self.inner.candidates(training, users, depth)
         return self._rescored(found, users).keep(keep, training)
@@ -52,8 +54,8 @@ class Ruled(Scorer):
         return self.inner.width(training)
 
     def cells_per_user(self, training: Training, keep: Keep) -> int:
-        if self.quicker:
-            return self.quicker.cells_per_user(training, keep)
+        if self.fast_equivalent:
+            return self.fast_equivalent.cells_per_user(training, keep)
         if not self.rule.depth:
             return self.width(training)
         return self.inner.cells_per_user(training, Keep(self.rule.depth))
@@ -69,9 +71,9 @@ class Ruled(Scorer):
 
 
 class GroupMap(Ruled):
-    """For a rule that keeps the order inside each item group, on a whole catalogue.
+    """Applies a rule that keeps the order inside each item group to a whole catalogue.
 
-    Only the best few of each group can then reach a list, so only those are changed.
+    Only the best few of each group can then reach a list, so only those are rescored.
     """
 
     def candidates(self, training: Training, users: slice, keep: Keep | None) -> Candidates:
@@ -87,7 +89,10 @@ class GroupMap(Ruled):
 
 
 class PairMap(Ruled):
-    """For groups of ratings. A candidate is unrated and so has none: there is nothing to ship."""
+    """Applies a rule for groups of ratings, to rated pairs only.
+
+    A candidate is unrated and so has no group. Lists do not change, and there is nothing to ship.
+    """
 
     def pairs(self, training: Training, pairs: Pairs) -> Floats:
         requests = self._requests(pairs.user, pairs.item)._replace(group=pairs.group)
@@ -102,7 +107,7 @@ class PairMap(Ruled):
 
 @dataclass(frozen=True)
 class Shortlisted(Scorer):
-    """A system whose candidates were picked once, and are held."""
+    """A scorer whose candidates were picked once, and are held in memory."""
 
     inner: Scorer
     shortlist: Candidates
@@ -123,7 +128,7 @@ class Shortlisted(Scorer):
 
 
 def layers(scorer: Scorer) -> list[Ruled]:
-    """The fitted steps of a system that ships, first to last."""
+    """Return the fitted steps of a system that can be shipped, from first to last."""
     if not isinstance(scorer, Ruled):
         return []
     return [*layers(scorer.inner), *([] if isinstance(scorer, PairMap) else [scorer])]

@@ -15,33 +15,39 @@ from fairrec.models.scorer import Scorer
 from fairrec.shipping.rules import LEVELS
 
 PROBES = 1_000_000
+"""About this many training rows at most are scored to compare two fits' quantiles."""
 
 
 @dataclass(frozen=True)
 class Context:
+    """What a step is fitted on, besides the scorer that it follows."""
+
     training: Training
     list_size: int
     validation_scores: Callable[[], tuple[Pairs, Floats]]
-    """Pairs that are neither trained on nor judged, and their scores from the system so far."""
+    """Returns pairs that are neither trained on nor judged, and the system's scores for them."""
     user_keys: Ints | None = None
     """Each user's `user_key`, if the system can be shipped. Its steps must then be plain rules."""
 
     @property
     def ships(self) -> bool:
+        """True if the fitted step must be a `Rule`, which production can apply."""
         return self.user_keys is not None
 
     @property
     def keys(self) -> Ints:
-        """What each user's offsets are hashed from."""
+        """The key that seeds each user's offsets: her `user_key`, or else her index."""
         return np.arange(self.training.n_users) if self.user_keys is None else self.user_keys
 
 
 class Goal(NamedTuple):
+    """A step's own measure of success, with its label for readers."""
+
     label: str
     shortfall: Callable[[Ints], float]
-    """Of some users' lists. It is 0 if the goal is met."""
+    """Takes users × list size item indices, and returns how far they miss the goal, or 0."""
     in_points: bool = True
-    """Whether that is a difference of two shares, and not a share."""
+    """True if the shortfall is a difference of two shares, and False if it is a share."""
 
 
 class Step(Settings, ABC):
@@ -50,37 +56,38 @@ class Step(Settings, ABC):
     title: ClassVar[str]
     uses_groups: ClassVar[bool] = False
     learns_from_scores: ClassVar[bool] = False
-    """Whether it needs `Context.validation_scores`. If not, it only picks among candidates."""
+    """True if it needs `Context.validation_scores`. If not, it only picks among candidates."""
 
     kind: str
 
     @abstractmethod
-    def apply(self, scorer: Scorer, context: Context) -> Scorer: ...
+    def apply(self, scorer: Scorer, context: Context) -> Scorer:
+        """Fit the step to the system so far, and return the system with the step applied."""
 
     @property
     def holds_shortlists(self) -> bool:
-        """For estimates: whether it keeps many candidates for each user at once."""
+        """True if the step holds many candidates for every user at once. For cost estimates."""
         return False
 
     @property
     def searches(self) -> bool:
-        """For estimates: whether it goes over those candidates very many times."""
+        """True if the step passes over those candidates very many times. For cost estimates."""
         return False
 
     def check(self, groups: Groups) -> None:
-        """Refuse a senseless request before anything is trained."""
+        """Raise `InputError` if the step cannot apply to these groups, before any training."""
 
     def remark(self, lists: Ints, training: Training) -> str | None:
-        """What a reader must know about this step, given the system's final lists."""
+        """Return a note for the reader about this step, given the system's final lists, or None."""
         return None
 
     def goal(self, training: Training) -> Goal | None:
-        """What the step aims at, if no metric measures that."""
+        """Return what the step aims at, or None if a metric already measures that."""
         return None
 
     @classmethod
     def grid(cls, scorer: Scorer, training: Training, size: int) -> Sequence["Step"]:
-        """Settings from gentle to strong that suit this system, for a slider."""
+        """Return a slider's settings, from gentle to strong, for this scorer's lists of `size`."""
         return ()
 
 
@@ -117,7 +124,16 @@ def assemble(
     training: Training,
     user_keys: Ints | None = None,
 ) -> Scorer:
-    """The system that `source` followed by `steps` makes of these training rows."""
+    """Build a system from a model and its steps.
+
+    Args:
+        source: Returns the scorer before any step, for some training rows.
+        steps: The steps, in the order that they apply.
+        size: The length of a list.
+        validation: Returns validation pairs and their scores, for a step that needs them.
+        training: The rows to fit to.
+        user_keys: Each user's `user_key`, if the system can be shipped.
+    """
     if not steps:
         return source(training)
     before = partial(assemble, source, steps[:-1], size, validation, user_keys=user_keys)

@@ -1,4 +1,4 @@
-"""Fitted models and results, as joblib artifacts. Losing any of them only costs time."""
+"""Caches fitted models and results, as files that joblib loads. Losing one only costs time."""
 
 import hashlib
 import io
@@ -15,20 +15,20 @@ from fairrec.store.keys import code_version, fingerprint
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _CHECK_EVERY, _EVICT_TO = 0.05, 0.9
-"""Shares of the limit: how much is written between two looks, and how much a look leaves."""
+"""As shares of the limit: the bytes written between two evictions, and the most that one keeps."""
 
 
 class Cache:
-    """Holds its values in memory, for as long as it lives itself."""
+    """A cache in memory, whose values last as long as the object does."""
 
     trouble: str | None = None
-    """Why the last value could not be kept, if it could not."""
+    """A message that says why a value could not be kept, or None."""
 
     def __init__(self) -> None:
         self._values: dict[str, Any] = {}
 
     def get(self, key: str) -> Any:
-        """The value, or None."""
+        """Return the value for a key, or None if it is missing or damaged."""
         return self._values.get(key)
 
     def put(self, key: str, value: Any) -> None:
@@ -48,7 +48,13 @@ class _Hashed:
 
 
 class DiskCache(Cache):
-    """One folder of artifacts under `root`. All folders together stay within `limit` bytes."""
+    """A cache on disk, with a checksum in each file.
+
+    Args:
+        root: The folder that holds all caches.
+        folder: The name of this cache's folder under `root`.
+        limit: The most bytes that all folders under `root` may take together.
+    """
 
     def __init__(self, root: Path, folder: str, limit: int) -> None:
         self.root, self.folder, self.limit = root, root / folder, limit
@@ -85,7 +91,7 @@ class DiskCache(Cache):
         return self.folder / f"{fingerprint(code_version(), key)}.joblib"
 
     def _evict(self) -> None:
-        """Drop the least recently used files, leaving room for what is put before the next look."""
+        """Delete the least recently used files, leaving room to write until the next eviction."""
         files = []
         for path in self.root.glob("*/*"):
             with suppress(OSError):

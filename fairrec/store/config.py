@@ -22,15 +22,15 @@ class Config(BaseSettings):
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("fairrec"))
     cache_mb: int = Field(4096, gt=0)
     uploads_mb: int = Field(10240, gt=0)
-    """What saved tables may take on disk. Past it an upload is refused, and none is deleted."""
+    """The disk space for saved tables. Beyond it new uploads are refused, and none is deleted."""
     keep_days: float | None = Field(None, gt=0)
     """How long an upload is kept. By default, until its owner deletes it."""
     memory_mb: int | None = Field(None, gt=0)
-    """What the dashboard's jobs may use together. By default, half of the memory that there is."""
+    """The memory that the dashboard's jobs may use together. By default, half of the total."""
     workers: int = Field(2, gt=0)
     queue: int = Field(16, gt=0)
     guest_seconds: int = Field(120, gt=0)
-    """The most work, by estimate and on one core, that a guest's or a demo link may ask for."""
+    """The most work that a guest or a demo link may ask for, in estimated seconds on one core."""
     scheduler: str | None = None
 
     @classmethod
@@ -48,4 +48,5 @@ class Config(BaseSettings):
         return self.memory_mb * MB if self.memory_mb else total_memory() // 2
 
     def cache(self, folder: str) -> DiskCache:
+        """Return the disk cache with this name. All caches share the limit `cache_mb`."""
         return DiskCache(self.home / "cache", folder, self.cache_mb * MB)

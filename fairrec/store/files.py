@@ -1,4 +1,4 @@
-"""Writing that is all or nothing."""
+"""Writes and deletes files so that a crash never leaves half of one."""
 
 import os
 import secrets
@@ -19,7 +19,7 @@ class StorageError(InputError):
 
 @contextmanager
 def storing() -> Iterator[None]:
-    """Turns the disk's refusal into a message."""
+    """Turn any `OSError` in this block into a `StorageError` with advice for the user."""
     try:
         yield
     except OSError as error:
@@ -31,7 +31,13 @@ def storing() -> Iterator[None]:
 
 @contextmanager
 def atomically(path: Path, durable: bool = False, private: bool = True) -> Iterator[BinaryIO]:
-    """A file that appears at `path` only once it is whole. A durable one survives a power cut."""
+    """Open a file for writing, which appears at `path` only once the block has succeeded.
+
+    Args:
+        path: The file's final path. An existing file is replaced.
+        durable: If true, flush the content to the disk first, so that it survives a power cut.
+        private: If true, only the owner may read the file.
+    """
     partial = _beside(path)
     mode = 0o600 if private else 0o666
     try:
@@ -55,11 +61,11 @@ def make_folder(folder: Path) -> None:
 
 
 def discard(folder: Path) -> None:
-    """Delete a folder, if there is one. It vanishes at once, out of any running job's reach."""
+    """Delete a folder, if it exists. It is renamed first, so no running job sees half of it."""
     with storing(), suppress(FileNotFoundError):
         shutil.rmtree(folder.rename(_beside(folder)))
 
 
 def _beside(path: Path) -> Path:
-    """A new name in the same folder, for what is not whole."""
+    """Return a random temporary name in the same folder as `path`."""
     return path.with_name(f"{secrets.token_hex(8)}{PARTIAL}")

@@ -1,4 +1,4 @@
-"""Cache keys: a hash of the full content, never of a sample, and of the code that reads it."""
+"""Makes cache keys, by hashing the full content (never a sample) and the code that reads it."""
 
 import hashlib
 import sys
@@ -15,7 +15,7 @@ LIBRARIES = ("numpy", "scipy", "numba", "pandas", "implicit", "joblib", "pydanti
 
 
 def fingerprint(*parts: object) -> str:
-    """A hash of arrays' bytes and of anything else's `repr`."""
+    """Return a SHA-256 hex digest of the parts: of an array's bytes, or else of the `repr`."""
     digest = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):
@@ -28,6 +28,7 @@ def fingerprint(*parts: object) -> str:
 
 @cache
 def versions() -> dict[str, str]:
+    """Return the versions of fairrec, Python and the libraries that results depend on."""
     own = {"fairrec": __version__, "python": sys.version.split()[0]}
     for name in LIBRARIES:
         with suppress(PackageNotFoundError):  # implicit is optional
@@ -37,6 +38,6 @@ def versions() -> dict[str, str]:
 
 @cache
 def code_version() -> str:
-    """Changes with any line of this package, and with any library that its numbers rest on."""
+    """Return a hash that changes with any line of this package, and with any of `versions`."""
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     return fingerprint(versions(), *(path.read_bytes() for path in sources))

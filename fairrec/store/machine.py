@@ -1,4 +1,4 @@
-"""This process's memory: how much it may use, and giving back what it has freed."""
+"""Finds how much memory this process may use, and returns freed memory to the system."""
 
 import ctypes
 import platform
@@ -13,9 +13,9 @@ _LIMIT_FILES = {"": ("", "memory.max"), "memory": ("memory", "memory.limit_in_by
 
 
 def total_memory(root: Path = Path("/")) -> int:
-    """The machine's bytes, or the least limit on this process's cgroup and those above it.
+    """Return the bytes of memory available: the machine's, or a cgroup's limit if that is lower.
 
-    psutil alone would not know of a container's limit.
+    psutil alone would not know of a container's limit. `root` is the root of the file system.
     """
     limits = [psutil.virtual_memory().total]
     for path in _limit_files(root):
@@ -25,7 +25,7 @@ def total_memory(root: Path = Path("/")) -> int:
 
 
 def release_freed_memory() -> None:
-    """Allocators keep what each thread has freed, and a server's size would only ever grow."""
+    """Return freed memory to the system. Allocators would keep it, and a server would only grow."""
     pa.default_memory_pool().release_unused()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

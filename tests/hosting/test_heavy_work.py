@@ -34,7 +34,7 @@ def after_popular(**step):
         ("pairs", {"model": "p3alpha"}, GENDER),
         ("validate_by_refitting", {"model": "logistic_pmf", "steps": [{"kind": "align"}]}, YEAR),
         ("_search", after_popular(kind="balance"), YEAR),
-        ("settle", after_popular(kind="diversify", mil=0.7), YEAR),
+        ("at_strength", after_popular(kind="diversify", mil=0.7), YEAR),
         ("distance", {"model": "popular"}, YEAR),
         ("permuted_totals", {"model": "popular"}, YEAR),
         ("_cross_validated", {"model": "popular"}, GENDER),
