@@ -21,11 +21,11 @@ from fairrec.compute import serial_blas
 from fairrec.data.groups import make_groups
 from fairrec.data.spec import AttributeSpec
 from fairrec.metrics.accuracy import list_accuracy
-from fairrec.metrics.intervals import Resampler
 from fairrec.models import ALS, IndependentPMF, LogisticPMF, P3alpha
 from fairrec.models.candidates import Keep
 from fairrec.reading.load import Paths
 from fairrec.reading.tables import read_table
+from fairrec.stats.intervals import Resampler
 
 SPEC = """
 attribute = [{{ column = "year", cuts = [1990] }}]

@@ -9,17 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from fairrec.scan.contrasts import Contrasts, calibrate
 
 import fairrec
 from benchmarks.common import ROOT, fastest, ratio, table
 from fairrec.compute import serial_blas
 from fairrec.data.dataset import Dataset
 from fairrec.data.spec import DataSpec
-from fairrec.metrics.intervals import Resampler
 from fairrec.reading.load import Paths, load
-from fairrec.scan.contrasts import Contrasts, calibrate
 from fairrec.scan.plan import Plan
 from fairrec.scan.search import Search
+from fairrec.stats.intervals import Resampler
 
 SYSTEMS = {
     "standard": {"model": "logistic_pmf"},

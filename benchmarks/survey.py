@@ -20,10 +20,10 @@ from fairrec.audit.spec import Spec, System, parse
 from fairrec.base import InputError
 from fairrec.checks import compare
 from fairrec.compute import serial_blas
-from fairrec.metrics import measure, measure_groups
 from fairrec.models import MODELS
 from fairrec.reading.load import Paths
 from fairrec.reading.tables import read_table
+from fairrec.registry import measure, measure_groups
 
 STEPS = [
     {"kind": "popularity"},

@@ -151,7 +151,7 @@ class Audit:
     @cached_property
     def notes(self) -> list[str]:
         """Who is less accurate than most-popular, and all that was missing, left out or assumed."""
-        return [*self.result.assessment.below_popular, *omissions.notes(self.result)]
+        return [*self.result.below_popular, *omissions.notes(self.result)]
 
     def overview(self) -> pd.DataFrame:
         """The headline metrics of all systems, as text with intervals."""

@@ -18,6 +18,10 @@ class InputError(ValueError):
     """A problem that the user can fix. The message names the cause and the fix, as plain text."""
 
 
+class PublicError(InputError):
+    """An `InputError` whose message holds nothing from the data, so that a guest may read it."""
+
+
 class Settings(BaseModel):
     """A part of an audit spec: immutable, and strict about unknown keys."""
 

@@ -69,7 +69,7 @@ def audit(
 ) -> None:
     """Run an audit, and write its checks, metrics, curves and report."""
     from fairrec.api import run_spec
-    from fairrec.checks.verdicts import VERDICTS
+    from fairrec.checks.check import VERDICTS
     from fairrec.text import terminal
 
     if unknown := [verdict for verdict in fail_on or () if verdict not in VERDICTS]:
@@ -177,10 +177,10 @@ def _summarise(done: "Audit") -> None:
     console.print(terminal(result.conclusion), style="bold")
     assessment, (findings, left_out) = result.assessment, brief.findings(result)
     lines = [
-        *(f"{f.sentence} {f.detail} {f.remedy}" for f in (*findings, *assessment.concentration)),
+        *(f"{f.sentence} {f.detail} {f.remedy}" for f in (*findings, *result.concentration)),
         *filter(None, [left_out]),
         *(versions.summary(result, system) for system in assessment.versions),
-        *assessment.below_popular,
+        *result.below_popular,
         *omissions.unserved(result),
         *(remedy.sentence for remedy in assessment.remedies.values() if remedy.in_audit),
         *(f"Untested: {line}" for line in omissions.untested(result)),

@@ -4,7 +4,7 @@ import streamlit as st
 
 from fairrec.audit.result import Result
 from fairrec.charts import content, groups, providers, tables
-from fairrec.metrics import METRICS
+from fairrec.registry import METRICS
 from fairrec.ui import session, waiting, widgets
 
 
@@ -79,7 +79,7 @@ views = {}
 if result.level == "item":
     if providers.applies(result):
         views["Providers"] = of_providers
-    views["Providers by size" if "providers" in result.groups else "Item groups"] = of_item_groups
+    views["Item groups"] = of_item_groups
 else:
     views["What groups are shown"] = shown_to_groups
 if result.level == "user":

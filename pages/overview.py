@@ -3,10 +3,10 @@ import streamlit as st
 from fairrec.audit.findings import CAVEATS
 from fairrec.audit.limits import broken_limits
 from fairrec.charts import brief, checks, omissions, scan, tables
-from fairrec.checks.verdicts import MEANINGS
+from fairrec.checks.check import MEANINGS
 from fairrec.hosting import web
 from fairrec.hosting.service import Task
-from fairrec.metrics import METRICS
+from fairrec.registry import METRICS
 from fairrec.text import markdown
 from fairrec.ui import audits, findings, grouping, reading, session, waiting, widgets
 
@@ -14,10 +14,11 @@ audits.above_the_demo()
 visit = session.visit()
 if visit.saved is None:
     session.link("data", "This is a demo on synthetic data. Audit your own", ":material/upload:")
-if (result := waiting.wait_for(Task())) is None:
+if waiting.wait_for(Task()) is None:
     if visit.saved is None:
         grouping.sizes(web.service().dataset(visit)[1])
     st.stop()
+result = waiting.result()
 
 st.text(result.headline)
 reading.unused()
@@ -32,13 +33,13 @@ st.markdown(markdown(result.conclusion), help=legend)
 shown, left_out = brief.findings(result)
 findings.cards(result.leading_findings(findings.SHOWN_AT_FIRST), shown, "finding")
 untested = session.remembered(lambda: omissions.untested(result), "untested")
-notices = [left_out, *result.assessment.below_popular, *omissions.unserved(result)]
+notices = [left_out, *result.below_popular, *omissions.unserved(result)]
 widgets.bullets([*filter(None, notices), *(f"Untested: {line}" for line in untested)])
 widgets.ungrouped(result)
 # A scan's checks are on its own page.
-if result.assessment.checks and (every := widgets.opened("Every check in words", "every check")):
+if result.named_checks and (every := widgets.opened("Every check in words", "every check")):
     every.table(tables.checks(result).map(markdown), hide_index=True, border="horizontal")
-    every.caption(brief.checks(result, result.assessment.checks).note)
+    every.caption(brief.checks(result, result.named_checks).note)
 
 st.header("All systems", anchor=False)
 widgets.estimates(
@@ -48,11 +49,14 @@ widgets.estimates(
 )
 with st.container(horizontal=True, vertical_alignment="center"):
     glossary = "\n\n".join(f"**{m.label}**: {m.about}" for m in METRICS.values() if m.headline)
-    st.caption(f"{tables.LEGEND} A badge is the gravest verdict of any group.", help=glossary)
+    st.caption(
+        f"{tables.LEGEND} A badge is the gravest verdict of any group, scanned ones included.",
+        help=glossary,
+    )
     widgets.download(result.metrics, "metrics")
 widgets.bullets([r.sentence for r in result.assessment.remedies.values() if r.in_audit])
 
-if alike := result.assessment.concentration:
+if alike := result.concentration:
     st.header("Concentration", anchor=False)
     findings.cards([f for f in alike if f.system == result.main_system], alike, "system")
 

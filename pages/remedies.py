@@ -20,7 +20,7 @@ remedy = remedies[key]
 st.subheader(markdown(remedy.name), anchor=False)
 st.text(f"{remedy.system.describe()}\n\n{remedy.sentence}")
 
-for finding in (*result.findings, *result.assessment.concentration):
+for finding in (*result.findings, *result.concentration):
     if finding.remedy_key == key:
         with widgets.card():
             widgets.statement(finding.sentence, finding.remedy.removesuffix(remedy.side_effects))

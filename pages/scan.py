@@ -10,7 +10,7 @@ from fairrec.ui import scan, session, waiting, widgets
 visit = session.visit()
 st.caption(
     "Who is served differently? The scan checks every attribute of users and items, and every "
-    "pair of them. Where all are served alike, at most one scan in twenty has a finding."
+    "pair of them. Where all are served alike, at most one audit in twenty has a finding."
 )
 if visit.spec.scan is None:
     scan.offer()
@@ -28,11 +28,15 @@ else:
     st.info(markdown(result.conclusion))
 
 st.header("What was checked", anchor=False)
-coverage = result.scan.coverage
+coverage = result.scan
 widgets.bullets(
     [
         coverage.sentence,
         *(f"Of {side}s: {', '.join(names)}." for side, names in coverage.columns.items()),
+        *(
+            ["The attribute's groups keep the verdicts that they have without a scan."]
+            * bool(result.level)
+        ),
         "An intersection has a row only if it shows more than its two groups do.",
         *(["Guests see findings only, with rounded figures."] if visit.guest else []),
         "Leakage, content and changes are screened over single groups, and have a row only for "

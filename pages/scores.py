@@ -3,8 +3,8 @@ from functools import partial
 import streamlit as st
 
 from fairrec import charts
+from fairrec.audit.assessment import subjects
 from fairrec.audit.explore import sweepable
-from fairrec.audit.findings import subjects
 from fairrec.charts import scores
 from fairrec.charts.sweep import own_eta
 from fairrec.hosting.service import Task

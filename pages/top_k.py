@@ -6,7 +6,7 @@ from fairrec import charts
 from fairrec.audit.result import Result
 from fairrec.charts import groups, tables, topk
 from fairrec.charts.clicks import have_clicks
-from fairrec.metrics import LIST_METRICS, METRICS
+from fairrec.registry import LIST_METRICS, METRICS
 from fairrec.ui import clicks, session, waiting, widgets
 
 BY_GROUP = [*(metric.name for metric in LIST_METRICS), "mil_within"]

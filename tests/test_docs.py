@@ -8,8 +8,8 @@ import pytest
 
 import fairrec
 from fairrec import run_spec
-from fairrec.metrics import METRICS
 from fairrec.paths import DASHBOARD
+from fairrec.registry import METRICS
 
 PAGES = [DASHBOARD / "README.md", *sorted((DASHBOARD / "docs").glob("*.md"))]
 

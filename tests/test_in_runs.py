@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from fairrec.checks.scores import _widest_gap
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import ks_2samp
 
 from fairrec.audit import uploaded
-from fairrec.checks.scores import _widest_gap
 from fairrec.data import lists as builder
 from fairrec.data import repeats
 from fairrec.data import training as training_module

@@ -1,13 +1,11 @@
 """The one path from a spec to numbers. The dashboard, the command line and Python all take it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Self
+from typing import Any, Protocol, Self, TypeVar
 
 from fairrec.audit import logs
-from fairrec.audit.change_screens import ScreenedChanges, screen_changes
-from fairrec.audit.columns import controls
 from fairrec.audit.join import Joiner
 from fairrec.audit.own import outside_code
 from fairrec.audit.predictions import FoldJob, Predictions, Wanted, blaming, folds_of
@@ -15,24 +13,28 @@ from fairrec.audit.schedule import Scheduler, runner
 from fairrec.audit.spec import Spec, System
 from fairrec.audit.study import UPLOADED, Study
 from fairrec.audit.summary import Summary, summarise
-from fairrec.audit.trend import period_of
 from fairrec.compute import serial_blas, spread
 from fairrec.data import splits
 from fairrec.data.dataset import Dataset
 from fairrec.metrics.grouping import Grouped
-from fairrec.metrics.input import MetricInput
 from fairrec.models.scorer import Fitted, Model
 from fairrec.progress import StageProgress, no_progress
 from fairrec.reading.load import Opener, load
 from fairrec.scan.plan import Plan
-from fairrec.scan.rulings import Scans
-from fairrec.scan.topic import ScanTest
 from fairrec.store.cache import Cache
 from fairrec.store.keys import fingerprint
 from fairrec.store.machine import release_freed_memory
 
-Restriction = Callable[[Grouped], Grouped]
-"""A top-level function: its name is part of the cache key."""
+T = TypeVar("T")
+
+
+class Restriction(Protocol):
+    """Narrows down a system's output before it is measured."""
+
+    key: str
+    """It becomes a part of the cache keys."""
+
+    def __call__(self, grouped: Grouped) -> Grouped: ...
 
 
 class Auditor:
@@ -54,10 +56,10 @@ class Auditor:
         self._given = spec.with_systems()
         self._scheduler = Scheduler(self.study, scheduler, sharing)
         self._joiner = Joiner(self.study)
-        self._screens: dict[str, list[ScreenedChanges]] = {}
-        self._period = period_of(self.study)
-        self._summaries: dict[str, Summary] = {}
-        self._plan: Plan | None = None
+        self.period = self.study.period
+        self.plans: dict[str, Plan] = {}
+        """The scans' subgroups by their key, so that the owner's and the public one can share."""
+        self._made: dict[str, Any] = {}
         self._unsaved = Cache()
 
     @cached_property
@@ -76,6 +78,10 @@ class Auditor:
         release_freed_memory()
         return logs.with_list_size(spec.model_copy(update={"data": data}), dataset), dataset
 
+    @property
+    def jobs_at_once(self) -> int:
+        return self._scheduler.jobs_at_once
+
     def __enter__(self) -> Self:
         return self
 
@@ -88,18 +94,19 @@ class Auditor:
         wanted: Wanted = "both",
         restrict: Restriction | None = None,
     ) -> dict[str, Summary]:
-        """Each system's metrics, curves and tests.
+        """Measure each system's metrics and curves, and compare its groups.
 
         The many systems behind a slider want only lists or only scores, and get no intervals or
-        tests. `restrict` narrows down what is measured.
+        comparisons. `restrict` narrows down what is measured.
         """
         whole = wanted == "both"
-        context = self._joiner.key, self._period, restrict and restrict.__qualname__
-        keys = {n: fingerprint(self.key(s, wanted), *context) for n, s in systems.items()}
+        keys = {
+            name: self.summary_key(system, wanted, restrict) for name, system in systems.items()
+        }
         for name, key in keys.items():
-            if key not in self._summaries and (summary := self.cache_for(systems[name]).get(key)):
-                self._summaries[key] = summary
-        missing = {name: systems[name] for name, key in keys.items() if key not in self._summaries}
+            if key not in self._made and (summary := self.cache_for(systems[name]).get(key)):
+                self._made[key] = summary
+        missing = {name: systems[name] for name, key in keys.items() if key not in self._made}
         predictions, count = self.predictions(missing, wanted), len(missing)
 
         def measure(name: str) -> None:
@@ -107,58 +114,26 @@ class Auditor:
             release_freed_memory()
             grouped = self._joiner.join(systems[name], predictions[name], intervals=whole)
             grouped = restrict(grouped) if restrict else grouped
-            summary = summarise(systems[name], predictions[name], grouped, whole, self._period)
-            self._summaries[keys[name]] = summary
+            summary = summarise(systems[name], predictions[name], grouped, whole, self.period)
+            self._made[keys[name]] = summary
             self.cache_for(systems[name]).put(keys[name], summary)
             del predictions[name]
 
         with serial_blas:
-            spread(measure, list(missing), self._scheduler.jobs_at_once)
-        return {name: self._summaries[key] for name, key in keys.items()}
+            spread(measure, list(missing), self.jobs_at_once)
+        return {name: self._made[key] for name, key in keys.items()}
 
-    def scans(self) -> Scans | None:
-        """Each system's tests over all subgroups, if the spec asks for a scan."""
-        spec, study, systems = self.spec, self.study, self.spec.systems
-        if spec.scan is None:
-            return None
-        self._plan = plan = self._plan or Plan(
-            study.dataset, spec.scan.columns, spec.scan.depth, controls(study)
-        )
-        coverage, context = plan.coverage, (plan.key, self._joiner.key, spec.attribute)
-        done: list[str] = []
+    def summary_key(self, system: System, wanted: Wanted, restrict: Restriction | None) -> str:
+        context = self._joiner.key, self.period, restrict and restrict.key
+        return fingerprint(self.key(system, wanted), *context)
 
-        def scan(name: str) -> Sequence[ScanTest]:
-            self.progress("Scanning", len(done) / len(systems))
-            system = systems[name]
-            key = fingerprint("scan", self.key(system), *context)
-            if (tests := (cache := self.cache_for(system)).get(key)) is None:
-                made = self.predictions({name: system})[name]
-                output = self._joiner.join(system, made).output
-                cache.put(key, tests := plan.scan(output, system.calibrated, spec.attribute))
-            done.append(name)
-            return tests
-
-        with serial_blas:
-            tests = spread(scan, list(systems), self._scheduler.jobs_at_once)
-            screens = [found for name in systems for found in self._screened_changes(name, plan)]
-        return Scans(coverage, dict(zip(systems, tests, strict=True)), screens)
-
-    def _screened_changes(self, name: str, plan: Plan) -> list[ScreenedChanges]:
-        systems, settings = self.spec.systems, self.spec.evaluation
-        baseline = settings.baseline if settings.baseline != name else None
-        if not baseline and not self._period:
-            return []
-        if name not in self._screens:
-
-            def output(name: str) -> MetricInput:
-                made = self.predictions({name: systems[name]})[name]
-                return self._joiner.join(systems[name], made).output
-
-            old = (baseline, output(baseline)) if baseline else None
-            self._screens[name] = screen_changes(
-                name, output(name), plan.sides, self._period, old, settings.margin
-            )
-        return self._screens[name]
+    def remembered(self, system: System, key: str, make: Callable[[], T]) -> T:
+        """Fetch something that was worked out for a system, or else `make` it and keep it."""
+        if key not in self._made:
+            if (found := self.cache_for(system).get(key)) is None:
+                self.cache_for(system).put(key, found := make())
+            self._made[key] = found
+        return self._made[key]
 
     def predictions(
         self, systems: Mapping[str, System], wanted: Wanted = "both"
@@ -195,9 +170,9 @@ class Auditor:
                 self.cache_for(systems[name]).put(key, made)
         return {n: [found[n, fold] for fold in folds_of(s, self.study)] for n, s in systems.items()}
 
-    def joined(self, name: str, system: System) -> Grouped:
-        """A system's lists and scores as its metrics see them, with no resamples."""
-        return self._joiner.join(system, self.predictions({name: system})[name], intervals=False)
+    def joined(self, name: str, system: System, intervals: bool = False) -> Grouped:
+        """A system's lists and scores as its metrics see them. Only `intervals` need resamples."""
+        return self._joiner.join(system, self.predictions({name: system})[name], intervals)
 
     def _batch(self, system: System) -> object:
         """Systems that can share a fit share a job, except on a cluster, with cores to spare."""

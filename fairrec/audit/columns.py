@@ -8,8 +8,8 @@ from fairrec.audit.study import Study
 from fairrec.base import InputError
 from fairrec.data.dataset import Attribute, Dataset
 from fairrec.data.groups import find_attribute
-from fairrec.metrics.grouping import Control
 from fairrec.sparse import Rows
+from fairrec.stats.regression import Control
 
 MAX_CONTROL_LEVELS = 100
 

@@ -16,11 +16,12 @@ from fairrec.audit.study import Study
 from fairrec.base import Floats, Ints
 from fairrec.data.groups import small_groups
 from fairrec.data.training import Pairs
-from fairrec.metrics.grouping import UNGROUPED, Control, Grouped, Grouping, ProviderSet
+from fairrec.metrics.grouping import UNGROUPED, Grouped, Grouping, ProviderSet
 from fairrec.metrics.input import FoldContext, History, Memo, MetricInput, memoised
-from fairrec.metrics.intervals import Resampler
 from fairrec.metrics.scores import Scores
 from fairrec.sparse import Rows
+from fairrec.stats.intervals import Resampler
+from fairrec.stats.regression import Control
 from fairrec.store.keys import fingerprint
 
 
@@ -46,7 +47,7 @@ class Joiner(Memo):
         self, system: System, predictions: Sequence[Predictions], intervals: bool = True
     ) -> Grouped:
         folds = tuple(folds_of(system, self.study))
-        output = self.output(folds, predictions, intervals)
+        output = replace(self.output(folds, predictions, intervals), calibrated=system.calibrated)
         if log := log_of(system, self.study.dataset):
             absent = np.ones(output.resampler.units, dtype=bool)
             absent[log.user] = False  # She never came, or was in another arm of a test.
@@ -130,7 +131,9 @@ def _context(joiner: Joiner, fold: int) -> FoldContext:
         activity = joiner.ratings.sizes - np.bincount(held.user, minlength=users)
         raters = joiner.raters - np.bincount(held.item, minlength=items)
         popularity = raters / np.count_nonzero(activity)
-        history = History(joiner.ratings, ~study.is_heldout(fold), activity, popularity)
+        history = History(
+            joiner.ratings, ~study.is_heldout(fold), activity, popularity, data.relevant
+        )
         due = activity > 0
     if len(held):
         truth = held.take(held.relevant).by_user(users)

@@ -6,8 +6,8 @@ from math import isnan
 from fairrec.audit.result import Result
 from fairrec.audit.spec import Limit
 from fairrec.base import InputError
-from fairrec.metrics import METRICS
-from fairrec.metrics.intervals import Estimate
+from fairrec.registry import METRICS
+from fairrec.stats.intervals import Estimate
 
 
 def broken_limits(result: Result) -> list[str]:
@@ -48,8 +48,8 @@ def _on_change(result: Result, name: str, limit: Limit) -> list[str]:
         raise InputError(
             f"There is a limit on the change in {what}, which cannot be judged. {change.obstacle}"
         )
-    equal = change.at_equal_position
-    value, low, high = (equal or change).difference
+    equal = change.details.at_equal_position
+    value, low, high = (equal or change.details.plain).difference
     where = " at equal position" if equal else ""
     said = f"{what} differs from that of “{baseline}”{where} by {value:+.4g}"
     if isnan(low):

@@ -6,9 +6,9 @@ from fairrec.audit.spec import Spec, System
 from fairrec.data.dataset import Dataset
 from fairrec.data.groups import Groups
 from fairrec.metrics.independence import BINS
-from fairrec.metrics.intervals import BLOCKS
 from fairrec.models.logistic import NEGATIVES_PER_ROW
 from fairrec.scan.subgroups import MAX_SUBGROUPS
+from fairrec.stats.intervals import BLOCKS
 from fairrec.steps.market import DEPTH
 
 ROWS_AT_ONCE = 10_000_000

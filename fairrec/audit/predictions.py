@@ -15,7 +15,7 @@ from fairrec.audit.sampled import NO_LISTS, picked_from_heldout
 from fairrec.audit.spec import System
 from fairrec.audit.study import UPLOADED, Fold, Study
 from fairrec.audit.uploaded import Uploaded, tidy
-from fairrec.base import Flags, Floats, InputError
+from fairrec.base import Flags, Floats, InputError, PublicError
 from fairrec.data.spec import OutputSpec
 from fairrec.data.training import Pairs, Training
 from fairrec.metrics.input import Lists
@@ -45,7 +45,6 @@ class Predictions:
     """For implicit feedback: sampled unseen pairs, and their scores."""
 
 
-# With slots, joblib leaves it inside the task, where Dask can retry it if a worker dies.
 @dataclass(frozen=True, slots=True)
 class FoldJob:
     fold: int
@@ -254,7 +253,8 @@ def blaming(name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"System “{name}”: {error}") from None
+        kind = PublicError if isinstance(error, PublicError) else InputError
+        raise kind(f"System “{name}”: {error}") from None
 
 
 def run_job(

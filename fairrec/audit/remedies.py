@@ -1,144 +1,163 @@
 """A remedy beside the system that it changes: what it costs, and what else it makes worse."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from fairrec.audit.judged import Judged
 from fairrec.audit.spec import System
 from fairrec.audit.summary import Summary
-from fairrec.checks.check import Check
-from fairrec.checks.comparison import Interval, size_of_ratio
-from fairrec.checks.sentences import Subject, change, percent, share_format, span
-from fairrec.metrics import METRICS
+from fairrec.checks.check import CHANGE, Check
+from fairrec.checks.comparison import Comparison
+from fairrec.checks.phrases import less_or_more, name_of, span
+from fairrec.metrics.metric import EVERYONE
+from fairrec.registry import METRICS, TOPICS
+from fairrec.stats.sizes import Interval, size_of_ratio
 from fairrec.store.keys import fingerprint
+from fairrec.words.changes import subject_of
 
 ACCURACY = ("ndcg", "auc")
 MOST_SIDE_EFFECTS = 4
 
 
-class Judged(NamedTuple):
-    """A system with its figures and verdicts."""
+class WiderGap(NamedTuple):
+    """A check that is worse under the remedy."""
 
-    name: str
-    system: System
-    summary: Summary
-    checks: Sequence[Check]
+    after: Check
+    before: Comparison | None
+    """The same comparison without the remedy, if it can be made."""
 
-    def check_like(self, other: Check) -> Check | None:
-        """This system's tested check on the same topic and group."""
-        alike = (c for c in self.checks if (c.topic, c.group) == (other.topic, other.group))
-        return next((check for check in alike if check.verdict != "untested"), None)
 
-    def is_of_provider(self, check: Check) -> bool:
-        """Whether a check is about one of many providers, and not about a group of the audit."""
-        return check.topic == "exposure" and check.group not in self.summary.people["listed"].groups
+class WorseLists(NamedTuple):
+    """A metric of diversity that is worse under the remedy."""
+
+    metric: str
+    before: float
+    after: float
 
 
 @dataclass(frozen=True)
 class Remedy:
     key: str
-    """For an address. It follows from the two systems' settings alone."""
+    """It goes into an address, and follows from the two systems' settings alone."""
     base: str
     name: str
     """Its name in the audit, or else one to add it under."""
     in_audit: bool
     system: System
     summary: Summary
-    cost: str
-    """What it does to accuracy, as in “costs 0.5% of NDCG (0.4% to 0.7%)”."""
-    side_effects: str
+    costs: Mapping[str, Interval]
+    """The size of its effect on each metric of accuracy that can be measured."""
+    wider_gaps: Sequence[WiderGap]
+    """Findings come first, whether the attribute or the scan has them."""
+    worse_lists: Sequence[WorseLists]
+    is_scanned: bool
+    """Whether a scan looked for side effects too."""
+    gaps_withheld: int = 0
+    """How many wider gaps the disclosure policy left out."""
 
     @classmethod
-    def of(cls, base: Judged, remedy: Judged, in_audit: bool, margin: float) -> "Remedy":
+    def of(cls, base: Judged, remedy: Judged, margin: float) -> "Remedy":
+        before, after = base.summary, remedy.summary
         return cls(
-            fingerprint(base.name, remedy.name, remedy.system.describe())[:12],
-            base.name,
-            remedy.name,
-            in_audit,
-            remedy.system,
-            remedy.summary.without_resamples(),
-            _cost(base.summary, remedy.summary),
-            _side_effects(base, remedy, margin),
+            key=fingerprint(base.name, remedy.name, remedy.system.describe())[:12],
+            base=base.name,
+            name=remedy.name,
+            in_audit=remedy.in_audit,
+            system=remedy.system,
+            summary=after.without_resamples(),
+            costs={
+                name: size_of_ratio(new / old)
+                for name in ACCURACY
+                if (old := before.get(name)) and (new := after.get(name)) and old.value
+            },
+            wider_gaps=list(_wider_gaps(base, remedy, margin)),
+            worse_lists=list(_worse_lists(before, after, margin)),
+            is_scanned=remedy.inspector.plan is not None,
         )
 
     @property
     def sentence(self) -> str:
         return f"Against “{self.base}”, “{self.name}” {self.cost}. {self.side_effects}"
 
-
-def movement(before: Check, after: Check) -> str:
-    """How one check changes, as in “KS from 0.147 to 0.002”."""
-    group = Subject(before.system, before.attribute).quote(before.group)
-    old, new = before.value.value, after.value.value
-    if before.topic == "scores":
-        return f"KS{f' for {group}' * (before.other is None)} from {old:.3f} to {new:.3f}"
-    if before.topic == "leakage":
-        return f"leakage from {old:.3f} to {new:.3f}"
-    if before.topic == "exposure":
-        form = share_format(max(old, new))
-        return f"the exposure of {group} from {old:{form}} to {new:{form}}"
-    if before.topic == "content":
-        old, new = 100 * before.size.value, 100 * after.size.value
-        return (
-            f"what lists add to the gap in content for {group} from {old:.1f} to {new:.1f} points"
+    @property
+    def cost(self) -> str:
+        """Say what it does to accuracy, as in “costs 0.5% of NDCG (0.4% to 0.7%)”."""
+        sizes = {METRICS[name].label: size for name, size in self.costs.items()}
+        if not sizes and self.summary.heldout:
+            return "has a cost in accuracy that cannot be measured on this held-out data"
+        if not sizes:
+            return "has a cost in accuracy that needs held-out data"
+        moved = sorted(
+            (label for label in sizes if sizes[label].value), key=lambda x: sizes[x].value
         )
-    old, new = abs(before.size.value), abs(after.size.value)
-    return f"the gap in {before.topic} for {group} from {percent(old)} to {percent(new)}"
+        effects = [effect(label, sizes[label]) for label in moved]
+        return " and ".join(effects) or f"leaves {' and '.join(sizes)} unchanged"
 
-
-def _cost(before: Summary, after: Summary) -> str:
-    sizes = {
-        METRICS[name].label: size_of_ratio(new / old)
-        for name in ACCURACY
-        if (old := before.get(name)) and (new := after.get(name)) and old.value
-    }
-    if not sizes:
-        why = (
-            "cannot be measured on this held-out data" if before.heldout else "needs held-out data"
-        )
-        return f"has a cost in accuracy that {why}"
-    moved = sorted((label for label in sizes if sizes[label].value), key=lambda x: sizes[x].value)
-    effects = [effect(label, sizes[label]) for label in moved]
-    return " and ".join(effects) or f"leaves {' and '.join(sizes)} unchanged"
+    @property
+    def side_effects(self) -> str:
+        effects = [*map(_wider_gap, self.wider_gaps), *map(_worse_list, self.worse_lists)]
+        more = len(effects[MOST_SIDE_EFFECTS:]) + self.gaps_withheld
+        if not effects and more:
+            return "It has side effects on groups that only the audit's owner can see."
+        if not effects:
+            where = "" if self.is_scanned else " for the groups that this audit compares"
+            return f"No side effect as large as the margin was found{where}."
+        listed = "; ".join(effects[:MOST_SIDE_EFFECTS]) + f"; and {more} more" * (more > 0)
+        return f"Side effects: it {listed}."
 
 
 def effect(label: str, size: Interval) -> str:
+    """Say what something does to the metric with this label."""
     if size.low <= 0 <= size.high:
         return f"changes {label} by no more than chance {span(size, '+.1%')}"
-    amount, way, interval = change(size)
+    amount, way, interval = less_or_more(size)
     return f"{'costs' if way == 'less' else 'gains'} {amount} of {label} {interval}"
 
 
-def _side_effects(base: Judged, remedy: Judged, margin: float) -> str:
-    effects = [*_wider_gaps(base, remedy, margin), *_worse_lists(base, remedy, margin)]
-    if not effects:
-        return "No side effect as large as the margin was found."
-    more = len(effects) - MOST_SIDE_EFFECTS
-    listed = "; ".join(effects[:MOST_SIDE_EFFECTS]) + f"; and {more} more" * (more > 0)
-    return f"Side effects: it takes {listed}."
-
-
-def _wider_gaps(base: Judged, remedy: Judged, margin: float) -> Iterator[str]:
+def _wider_gaps(base: Judged, remedy: Judged, margin: float) -> Iterator[WiderGap]:
+    """Yield each finding that the base lacks, and each named group's gap that clearly grew."""
     for after in remedy.checks:
-        before = base.check_like(after)
-        if before is None or after.mirrors or after.verdict not in ("finding", "unclear"):
+        comparison, is_finding = after.comparison, after.verdict == "finding"
+        if after.topic == CHANGE:  # what changes for everyone is the cost, or is about the lists
+            is_against_base = comparison.baseline == base.name and after.group.label != EVERYONE
+            if is_finding and is_against_base:
+                yield WiderGap(after, None)
             continue
-        if after.verdict != "finding" and remedy.is_of_provider(after):
-            continue  # any change of lists moves some of hundreds
-        grown = abs(after.size.value) - abs(before.size.value) >= margin
-        turned = after.size.value * before.size.value < 0 and abs(after.size.value) >= margin
-        clearly = not after.size.low <= before.size.value <= after.size.high
-        is_new = after.verdict == "finding" and before.verdict != "finding"
-        if clearly and (grown or turned or is_new):
-            yield movement(before, after) + ", a finding" * (after.verdict == "finding")
+        # Any change of lists moves some among hundreds of providers or subgroups.
+        is_one_of_many = after.is_scanned or after.group.label not in remedy.groups
+        if after.mirrors or not (is_finding or (after.verdict == "unclear" and not is_one_of_many)):
+            continue
+        before = base.comparison_like(after)
+        if is_finding and not base.has_finding_like(after):
+            yield WiderGap(after, before)
+        elif before and not comparison.size.low <= before.size.value <= comparison.size.high:
+            new, old = comparison.size.value, before.size.value
+            if abs(new) - abs(old) >= margin or (new * old < 0 and abs(new) >= margin):
+                yield WiderGap(after, before)
 
 
-def _worse_lists(base: Judged, remedy: Judged, margin: float) -> Iterator[str]:
+def _worse_lists(before: Summary, after: Summary, margin: float) -> Iterator[WorseLists]:
     for metric in METRICS.values():
-        old, new = base.summary.get(metric.name), remedy.summary.get(metric.name)
+        old, new = before.get(metric.name), after.get(metric.name)
         if metric.diversity and metric.better and old and new and old.value:
             size = size_of_ratio(new / old)
             worse = size.value * (-1 if metric.better == "higher" else 1)
-            if worse >= margin and size.excludes_zero and metric.name != "hamming":
-                label = metric.label if metric.label.isupper() else metric.label.lower()
-                yield f"{label} from {old.value:.{metric.digits}f} to {new.value:.{metric.digits}f}"
+            if worse >= margin and size.excludes_zero and metric.name != "hamming":  # it is MIL
+                yield WorseLists(metric.name, old.value, new.value)
+
+
+def _wider_gap(gap: WiderGap) -> str:
+    after, before = gap
+    if after.topic == CHANGE:
+        return f"worsens {subject_of(METRICS[after.metric], after.group)}, a finding"
+    if before is None:
+        return f"has a finding on {after.topic} for {name_of(after.group)}"
+    movement = TOPICS[after.topic].movement(before, after.comparison)
+    return f"takes {movement}" + ", a finding" * (after.verdict == "finding")
+
+
+def _worse_list(worse: WorseLists) -> str:
+    metric = METRICS[worse.metric]
+    label = metric.label if metric.label.isupper() else metric.label.lower()
+    return f"takes {label} from {worse.before:.{metric.digits}f} to {worse.after:.{metric.digits}f}"

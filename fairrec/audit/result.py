@@ -7,21 +7,23 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fairrec.audit import sides
+from fairrec.audit import findings, sides
+from fairrec.audit.assessment import Assessment, assess, subjects
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.columns import diversity_column
-from fairrec.audit.findings import Assessment, Finding, assess, subjects
+from fairrec.audit.findings import Finding
+from fairrec.audit.inspector import Inspector
 from fairrec.audit.spec import Spec
 from fairrec.audit.study import Study
 from fairrec.audit.summary import Summary
-from fairrec.audit.trend import Trend, trend_frame
-from fairrec.audit.versions import changes_frame
 from fairrec.base import Flags, Level
-from fairrec.checks import check
-from fairrec.checks.verdicts import VERDICTS, Verdict
+from fairrec.changes.trend import Trend, trend_frame
+from fairrec.checks.check import VERDICTS, Check, Verdict
 from fairrec.data.wording import count
 from fairrec.metrics import content
-from fairrec.scan.rulings import Ranking
+from fairrec.scan.plan import Coverage
+from fairrec.words.changes import changes_frame
+from fairrec.words.checks import checks_frame
 
 NOTABLE_UNSEEN = 0.05
 """From this share on, the headline says how many held-out ratings are by unseen users."""
@@ -45,9 +47,28 @@ class Result:
     summaries: dict[str, Summary]
     assessment: Assessment
 
-    @property
+    @cached_property
     def findings(self) -> list[Finding]:
-        return self.assessment.findings
+        """The uploaded systems' findings come first, and then the largest."""
+        assessment, systems = self.assessment, self.spec.systems
+        return [
+            findings.finding_of(advice, assessment.remedies, systems[advice.check.system])
+            for advice in assessment.advice
+        ]
+
+    @cached_property
+    def concentration(self) -> list[Finding]:
+        """How alike the lists are, for each system that is no remedy."""
+        remedies, spreaders = self.assessment.remedies, self.assessment.spreaders.items()
+        each = (
+            findings.concentration_of(n, self.summaries[n], remedies.get(k or ""))
+            for n, k in spreaders
+        )
+        return [*filter(None, each)]
+
+    @property
+    def below_popular(self) -> list[str]:
+        return findings.below_popular(self.assessment, self.summaries)
 
     def leading_findings(self, count: int) -> list[Finding]:
         """The few to show first: the uploaded systems', and each topic before any comes again.
@@ -66,23 +87,17 @@ class Result:
 
     @cached_property
     def checks(self) -> pd.DataFrame:
-        """The columns of `checks.csv`."""
-        return check.to_frame(self.all_checks)
-
-    @property
-    def scan(self) -> Ranking | None:
-        return self.assessment.scan
+        """The table of `checks.csv`."""
+        return checks_frame(self.assessment.checks)
 
     @cached_property
-    def all_checks(self) -> list[check.Check]:
-        """The attribute's and the scan's, by verdict and then by size."""
-        return check.ranked([*self.assessment.checks, *(self.scan.checks if self.scan else ())])
+    def named_checks(self) -> list[Check]:
+        """The checks of the attribute and of changes, without the scan's."""
+        return [check for check in self.assessment.checks if not check.is_scanned]
 
     @property
-    def verdicts(self) -> list[tuple[str, str, Verdict]]:
-        """Each check's topic, system and verdict. Two groups' checks of each other count once."""
-        own = [(c.topic, c.system, c.verdict) for c in self.assessment.checks if not c.mirrors]
-        return own + (self.scan.verdicts if self.scan else [])
+    def scan(self) -> Coverage | None:
+        return self.assessment.scan
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
@@ -100,7 +115,7 @@ class Result:
     @cached_property
     def changes(self) -> pd.DataFrame:
         """The columns of `changes.csv`."""
-        return changes_frame(self.assessment.versions.values())
+        return changes_frame(self.assessment.versions)
 
     @property
     def trends(self) -> dict[str, Trend]:
@@ -144,7 +159,7 @@ class Result:
         counts = f"{rated} {self.users:,} users" + (
             f" of {self.items:,} items" if self.ratings else ""
         )
-        split = f"{self.scan.coverage.sentence} {self.split}".strip() if self.scan else self.split
+        split = f"{self.scan.sentence} {self.split}".strip() if self.scan else self.split
         if self.level is None:
             return f"{counts}. {split}"
         names = f" ({', '.join(self.groups['group'])})" if 0 < len(self.groups) <= 3 else ""
@@ -168,7 +183,7 @@ class Result:
 
     @property
     def verdict_counts(self) -> dict[Verdict, int]:
-        counts = Counter(verdict for *_, verdict in self.verdicts)
+        counts = Counter(verdict for *_, verdict in self.assessment.verdicts)
         return {verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]}
 
     @property
@@ -176,7 +191,7 @@ class Result:
         """All verdicts in a sentence or two, which never lets no finding pass for no difference."""
         counts = self.verdict_counts
         if set(counts) <= {"untested"}:
-            reasons = dict.fromkeys(c.detail for c in self.all_checks)
+            reasons = dict.fromkeys(check.obstacle for check in self.assessment.checks)
             why = f" {next(iter(reasons))}" if len(reasons) == 1 else ""
             return f"Every check is untested, so this audit says nothing about differences.{why}"
         found = counts.pop("finding", 0)
@@ -201,8 +216,12 @@ def conclude(auditor: Auditor) -> Result:
     """Run the audit."""
     spec, study, dataset = auditor.spec, auditor.study, auditor.study.dataset
     summaries = auditor.summaries(spec.systems)
-    scans = auditor.scans()
-    notes = (*dataset.notes, *sides.notes(study), *(scans.coverage.notes if scans else ()))
+    assessment = assess(Inspector(auditor), summaries)
+    notes = (
+        *dataset.notes,
+        *sides.notes(study),
+        *(assessment.scan.notes if assessment.scan else ()),
+    )
     if any(summary.get("intra_list_diversity") for summary in summaries.values()):
         notes += (f"Intra-list diversity is measured over {diversity_column(study)!r}.",)
     return Result(
@@ -214,17 +233,11 @@ def conclude(auditor: Auditor) -> Result:
         level=study.groups.level if study.groups.labels else None,
         split=describe_split(spec, study, np.ones(len(dataset.user), dtype=bool)),
         groups=study.sizes,
-        ungrouped=_ungrouped(study),
+        ungrouped=ungrouped(study),
         notes=notes,
         hashes=dict(dataset.hashes),
         summaries={name: summary.without_resamples() for name, summary in summaries.items()},
-        assessment=assess(
-            spec,
-            study.groups.name,
-            summaries,
-            lambda name, system: auditor.summaries({name: system})[name],
-            scans,
-        ),
+        assessment=assessment,
     )
 
 
@@ -256,11 +269,16 @@ def _share_by_unseen_users(study: Study, counted: Flags) -> float:
     return float(unseen[judged].mean()) if len(judged) else 0
 
 
-def _ungrouped(study: Study) -> str | None:
+def ungrouped(study: Study, hidden: Flags | None = None) -> str | None:
+    """Say how many have no group. The `hidden` users and their ratings are not counted."""
     groups, dataset = study.groups, study.dataset
-    if not groups.labels or not (units := np.count_nonzero(groups.codes < 0)):
+    if not groups.labels:
         return None
-    ratings = len(dataset.user) - study.sizes["ratings"].sum()
+    shown = np.ones(len(dataset.user_ids), dtype=bool) if hidden is None else ~hidden
+    ratings = np.count_nonzero((groups.of_rows(dataset) < 0) & shown[dataset.user])
+    lacking = (groups.codes < 0) & (shown if groups.level == "user" else True)
+    if not (units := ratings if groups.level == "rating" else np.count_nonzero(lacking)):
+        return None
     subject = f"{units:,} {groups.level}{'s have' if units > 1 else ' has'} no {groups.name}"
     if groups.level == "rating" or not ratings:
         return f"{subject}, and so no part in comparisons between groups."

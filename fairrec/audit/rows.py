@@ -17,9 +17,9 @@ from fairrec.base import Floats, InputError, Ints
 from fairrec.data.dataset import Dataset
 from fairrec.data.log import NO_DAY
 from fairrec.data.training import Pairs
-from fairrec.metrics import LIST_METRICS
 from fairrec.metrics.input import Lists
 from fairrec.metrics.per_list import per_user
+from fairrec.registry import LIST_METRICS
 
 _TEXT, _INT = pa.string(), pa.int32()
 LISTS = pa.schema({"system": _TEXT, "fold": _INT, "user": _TEXT, "rank": _INT, "item": _TEXT})

@@ -20,15 +20,15 @@ from fairrec.audit.result import Result
 from fairrec.audit.spec import System
 from fairrec.audit.study import UPLOADED
 from fairrec.base import Flags, Floats, InputError, Ints
-from fairrec.checks.comparison import size_of_ratio
 from fairrec.data.training import Pairs, Training
 from fairrec.data.wording import free_name, some
 from fairrec.metrics.accuracy import list_accuracy
 from fairrec.metrics.diversity import mil_of
-from fairrec.metrics.intervals import Resampler
 from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.scorer import Scorer
 from fairrec.shipping.file import Input, RemedyFile, file_names
+from fairrec.stats.intervals import Resampler
+from fairrec.stats.sizes import size_of_ratio
 from fairrec.steps.ruled import layers
 from fairrec.store.keys import fingerprint
 

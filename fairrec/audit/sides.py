@@ -53,7 +53,6 @@ def content(study: Study, folds: Sequence[int]) -> Content | None:
         codes=users.codes,
         item_labels=items.labels,
         of_item=list(by_fold),
-        relevant=study.dataset.relevant,
         small=named(users.labels, tally(users.codes, len(users.labels)) < MIN_USERS),
         rare_item_labels=study.rare_labels,
     )

@@ -21,9 +21,9 @@ from fairrec.audit.own import OwnModel
 from fairrec.base import InputError, Level, Settings
 from fairrec.data.spec import AttributeSpec, DataSpec, OutputSpec
 from fairrec.data.wording import MAX_NAME
-from fairrec.metrics import METRICS
 from fairrec.models import MODELS
 from fairrec.models.scorer import Model
+from fairrec.registry import METRICS
 from fairrec.steps import STEPS
 from fairrec.steps.step import Step
 

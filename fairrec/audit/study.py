@@ -15,6 +15,7 @@ from fairrec.data.dataset import Dataset
 from fairrec.data.groups import Groups, find_attribute, group_sizes, make_groups
 from fairrec.data.spec import AttributeSpec
 from fairrec.data.training import Pairs, Training
+from fairrec.metrics.periods import Period, distinct_days, suitable_period
 from fairrec.shipping.rules import user_key
 from fairrec.store.keys import fingerprint
 
@@ -83,6 +84,14 @@ class Study:
             "popularity",
             "activity",
         }
+
+    @cached_property
+    def period(self) -> Period | None:
+        """What all of the audit's logs are cut into. It is None if none of them has times."""
+        logs = self.dataset.logs.values()
+        if not (days := [distinct_days(log.day) for log in logs if log.day is not None]):
+            return None
+        return self.evaluation.period or suitable_period(np.unique(np.concatenate(days)))
 
     @cached_property
     def data_key(self) -> str:

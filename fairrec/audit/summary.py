@@ -1,4 +1,4 @@
-"""One system's aggregates: its metrics, curves and tests. No user's values are in them."""
+"""One system's aggregates: its metrics, curves and comparisons."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,26 +10,28 @@ import pandas as pd
 
 from fairrec.audit.predictions import Predictions
 from fairrec.audit.spec import System
-from fairrec.audit.trend import Trend, follow
-from fairrec.checks import compare
-from fairrec.checks.comparison import TopicTest
+from fairrec.changes.audience import Audience
+from fairrec.changes.trend import Trend, follow
+from fairrec.checks.comparison import Family
 from fairrec.compute import spread
-from fairrec.metrics import LIST_METRICS, clicks, content, measure, measure_groups
-from fairrec.metrics.audience import Audience
-from fairrec.metrics.curves import CURVES
+from fairrec.families.attribute import compare_groups
+from fairrec.metrics import clicks, content
+from fairrec.metrics.curves import curves
 from fairrec.metrics.grouping import Grouped, Headcount
-from fairrec.metrics.intervals import Estimate
 from fairrec.metrics.metric import EVERYONE
 from fairrec.metrics.per_list import headcount
 from fairrec.metrics.periods import Period
+from fairrec.registry import LIST_METRICS, LIST_SET_METRICS, METRICS, measure, measure_groups
+from fairrec.stats.intervals import Estimate
 
 
 @dataclass(frozen=True)
 class Summary:
     estimates: dict[tuple[str, str], Estimate]
-    """By metric and group."""
+    """They are keyed by metric and group."""
     curves: dict[str, pd.DataFrame]
-    tests: Sequence[TopicTest]
+    families: Sequence[Family]
+    """The comparisons of the attribute's groups."""
     people: dict[str, Headcount]
     """See `headcounts`."""
     heldout: bool
@@ -48,10 +50,10 @@ class Summary:
         return np.nan if estimate is None else estimate.value
 
     def without_resamples(self) -> Self:
-        """Small enough to keep. Only verdicts and the cost of a remedy need the resamples."""
+        """Drop the resamples, apart from those that verdicts and the cost of a remedy need."""
         plain = {key: Estimate(e.value, e.low, e.high) for key, e in self.estimates.items()}
         trend = self.trend and self.trend.finished()
-        return replace(self, estimates=plain, tests=(), trend=trend, audience=None)
+        return replace(self, estimates=plain, families=(), trend=trend, audience=None)
 
 
 def summarise(
@@ -61,32 +63,32 @@ def summarise(
     whole: bool = True,
     period: Period | None = None,
 ) -> Summary:
-    """Unless it is `whole`, a summary has no tests, and none of the slow metrics."""
+    """Measure one system. Unless it is `whole`, there are no comparisons and no slow metrics."""
     jobs: list[Callable[[], Any]] = [
         lambda: [*measure(grouped.output), *measure_groups(grouped, slow=whole)],
         lambda: follow(grouped, period) if whole else None,
-        lambda: compare(grouped, system.calibrated) if whole else (),
-        lambda: {name: x for name, draw in CURVES.items() if (x := draw(grouped)) is not None},
+        lambda: compare_groups(grouped) if whole else (),
+        lambda: curves(grouped, LIST_SET_METRICS),
     ]
     # A log has no folds to fill the cores, and its trend takes about as long as its metrics.
-    measures, trend, tests, curves = spread(call, jobs, threads=2 if period else 1)
+    measures, trend, families, tables = spread(call, jobs, threads=2 if period else 1)
     notes = dict.fromkeys(note for made in predictions for note in made.notes)
     return Summary(
         {(m.metric, m.group): m.estimate for m in measures},
-        curves,
-        tests,
+        tables,
+        families,
         headcounts(grouped),
         heldout=grouped.output.contexts[0].truth is not None,
         notes=(*notes, *_negatives(system, predictions)),
         chosen=tuple(_chosen(system, predictions)),
         trend=trend,
-        audience=Audience.of(grouped),
+        audience=Audience.of(grouped, METRICS.values()),
         is_log=grouped.output.is_log,
     )
 
 
 def headcounts(grouped: Grouped) -> dict[str, Headcount]:
-    """The users who are "scored", who are "listed", and who count for each list metric."""
+    """Count the users who are "scored", who are "listed", and who count for each list metric."""
     counts = {metric.name: headcount(grouped, metric) for metric in LIST_METRICS}
     counts["click_rate"] = clicks.headcount(grouped)
     if grouped.output.scores:

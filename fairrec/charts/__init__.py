@@ -19,23 +19,10 @@ from fairrec.charts import (
 )
 from fairrec.charts import sweep as sweep_charts
 from fairrec.charts.chart import Chart
-from fairrec.metrics import LIST_METRICS
+from fairrec.registry import LIST_METRICS
 
 PANELS = 3
 """Systems in one figure of scores."""
-
-CHART_OF_TOPIC = {
-    "scores": "score_cdfs",
-    "accuracy": "ndcg_by_group",
-    "popularity": "popularity_by_group",
-    "service": "served_by_group",
-    "leakage": "leakage",
-    "exposure": "exposure",
-    "clicks": "click_rate_equal_position_by_group",
-    "content": "content",
-    "change": versions.NAME,
-    "concentration": "mil_by_size",
-}
 
 
 def scored(result: Result) -> dict[str, Summary]:

@@ -36,7 +36,8 @@ def _brief(result: Result, ranked: list[T], most: int, noun: str) -> Brief[T]:
     seen: Counter[tuple[str, str]] = Counter()
     shown = []
     for each in ranked:
-        of_provider = each.topic in ("exposure", "change") and each.group in providers
+        label = each.group.label if isinstance(each, Check) else each.group
+        of_provider = label in providers
         seen[each.system, each.topic] += of_provider
         if not of_provider or seen[each.system, each.topic] <= most:
             shown.append(each)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from fairrec import text
 from fairrec.audit.result import Result
-from fairrec.metrics import METRICS
+from fairrec.registry import METRICS
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

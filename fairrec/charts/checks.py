@@ -10,10 +10,8 @@ from fairrec.audit.result import Result
 from fairrec.charts import brief, forest
 from fairrec.charts.chart import NEUTRAL, Chart, Properties, shortened, values
 from fairrec.charts.forest import Placed
-from fairrec.checks import TOPICS_OF_LEVEL
-from fairrec.checks.check import Check
-from fairrec.checks.verdicts import VERDICTS
-from fairrec.metrics import METRICS
+from fairrec.checks.check import VERDICTS, Check
+from fairrec.registry import METRICS, TOPICS
 
 EVERY_SYSTEM = "(every system)"
 ROW_HEIGHT = 22
@@ -40,13 +38,13 @@ class _Label(NamedTuple):
 
 def picture(result: Result) -> Chart | None:
     """A row for each topic and system, with a point for each group."""
-    shown, left_out = brief.checks(result, result.assessment.checks, brief.MOST_IN_A_PICTURE)
+    shown, left_out = brief.checks(result, result.named_checks, brief.MOST_IN_A_PICTURE)
     if not (rows := _rows(result, shown)):
         return None
     placed = _place(rows)
     of_verdict = {v: [(y, check) for y, check in placed if check.verdict == v] for v in VERDICTS}
     margin, crowd = result.spec.evaluation.margin, max(len(row.tested) for row in rows)
-    end = 1.25 * forest.extent((check.size for _, check in placed), margin)
+    end = 1.25 * forest.extent((check.harm for _, check in placed), margin)
     named = placed if crowd <= MOST_NAMES else _furthest(of_verdict["finding"])
     starts = {row.topic: n - 0.5 for n, row in reversed(list(enumerate(rows)))}
     labels = [
@@ -58,12 +56,10 @@ def picture(result: Result) -> Chart | None:
         *(
             _name(y, check, end)
             for y, check in named
-            if abs(check.size.value) >= margin and np.isfinite(check.size.reach)
+            if abs(check.harm.value) >= margin and np.isfinite(check.harm.upper_bound)
         ),
     ]
-    by_chance = "allowing for which items happen to be in the group"
     traces = [
-        *forest.chance_ranges(by_chance, of_verdict["unclear"]),
         *(
             forest.checks(verdict, own, faint=crowd > MOST_BOLD and verdict != "finding")
             for verdict, own in reversed(of_verdict.items())  # findings on top
@@ -82,8 +78,9 @@ def picture(result: Result) -> Chart | None:
     figure["layout"]["shapes"] += map(_rule, starts.values())
     figure["layout"]["legend"]["traceorder"] = "reversed"
     sentence = (
-        f"Each point is one group against its reference, with a 95% interval. The band is the "
-        f"margin of {100 * margin:g}%: inside it, a difference is too small to matter. {left_out}"
+        "Each point is one group against its reference, with the interval that its verdict rests "
+        f"on. The band is the margin of {100 * margin:g}%: inside it, a difference is too "
+        f"small to matter. {left_out}"
     ).strip()
     if result.scan:
         sentence += " The scan's groups have their own picture."
@@ -98,7 +95,7 @@ def _rows(result: Result, checks: list[Check]) -> list[_Row]:
         found[check.topic][check.system].append(check)
     systems = sorted(result.summaries, key=lambda name: not result.spec.systems[name].is_own)
     rows = []
-    for topic in dict.fromkeys([*TOPICS_OF_LEVEL[result.level], *found]):
+    for topic in dict.fromkeys([*TOPICS, *found]):
         own = [
             _Row(topic, system, [c for c in found[topic][system] if c.verdict != "untested"])
             for system in systems
@@ -113,7 +110,7 @@ def _rows(result: Result, checks: list[Check]) -> list[_Row]:
 
 def _is_nil(check: Check) -> bool:
     """Whether there is no difference at all, as when everyone has a list."""
-    return check.verdict == "none" and not check.size.reach
+    return check.verdict == "none" and not check.size.upper_bound
 
 
 def _place(rows: list[_Row]) -> Placed:
@@ -121,25 +118,26 @@ def _place(rows: list[_Row]) -> Placed:
     placed: Placed = []
     for n, row in enumerate(rows):
         heights = n + np.linspace(-0.45, 0.45, len(row.tested) + 2)[1:-1]
-        placed += zip(heights, sorted(row.tested, key=lambda check: check.size.value), strict=True)
+        placed += zip(heights, sorted(row.tested, key=lambda check: check.harm.value), strict=True)
     return placed
 
 
 def _furthest(placed: Placed) -> Placed:
     """Of each row, the check that is furthest from 0."""
-    outwards = sorted(placed, key=lambda pair: abs(pair[1].size.value))
+    outwards = sorted(placed, key=lambda pair: abs(pair[1].harm.value))
     return list({round(y): (y, check) for y, check in outwards}.values())
 
 
 def _name(y: float, check: Check, end: float) -> _Label:
     """The group's name beyond its interval, or near the chart's edge on its inner side."""
     # A change for everyone has a metric and no group.
-    name = text.plotly(shortened(check.group or (check.metric and METRICS[check.metric].label)))
-    height = "top" if check.verdict == "unclear" and check.luck else "middle"  # clear of the dots
-    gap = "\N{EN SPACE}"
-    if (check.size.value < 0) != (check.size.reach > 0.55 * end):
-        return _Label(check.size.low, y, name + gap, f"{height} left")
-    return _Label(check.size.high, y, gap + name, f"{height} right")
+    name = text.plotly(
+        shortened(check.group.label or (check.metric and METRICS[check.metric].label))
+    )
+    gap, size = "\N{EN SPACE}", check.harm
+    if (size.value < 0) != (size.upper_bound > 0.55 * end):
+        return _Label(size.low, y, name + gap, "middle left")
+    return _Label(size.high, y, gap + name, "middle right")
 
 
 def _lettering(labels: list[_Label]) -> Properties:

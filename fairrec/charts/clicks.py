@@ -3,7 +3,7 @@
 from fairrec.audit.result import Result
 from fairrec.charts.chart import Chart, axis, by_rows, dots_by_system
 from fairrec.data.groups import small_groups
-from fairrec.metrics import METRICS
+from fairrec.registry import METRICS
 
 RATES = ("click_rate", "click_rate_equal_position")
 

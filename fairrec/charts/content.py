@@ -19,9 +19,10 @@ from fairrec.charts.chart import (
     plot,
     shortened,
 )
-from fairrec.checks.comparison import Interval
-from fairrec.checks.sentences import percent, span
+from fairrec.checks.phrases import percent, span
 from fairrec.data.groups import MIN_USERS
+from fairrec.stats.sizes import Interval
+from fairrec.words.checks import describe
 
 MOST_ROWS = 25
 MOST_WITH_INTERVALS = 7
@@ -117,12 +118,12 @@ def _tooltip(cell: pd.Series) -> str:
 
 def _sentence(result: Result, system: str, table: pd.DataFrame) -> str:
     """The gravest check if it says something, and else the item group that differs most."""
-    own = (c for c in result.assessment.checks if (c.system, c.topic) == (system, "content"))
+    own = (c for c in result.named_checks if (c.system, c.topic) == (system, "content"))
     checks = [check for check in own if not check.mirrors]
     verdicts = Counter(check.verdict for check in checks)
     tested = [check for check in checks if check.verdict != "untested"]
     if tested and (len(tested) == 1 or tested[0].verdict not in ("unclear", "none")):
-        return tested[0].sentence
+        return describe(tested[0]).sentence
     large = table[table["users"] >= MIN_USERS]
     by_label = (large if large["user_group"].nunique() > 1 else table).groupby("item_group")
     widest = (by_label["list_share"].max() - by_label["list_share"].min()).idxmax()
@@ -132,7 +133,7 @@ def _sentence(result: Result, system: str, table: pd.DataFrame) -> str:
     if tested:
         counts = ", ".join(f"{number} {verdict}" for verdict, number in verdicts.items())
         return f"{said} No group is clearly set further apart than by its own ratings ({counts})."
-    return f"{said} There is no verdict. {checks[0].detail}" if checks else said
+    return f"{said} There is no verdict. {checks[0].obstacle}" if checks else said
 
 
 def miscalibration(result: Result) -> Chart | None:

@@ -18,7 +18,7 @@ from fairrec.charts.chart import (
     reference,
     values,
 )
-from fairrec.metrics import METRICS
+from fairrec.registry import METRICS
 from fairrec.steps import STEPS
 
 STEP_COLOURS = ("#D55E00", "#009E73", "#CC79A7", "#56B4E9")

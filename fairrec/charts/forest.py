@@ -8,9 +8,9 @@ import numpy as np
 
 from fairrec import text
 from fairrec.charts.chart import NEUTRAL, Plot, Properties, axis, labelled_ticks, plot, values
-from fairrec.checks.check import Check
-from fairrec.checks.comparison import Interval
-from fairrec.checks.verdicts import Verdict
+from fairrec.checks.check import Check, Verdict
+from fairrec.stats.sizes import Interval
+from fairrec.words.checks import describe
 
 
 class Style(NamedTuple):
@@ -63,27 +63,8 @@ def points(name: str, style: Style, own: Sequence[Point], faint: bool = False) -
 
 
 def checks(verdict: Verdict, placed: Placed, faint: bool = False) -> Properties:
-    own = [Point(row, check.size, check.sentence) for row, check in placed]
+    own = [Point(row, check.harm, describe(check).sentence) for row, check in placed]
     return points(verdict, STYLE_OF_VERDICT[verdict], own, faint)
-
-
-def chance_ranges(name: str, unclear: Placed) -> list[Properties]:
-    """Dotted lines that show why a narrow interval far from the margin can still be unclear."""
-
-    def ends(check: Check) -> tuple[float, float]:
-        lowest = 0 if check.topic == "scores" else -1
-        return max(check.size.value - check.luck, lowest), min(check.size.value + check.luck, 1)
-
-    trace = {
-        "type": "scatter",
-        "mode": "lines",
-        "name": name,
-        "x": values(x for _, check in unclear for x in (*ends(check), np.nan)),
-        "y": values(y for row, _ in unclear for y in (row, row, np.nan)),
-        "line": {"color": NEUTRAL, "width": 1, "dash": "dot"},
-        "hoverinfo": "skip",
-    }
-    return [trace] if any(check.luck for _, check in unclear) else []
 
 
 def extent(sizes: Iterable[Interval], margin: float) -> float:

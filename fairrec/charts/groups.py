@@ -23,7 +23,7 @@ from fairrec.charts.chart import (
 )
 from fairrec.data.groups import MIN_USERS, small_groups
 from fairrec.data.wording import count
-from fairrec.metrics import METRICS
+from fairrec.registry import METRICS
 
 
 def sizes(table: pd.DataFrame, attribute: str, level: str) -> Chart:

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from fairrec.audit.result import Result
-from fairrec.checks.sentences import percent
+from fairrec.checks.phrases import percent
 from fairrec.data.wording import count
 
 
@@ -22,11 +22,10 @@ def unserved(result: Result) -> list[str]:
 def untested(result: Result) -> list[str]:
     """What could not be tested, with each reason said once."""
     reasons: dict[tuple[str, bool], list[tuple[str, str, str]]] = defaultdict(list)
-    for check in result.all_checks:
+    for check in result.assessment.checks:
         if check.verdict == "untested":
-            reasons[check.detail, bool(check.group)].append(
-                (check.topic, check.system, check.group)
-            )
+            label = check.group.label
+            reasons[check.obstacle, bool(label)].append((check.topic, check.system, label))
     lines = []
     for (reason, of_groups), cases in reasons.items():
         topics, systems, groups = (list(dict.fromkeys(part)) for part in zip(*cases, strict=True))

@@ -23,7 +23,7 @@ from fairrec.charts.chart import (
     values,
 )
 from fairrec.charts.forest import STYLE_OF_VERDICT
-from fairrec.checks.sentences import share_format
+from fairrec.checks.phrases import share_format
 from fairrec.metrics.providers import MANY_GROUPS
 
 WORST_SHOWN = 15
@@ -47,8 +47,8 @@ _MEANINGS = {
     "finding": "That is a finding.",
     "small": "That is beyond chance, but below the margin.",
     "explained": "That is explained, by its share of the catalogue or by another finding.",
-    "unclear": "That cannot be told from chance: a random set of as many items could be as far "
-    "off, or its counts are too small.",
+    "unclear": "That cannot be told from chance: among so many providers, a random set of as many "
+    "items could be as far off.",
     "none": "It gets its share of the catalogue or is within the margin, so that is no finding.",
     "untested": "That could not be tested.",
 }
@@ -71,8 +71,8 @@ def ranking(result: Result, system: str) -> pd.DataFrame:
     table = table[table["system"] == system].reset_index(drop=True)
     if table.empty:
         return table
-    checks = (c for c in result.assessment.checks if (c.system, c.topic) == (system, "exposure"))
-    verdicts = table["provider"].map({check.group: check.verdict for check in checks})
+    checks = (c for c in result.named_checks if (c.system, c.topic) == (system, "exposure"))
+    verdicts = table["provider"].map({check.group.label: check.verdict for check in checks})
     return table.assign(verdict=verdicts.astype(object).fillna("untested"))
 
 

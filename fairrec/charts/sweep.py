@@ -15,7 +15,7 @@ from fairrec.charts.chart import (
     plot,
     reference,
 )
-from fairrec.metrics import METRICS
+from fairrec.registry import METRICS
 
 ETA = axis("η (more independence to the right)", type="log", dtick=1)
 MARKED = "lines+markers"

@@ -10,14 +10,15 @@ from fairrec.audit.result import Result
 from fairrec.audit.summary import Summary
 from fairrec.charts import brief, providers
 from fairrec.charts.chart import TOO_SMALL
-from fairrec.checks.verdicts import VERDICTS, Verdict
-from fairrec.metrics import LIST_METRICS, METRICS
+from fairrec.checks.check import VERDICTS, Verdict
 from fairrec.metrics.metric import EVERYONE, Metric
+from fairrec.registry import LIST_METRICS, METRICS
+from fairrec.words.checks import describe
 
 NEEDS_HELDOUT = "needs held-out data"
 ABSENT = "–"
 ARROWS = {"higher": " ↑", "lower": " ↓", None: ""}
-LEGEND = "↑ higher is better, ↓ lower is better. Brackets hold 95% intervals."
+LEGEND = "↑ higher is better, ↓ lower is better. Brackets hold 95% intervals over users."
 HEADLINE = [name for name, metric in METRICS.items() if metric.headline]
 DIVERSITY = [name for name, metric in METRICS.items() if metric.diversity]
 
@@ -70,10 +71,13 @@ def overview(result: Result, intervals: bool = True) -> pd.DataFrame:
 
 
 def overview_verdicts(result: Result) -> pd.DataFrame:
-    """For each cell of `overview` that compares groups, the gravest verdict on its topic."""
+    """For each cell of `overview` that compares groups, give the gravest verdict on its topic.
+
+    That covers the attribute and the scan alike.
+    """
     gravest: dict[tuple[str, str], str] = {}
-    for check in reversed(result.assessment.checks):
-        gravest[check.system, check.topic] = check.verdict
+    for topic, system, verdict in result.assessment.verdicts:  # the gravest come first
+        gravest.setdefault((system, topic), verdict)
     table = overview(result, intervals=False)
     topics = {heading(METRICS[name]): METRICS[name].topic for name in (*HEADLINE, "no_list")}
     return pd.DataFrame(
@@ -89,8 +93,8 @@ def overview_verdicts(result: Result) -> pd.DataFrame:
 def checks(result: Result) -> pd.DataFrame:
     """Every check in words."""
     rows = [
-        (check.verdict, check.system, check.topic, check.group, f"{check.sentence} {check.detail}")
-        for check in brief.checks(result, result.assessment.checks).shown
+        (check.verdict, check.system, check.topic, check.group.label, " ".join(describe(check)))
+        for check in brief.checks(result, result.named_checks).shown
     ]
     return pd.DataFrame(rows, columns=["Verdict", "System", "Topic", "Group", "In words"])
 
@@ -98,7 +102,7 @@ def checks(result: Result) -> pd.DataFrame:
 def verdict_grid(result: Result) -> pd.DataFrame:
     """A row per system and a column per topic: the gravest verdict, and how many groups got it."""
     found: dict[str, dict[str, list[Verdict]]] = defaultdict(lambda: defaultdict(list))
-    for topic, system, verdict in result.verdicts:
+    for topic, system, verdict in result.assessment.verdicts:
         found[topic][system].append(verdict)
 
     def counted(verdicts: list[Verdict]) -> str:
@@ -120,7 +124,7 @@ def by_group(result: Result, metrics: Iterable[str]) -> pd.DataFrame:
 
     def title(metric: Metric) -> str:
         """One group's gap or ratio has no better direction: it is best near 0 or 1."""
-        return metric.label if metric.name.endswith(("_gap", "_ratio")) else heading(metric)
+        return metric.label if metric.form else heading(metric)
 
     rows = [
         {"System": name, "Group": group + TOO_SMALL if small else group}

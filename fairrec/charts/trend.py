@@ -6,8 +6,6 @@ from typing import NamedTuple
 import pandas as pd
 
 from fairrec import text
-from fairrec.audit.change_words import form_of, name_of
-from fairrec.audit.changes import TOPIC
 from fairrec.audit.result import Result
 from fairrec.charts.chart import (
     LEGEND_ABOVE,
@@ -23,14 +21,16 @@ from fairrec.charts.chart import (
     plot,
     values,
 )
-from fairrec.checks.check import Check
+from fairrec.checks.check import CHANGE, Check
 from fairrec.data.groups import MIN_USERS
-from fairrec.metrics import METRICS
 from fairrec.metrics.metric import EVERYONE
-from fairrec.metrics.series import SET_METRICS
+from fairrec.registry import METRICS, TOPICS
+from fairrec.words.allowances import phrase_of
+from fairrec.words.changes import form_of
+from fairrec.words.checks import describe
 
 MOST_LINES, MOST_TICKS, MOST_MARKERS = 6, 13, 60
-ALWAYS_REPORTED = ("exposure_share", "click_rate")
+ALWAYS_REPORTED = [topic.metric.name for topic in TOPICS.values() if topic.shortfall]
 WITHHELD = (
     f"A group's period with fewer than {MIN_USERS} users is left out, also from everyone's value, "
     "and so is any that would give it away."
@@ -45,14 +45,10 @@ class _Line(NamedTuple):
     rows: pd.DataFrame
 
 
-def chart_name(metric: str) -> str:
-    return f"{metric}_over_time"
-
-
 def checks_over_time(result: Result, system: str, metric: str | None = None) -> list[Check]:
     """The checks for a change from period to period, the gravest first."""
-    own = (c for c in result.assessment.checks if (c.topic, c.system) == (TOPIC, system))
-    return [c for c in own if not c.baseline and metric in (None, c.metric)]
+    own = (c for c in result.named_checks if (c.topic, c.system) == (CHANGE, system))
+    return [c for c in own if not c.comparison.baseline and metric in (None, c.metric)]
 
 
 def metrics_of(result: Result, system: str) -> list[str]:
@@ -62,7 +58,7 @@ def metrics_of(result: Result, system: str) -> list[str]:
 
 
 def reported(result: Result) -> Iterator[Chart]:
-    """Each log's exposure and clicks, and whatever else has a finding."""
+    """Draw each log's exposure, clicks and the like, and whatever else has a finding."""
     for system in result.trends:
         found = {c.metric for c in checks_over_time(result, system) if c.verdict == "finding"}
         for metric in metrics_of(result, system):
@@ -80,7 +76,7 @@ def over_time(result: Result, system: str, metric: str) -> Chart:
     usual = table.groupby("group")["value"].mean().sort_values(ascending=False).index
     wanted = [
         EVERYONE,
-        *(c.group for c in found),
+        *(c.group.label for c in found),
         *(usual if metric == "exposure_share" else by_size["group"]),
     ]
     drawn = [group for group in dict.fromkeys(wanted) if group in present][:MOST_LINES]
@@ -90,17 +86,17 @@ def over_time(result: Result, system: str, metric: str) -> Chart:
         for group, rows in present.items()
         if group in drawn
     ]
-    form = form_of(metric, *table["value"])
+    form = form_of(METRICS[metric], *table["value"])
     y = metric_axis(metric, tickformat=".1~%" if form.endswith("%") else "")
     figure = _figure(lines, period, y)
-    runs = dict.fromkeys((check.period, check.until) for check in found)
+    runs = dict.fromkeys((check.period, check.comparison.periods[-1]) for check in found)
     figure["layout"]["shapes"] = [_run(*run, period) for run in runs]
     if runs:
         marker = {"color": _CHANGED, "opacity": 0.25, "symbol": "square", "size": 12}
         figure["data"].append(_legend_entry("changed", marker))
 
     sentences = [_sentence(system, metric, checks, table)]
-    if metric in SET_METRICS and metric != "mil":
+    if METRICS[metric].change.needs == "same traffic":
         sentences.append(
             f"It depends on traffic, so {period}s are judged on equal samples of users."
         )
@@ -109,7 +105,7 @@ def over_time(result: Result, system: str, metric: str) -> Chart:
     if hidden := len(present) - len(drawn):
         sentences.append(f"{hidden} more groups are in the CSV.")
     title = f"{METRICS[metric].label} by {period}"
-    return Chart(chart_name(metric), title, " ".join(sentences), figure, table)
+    return Chart(f"{metric}_over_time", title, " ".join(sentences), figure, table)
 
 
 def traffic(result: Result) -> Chart:
@@ -137,16 +133,18 @@ def _sentence(system: str, metric: str, checks: list[Check], table: pd.DataFrame
     """The gravest check's, unless many groups were all steady."""
     if not (checks := [check for check in checks if not check.mirrors]):
         whole = _whole_periods(table)["value"]
-        form = form_of(metric, whole.max())
+        form = form_of(METRICS[metric], whole.max())
         return (
-            f"Under “{system}”, {name_of(metric)} runs from {whole.min():{form}} to "
+            f"Under “{system}”, {phrase_of(METRICS[metric])} runs from {whole.min():{form}} to "
             f"{whole.max():{form}}. It is not checked for changes."
         )
     if checks[0].period:
         more = sum(check.verdict == "finding" for check in checks[1:])
-        return f"{checks[0].sentence} {checks[0].detail}" + (f" {more} more below." if more else "")
-    first = next((check for check in checks if check.group == EVERYONE), checks[0])
-    return first.sentence + (" No group's change stands out either." if len(checks) > 1 else "")
+        return " ".join(describe(checks[0])) + (f" {more} more below." if more else "")
+    first = next((check for check in checks if check.group.label == EVERYONE), checks[0])
+    return describe(first).sentence + (
+        " No group's change stands out either." if len(checks) > 1 else ""
+    )
 
 
 def _figure(lines: list[_Line], period: str, y: Properties) -> Plot:

@@ -1,28 +1,32 @@
 """From a full result to a public one."""
 
-import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import TypeVar, overload
 
 import numpy as np
 
+from fairrec.audit.assessment import assess
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.explore import Frontier, Sweep
-from fairrec.audit.findings import assess
+from fairrec.audit.inspector import Inspector
 from fairrec.audit.predictions import Wanted
-from fairrec.audit.result import Result, describe_split
+from fairrec.audit.result import Result, describe_split, ungrouped
 from fairrec.audit.spec import Spec, System
 from fairrec.audit.summary import Summary
-from fairrec.base import InputError
+from fairrec.base import Flags
+from fairrec.checks.comparison import Family
+from fairrec.data.dataset import Dataset
 from fairrec.data.groups import MIN_USERS
-from fairrec.disclosure.population import shown_population, small_names
-from fairrec.disclosure.requests import public_message
-from fairrec.disclosure.rounding import round_assessment, round_summary, round_table
-from fairrec.disclosure.scan import with_public_scan
-from fairrec.disclosure.suppress import few_in, has_few, is_few, suppress
-from fairrec.metrics import METRICS
+from fairrec.disclosure.checks import public_assessment
+from fairrec.disclosure.files import short_names
+from fairrec.disclosure.notes import public_notes
+from fairrec.disclosure.population import Population, is_few
+from fairrec.disclosure.rounding import round_summary, round_table
+from fairrec.disclosure.suppress import Suppression, few_in, has_few
 from fairrec.metrics.metric import EVERYONE
+from fairrec.registry import METRICS
 from fairrec.steps import Balance
 from fairrec.steps.step import Step
 
@@ -79,34 +83,68 @@ def publish(
     return PublicSweep(full.system, systems, summaries, movement)
 
 
-class _Policy:
+class _Policy(Inspector):
+    """Measures and compares just as the owner's audit does, but without whatever rests on few."""
+
     def __init__(self, auditor: Auditor) -> None:
-        self.auditor, self.population = auditor, shown_population(auditor.study)
-        self.small = small_names(auditor.study)
+        super().__init__(auditor)
+        self.population = Population.of(auditor)
+        self._suppression = Suppression(self.population)
+
+    def restriction(self, system: System) -> Suppression | None:
+        [summary] = self.auditor.summaries({system.title: system}).values()
+        return self._suppression if self._must_suppress(summary) else None
+
+    def scanned_data(self) -> tuple[Dataset, Flags | None]:
+        hidden = self.population.hidden
+        return self.population.dataset, hidden if hidden.any() else None
+
+    def summaries(
+        self, systems: Mapping[str, System], wanted: Wanted = "both"
+    ) -> dict[str, Summary]:
+        """Nobody who is suppressed counts in these, but they are not rounded yet."""
+        found = self.auditor.summaries(systems, wanted)
+        again = {name: systems[name] for name, s in found.items() if self._must_suppress(s)}
+        for name, summary in self.auditor.summaries(again, wanted, self._suppression).items():
+            found[name] = replace(summary, notes=public_notes(summary.notes, {}, withheld=True))
+        return {name: _without_thin_figures(summary) for name, summary in found.items()}
+
+    def scans(self, systems: Mapping[str, System]) -> dict[str, list[Family]]:
+        summaries = self.auditor.summaries(systems)
+        return {
+            name: _without_metrics(families, self._thin_metrics(systems[name], summaries[name]))
+            for name, families in super().scans(systems).items()
+        }
 
     def result(self, full: Result) -> PublicResult:
-        summaries = self.summaries(full.spec.systems, "both")
-        assessment = assess(
-            full.spec, full.attribute, summaries, self._remedy, self.auditor.scans()
+        population = self.population
+        self.spec = self._without_small_systems(full.spec)
+        summaries = self.summaries(self.spec.systems)
+        names = short_names([*self.spec.files(), *self._hashed_files(full)])
+        assessment = public_assessment(
+            assess(self, summaries), population, partial(self.system, names=names)
         )
-        assessment = with_public_scan(assessment, full.spec, self.auditor.study.dataset)
-        remedies = {
-            key: replace(remedy, system=self.system(remedy.system))
-            for key, remedy in assessment.remedies.items()
-        }
-        withheld = any(map(self._must_suppress, full.summaries.values()))
-        spec, notes = self._spec(full.spec), full.notes
-        if withheld:
-            notes = (*_without_counts(notes, full.spec.files()), WITHHELD)
-        is_shown = full.groups["group"].isin(self.population.groups)
+        withheld = not population.is_everyone or any(
+            map(self._must_suppress, full.summaries.values())
+        )
+        spec, notes = self._spec(names), public_notes(full.notes, names, withheld)
+        is_shortened = (spec.attribute, spec.limits) != (full.spec.attribute, full.spec.limits)
+        sizes = population.sizes
         public = replace(
             self._with_counts(full),
             spec=spec,
-            notes=notes if spec == full.spec else (*notes, SHORTENED),
-            groups=full.groups[is_shown].reset_index(drop=True),
-            ungrouped=full.ungrouped if self.population.shows_ungrouped else None,
+            notes=(
+                *notes,
+                *[WITHHELD] * withheld,
+                *[SHORTENED] * (is_shortened or bool(population.small_names)),
+            ),
+            hashes={names[file]: full.hashes[file] for file in self._hashed_files(full)},
+            groups=sizes[sizes["group"].isin(population.groups)].reset_index(drop=True),
+            ungrouped=ungrouped(self.auditor.study, population.hidden)
+            if population.shows_ungrouped
+            else None,
             summaries={name: round_summary(summary) for name, summary in summaries.items()},
-            assessment=round_assessment(assessment._replace(remedies=remedies)),
+            assessment=assessment,
         )
         parts = {field.name: getattr(public, field.name) for field in fields(public)}
         return PublicResult(**parts, withheld=withheld)
@@ -114,81 +152,116 @@ class _Policy:
     def family(
         self, systems: Mapping[Key, System], wanted: Wanted
     ) -> tuple[dict[Key, System], dict[Key, Summary]]:
-        """The systems behind a slider, and their summaries."""
-        summaries = self.summaries(systems, wanted)
+        """Publish the systems behind a slider, and their summaries."""
+        summaries = self.summaries({str(key): system for key, system in systems.items()}, wanted)
+        names = short_names(self.spec.files())
         return (
-            {key: self.system(system) for key, system in systems.items()},
-            {key: round_summary(summary) for key, summary in summaries.items()},
+            {key: self.system(system, names) for key, system in systems.items()},
+            {key: round_summary(summaries[str(key)]) for key in systems},
         )
 
-    def summaries(self, systems: Mapping[Key, System], wanted: Wanted) -> dict[Key, Summary]:
-        """With nobody suppressed in them, and not rounded yet."""
-        titled = {str(key): system for key, system in systems.items()}
-        found = self.auditor.summaries(titled, wanted)
-        again = {title: titled[title] for title, s in found.items() if self._must_suppress(s)}
-        for title, summary in self.auditor.summaries(again, wanted, suppress).items():
-            found[title] = replace(summary, notes=tuple(_without_counts(summary.notes)))
-        return {key: _without_thin_figures(found[str(key)]) for key in systems}
+    def system(self, system: System, names: Mapping[str, str]) -> System:
+        """Drop what could tell on a small group from a system's settings, and shorten its file."""
 
-    def system(self, system: System) -> System:
         def public(step: Step) -> Step:
             """The shares that are left would give the small groups' away, so none is kept."""
-            if self.small and isinstance(step, Balance) and isinstance(step.target, dict):
+            has_shares = isinstance(step, Balance) and isinstance(step.target, dict)
+            if has_shares and self.population.small_names:
                 return step.model_copy(update={"target": {}})
             return step
 
-        where = system.where and {k: v for k, v in system.where.items() if str(v) not in self.small}
-        return system.model_copy(update={"steps": tuple(map(public, system.steps)), "where": where})
+        files = {
+            kind: names[file] for kind in ("lists", "scores") if (file := getattr(system, kind))
+        }
+        is_small = system.output in self.population.small_outputs
+        where = None if is_small else system.where
+        return system.model_copy(
+            update={"steps": tuple(map(public, system.steps)), "where": where} | files
+        )
 
     def _must_suppress(self, summary: Summary) -> bool:
         return not self.population.is_everyone or has_few(summary.people)
 
-    def _remedy(self, name: str, system: System) -> Summary:
-        try:
-            return self.summaries({name: system}, "both")[name]
-        except InputError as error:
-            raise InputError(public_message(str(error), self.auditor)) from None
+    def _thin_metrics(self, system: System, summary: Summary) -> set[str]:
+        if self._must_suppress(summary):
+            [summary] = self.auditor.summaries({"": system}, "both", self._suppression).values()
+        return _thin_metrics(summary)
+
+    def _without_small_systems(self, spec: Spec) -> Spec:
+        """A system of only a few users is left out whole, since its name may say who they are."""
+        systems = {
+            n: s for n, s in spec.systems.items() if s.output not in self.population.small_outputs
+        }
+        baseline = spec.evaluation.baseline if spec.evaluation.baseline in systems else None
+        limits = [
+            x for x in spec.limits if x.system in (None, *systems) and (baseline or not x.change)
+        ]
+        evaluation = spec.evaluation.model_copy(update={"baseline": baseline})
+        return spec.model_copy(
+            update={"systems": systems, "evaluation": evaluation, "limits": tuple(limits)}
+        )
+
+    def _hashed_files(self, full: Result) -> list[str]:
+        """The hashed files, less those that only a system which is left out reads."""
+        gone = tuple(set(full.spec.files()) - set(self.spec.files()))
+        return [
+            file for file in full.hashes if file in self.spec.files() or not file.startswith(gone)
+        ]
 
     def _with_counts(self, full: Result) -> Result:
-        """With only the shown population counted."""
+        """Count only the shown population."""
         study, shown = self.auditor.study, self.population
-        if is_few(len(shown.users)):
+        users = np.count_nonzero(~shown.hidden[: full.users])
+        if users < MIN_USERS:
             return replace(full, users=0, items=0, ratings=0, split="")
         if shown.is_everyone:
             return full
         rated = study.dataset.item[shown.ratings]
         return replace(
             full,
-            users=full.users if shown.users.all() else int(shown.users.sum()),
+            users=int(users),
             items=len(np.unique(rated)) if len(rated) else int(shown.items[: full.items].sum()),
             ratings=len(rated),
-            split=describe_split(full.spec, study, shown.ratings),
+            split=describe_split(self.spec, study, shown.ratings),
         )
 
-    def _spec(self, spec: Spec) -> Spec:
+    def _spec(self, names: Mapping[str, str]) -> Spec:
         # A merged category's values may each belong to a few people, and a cut may count them.
-        telling = ["label", "cuts", "quantiles", "only"] if self.small else []
-        hidden = dict.fromkeys(["merge", *telling])
-        shown = (EVERYONE, *self.population.groups)
+        telling = ["label", "cuts", "quantiles", "only"] if self.population.small_names else []
+        hidden, spec = dict.fromkeys(["merge", *telling]), self.spec
+        reading = {file: how for file, how in spec.data.reading.items() if file in names}
+        data = spec.data.model_copy(update={"reading": reading})
         return spec.model_copy(
             update={
+                "data": Spec(data=data).renamed(names.__getitem__).data,
                 "attribute": tuple(a.model_copy(update=hidden) for a in spec.attribute),
-                "limits": tuple(limit for limit in spec.limits if limit.group in shown),
-                "systems": {name: self.system(system) for name, system in spec.systems.items()},
+                "limits": tuple(
+                    x for x in spec.limits if x.group in (EVERYONE, *self.population.groups)
+                ),
+                "systems": {name: self.system(s, names) for name, s in spec.systems.items()},
             }
         )
 
 
-def _without_thin_figures(summary: Summary) -> Summary:
-    """Without what `suppress` cannot take out at the source, since only some metrics rest on it."""
-    thin = [
+def _thin_metrics(summary: Summary) -> set[str]:
+    """Name the metrics that rest on a few users of some group, with all their variants."""
+    thin = (
         METRICS[k] for k, count in summary.people.items() if k in METRICS and few_in(count).any()
-    ]
-    names = {metric.name for base in thin for metric in (base, *base.variants)}
+    )
+    return {metric.name for base in thin for metric in (base, *base.variants)}
+
+
+def _without_metrics(families: Iterable[Family], names: Collection[str]) -> list[Family]:
+    return [f for f in families if not any(c.metric in names for c in f.comparisons)]
+
+
+def _without_thin_figures(summary: Summary) -> Summary:
+    """Drop what cannot be suppressed at the source, because only some metrics rest on it."""
+    names = _thin_metrics(summary)
     estimates = {
         (name, group): estimate
         for (name, group), estimate in summary.estimates.items()
-        if name not in names and not is_few(estimate.people)
+        if name not in names and not is_few(estimate.n)
     }
     curves = dict(summary.curves)
     for name, count in {"top_k": "k", "by_size": "full_lists"}.items():
@@ -198,18 +271,7 @@ def _without_thin_figures(summary: Summary) -> Summary:
         summary,
         estimates=estimates,
         curves={name: table for name, table in curves.items() if len(table)},
-        tests=[t for t in summary.tests if not any(c.metric in names for c in t.comparisons)],
+        families=_without_metrics(summary.families, names),
         people={kind: count for kind, count in summary.people.items() if kind not in names},
         trend=summary.trend and (summary.trend.public or summary.trend),
     )
-
-
-def _without_counts(notes: Iterable[str], files: Iterable[str] = ()) -> Iterator[str]:
-    """A leading count becomes “Some”. A note with any other number is left out."""
-    names = sorted(files, key=len, reverse=True)
-    for note in notes:
-        note = bare = re.sub(r"^\d[\d,]* (of [\d,]+ )?(?=[a-z])", "Some ", note)
-        for name in names:
-            bare = bare.replace(name, "")
-        if not re.search(r"\d", bare):
-            yield note

@@ -1,61 +1,211 @@
-"""Which users and ratings a public result counts."""
+"""Whom a public result counts, and which groups and systems it may name."""
 
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from fairrec.audit import sides
+from fairrec.audit.auditor import Auditor
+from fairrec.audit.inspector import Inspector
 from fairrec.audit.study import Study
-from fairrec.base import Flags
-from fairrec.data.groups import small_groups
-from fairrec.disclosure.suppress import is_few, shown_groups
+from fairrec.base import Flags, Ints, tally
+from fairrec.data.dataset import Attribute, Dataset
+from fairrec.data.divide import FEW_NUMBERS
+from fairrec.data.groups import MIN_USERS, group_sizes, small_groups
+from fairrec.data.log import Log
+from fairrec.data.spec import OutputSpec
+from fairrec.disclosure.overlaps import exposed_users
 
 
-class Population(NamedTuple):
-    users: Flags
-    items: Flags
-    ratings: Flags
-    groups: tuple[str, ...]
-    shows_ungrouped: bool
-    """Whether those with no group are counted."""
-    is_everyone: bool
-    """Whether there is no small group, and no few without a group."""
+def is_few(users: float) -> bool:
+    return 0 < users < MIN_USERS
 
 
-def shown_population(study: Study) -> Population:
-    """All but the members of small groups, and those with no group if they are few too."""
-    dataset, groups, hidden = study.dataset, study.groups, _hidden_groups(study)
-    small = np.array([label in hidden for label in groups.labels], dtype=bool)
-    users, items = (np.ones(len(ids), dtype=bool) for ids in (dataset.user_ids, dataset.item_ids))
-    labels = shown_groups(groups.labels, hidden, bands=bool(groups.providers))
-    if not labels:  # with no group to show, there are no parts to subtract
-        ratings = np.ones(len(dataset.user), dtype=bool)
-        return Population(users, items, ratings, labels, False, is_everyone=not len(small))
+def shown_groups(
+    labels: Sequence[str], small: Collection[str], bands: bool = False
+) -> tuple[str, ...]:
+    """List the large groups. One alone compares with nothing, and its name may imply the other's.
 
-    of_ratings = groups.of_rows(dataset)
-    if groups.level == "user":
-        ungrouped = int((groups.codes < 0).sum())
-    else:
-        ungrouped = len(np.unique(dataset.user[of_ratings < 0]))
-    shown = np.append(~small, not is_few(ungrouped))
-    if groups.level == "user":
-        users = shown[groups.codes]
-    elif groups.level == "item":
-        items = shown[groups.codes]
-    is_everyone = bool(shown.all()) and not _hidden_in_content(study)
-    return Population(users, items, shown[of_ratings], labels, bool(shown[-1]), is_everyone)
+    That does not hold for `bands` of providers.
+    """
+    large = tuple(label for label in labels if label not in small)
+    return large if len(large) > 1 or bands else ()
 
 
-def small_names(study: Study) -> set[str]:
-    """Every group that must not be named."""
-    return _hidden_groups(study) | _hidden_in_content(study)
+@dataclass(frozen=True, eq=False)
+class Population:
+    study: Study
+    hidden: Flags
+    """The users whose rows count for nothing in a public result."""
+    small_outputs: frozenset[OutputSpec]
+    """The uploaded lists, logs and scores that have only a few users."""
+
+    @classmethod
+    def of(cls, auditor: Auditor) -> Self:
+        """Hide the members of small groups, and whoever else could be found by subtraction."""
+        study, dataset, scan = auditor.study, auditor.study.dataset, Inspector(auditor).plan
+        hidden, of_users = np.zeros(len(dataset.user_ids), dtype=bool), _groups_of_users(study)
+        scanned = [_categories(dataset.attributes[n]) for n in scan.columns("user")] if scan else []
+        for codes in scanned:
+            if is_few((rare := _in_small_groups(codes, hidden)).sum()):
+                hidden |= rare
+        while True:  # hiding some users can make another group small
+            small = {
+                key: users
+                for key, users in _users_by_output(dataset, hidden)
+                if len(users) < MIN_USERS
+            }
+            more = _too_few_to_show(of_users, hidden)
+            for users in small.values():
+                more[users] = True
+            if not more.any():
+                more = exposed_users(dataset, of_users, auditor.period, hidden)
+            if not more.any():
+                return cls(study, hidden, frozenset(small))
+            hidden |= more
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        """The data without the hidden users' rows and values. Every index stays as it is."""
+        return (
+            _without(self.study.dataset, self.hidden) if self.hidden.any() else self.study.dataset
+        )
+
+    @cached_property
+    def sizes(self) -> pd.DataFrame:
+        """The table of `group_sizes`, without the hidden users."""
+        study, groups = self.study, self.study.groups
+        if not self.hidden.any() or not groups.labels:
+            return study.sizes
+        codes = groups.codes
+        if groups.level == "user":
+            codes = np.where(self.hidden, np.int16(-1), codes)
+        elif groups.level == "rating":
+            codes = codes[~self.hidden[study.dataset.user]]
+        sizes = group_sizes(self.dataset, replace(groups, codes=codes))
+        return sizes.assign(users=sizes["users"].clip(upper=np.count_nonzero(~self.hidden)))
+
+    @cached_property
+    def small_groups(self) -> frozenset[str]:
+        return frozenset(small_groups(self.sizes) | self.study.rare_groups)
+
+    @cached_property
+    def small_names(self) -> frozenset[str]:
+        """Every group that must not be named, on either side of the attribute."""
+        content = sides.content(self.study, folds=())
+        return self.small_groups | (content.small | content.rare_item_labels if content else set())
+
+    @cached_property
+    def groups(self) -> tuple[str, ...]:
+        groups = self.study.groups
+        return shown_groups(groups.labels, self.small_groups, bands=bool(groups.providers))
+
+    @cached_property
+    def shows_ungrouped(self) -> bool:
+        """Whether the users or ratings with no group are counted."""
+        dataset, groups = self.study.dataset, self.study.groups
+        if not self.groups:
+            return False
+        if groups.level == "user":
+            return not self.hidden[groups.codes < 0].all() or not (groups.codes < 0).any()
+        users = dataset.user[groups.of_rows(dataset) < 0]
+        return not is_few(len(np.unique(users[~self.hidden[users]])))
+
+    @cached_property
+    def is_everyone(self) -> bool:
+        """True if nobody and nothing is left out."""
+        has_all = self.shows_ungrouped or not self.groups
+        return has_all and not (self.hidden.any() or self.small_names or self.small_outputs)
+
+    @cached_property
+    def ratings(self) -> Flags:
+        """Mark the ratings that are counted."""
+        dataset = self.study.dataset
+        return self._is_shown(self.study.groups.of_rows(dataset)) & ~self.hidden[dataset.user]
+
+    @cached_property
+    def items(self) -> Flags:
+        """Mark the items that are counted."""
+        if self.study.groups.level == "item":
+            return self._is_shown(self.study.groups.codes)
+        return np.ones(len(self.study.dataset.item_ids), dtype=bool)
+
+    def _is_shown(self, codes: Ints) -> Flags:
+        if not self.groups:  # with no group to show, there are no parts to subtract
+            return np.ones(len(codes), dtype=bool)
+        shown = [label in self.groups for label in self.study.groups.labels]
+        return np.array([*shown, self.shows_ungrouped])[codes]
 
 
-def _hidden_groups(study: Study) -> set[str]:
-    return small_groups(study.sizes) | study.rare_groups
+def _groups_of_users(study: Study) -> Ints:
+    """Code each user by the attribute's side of users. Without one, all are in one group."""
+    groups = study.groups.sides.users if study.groups.sides else study.groups
+    if groups.level == "user" and groups.labels:
+        return groups.codes
+    return np.zeros(len(study.dataset.user_ids), np.int16)
 
 
-def _hidden_in_content(study: Study) -> frozenset[str]:
-    """The groups of users and the labels of items, of an attribute that has both."""
-    content = sides.content(study, folds=())
-    return content.small | content.rare_item_labels if content else frozenset()
+def _categories(attribute: Attribute) -> Ints:
+    """Code the values of a column of which a scan makes one group each. Other columns get -1."""
+    if (values := attribute.values) is None:
+        return np.empty(0, int)
+    has_categories = attribute.kind == "category" or values.nunique() <= FEW_NUMBERS
+    return pd.factorize(values)[0] if has_categories else np.empty(0, int)
+
+
+def _in_small_groups(codes: Ints, hidden: Flags) -> Flags:
+    """Mark the users who are not hidden yet, and share their code with too few such users."""
+    if not len(codes):
+        return np.zeros_like(hidden)
+    return np.append(tally(codes[~hidden], codes.max() + 1) < MIN_USERS, False)[codes] & ~hidden
+
+
+def _too_few_to_show(codes: Ints, hidden: Flags) -> Flags:
+    """Mark the members of the attribute's small groups, and those with no group if they are few.
+
+    With fewer than two large groups no parts are shown, so many such users can stay in the totals.
+    """
+    few = _in_small_groups(codes, hidden)
+    large = len(np.unique(codes[(codes >= 0) & ~few & ~hidden]))
+    if is_few((ungrouped := (codes < 0) & ~hidden).sum()):
+        few |= ungrouped
+    return few if large > 1 or (large and is_few(few.sum())) else np.zeros_like(hidden)
+
+
+def _users_by_output(dataset: Dataset, hidden: Flags) -> list[tuple[OutputSpec, Ints]]:
+    sources: dict[OutputSpec, Ints] = {
+        key: source.user for each in (dataset.outputs, dataset.logs) for key, source in each.items()
+    }
+    counts = {key: np.bincount(user, minlength=len(hidden)) for key, user in sources.items()}
+    return [(key, np.flatnonzero(count * ~hidden)) for key, count in counts.items()]
+
+
+def _without(dataset: Dataset, hidden: Flags) -> Dataset:
+    kept = ~hidden[dataset.user]
+
+    def column(attribute: Attribute) -> Attribute:
+        if attribute.values is None or attribute.level == "item":
+            return attribute
+        if attribute.level == "user":
+            return replace(attribute, values=attribute.values.mask(hidden))
+        return replace(attribute, values=attribute.values[kept].reset_index(drop=True))
+
+    def requests(log: Log) -> Log:
+        parts = {name: getattr(log, name) for name in ("user", "items", "day", "clicked")}
+        own = ~hidden[log.user]
+        return replace(log, **{name: x[own] for name, x in parts.items() if x is not None})
+
+    names = "user", "item", "relevant", "time", "heldout", "rating"
+    rows = {name: x[kept] for name in names if (x := getattr(dataset, name)) is not None}
+    return replace(
+        dataset,
+        **rows,
+        events=None,
+        attributes={name: column(attribute) for name, attribute in dataset.attributes.items()},
+        outputs={k: x.at(np.flatnonzero(~hidden[x.user])) for k, x in dataset.outputs.items()},
+        logs={key: requests(log) for key, log in dataset.logs.items()},
+    )

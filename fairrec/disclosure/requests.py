@@ -1,11 +1,9 @@
 """What a guest may ask for, and what she is told when something fails."""
 
-import re
-
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.spec import Spec
-from fairrec.base import InputError
-from fairrec.disclosure.population import shown_population, small_names
+from fairrec.base import InputError, PublicError
+from fairrec.disclosure.population import Population
 
 GUESTS_MAY_SET = frozenset({"list_size", "resamples", "try_remedies", "margin", "baseline"})
 """The keys of `[evaluation]` that leave alone which users and ratings are counted."""
@@ -22,10 +20,14 @@ def guest_settings(spec: Spec) -> frozenset[str]:
 
 
 def check_guest_change(old: Spec, new: Spec) -> None:
-    """Refuse any change but to built-in systems, steps, and settings that count the same people."""
-    added = set(new.outputs) - set(old.outputs)
-    if (new.data, new.attribute, new.scan) != (old.data, old.attribute, old.scan) or added:
+    """Refuse any change but to built-in systems, steps, and settings that count the same people.
+
+    Who is hidden depends on all uploaded systems together, so none of them may be removed either.
+    """
+    if (new.data, new.attribute, new.scan) != (old.data, old.attribute, old.scan):
         raise InputError("Only the audit's owner can change its files, groups and scan.")
+    if set(new.outputs) != set(old.outputs):
+        raise InputError("Only the audit's owner can add or remove uploaded lists and scores.")
     free = guest_settings(old)
     if fixed := [
         k for k, value in new.evaluation if k not in free and value != getattr(old.evaluation, k)
@@ -35,16 +37,23 @@ def check_guest_change(old: Spec, new: Spec) -> None:
         )
 
 
-def public_message(message: str, auditor: Auditor | None) -> str:
-    """An error from reading may quote a cell. One from a step may name or count a small group."""
-    if auditor is None:
-        return NOT_FOR_GUESTS
+def guest_error(error: InputError, auditor: Auditor | None) -> InputError:
+    """Choose what to tell a guest of a failed job. With no `auditor`, reading the files failed."""
     try:
-        small, population = small_names(auditor.study), shown_population(auditor.study)
+        return public_error(error, Population.of(auditor) if auditor else None)
     except InputError:
-        return NOT_FOR_GUESTS
-    may_count_hidden = not population.is_everyone or bool(auditor.spec.outputs)
-    counts = re.search(r"\d[\d,]* (lists|users|rows|ratings)", message)
-    if (counts and may_count_hidden) or any(repr(group) in message for group in small):
-        return NOT_FOR_GUESTS
-    return message
+        return public_error(error, None)
+
+
+def public_error(error: InputError, population: Population | None) -> InputError:
+    """Any error but a `PublicError` may quote a cell, name a small group or count its members.
+
+    So it is passed on only if the audit hides nothing, and has no uploaded output to count in.
+    """
+    hides_nothing = population and population.is_everyone
+    dataset = population and population.study.dataset
+    if isinstance(error, PublicError) or (
+        hides_nothing and dataset and not (dataset.outputs or dataset.logs)
+    ):
+        return InputError(str(error))
+    return InputError(NOT_FOR_GUESTS)

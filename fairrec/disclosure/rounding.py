@@ -1,27 +1,33 @@
 """Public figures keep the digits that a reader can use, and no more."""
 
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from fairrec.audit.findings import Assessment
 from fairrec.audit.summary import Summary
-from fairrec.audit.versions import AtEqualPosition, Change
 from fairrec.base import Floats
+from fairrec.changes.answers import Change
 from fairrec.checks.check import Check
-from fairrec.checks.comparison import Interval
-from fairrec.metrics import METRICS
-from fairrec.metrics.intervals import Estimate
+from fairrec.checks.comparison import Comparison, Group
+from fairrec.registry import METRICS
+from fairrec.stats.intervals import Estimate
+from fairrec.stats.multiplicity import Null
+from fairrec.stats.sizes import Interval
+
+T = TypeVar("T")
 
 DIGITS = 4
-"""For curves and checks."""
+"""The decimals of curves and checks."""
 
 SIZE_DIGITS = 3
-"""For the size of a change from the baseline."""
+"""The decimals of the size of a change from the baseline."""
 
 _ON_ANY_SCALE = {"from", "to", "mi", "cdf_area", "change"}
-"""Columns of curves that are rounded by their own range."""
+"""The columns of curves that are rounded by their own range."""
 
 
 def round_summary(summary: Summary) -> Summary:
@@ -36,35 +42,87 @@ def round_summary(summary: Summary) -> Summary:
     )
 
 
-def round_assessment(assessment: Assessment) -> Assessment:
-    findings, concentration = (
-        [replace(finding, size=round(finding.size, DIGITS)) for finding in found]
-        for found in (assessment.findings, assessment.concentration)
-    )
-    return assessment._replace(
-        checks=[_check(check) for check in assessment.checks],
-        findings=findings,
-        concentration=concentration,
-        remedies={
-            key: replace(remedy, summary=round_summary(remedy.summary))
-            for key, remedy in assessment.remedies.items()
-        },
-        versions={
-            name: version._replace(changes={k: _change(c) for k, c in version.changes.items()})
-            for name, version in assessment.versions.items()
-        },
-    )
-
-
 def round_table(table: pd.DataFrame) -> pd.DataFrame:
-    def rounded(name: str, column: pd.Series) -> pd.Series | Floats:
+    def column_of(name: str, column: pd.Series) -> pd.Series | Floats:
         if column.dtype.kind != "f" or column.empty:
             return column
         values = column.to_numpy()
-        reach = np.ptp(values) or abs(values[0])
-        return values.round(_decimals_for(reach, DIGITS) if name in _ON_ANY_SCALE else DIGITS)
+        extent = np.ptp(values) or abs(values[0])
+        return values.round(_decimals_for(extent, DIGITS) if name in _ON_ANY_SCALE else DIGITS)
 
-    return pd.DataFrame({name: rounded(str(name), column) for name, column in table.items()})
+    return pd.DataFrame({name: column_of(str(name), column) for name, column in table.items()})
+
+
+def round_change(change: Change) -> Change:
+    """Keep the digits of the two values, or the change would tell them more exactly."""
+    digits = _digits(change.metric, max(map(abs, change.details.plain[:2])))
+    return replace(
+        change,
+        details=_each_float(change.details, partial(round, ndigits=digits)),
+        size=_each_float(change.size, partial(round, ndigits=SIZE_DIGITS)),
+    )
+
+
+def rounded(figures: T) -> T:
+    """Round every figure in a check, a comparison or the like."""
+    return _each_float(figures, _quotable)
+
+
+def round_check(check: Check) -> Check:
+    """A scan's groups overlap, so their figures keep two digits, and their users are in tens."""
+    if not check.is_scanned or check.verdict == "untested":
+        return replace(rounded(check), margin=check.margin)
+    blurred = _each_float(check, _two_digits)
+    return replace(
+        blurred,
+        comparison=blur(check.comparison),
+        margin=check.margin,
+        hidden_in=check.hidden_in and blur(check.hidden_in),
+        is_blurred=True,
+    )
+
+
+def blur(comparison: Comparison) -> Comparison:
+    users = tuple(int(_two_digits(round(count, -1))) for count in comparison.users)
+    return replace(_each_float(comparison, _two_digits), users=users, at_equal_controls=None)
+
+
+def _each_float(figures: Any, change: Callable[[float], float]) -> Any:
+    """Copy nested tuples, mappings and dataclasses with every float changed, and no null."""
+    if isinstance(figures, float | np.floating):
+        return change(float(figures))
+    if isinstance(figures, Null):
+        return None
+    if isinstance(figures, Mapping):
+        return {key: _each_float(value, change) for key, value in figures.items()}
+    if isinstance(figures, tuple | list):
+        parts = [_each_float(part, change) for part in figures]
+        return type(figures)(*parts) if hasattr(figures, "_fields") else type(figures)(parts)
+    if is_dataclass(figures) and not isinstance(figures, Group | type):
+        changed = {f.name: _each_float(getattr(figures, f.name), change) for f in fields(figures)}
+        return replace(figures, **changed)
+    return figures
+
+
+def _quotable(number: float) -> float:
+    """Keep `DIGITS` decimals or three significant digits, whichever is more.
+
+    A sentence rounds once more. So a result that ends in 5 is moved a little towards the true
+    number, or the sentence could round it the other way than the table of metrics does.
+    """
+    if not np.isfinite(number) or abs(number) < 1e-12:
+        return number if number else 0.0
+    decimals = max(DIGITS, _decimals_for(abs(number), 3))
+    near = round(number, decimals)
+    if f"{near:.{decimals}f}".rstrip("0.").endswith("5"):
+        return round(
+            near + float(np.sign(round(number - near, 12))) / 10 ** (decimals + 1), decimals + 1
+        )
+    return near
+
+
+def _two_digits(number: float) -> float:
+    return float(f"{number:.2g}")
 
 
 def _digits(name: str, size: float) -> int:
@@ -75,36 +133,9 @@ def _digits(name: str, size: float) -> int:
 
 
 def _estimate(name: str, estimate: Estimate) -> Estimate:
-    return Estimate(*_interval(Interval.of(estimate), _digits(name, abs(estimate.value))))
-
-
-def _change(change: Change) -> Change:
-    """To the digits of the two values, or it would tell them more exactly than they do."""
-    digits = _digits(change.metric, max(abs(change.before), abs(change.after)))
-    equal = change.at_equal_position
-    return replace(
-        change,
-        before=round(change.before, digits),
-        after=round(change.after, digits),
-        difference=_interval(change.difference, digits),
-        size=_interval(change.size, SIZE_DIGITS),
-        at_equal_position=equal
-        and AtEqualPosition(
-            round(equal.before, digits),
-            round(equal.after, digits),
-            _interval(equal.difference, digits),
-        ),
-    )
-
-
-def _interval(interval: Interval, digits: int) -> Interval:
-    return Interval(*(round(float(end), digits) for end in interval))
-
-
-def _check(check: Check) -> Check:
-    value, size = _interval(check.value, DIGITS), _interval(check.size, DIGITS)
-    reference, luck = round(float(check.reference), DIGITS), round(check.luck, DIGITS)
-    return replace(check, value=value, size=size, reference=reference, luck=luck)
+    digits = _digits(name, abs(estimate.value))
+    value, low, high = (round(end, digits) for end in Interval.of(estimate))
+    return Estimate(value, low, high)
 
 
 def _decimals_for(size: float, significant: int) -> int:

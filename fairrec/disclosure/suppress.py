@@ -1,6 +1,6 @@
 """Take what rests on few users out of a system's output, before it is measured."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -8,29 +8,16 @@ import numpy as np
 from fairrec.audit.summary import headcounts
 from fairrec.base import Flags, Ints, tally
 from fairrec.data.groups import MIN_USERS
+from fairrec.disclosure.population import Population, is_few, shown_groups
 from fairrec.metrics.grouping import Content, Grouped, Headcount, recoded
-from fairrec.metrics.input import FoldContext, MetricInput
+from fairrec.metrics.input import FoldContext, MetricInput, memoised
 from fairrec.metrics.scores import Scores
 from fairrec.sparse import Rows
-
-
-def is_few(users: float) -> bool:
-    return 0 < users < MIN_USERS
-
-
-def shown_groups(
-    labels: Sequence[str], small: Collection[str], bands: bool = False
-) -> tuple[str, ...]:
-    """The large groups. One alone compares with nothing, and its name may imply the other's.
-
-    That does not hold for `bands` of providers.
-    """
-    large = tuple(label for label in labels if label not in small)
-    return large if len(large) > 1 or bands else ()
+from fairrec.store.keys import fingerprint
 
 
 def few_in(count: Headcount) -> Flags:
-    """For each group, and last for the users in none: whether it has some, but too few."""
+    """Mark each group that has some users but too few. The last flag is for the users in none."""
     return np.array([is_few(users) for users in (*count.groups.values(), count.ungrouped)])
 
 
@@ -38,20 +25,86 @@ def has_few(people: Mapping[str, Headcount]) -> bool:
     return any(few_in(count).any() for count in people.values())
 
 
-def suppress(grouped: Grouped) -> Grouped:
-    """The same without small groups, and without any few scores, lists or held-out items.
+class Suppression:
+    """Narrows a system's output down to what a `Population` lets a public result count."""
 
-    Only the kind of data that is too few goes, and it goes for the whole group: to drop just the
-    few would bias the rest. A large group in which three users have a list still shows that share.
-    """
-    grouped = _without_small_sides(_without_small_groups(grouped))
-    for _ in range(len(_REMOVALS) * MIN_USERS):  # one removal can leave another kind with too few
-        people = headcounts(grouped)
-        kind = next((k for k in _REMOVALS if k in people and few_in(people[k]).any()), None)
-        if kind is None:
-            break
-        grouped = _REMOVALS[kind](grouped, few_in(people[kind]))
-    return grouped
+    def __init__(self, population: Population) -> None:
+        self.hidden, self.small = population.hidden, population.small_groups
+        self.key = fingerprint("suppression", self.hidden, sorted(self.small))
+
+    def __call__(self, grouped: Grouped) -> Grouped:
+        """Take out the hidden users and small groups, and then any few scores, lists or hits.
+
+        Of those last, only the kind of data that is too few goes, and it goes for the whole group:
+        to drop just the few would bias the rest. So a large group in which three users have a list
+        still shows that share.
+        """
+        if grouped.labels:
+            grouped = Grouped(grouped.output, replace(grouped.grouping, small=self.small))
+        if self.hidden.any():
+            grouped = without_users(grouped, self.hidden)
+        grouped = _without_small_sides(_without_small_groups(grouped))
+        for _ in range(len(_REMOVALS) * MIN_USERS):  # one removal can leave another kind too few
+            people = headcounts(grouped)
+            kind = next((k for k in _REMOVALS if k in people and few_in(people[k]).any()), None)
+            if kind is None:
+                break
+            grouped = _REMOVALS[kind](grouped, few_in(people[kind]))
+        return grouped
+
+
+def without_users(grouped: Grouped, users: Flags) -> Grouped:
+    """Take out all rows of some users, also from the demand and popularity that judge others."""
+
+    def unlabelled(codes: Ints) -> Ints:
+        return np.where(users, np.int16(-1), codes)
+
+    output, grouping = grouped.output, grouped.grouping
+    if output.is_log:  # even the days on which they came are theirs
+        output = replace(output, lists=[lists.of_users(~users) for lists in output.lists])
+    output = _emptied(Grouped(output, grouping), users).output
+    output = replace(
+        _scores_where(output, lambda scores: ~users[scores.user]),
+        contexts=[
+            _context_without(context, np.packbits(users).tobytes()) for context in output.contexts
+        ],
+        left_out=users if output.left_out is None else users | output.left_out,
+    )
+    if grouping.level == "user":
+        by_fold = None if grouping.by_fold is None else unlabelled(grouping.by_fold)
+        grouping = replace(grouping, codes=unlabelled(grouping.codes), by_fold=by_fold)
+    if content := grouping.content:
+        grouping = replace(grouping, content=content._replace(codes=unlabelled(content.codes)))
+    return Grouped(output, grouping)
+
+
+@memoised
+def _context_without(context: FoldContext, packed_users: bytes) -> FoldContext:
+    """All systems share a fold's context. The users come as packed bits, which make a key."""
+    truth, history = context.truth, context.history
+    if context.due is None or context.demand is None:
+        return context
+    users = np.unpackbits(np.frombuffer(packed_users, np.uint8), count=len(context.due)) > 0
+    items = len(context.demand)
+    if history:
+        trained = history.trained & np.repeat(~users, history.ratings.sizes)
+        activity = history.activity * ~users
+        raters = np.bincount(history.ratings.members[trained], minlength=items)
+        popularity = raters / (np.count_nonzero(activity) or 1)
+        history = history._replace(trained=trained, activity=activity, popularity=popularity)
+    if truth is not None:
+        wanted = (truth := _rows_without(truth, users)).members
+    else:
+        assert history is not None
+        wanted = history.ratings.members[history.liked]
+    demand = np.bincount(wanted, minlength=items)
+    return replace(context, truth=truth, history=history, demand=demand, due=context.due & ~users)
+
+
+def _rows_without(rows: Rows, users: Flags) -> Rows:
+    return Rows(
+        np.r_[0, (rows.sizes * ~users).cumsum()], rows.members[np.repeat(~users, rows.sizes)]
+    )
 
 
 def _without_small_groups(grouped: Grouped) -> Grouped:
@@ -60,10 +113,10 @@ def _without_small_groups(grouped: Grouped) -> Grouped:
     shown = shown_groups(grouping.labels, hidden, bands=bool(grouping.providers))
     if shown and hidden:  # with no group to show, there are no parts to subtract
         small = np.array([*(label in hidden for label in grouping.labels), False])
-        if grouping.level == "user":
-            grouped = _without_users(grouped, _members(grouped, small))
-        else:
+        if grouping.level != "user":
             grouped = _without_scores(grouped, small)
+        elif grouping.by_fold is not None:  # some fall into a small group in one fold only
+            grouped = without_users(grouped, _members(grouped, small))
 
     def recode(codes: Ints) -> Ints:
         return recoded(codes, grouping.labels, shown)
@@ -80,7 +133,7 @@ def _without_small_groups(grouped: Grouped) -> Grouped:
 
 
 def _without_small_sides(grouped: Grouped) -> Grouped:
-    """Without the small groups of users, and the rare labels of items."""
+    """Drop the small groups of users, and the rare labels of items, from the content."""
     if (content := grouped.grouping.content) is None:
         return grouped
     labels = shown_groups(content.labels, content.small)
@@ -142,9 +195,7 @@ def _without_truth(grouped: Grouped, groups: Flags) -> Grouped:
     def kept(context: FoldContext) -> FoldContext:
         if context.truth is None:
             return context
-        sizes, items = context.truth.sizes, context.truth.members
-        truth = Rows(np.r_[0, (sizes * ~users).cumsum()], items[np.repeat(~users, sizes)])
-        return replace(context, truth=truth)
+        return replace(context, truth=_rows_without(context.truth, users))
 
     return _with_contexts(grouped, kept)
 
@@ -157,17 +208,6 @@ def _without_due(grouped: Grouped, groups: Flags) -> Grouped:
 def _with_contexts(grouped: Grouped, change: Callable[[FoldContext], FoldContext]) -> Grouped:
     contexts = [change(context) for context in grouped.output.contexts]
     return Grouped(replace(grouped.output, contexts=contexts), grouped.grouping)
-
-
-def _without_users(grouped: Grouped, users: Flags) -> Grouped:
-    def unlabelled(codes: Ints) -> Ints:
-        return np.where(users, np.int16(-1), codes)
-
-    output, grouping = _emptied(grouped, users).output, grouped.grouping
-    by_fold = None if grouping.by_fold is None else unlabelled(grouping.by_fold)
-    left_out = users if output.left_out is None else users | output.left_out
-    output = replace(_scores_where(output, lambda scores: ~users[scores.user]), left_out=left_out)
-    return Grouped(output, replace(grouping, codes=unlabelled(grouping.codes), by_fold=by_fold))
 
 
 def _emptied(grouped: Grouped, users: Flags) -> Grouped:

@@ -12,7 +12,7 @@ from fairrec.audit.auditor import Auditor
 from fairrec.audit.result import conclude
 from fairrec.audit.shipment import Shipment, shipment
 from fairrec.audit.spec import Spec
-from fairrec.base import InputError
+from fairrec.base import InputError, PublicError
 from fairrec.data.dataset import Dataset
 from fairrec.data.wording import free_name
 from fairrec.disclosure import (
@@ -20,7 +20,7 @@ from fairrec.disclosure import (
     PublicResult,
     PublicSweep,
     check_guest_change,
-    public_message,
+    guest_error,
     publish,
 )
 from fairrec.hosting import bundle, demo, intake
@@ -250,10 +250,9 @@ class Service:
         except Exception as error:
             if not isinstance(error, InputError):
                 logging.getLogger(__name__).exception("A job failed")
-                error = InputError("fairrec failed on this audit. The server's log has the cause.")
+                error = PublicError("fairrec failed on this audit. The server's log has the cause.")
             progress("Failed", 1)
-            refusal = InputError(public_message(str(error), auditor))
-            self._answers.put(key, Answer(InputError(str(error)), refusal))
+            self._answers.put(key, Answer(InputError(str(error)), guest_error(error, auditor)))
         finally:
             if visit.saved:
                 self.uploads.drop_stale_results(visit.saved)

@@ -10,10 +10,10 @@ from fairrec.base import Flags, Floats, Ints
 from fairrec.compute import kernel
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.input import FoldContext, Lists, MetricInput, memoised
-from fairrec.metrics.intervals import Estimate
-from fairrec.metrics.metric import ByGroup, CustomMetric
-from fairrec.metrics.per_list import CheckRule, ListMetric, per_user
+from fairrec.metrics.metric import RESTATES_ANOTHER, ByGroup, ChangeRule, CustomMetric
+from fairrec.metrics.per_list import ListMetric, per_user
 from fairrec.sparse import Rows
+from fairrec.stats.intervals import Estimate
 
 
 def rank_weights(size: int) -> Floats:
@@ -87,23 +87,8 @@ def _ndcg_listed(lists: Lists, context: FoldContext) -> Floats | None:
     return None if values is None else np.where(lists.filled > 0, values, np.nan)
 
 
-def _relevant_items(lists: Lists, context: FoldContext) -> Floats | None:
-    return None if context.truth is None else context.truth.sizes[lists.user].astype(float)
-
-
-def _ndcg_at_random(lists: Lists, context: FoldContext) -> Floats | None:
-    """A random item is likelier to be a hit for a user with many relevant held-out items."""
-    if context.truth is None:
-        return None
-    wanted, weights = context.truth.sizes, rank_weights(lists.size)
-    unrated = context.catalogue - (context.history.activity if context.history else 0)
-    hit = wanted / np.maximum(unrated, wanted.clip(1))
-    ndcg = hit * weights.sum() / weights.cumsum()[wanted.clip(1, lists.size) - 1]
-    return np.where(wanted > 0, ndcg, np.nan)[lists.user]
-
-
 def _judged(output: MetricInput) -> Flags | None:
-    """Folds × users: who has a relevant held-out item."""
+    """Mark who has a relevant held-out item, as folds × users."""
     values = per_user(output, _ndcg)
     return None if values is None else ~np.isnan(values)
 
@@ -116,7 +101,7 @@ def _judged_with_no_list(output: MetricInput) -> Flags | None:
 def _count(
     name: str, label: str, about: str, chosen: Callable[[MetricInput], Flags | None]
 ) -> CustomMetric:
-    """The number of users who are `chosen` in any fold."""
+    """Make a metric that counts the users who are `chosen` in any fold."""
 
     def of_everyone(output: MetricInput) -> Estimate | None:
         users = chosen(output)
@@ -141,47 +126,46 @@ def _count(
 
 
 _list_metric = partial(ListMetric, better="higher", needs_heldout=True, charted=False)
+_COUNTS_THE_UNSERVED = replace(RESTATES_ANOTHER, needs="same users")
 _NDCG = _list_metric(
     "ndcg",
     "NDCG",
     "Hits in a list, worth more near the top, out of 1.",
     headline=True,
     charted=True,
+    change=replace(_COUNTS_THE_UNSERVED, followed=True),
     per_list=_ndcg,
+)
+NDCG_LISTED = _list_metric(
+    "ndcg_listed",
+    "NDCG, if listed",
+    "NDCG among the users who have a list.",
+    phrase="NDCG",
+    topic="accuracy",
+    headline_ratio="NDCG ratio",
+    change=ChangeRule(followed=False),
+    per_list=_ndcg_listed,
 )
 _NO_LIST = _count(
     "no_list", "No list", "Those of them with no list, who score 0.", _judged_with_no_list
 )
 METRICS = [
     _NDCG,
-    _list_metric(
-        "ndcg_listed",
-        "NDCG, if listed",
-        "NDCG among the users who have a list.",
-        per_list=_ndcg_listed,
-        headline_ratio="NDCG ratio",
-        check=CheckRule(
-            "accuracy",
-            "are {change} accurate",
-            needs="a held-out file that the system never saw",
-            counts="who have a list and a relevant held-out item",
-            figure="Among users with a list, NDCG",
-            at_random=_ndcg_at_random,
-            held_equal=_relevant_items,
-        ),
-    ),
+    NDCG_LISTED,
     _list_metric(
         "precision",
         "Precision",
         "The share of a list that is a hit.",
+        change=_COUNTS_THE_UNSERVED,
         per_list=partial(_accuracy, "precision"),
     ),
     _list_metric(
         "recall",
         "Recall",
         "The share of relevant items that are listed.",
+        change=_COUNTS_THE_UNSERVED,
         per_list=partial(_accuracy, "recall"),
     ),
     _count("users", "Users", "Users with a relevant held-out item.", _judged),
-    replace(_NO_LIST, better="lower", topic="service"),
+    replace(_NO_LIST, better="lower", topic="service", change=_COUNTS_THE_UNSERVED),
 ]

@@ -6,12 +6,12 @@ import numpy as np
 
 from fairrec.base import Flags, Floats, Ints, tally
 from fairrec.compute import kernel
-from fairrec.metrics.contrasts import NO_MEANS, GroupMeans, gap, group_means, ratio
+from fairrec.metrics.gaps import NO_MEANS, GroupMeans, gap, group_means, ratio
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.input import memoised
-from fairrec.metrics.intervals import Estimate, Resampler
 from fairrec.metrics.metric import CustomMetric
 from fairrec.metrics.scores import Scores
+from fairrec.stats.intervals import Estimate, Resampler
 
 
 def auc(scores: Scores, resampler: Resampler) -> Estimate:
@@ -27,7 +27,7 @@ def auc(scores: Scores, resampler: Resampler) -> Estimate:
     influence = (wins - value * rows) @ (1 / rows.sum(axis=0))
     users = len(scores) ** 2 / np.square(rows.sum(axis=1)).sum()
     estimate = resampler.linear(value, influence, users).within(0, 1)
-    return replace(estimate, people=int(rows.any(axis=1).sum()))
+    return replace(estimate, n=int(rows.any(axis=1).sum()))
 
 
 @kernel()

@@ -5,21 +5,23 @@ user in its interval. It is no accuracy: people can only click what the system c
 they click the top of a list more whatever is there.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fairrec import streams
-from fairrec.base import Flags, Floats, Ints
+from fairrec.base import Flags, Floats, Ints, Level
 from fairrec.compute import kernel
-from fairrec.metrics.contrasts import NO_MEANS, GroupMeans, gap, ratio
+from fairrec.metrics.gaps import NO_MEANS, GroupMeans, gap, ratio
 from fairrec.metrics.grouping import Grouped, Headcount
 from fairrec.metrics.input import Lists, MetricInput, memoised
-from fairrec.metrics.intervals import Estimate, Resampler
-from fairrec.metrics.metric import ByGroup, CustomMetric, Metric
+from fairrec.metrics.metric import EVERYONE, ByGroup, ChangeRule, CustomMetric, Metric
+from fairrec.metrics.timeline import Columns, Rate, RequestRows, Sums, Timeline
+from fairrec.stats.intervals import Estimate, Resampler
+from fairrec.stats.sizes import ratio_of_rates
 
 EXACT_POSITIONS = 20
 """Deeper positions count as equal to those within a tenth of them."""
@@ -41,27 +43,21 @@ def clicked_lists(output: MetricInput) -> Lists | None:
 
 
 class Counts(NamedTuple):
-    """Of some impressions. Row 0 is what was logged, and each further row is a resample."""
+    """Clicks and impressions by position. Row 0 is as logged, and the others are resamples."""
 
     clicks: Floats
     """(1 + resamples) × positions, as is `shown`."""
     shown: Floats
     users: float
-    """Their effective number."""
+    """The effective number of users behind them."""
     people: int
 
     def estimate(self, values: Floats) -> Estimate:
-        found = Estimate.around(values[0], values[1:] - values[0], self.users)
-        return replace(found, people=self.people)
+        return replace(Estimate.of_resamples(values, self.users), n=self.people)
 
     @property
     def rate(self) -> Estimate:
         return self.estimate(_over(self.clicks.sum(axis=1), self.shown.sum(axis=1)))
-
-    def pooled(self) -> Self:
-        """With all positions as one."""
-        clicks, shown = (part.sum(axis=1, keepdims=True) for part in (self.clicks, self.shown))
-        return self._replace(clicks=clicks, shown=shown)
 
 
 def at_equal_position(own: Counts, rest: Counts) -> tuple[Estimate, Estimate]:
@@ -91,13 +87,12 @@ class ClickTable:
     clicks: Floats
     """(1 + resamples) × groups × positions, as is `shown`."""
     shown: Floats
-    unseen: Floats
-    """(1 + resamples) × groups: see `UNSEEN_CLICKS`."""
     of_blocks: Floats
-    """Blocks × groups: impressions."""
+    """The impressions as blocks × groups."""
     people: Ints
     shared: bool
     """Whether a user counts in several groups, as she does in those of items."""
+    seed: int
 
     @classmethod
     def of(
@@ -113,24 +108,26 @@ class ClickTable:
         logged = sums.sum(axis=0)
         totals = np.concatenate([logged[None], resampled.reshape(-1, *logged.shape)])
         shown, clicks = totals[..., 0].copy(), totals[..., 1].copy()
-        rng = streams.rng(resampler.seed, streams.UNSEEN_CLICKS, *logged.sum(axis=(0, 1)).tolist())
-        unseen = rng.normal(0, np.sqrt(UNSEEN_CLICKS), (len(totals), groups))
-        unseen[0] = 0
-        return cls(clicks, shown, unseen, sums[..., 0].sum(axis=2), people, of_items)
+        return cls(clicks, shown, sums[..., 0].sum(axis=2), people, of_items, resampler.seed)
 
     def among(self, groups: Flags) -> Counts:
+        """Add up some groups, with the variance of `UNSEEN_CLICKS` more in their resamples."""
         weight = self.of_blocks @ groups.astype(float)
         people = self.people[groups]
         clicks, shown = (groups.astype(float) @ part for part in (self.clicks, self.shown))
+        # The noise follows from the rows alone, so it does not depend on the order of the groups.
+        rows = int(clicks[0].sum()), int(weight @ np.arange(len(weight)))
+        rng = streams.rng(self.seed, streams.UNSEEN_CLICKS, *rows)
+        unseen = np.r_[0, rng.normal(0, np.sqrt(UNSEEN_CLICKS), len(clicks) - 1)]
         return Counts(
-            clicks + np.outer(self.unseen[:, groups.argmax()], shown[0] / max(shown[0].sum(), 1)),
+            clicks + np.outer(unseen, shown[0] / max(shown[0].sum(), 1)),
             shown,
             weight.sum() ** 2 / max(weight @ weight, 1),
             int(people.max(initial=0) if self.shared else people.sum()),
         )
 
     def sides(self, group: int, compared: Flags) -> tuple[Counts, Counts]:
-        """One group, and the others that are compared."""
+        """Add up one group, and the other groups that are `compared`."""
         own = np.arange(len(compared)) == group
         return self.among(own), self.among(compared & ~own)
 
@@ -231,23 +228,61 @@ def _count_users(user: Ints, items: Ints, codes: Ints, met: Ints, counts: Ints) 
             counts[group] += (met[each, group >> 3] >> (group & 7)) & 1
 
 
-def rate_ratio(own: Estimate, rest: Estimate) -> Estimate:
-    """With its interval on the log scale, where few clicks leave it far less skewed."""
-    found = own / rest
-    if not found.value > 0:
-        return found
-    factor = np.exp(min((found.high - found.value) / found.value, 20))
-    return replace(found, low=found.value / factor, high=found.value * factor)
+@kernel()
+def _weighted_slots(items: Ints, weights: Floats, sums: Floats) -> None:
+    for row in range(len(items)):
+        for slot in range(items.shape[1]):
+            sums[row] += weights[slot] * (items[row, slot] >= 0)
 
 
-def _ratio(metric: Metric, means: Callable[[Grouped], GroupMeans]) -> CustomMetric:
+def _by_position(grouped: Grouped) -> dict[str, Counts]:
+    if (everyone := counts_of_everyone(grouped.output)) is None:
+        return {}
+    found = {EVERYONE: everyone}
+    if grouped.labels and (table := click_table(grouped)) is not None:
+        each = np.eye(len(grouped.labels), dtype=bool)
+        found |= {label: table.among(own) for label, own in zip(grouped.labels, each, strict=True)}
+    return found
+
+
+def _over_time(timeline: Timeline, level: Level | None) -> Iterator[Rate]:
+    """Yield the plain rate, which is shown, and the rate at equal position, which is checked.
+
+    In the second, each impression weighs its position's click rate in the whole log, so longer or
+    shorter lists do not move it.
+    """
+    lists = timeline.lists
+    if lists.clicks is None:
+        return
+
+    def of_items(worth: Floats, columns: Columns, rows: RequestRows) -> Sums:
+        count, by = columns.groups + 1, (rows.row, rows.rows)
+        totals = partial(rows.of(lists).totals, columns.codes % count, count)
+        return Sums(totals(by=by, clicks=True), totals(worth, by=by))
+
+    def rate(worth: Floats) -> Rate:
+        if level == "item":
+            return Rate(partial(of_items, worth))
+        assert lists.clicks is not None
+        _weighted_slots(lists.items, worth, shown := np.zeros(len(lists.items)))
+        return Rate(partial(timeline.sum_requests, Sums(lists.clicks, shown)))
+
+    (shown, clicks), alike = lists.by_position, np.ones(lists.size)
+    yield rate(alike)._replace(is_checked=False, extra_variance=UNSEEN_CLICKS)
+    worth = clicks / shown.clip(1) * shown.sum() / clicks.sum() if clicks.any() else alike
+    yield rate(worth.clip(1e-6))._replace(is_shown=False, at_equal_position=True)
+
+
+def _ratio(metric: Metric, means: Callable[[Grouped], GroupMeans], is_checked: bool) -> Metric:
+    """Derive `NAME_ratio`, with each group's interval on the log scale."""
     usual = ratio(metric, means)
 
     def of_groups(grouped: Grouped) -> ByGroup:
         own, rest, _ = means(grouped)
-        return {**usual.by_group(grouped), **{g: rate_ratio(own[g], rest[g]) for g in rest}}
+        return {**usual.by_group(grouped), **{g: ratio_of_rates(own[g], rest[g]) for g in rest}}
 
-    return replace(usual, of_groups=of_groups)
+    change = replace(usual.change, between_versions=is_checked)
+    return replace(usual, of_groups=of_groups, change=change)
 
 
 def _plain(grouped: Grouped) -> GroupMeans:
@@ -270,21 +305,27 @@ class _ClickRate(CustomMetric):
             "The same, had the group and everyone else been shown at the same positions.",
             better=self.better,
             digits=self.digits,
+            change=ChangeRule(between_versions=False),
+            variant_of=self,
             of_groups=lambda grouped: _adjusted(grouped).own,
         )
-        plain = gap(self, _plain), _ratio(self, _plain)
-        return *plain, equal, gap(equal, _adjusted), _ratio(equal, _adjusted)
+        plain = gap(self, _plain), _ratio(self, _plain, is_checked=False)
+        return *plain, equal, gap(equal, _adjusted), _ratio(equal, _adjusted, is_checked=True)
 
 
-METRICS = [
-    _ClickRate(
-        "click_rate",
-        "Click rate",
-        "Clicks over impressions in the log. It is not held-out accuracy.",
-        better="higher",
-        digits=4,
-        headline=True,
-        of_everyone=_overall,
-        of_groups=lambda grouped: _plain(grouped).own,
-    )
-]
+CLICK_RATE = _ClickRate(
+    "click_rate",
+    "Click rate",
+    "Clicks over impressions in the log. It is not held-out accuracy.",
+    better="higher",
+    digits=4,
+    percent=True,
+    phrase="the click rate",
+    headline=True,
+    topic="clicks",
+    change=ChangeRule(by_position=_by_position),
+    of_everyone=_overall,
+    of_groups=lambda grouped: _plain(grouped).own,
+    of_requests=_over_time,
+)
+METRICS = [CLICK_RATE]

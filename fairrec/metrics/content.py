@@ -12,12 +12,12 @@ import pandas as pd
 
 from fairrec.base import Flags, Floats, Ints, tally
 from fairrec.compute import kernel
-from fairrec.metrics.grouping import Content, Grouped, Headcount
+from fairrec.metrics.grouping import Grouped, Headcount
 from fairrec.metrics.input import FoldContext, Lists, memoised
-from fairrec.metrics.intervals import Estimate, Resampler, sum_rows
-from fairrec.metrics.metric import EVERYONE, ByGroup, CustomMetric
+from fairrec.metrics.metric import EVERYONE, ByGroup, ChangeRule, CustomMetric
 from fairrec.progress import checkpoint
 from fairrec.sparse import Rows
+from fairrec.stats.intervals import Estimate, Resampler, sum_rows
 
 COLUMNS = [
     *("user_group", "item_group", "list_share", "history_share", "low", "high"),
@@ -38,9 +38,9 @@ class Profiles:
     lists: Floats
     histories: Floats | None
     liked: Floats | None
-    """Of her relevant held-out items, or with none held out, her relevant training ones."""
+    """The shares in a user's relevant held-out items or, with none held out, her training ones."""
     miscalibration: Floats
-    """Summed over folds too."""
+    """Each user's distance between list and history, which is summed over folds too."""
 
     @property
     def folds(self) -> Floats:
@@ -72,7 +72,7 @@ def profiles(grouped: Grouped) -> Profiles | None:
             both = listed[:, -1:] * own[:, -1:]
             listed *= both
             histories += own * both
-            liked += _liked(context, content, labels, shape) * both
+            liked += _liked(context, labels, shape) * both
             distance += _total_variation(listed[:, :-1], own[:, :-1]) * both[:, 0]
         lists += listed
     return Profiles(lists, histories, liked, distance)
@@ -82,11 +82,11 @@ def _as_rows(lists: Lists) -> Rows:
     return Rows(np.arange(len(lists.items) + 1) * lists.size, lists.items.ravel())
 
 
-def _liked(context: FoldContext, content: Content, labels: Rows, shape: tuple[int, int]) -> Floats:
+def _liked(context: FoldContext, labels: Rows, shape: tuple[int, int]) -> Floats:
     if context.truth is not None:
         return _shares(context.truth, labels, shape)
-    assert context.history is not None  # with nothing held out, all of it is trained on
-    return _shares(context.history.ratings, labels, shape, kept=content.relevant)
+    assert context.history is not None
+    return _shares(context.history.ratings, labels, shape, kept=context.history.liked)
 
 
 def _shares(
@@ -167,7 +167,7 @@ def content_table(grouped: Grouped) -> pd.DataFrame | None:
             return Estimate(np.nan)
         with np.errstate(invalid="ignore"):  # a resample may hold nobody of a small group
             shares = table[:, group, label] / table[:, group, -1]
-        return Estimate.around(shares[0], shares[1:] - shares[0], users).within(0, 1)
+        return Estimate.of_resamples(shares, users).within(0, 1)
 
     rows = []
     for group, (name, users) in enumerate(people.groups.items()):
@@ -189,13 +189,13 @@ def _miscalibration(grouped: Grouped) -> ByGroup:
     }
 
 
-METRICS = [
-    CustomMetric(
-        "miscalibration",
-        "Miscalibration",
-        "How far the mix of item groups in a user's list is from that in her ratings: 0 if they "
-        "are alike, 1 if they share nothing.",
-        better="lower",
-        of_groups=_miscalibration,
-    )
-]
+MISCALIBRATION = CustomMetric(
+    "miscalibration",
+    "Miscalibration",
+    "How far the mix of item groups in a user's list is from that in her ratings: 0 if they are "
+    "alike, 1 if they share nothing.",
+    better="lower",
+    change=ChangeRule(by_group=False),
+    of_groups=_miscalibration,
+)
+METRICS = [MISCALIBRATION]

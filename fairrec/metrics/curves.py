@@ -1,12 +1,11 @@
 """The small tables behind the charts. Their size does not grow with the data."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from fairrec.base import Floats, Ints
-from fairrec.metrics import METRICS
 from fairrec.metrics.concentration import lorenz_curve
 from fairrec.metrics.content import content_table
 from fairrec.metrics.grouping import Grouped
@@ -84,11 +83,10 @@ def pairs(grouped: Grouped) -> pd.DataFrame | None:
     return table.sort_values("ks", ascending=False, kind="stable", ignore_index=True)
 
 
-def by_size(grouped: Grouped) -> pd.DataFrame | None:
+def by_size(metrics: Sequence[ListSetMetric], grouped: Grouped) -> pd.DataFrame | None:
     """The diversity of the lists' first 1, 2, … places."""
     if not (folds := grouped.output.folds):
         return None
-    metrics = [metric for metric in METRICS.values() if isinstance(metric, ListSetMetric)]
     rows = []
     sizes = np.unique(np.linspace(1, folds[0][0].size, 10).round().astype(int))
     for lists, context in folds:
@@ -109,13 +107,16 @@ def lorenz(grouped: Grouped) -> pd.DataFrame | None:
     return pd.DataFrame({"items": LORENZ_POINTS, "recommendations": curve})
 
 
-CURVES: dict[str, Callable[[Grouped], pd.DataFrame | None]] = {
-    "top_k": top_k,
-    "histogram": histogram,
-    "pairs": pairs,
-    "by_size": by_size,
-    "lorenz": lorenz,
-    "provider_lorenz": provider_lorenz,
-    "providers": providers,
-    "content": content_table,
-}
+def curves(grouped: Grouped, of_all_lists: Sequence[ListSetMetric]) -> dict[str, pd.DataFrame]:
+    """Make every table that this system and grouping define, by name."""
+    tables = {
+        "top_k": top_k(grouped),
+        "histogram": histogram(grouped),
+        "pairs": pairs(grouped),
+        "by_size": by_size(of_all_lists, grouped),
+        "lorenz": lorenz(grouped),
+        "provider_lorenz": provider_lorenz(grouped),
+        "providers": providers(grouped),
+        "content": content_table(grouped),
+    }
+    return {name: table for name, table in tables.items() if table is not None}

@@ -7,6 +7,7 @@ With U full lists of length c:
     Hamming    = 2c · MIL
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,9 +16,9 @@ from fairrec.base import Floats, Ints
 from fairrec.metrics.concentration import coverage_damping, gini_of_sorted
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.input import MetricInput
-from fairrec.metrics.intervals import Estimate
 from fairrec.metrics.list_set import ListSet, ListSetMetric, Statistic, averaged
-from fairrec.metrics.metric import ByGroup, CustomMetric
+from fairrec.metrics.metric import RESTATES_ANOTHER, ByGroup, ChangeRule, CustomMetric
+from fairrec.stats.intervals import Estimate
 
 
 def mil(lists: ListSet) -> Statistic | None:
@@ -92,7 +93,7 @@ def coverage(lists: ListSet) -> Statistic | None:
 
 
 def mil_of(lists: Ints) -> float:
-    """NaN with fewer than two full lists."""
+    """The MIL of a table of lists. It is NaN with fewer than two full lists."""
     return found.value if (found := mil(ListSet(lists))) else np.nan
 
 
@@ -121,10 +122,23 @@ def _short_lists(output: MetricInput) -> Estimate | None:
     return Estimate(np.any(short, axis=0).sum()) if short else None
 
 
+def _has_no_catalogue(grouped: Grouped) -> bool:
+    """Entropy stands in for Gini and coverage where those cannot be measured."""
+    return not grouped.output.contexts[0].catalogue
+
+
 _metric = partial(ListSetMetric, better="higher", headline=True, diversity=True)
+_SPREAD = ChangeRule(aspect="spread over items", needs="same traffic")
 METRICS = [
     _metric("mil", "MIL", "The share of a list that another user's list lacks.", statistic=mil),
-    _metric("herfindahl", "Herfindahl", "MIL on another scale.", digits=4, statistic=herfindahl),
+    _metric(
+        "herfindahl",
+        "Herfindahl",
+        "MIL on another scale.",
+        digits=4,
+        change=replace(RESTATES_ANOTHER, needs="same traffic"),
+        statistic=herfindahl,
+    ),
     _metric(
         "hamming",
         "Hamming",
@@ -132,14 +146,24 @@ METRICS = [
         bounds=(0, np.inf),
         digits=2,
         headline=False,
+        change=RESTATES_ANOTHER,
         statistic=hamming,
     ),
-    _metric("coverage", "Coverage", "The share of the catalogue in any list.", statistic=coverage),
+    _metric(
+        "coverage",
+        "Coverage",
+        "The share of the catalogue in any list.",
+        percent=True,
+        change=_SPREAD,
+        statistic=coverage,
+    ),
     _metric(
         "gini",
         "Gini",
         "0 if all items are recommended equally often, and near 1 if a few get everything.",
         better="lower",
+        phrase="concentration on few items (Gini)",
+        change=replace(_SPREAD, over_time=False),
         statistic=gini,
     ),
     _metric(
@@ -148,7 +172,9 @@ METRICS = [
         "Bits needed to name a recommended item.",
         bounds=(0, np.inf),
         digits=2,
+        phrase="the variety of listed items (entropy)",
         headline=False,
+        change=replace(_SPREAD, between_versions=_has_no_catalogue, followed=False),
         statistic=entropy,
     ),
     CustomMetric(
@@ -156,6 +182,7 @@ METRICS = [
         "MIL within the group",
         "MIL among one group's users.",
         better="higher",
+        change=RESTATES_ANOTHER,
         of_groups=_mil_within,
     ),
     CustomMetric(
@@ -166,6 +193,7 @@ METRICS = [
         bounds=(0, np.inf),
         digits=0,
         diversity=True,
+        change=replace(RESTATES_ANOTHER, needs="same traffic"),
         of_everyone=_short_lists,
     ),
 ]

@@ -1,6 +1,6 @@
 """Item groups' shares of what users are shown, beside the catalogue, demand and histories."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice, repeat
@@ -8,14 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairrec.base import Floats, Ints, tally
+from fairrec.base import Floats, Ints, Level, tally
 from fairrec.compute import kernel
 from fairrec.data.groups import Groups
 from fairrec.metrics.accuracy import rank_weights
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.input import Lists, MetricInput, memoised
-from fairrec.metrics.intervals import Estimate, distance, largest
-from fairrec.metrics.metric import EVERYONE, ByGroup, CustomMetric
+from fairrec.metrics.metric import EVERYONE, ByGroup, ChangeRule, CustomMetric
+from fairrec.metrics.timeline import Columns, Rate, RequestRows, Sums, Timeline
+from fairrec.stats.distances import distance, largest
+from fairrec.stats.intervals import Estimate
 
 PROVIDERS_IN_METRICS = 100
 """So many of the largest providers are groups in the table of metrics, and can have limits."""
@@ -86,7 +88,7 @@ def _shares(output: MetricInput, codes: Sequence[Ints], count: int) -> list[Esti
             errors[:, chosen] = resampler.totals_of_blocks(by_block) / resampled_total - centre
     users, people = 1 / np.square(of_user).sum(), int(np.count_nonzero(of_user))
     estimates = map(Estimate.around, values, errors.T.copy(), repeat(users))
-    return [replace(estimate, people=people) for estimate in estimates]
+    return [replace(estimate, n=people) for estimate in estimates]
 
 
 def _applies(grouped: Grouped) -> bool:
@@ -103,7 +105,7 @@ def exposure(grouped: Grouped) -> ByGroup:
 
 
 def yardsticks(grouped: Grouped) -> dict[str, list[Floats]]:
-    """Of "catalogue" and "demand", those that are known: each item's weight in each fold."""
+    """Give each item's weight in each fold under "catalogue" and "demand", where they are known."""
     contexts, items = grouped.output.contexts, np.arange(len(grouped.grouping.codes))
     weights = {
         "catalogue": [(items < context.catalogue).astype(float) for context in contexts],
@@ -126,7 +128,7 @@ def due_shares(grouped: Grouped, yardstick: str) -> ByGroup:
 class ProviderShares(NamedTuple):
     exposure: dict[str, Estimate]
     due: dict[str, Floats]
-    """By yardstick, in the same order."""
+    """The providers' shares of each yardstick, in the order of `exposure`."""
 
 
 @memoised
@@ -148,7 +150,7 @@ def _exposure_with_providers(grouped: Grouped) -> ByGroup:
 
 
 def _due_with_providers(yardstick: str, grouped: Grouped) -> ByGroup:
-    """The same for a yardstick."""
+    """Each group's share of a yardstick, and the largest providers'."""
     names, due = large_provider_shares(grouped)
     largest = map(Estimate, due.get(yardstick, ())[:PROVIDERS_IN_METRICS])
     return {**due_shares(grouped, yardstick), **dict(zip(names, largest, strict=False))}
@@ -159,7 +161,7 @@ def _exposure_gaps(grouped: Grouped) -> ByGroup:
     if not due:
         return {}
     gaps = {
-        label: Estimate.around(share.value - due[label].value, share.errors, share.users)
+        label: Estimate.around(share.value - due[label].value, share.errors, share.effective_n)
         for label, share in shares.items()
     }
     values = np.array([gap.value for gap in gaps.values()])
@@ -198,24 +200,41 @@ def _amplification(grouped: Grouped) -> ByGroup:
     return {label: listed - rated for label, (listed, rated) in shares.items()}
 
 
+def _over_time(timeline: Timeline, level: Level | None) -> Iterator[Rate]:
+    def sums(columns: Columns, rows: RequestRows) -> Sums:
+        lists, weights = rows.of(timeline.lists), rank_weights(timeline.lists.size)
+        above = lists.totals(columns.codes, columns.groups + 1, weights, (rows.row, rows.rows))
+        return Sums(above, np.broadcast_to(above.sum(axis=1, keepdims=True), above.shape))
+
+    if level == "item":
+        yield Rate(sums, is_share=True)
+
+
 _share = partial(CustomMetric, digits=4)  # one group among a hundred has about 0.01
+EXPOSURE_SHARE = _share(
+    "exposure_share",
+    "Exposure",
+    "A group's part of all exposure in lists.",
+    percent=True,
+    phrase="the share of exposure",
+    change=ChangeRule(yardsticks=("catalogue_share", "demand_share")),
+    of_groups=_exposure_with_providers,
+    of_requests=_over_time,
+)
 METRICS = [
-    _share(
-        "exposure_share",
-        "Exposure",
-        "A group's part of all exposure in lists.",
-        of_groups=_exposure_with_providers,
-    ),
+    EXPOSURE_SHARE,
     _share(
         "catalogue_share",
         "Catalogue",
         "A group's part of the catalogue.",
+        is_exact=True,
         of_groups=partial(_due_with_providers, "catalogue"),
     ),
     _share(
         "demand_share",
         "Demand",
         "A group's part of the relevant held-out ratings, or else of the relevant training ones.",
+        is_exact=True,
         of_groups=partial(_due_with_providers, "demand"),
     ),
     CustomMetric(
@@ -226,6 +245,8 @@ METRICS = [
         bounds=(-1, 1),
         headline=True,
         topic="exposure",
+        change=ChangeRule(between_versions=False, relative_to="exposure_share"),
+        form="gap",
         of_groups=_exposure_gaps,
     ),
     CustomMetric(
@@ -242,6 +263,7 @@ METRICS = [
         "Amplification",
         "The share in lists less that in histories.",
         bounds=(-1, 1),
+        change=ChangeRule(relative_to="list_share"),
         of_groups=_amplification,
     ),
 ]

@@ -7,19 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairrec.base import Flags, Floats, Ints, Level
+from fairrec.base import Flags, Ints, Level
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics.input import Memo, MetricInput
 from fairrec.metrics.scores import GroupedScores, Scores
 from fairrec.sparse import Rows
-
-
-class Control(NamedTuple):
-    """A column of users at equal values of which groups are compared."""
-
-    name: str
-    values: Floats | Ints
-    """Numbers, with NaN where missing; or the codes of categories."""
+from fairrec.stats.regression import Control
 
 
 class ProviderSet(NamedTuple):
@@ -47,12 +40,10 @@ class Content(NamedTuple):
     item_labels: tuple[str, ...]
     of_item: Sequence[Rows]
     """For each fold, each item's indices into `item_labels`."""
-    relevant: Flags
-    """Whether each rating is relevant."""
     small: frozenset[str] = frozenset()
     """The groups that have too few users to be judged."""
     rare_item_labels: frozenset[str] = frozenset()
-    """Those that only a few users' rows tell of."""
+    """The labels of items that only a few users' rows tell of."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,12 +61,12 @@ class Grouping(Memo):
     ratings: Rows | None = None
     """For groups of ratings: the pairs that the codes belong to."""
     rests_on_activity: bool = False
-    """If so, no two groups can be compared at equal activity."""
+    """Whether the groups are made from activity, so that it cannot be held equal."""
     controls: Sequence[Control] = ()
     providers: ProviderSet | None = None
     """If there are any, the groups are bands of them by size."""
     content: Content | None = None
-    """For an attribute of users with one of items."""
+    """The two sides of an attribute of users with one of items."""
     rare: frozenset[str] = frozenset()
     """Groups of items that can be judged, but that only a few users' rows tell of."""
 
@@ -149,7 +140,7 @@ class Grouped(Memo):
         return self.grouping.in_folds(len(self.output.contexts))
 
     def headcount(self, counted: Flags) -> Headcount:
-        """Of the users who are marked in any row of folds × users."""
+        """Count the users who are marked in any row of a table of folds × users."""
         fold, user = np.nonzero(counted)
         group = self.codes[fold, user] if self.level == "user" else np.full(len(user), -1)
         return self._headcount(user, group)
@@ -175,7 +166,7 @@ class Grouped(Memo):
 
     @cached_property
     def comparable_scores(self) -> GroupedScores | None:
-        """The same, without small groups: their noise would swamp any distance."""
+        """The scores of the groups that are not small, whose noise would swamp any distance."""
         among = self.scored.comparable
         if self.scores is None or among == self.scores.labels:
             return self.scores

@@ -9,12 +9,13 @@ import numpy as np
 
 from fairrec.base import Floats, Ints
 from fairrec.compute import kernel
-from fairrec.metrics.contrasts import NO_MEANS, GroupMeans, gap
+from fairrec.metrics.gaps import NO_MEANS, GroupMeans, gap
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.input import memoised
-from fairrec.metrics.intervals import Estimate, Resampler, distance, largest, widest_range
-from fairrec.metrics.metric import EVERYONE, ByGroup, CustomMetric
+from fairrec.metrics.metric import EVERYONE, RESTATES_ANOTHER, ByGroup, ChangeRule, CustomMetric
 from fairrec.metrics.scores import GroupedScores
+from fairrec.stats.distances import distance, largest, widest_range
+from fairrec.stats.intervals import Estimate, Resampler
 
 BINS = 64
 """Resampling sees the CDFs at this many quantiles of the pooled scores."""
@@ -59,11 +60,11 @@ def bin_edges(compared: GroupedScores) -> Ints:
 
 
 def binned(unit: Ints, places: Ints, edges: Ints, block: Ints) -> Floats:
-    """Blocks × bins: how many pairs each has in each run of `places`.
+    """Count each block's pairs in each run of `places` between `edges`, as blocks × bins.
 
     `unit` is each pair's user or item, and `block` has the row of each user or item.
     """
-    counts = np.zeros((block.max() + 1, BINS), np.float32)
+    counts = np.zeros((block.max() + 1, len(edges) - 1), np.float32)
     _count_in_bins(unit.astype(np.int32, copy=False), places, edges, block, counts)
     return counts
 
@@ -188,7 +189,12 @@ def _pair_counts(grouped: Grouped) -> ByGroup:
     return dict(zip(compared.labels, map(Estimate, compared.sizes), strict=True))
 
 
-_distance = partial(CustomMetric, better="lower", bounds=(0, np.inf))
+def _says_much(grouped: Grouped) -> bool:
+    """KS says little about scores that only order one user's items, or about small groups."""
+    return grouped.output.calibrated and len(grouped.scored.large) > 1
+
+
+_distance = partial(CustomMetric, better="lower", bounds=(0, np.inf), change=RESTATES_ANOTHER)
 _MEAN = CustomMetric(
     "mean_score",
     "Mean score",
@@ -196,16 +202,18 @@ _MEAN = CustomMetric(
     bounds=(-np.inf, np.inf),
     of_groups=lambda grouped: mean_scores(grouped).own,
 )
+KS = _distance(
+    "ks",
+    "KS",
+    "The widest gap between two groups in the share of scores that pass a threshold.",
+    bounds=(0, 1),
+    headline=True,
+    topic="scores",
+    change=ChangeRule(between_versions=_says_much, by_group=False, in_points=True),
+    of_groups=ks,
+)
 METRICS = [
-    _distance(
-        "ks",
-        "KS",
-        "The widest gap between two groups in the share of scores that pass a threshold.",
-        bounds=(0, 1),
-        headline=True,
-        topic="scores",
-        of_groups=ks,
-    ),
+    KS,
     _distance(
         "cdf_area", "CDF area", "The largest area between two groups' CDFs.", of_groups=_cdf_area
     ),

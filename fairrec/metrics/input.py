@@ -10,9 +10,9 @@ import numpy as np
 from fairrec.base import Flags, Floats, Ints
 from fairrec.compute import kernel, vectorised
 from fairrec.data.log import NO_DAY
-from fairrec.metrics.intervals import Resampler, sum_rows
 from fairrec.metrics.scores import Scores
 from fairrec.sparse import Rows
+from fairrec.stats.intervals import Resampler, sum_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -256,14 +256,24 @@ class History(NamedTuple):
     ratings: Rows
     """Each user's items, held out or not. All folds share them."""
     trained: Flags
-    """Which of those this fold trains on."""
+    """Which of those ratings this fold trains on."""
     activity: Ints
     """Each user's number of training ratings."""
     popularity: Floats
     """The share of users who rated each item in training."""
+    relevant: Flags | None = None
+    """Which of the ratings are relevant. If that is unknown, all count as relevant."""
+
+    @property
+    def liked(self) -> Flags:
+        """Which of the ratings are both relevant and trained on."""
+        return self.trained if self.relevant is None else self.trained & self.relevant
 
     def totals(self, codes: Ints, count: int, weights: Floats | None = None) -> Floats:
-        """Users × `count`: her training ratings, or their items' weights, by the item's code."""
+        """Count each user's training ratings by their item's code, as users × `count`.
+
+        With `weights`, a rating counts as much as its item weighs.
+        """
         totals = np.zeros((len(self.activity), count + 1), np.float32)
         weights = np.ones(len(codes)) if weights is None else weights
         columns = np.where(codes < 0, count, codes).astype(np.uint32)
@@ -282,7 +292,7 @@ def _add_ratings(
 
 
 @dataclass(frozen=True, eq=False)
-class FoldContext:
+class FoldContext(Memo):
     """What one fold's lists are judged against. Arrays cover every user, or every item.
 
     Whatever the audit's files do not tell is None.
@@ -315,6 +325,8 @@ class MetricInput(Memo):
     left_out: Flags | None = None
     """Users who count for nothing, not even as having no list."""
     is_log: bool = False
+    calibrated: bool = True
+    """Whether the scores mean the same for every user, and do not just order one user's items."""
 
     @property
     def folds(self) -> list[tuple[Lists, FoldContext]]:

@@ -5,6 +5,7 @@ import numpy as np
 from fairrec.base import Floats, Ints
 from fairrec.compute import kernel
 from fairrec.metrics.input import FoldContext, Lists, memoised
+from fairrec.metrics.metric import ChangeRule
 from fairrec.metrics.per_list import ListMetric
 
 
@@ -32,7 +33,7 @@ def _of_labelled(lists: Lists, context: FoldContext) -> Floats:
 
 @kernel()
 def _shares_of_unequal_pairs(lists: Ints, label: Ints, none: int, out: Floats) -> None:
-    """The same for one label each, four times as fast. The last of `label` is an empty slot's."""
+    """Take the mean distance where each item has one label. An empty slot has the last `label`."""
     earlier, own = np.zeros(none + 1, np.int64), np.empty(lists.shape[1], np.uint32)
     for row in range(len(lists)):
         equal = 0
@@ -89,6 +90,7 @@ METRICS = [
         "How much two items of one list differ in their labels: 0 if not at all, 1 if in all.",
         better="higher",
         diversity=True,
+        change=ChangeRule(by_group=False),
         per_list=intra_list_diversity,
     )
 ]

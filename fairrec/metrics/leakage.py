@@ -14,10 +14,10 @@ from fairrec.metrics.auc import auc
 from fairrec.metrics.baskets import Baskets, listed_baskets, rated_baskets
 from fairrec.metrics.grouping import Grouped, Grouping
 from fairrec.metrics.input import FoldContext, memoised
-from fairrec.metrics.intervals import Estimate, Resampler
-from fairrec.metrics.metric import EVERYONE, ByGroup, CustomMetric
+from fairrec.metrics.metric import EVERYONE, ByGroup, ChangeRule, CustomMetric
 from fairrec.metrics.scores import Scores
 from fairrec.progress import checkpoint
+from fairrec.stats.intervals import Estimate, Resampler
 
 FOLDS = 5
 MAX_USERS = 10_000
@@ -44,7 +44,7 @@ def leakage(grouped: Grouped) -> dict[str, Estimate]:
 
 
 def history_leakage(grouped: Grouped) -> dict[str, Estimate]:
-    """The same from the first fold's training ratings."""
+    """For each group, the AUC with which the first fold's training ratings tell it apart."""
     if not leakage(grouped):
         return {}
     return _of_history(grouped.grouping, grouped.output.contexts[0], grouped.output.resampler)
@@ -62,28 +62,34 @@ def _of_history(
 def _readable(
     baskets: Callable[[Ints], Baskets], has_items: Flags, grouping: Grouping, resampler: Resampler
 ) -> dict[str, Estimate]:
-    """Each large group's AUC. Its `people` are those of the group that the classifier saw."""
+    """Estimate each large group's AUC. Its `n` is how many of the group the classifier saw.
+
+    Who is sampled, and for which fold, follows from one random order of all users. So nothing
+    depends on how the groups are named or ordered.
+    """
+    order = streams.rng(resampler.seed, streams.LEAKAGE).permutation(len(has_items))
     codes = np.where(has_items, grouping.in_folds(1)[0], -1)
     large = np.flatnonzero(tally(codes, len(grouping.labels)) >= MIN_USERS)
     if len(large) < 2:
         return {}
-    rng = streams.rng(resampler.seed, streams.LEAKAGE)
-    members = [rng.permutation(np.flatnonzero(codes == code)) for code in large]
-    most = MAX_USERS // len(large) if sum(map(len, members)) > MAX_USERS else None
-    members = [group[:most] for group in members]
-    users = np.concatenate(members)
-    probabilities = _cross_validated(baskets(users), codes[users])
+    members = {code: order[codes[order] == code] for code in large.tolist()}
+    most = MAX_USERS // len(large) if sum(map(len, members.values())) > MAX_USERS else None
+    by_first_member = sorted(members, key=lambda code: members[code][0])
+    users = np.concatenate([members[code][:most] for code in by_first_member])
+    classes = np.arange(len(large)).repeat([len(members[c][:most]) for c in by_first_member])
+    probabilities = _cross_validated(baskets(users), classes)
     found = {}
-    for code, group, probability in zip(large, members, probabilities.T, strict=True):
-        scores = Scores.of(users, users, np.zeros_like(users), codes[users] == code, probability)
+    for code in members:
+        own, probability = codes[users] == code, probabilities[:, by_first_member.index(code)]
+        scores = Scores.of(users, users, np.zeros_like(users), own, probability)
         fixed = auc(scores, resampler)
-        estimate = Estimate.around(fixed.value, CROSS_VALIDATION * fixed.errors, fixed.users)
-        found[grouping.labels[code]] = replace(estimate, people=len(group))
+        estimate = Estimate.around(fixed.value, CROSS_VALIDATION * fixed.errors, fixed.effective_n)
+        found[grouping.labels[code]] = replace(estimate, n=int(own.sum()))
     return found
 
 
 def _cross_validated(has: Baskets, group: Ints) -> Floats:
-    """Users × groups: each group's probability, from a logistic regression that never saw her."""
+    """Predict each user's group, as users × groups, by a logistic regression that never saw her."""
     # Imported here: an audit of item groups need not wait for them.
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import cross_val_predict
@@ -107,17 +113,19 @@ def _summarised(found: dict[str, Estimate]) -> ByGroup:
     return {EVERYONE: highest} | (found if len(found) > 2 else {})
 
 
+LEAKAGE = CustomMetric(
+    "leakage",
+    "Leakage",
+    "How well a user's group can be read from her list, as an AUC: 0.5 is not at all.",
+    better="lower",
+    headline=True,
+    topic="leakage",
+    slow=True,
+    change=ChangeRule(between_versions=False, needs="same traffic"),  # it is a topic of its own
+    of_groups=lambda grouped: _summarised(leakage(grouped)),
+)
 METRICS = [
-    CustomMetric(
-        "leakage",
-        "Leakage",
-        "How well a user's group can be read from her list, as an AUC: 0.5 is not at all.",
-        better="lower",
-        headline=True,
-        topic="leakage",
-        slow=True,
-        of_groups=lambda grouped: _summarised(leakage(grouped)),
-    ),
+    LEAKAGE,
     CustomMetric(
         "leakage_history",
         "Leakage of histories",

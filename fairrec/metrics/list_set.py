@@ -10,8 +10,8 @@ import numpy as np
 from fairrec.base import Flags, Floats, Ints
 from fairrec.compute import kernel
 from fairrec.metrics.input import Lists, MetricInput, Slots, memoised
-from fairrec.metrics.intervals import Estimate, Resampler
 from fairrec.metrics.metric import Metric
+from fairrec.stats.intervals import Estimate, Resampler
 
 
 @dataclass(frozen=True, eq=False)

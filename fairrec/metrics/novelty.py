@@ -4,6 +4,7 @@ import numpy as np
 
 from fairrec.base import Floats
 from fairrec.metrics.input import FoldContext, Lists
+from fairrec.metrics.metric import ChangeRule
 from fairrec.metrics.per_list import ListMetric
 
 
@@ -24,6 +25,7 @@ METRICS = [
         bounds=(0, np.inf),
         digits=2,
         diversity=True,
+        change=ChangeRule(between_versions=False, over_time=False),  # it restates popularity
         per_list=novelty,
     )
 ]

@@ -1,47 +1,23 @@
-"""Metrics that give each list a value. All else follows: means, groups, intervals and checks."""
+"""Metrics that give each list a value. Means, gaps, intervals and trends follow from that."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import pairwise
 
 import numpy as np
 
-from fairrec.base import Flags, Floats, Ints
-from fairrec.metrics.contrasts import NO_MEANS, GroupMeans, gap, group_means, ratio
+from fairrec.base import Flags, Floats, Ints, Level
+from fairrec.metrics.gaps import NO_MEANS, GroupMeans, gap, group_means, ratio
 from fairrec.metrics.grouping import Grouped, Headcount
 from fairrec.metrics.input import FoldContext, Lists, MetricInput, memoised
-from fairrec.metrics.intervals import Estimate
 from fairrec.metrics.metric import ByGroup, CustomMetric, Metric
+from fairrec.metrics.timeline import Rate, Timeline
+from fairrec.stats.intervals import Estimate
+from fairrec.stats.regression import piecewise_linear
 
 PerList = Callable[[Lists, FoldContext], Floats | None]
 """One value for each list, and NaN for one that does not count. None if the context lacks what it
 needs."""
-
-KNOTS = 6
-
-
-@dataclass(frozen=True)
-class CheckRule:
-    """Asks for a verdict on each group of users against the others."""
-
-    topic: str
-    claim: str
-    """Ends “Lists from S for G … than those for H”. {change} becomes, say, “18% less”."""
-    needs: str
-    """Follows “It needs”, if the input does not define the metric."""
-    counts: str = "who have a list"
-    """The users who count. It follows “It needs at least 10 users in the group”."""
-    figure: str | None = None
-    """What the sentence calls the value, if not by the metric's label."""
-    at_random: PerList | None = None
-    """What lists of random items would get, if that differs between users."""
-    held_equal: PerList | None = None
-    """A count that grows with activity and moves the metric. It is held equal with activity."""
-
-    def __post_init__(self) -> None:
-        if "{change}" not in self.claim:
-            raise ValueError("A claim needs a verb and {change}, as in 'are {change} accurate'.")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -57,7 +33,6 @@ class ListMetric(Metric):
     """
 
     per_list: PerList
-    check: CheckRule | None = None
     charted: bool = True
     """Whether the report draws it by group."""
     headline_ratio: str | None = None
@@ -70,6 +45,10 @@ class ListMetric(Metric):
     def by_group(self, grouped: Grouped) -> ByGroup:
         return _means(grouped, metric=self).own
 
+    def rates(self, timeline: Timeline, level: Level | None) -> Iterator[Rate]:
+        if (values := self.per_list(timeline.lists, timeline.context)) is not None:
+            yield timeline.mean_over_users(values)
+
     @cached_property
     def variants(self) -> tuple[Metric, ...]:
         plain, adjusted = partial(_means, metric=self), partial(_at_equal_activity, metric=self)
@@ -81,19 +60,19 @@ class ListMetric(Metric):
             bounds=self.bounds,
             digits=self.digits,
             needs_heldout=self.needs_heldout,
+            change=replace(self.change, between_versions=False),
+            variant_of=self,
             of_groups=lambda grouped: adjusted(grouped).own,
         )
         between = ratio(self, plain)
-        if self.headline_ratio and self.check:
-            between = replace(
-                between, label=self.headline_ratio, headline=True, topic=self.check.topic
-            )
+        if self.headline_ratio:
+            between = replace(between, label=self.headline_ratio, headline=True, topic=self.topic)
         return gap(self, plain), between, equal, gap(equal, adjusted), ratio(equal, adjusted)
 
 
 @memoised
 def per_user(output: MetricInput, per_list: PerList) -> Floats | None:
-    """Folds × users: each user's mean over her lists, or NaN if she does not count."""
+    """Average each user's lists, as folds × users. A user who does not count gets NaN."""
     folds = []
     for lists, context in output.folds:
         if (values := per_list(lists, context)) is None:
@@ -106,16 +85,9 @@ def per_user(output: MetricInput, per_list: PerList) -> Floats | None:
 
 @memoised
 def headcount(grouped: Grouped, metric: ListMetric) -> Headcount | None:
-    """The users who count for this metric."""
+    """Count the users who have a value for this metric."""
     values = per_user(grouped.output, metric.per_list)
     return None if values is None else grouped.headcount(~np.isnan(values))
-
-
-def piecewise_linear(values: Floats) -> Floats:
-    """Pieces × rows: a basis for any curve that bends only at some quantiles of the values."""
-    knots = np.unique(np.quantile(values, np.linspace(0, 1, KNOTS + 1)))
-    pieces = np.array([values.clip(a, b) for a, b in pairwise(knots)]).reshape(-1, len(values))
-    return pieces - pieces.mean(axis=1, keepdims=True)
 
 
 @memoised

@@ -23,7 +23,7 @@ from fairrec.metrics.exposure import (
 )
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.input import Lists, memoised
-from fairrec.metrics.metric import EVERYONE, ByGroup, CustomMetric
+from fairrec.metrics.metric import EVERYONE, ByGroup, ChangeRule, CustomMetric
 
 COLUMNS = ["provider", "exposure_share", "low", "high", "catalogue_share", "demand_share", "ratio"]
 MANY_GROUPS = 10
@@ -169,12 +169,19 @@ def providers(grouped: Grouped) -> pd.DataFrame | None:
     return table.iloc[order].reset_index(drop=True)
 
 
+def _are_many(grouped: Grouped) -> bool:
+    """The Gini of only a few groups restates their shares, which have checks of their own."""
+    return bool(grouped.grouping.providers) or len(grouped.labels) >= MANY_GROUPS
+
+
 METRICS = [
     CustomMetric(
         "provider_gini",
         "Provider Gini",
         "0 if all providers get the same exposure, and near 1 if a few get everything.",
         better="lower",
+        phrase="concentration on few providers (Gini)",
+        change=ChangeRule(between_versions=_are_many, needs="same traffic"),
         of_groups=partial(_over_folds, _gini),
     ),
     CustomMetric(
@@ -182,6 +189,7 @@ METRICS = [
         "Provider coverage",
         "The share of providers with an item in any list.",
         better="higher",
+        change=ChangeRule(between_versions=False, needs="same traffic"),
         of_groups=partial(_over_folds, _coverage),
     ),
 ]

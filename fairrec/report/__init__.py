@@ -16,11 +16,13 @@ import pandas as pd
 from fairrec import charts, text
 from fairrec.audit.findings import CAVEATS, Finding
 from fairrec.charts import brief, omissions, tables
-from fairrec.checks.verdicts import MEANINGS
+from fairrec.checks.check import MEANINGS
 from fairrec.disclosure import PublicResult, PublicSweep
-from fairrec.metrics import METRICS
+from fairrec.registry import METRICS, TOPICS
 from fairrec.report.ratios import to_best_served
 from fairrec.store.keys import versions
+from fairrec.words.changes import pairing
+from fairrec.words.checks import describe
 
 FINDINGS_ON_FIRST_PAGE = 3
 GROUPS_ON_FIRST_PAGE = 5
@@ -66,13 +68,14 @@ def _page(result: PublicResult, sweep: PublicSweep | None) -> str:
 
     def anchor(finding: Finding) -> int | None:
         """The number of the chart that shows this finding."""
-        name = _chart_name(finding, result)
+        name = finding.evidence and finding.evidence.chart
         alike = ((n, chart) for n, chart in enumerate(in_order) if chart.name == name)
         return next((n for n, chart in alike if finding.system in set(chart.table["system"])), None)
 
     environment = _environment()
     shared = {"result": result, "anchor": anchor, "meanings": MEANINGS}
-    shared |= {"tables": tables, "omissions": omissions}
+    shared |= {"tables": tables, "omissions": omissions, "describe": describe, "pairing": pairing}
+    tested = {topic for topic, _, verdict in result.assessment.verdicts if verdict != "untested"}
     ratios = to_best_served(result)
     first_page = environment.get_template("first_page.html").render(
         **shared,
@@ -80,6 +83,7 @@ def _page(result: PublicResult, sweep: PublicSweep | None) -> str:
         date=datetime.now(UTC).strftime("%Y-%m-%d at %H:%M UTC"),
         most_findings=FINDINGS_ON_FIRST_PAGE,
         most_groups=GROUPS_ON_FIRST_PAGE,
+        topics={name.capitalize(): topic.about for name, topic in TOPICS.items() if name in tested},
     )
     words = set(re.findall(r"[\w³]+", first_page))
     return environment.get_template("report.html").render(
@@ -96,16 +100,6 @@ def _page(result: PublicResult, sweep: PublicSweep | None) -> str:
         glossary=[metric for metric in METRICS.values() if metric.headline or metric.diversity],
         versions=versions(),
     )
-
-
-def _chart_name(finding: Finding, result: PublicResult) -> str:
-    if finding.attribute:
-        return "scan"
-    if finding.period:
-        return charts.trend.chart_name(finding.metric)
-    name = charts.CHART_OF_TOPIC.get(finding.topic, "checks")
-    is_provider = name == "exposure" and finding.group not in set(result.groups["group"])
-    return "worst_served" if is_provider else name
 
 
 def macros() -> Any:

@@ -35,8 +35,12 @@ def to_best_served(result: Result) -> list[Ratios]:
 def _measures(result: Result, system: str) -> Iterator[tuple[str, pd.Series]]:
     summary = result.summaries[system]
     # A check keeps more digits than the table of metrics, and a ratio of small values needs them.
-    checks = (c for c in result.assessment.checks if (c.system, c.topic) == (system, "accuracy"))
-    accuracy = {check.group: check.value.value for check in checks if check.verdict != "untested"}
+    checks = (c for c in result.named_checks if (c.system, c.topic) == (system, "accuracy"))
+    accuracy = {
+        c.group.label: (c.hidden_in or c.comparison).value.value
+        for c in checks
+        if c.verdict != "untested"
+    }
 
     def of(metric: str) -> pd.Series:
         values = {group: summary.value(metric, group) for group in result.groups["group"]}

@@ -1,5 +1,5 @@
 """Find who is served differently, without being told where to look.
 
-A `Plan` lists the subgroups that the attributes make, and tests one system over all of them.
-`rulings.rank` gives the verdicts, once the bar that the whole audit shares is known.
+`conditions` and `subgroups` make the groups, `search` picks the few that describe the data best,
+and `plan` compares those and every single group on each topic.
 """

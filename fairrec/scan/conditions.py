@@ -20,6 +20,7 @@ from fairrec.data.groups import (
     intersection_label,
 )
 from fairrec.data.spec import AttributeSpec, Side
+from fairrec.stats.groups import distinct_rows
 
 MIN_MEMBERS: dict[Side, int] = {"user": MIN_USERS, "item": 5}
 """A smaller group is not checked, and neither is one that leaves fewer outside it."""
@@ -36,7 +37,7 @@ class Condition(NamedTuple):
     """One group of one attribute, such as “age is 25 or less”."""
 
     spec: AttributeSpec
-    """As an audit's attribute, with the group in `only`."""
+    """The attribute of an audit that has this group in `only`."""
     bound: Literal[-1, 0, 1] = 0
     """-1 for the numbers up to a cut, and 1 for those above it."""
     opposite: str | None = None
@@ -52,13 +53,11 @@ class Subgroup:
     """The users or items that meet one condition, or two."""
 
     conditions: tuple[Condition, ...]
-    shown: tuple[AttributeSpec, ...] = ()
-    """For content: the group of items that these users are shown more, or less, of."""
 
     @property
     def specs(self) -> tuple[AttributeSpec, ...]:
         """The attributes of an audit that compares it with everyone else."""
-        return (*(condition.spec for condition in self.conditions), *self.shown)
+        return tuple(condition.spec for condition in self.conditions)
 
     @property
     def attribute(self) -> str:
@@ -84,10 +83,10 @@ class Column(NamedTuple):
 
     name: str
     bins: Ints
-    """For each user or item; -1 if its value is missing."""
+    """The bin of each user or item, or -1 if its value is missing."""
     conditions: list[Condition]
     holds: Flags
-    """Conditions × bins."""
+    """Which bins each condition holds, as conditions × bins."""
     overlapping: bool
     """Whether it has labels, two of which make a pair too."""
 
@@ -98,8 +97,13 @@ class Selection(NamedTuple):
     """What was skipped, and why."""
 
 
-def select(dataset: Dataset, wanted: Sequence[str] | None, controls: Collection[str]) -> Selection:
-    """The `wanted` columns, or else every usable one."""
+def select(
+    dataset: Dataset, wanted: Sequence[str] | None, controls: Collection[str], absent: Flags | None
+) -> Selection:
+    """Choose the `wanted` columns, or else every usable one.
+
+    The `absent` users have no values, and are not among those whose value is missing either.
+    """
     held = {find_attribute(dataset, name) for name in controls}
     chosen = dict.fromkeys(find_attribute(dataset, name) for name in wanted or dataset.attributes)
     found: dict[str, Column] = {}
@@ -123,8 +127,10 @@ def select(dataset: Dataset, wanted: Sequence[str] | None, controls: Collection[
         side: [c for name, c in found.items() if dataset.attributes[name].level == side]
         for side in MIN_MEMBERS
     }
+    for column in columns["user"] if absent is not None else ():
+        column.bins[absent] = -1
     for side, own in columns.items():
-        own += filter(None, [_missing(column, MIN_MEMBERS[side]) for column in own])
+        own += filter(None, [_missing(column, side, absent) for column in own])
     notes = [f"The scan skipped {', '.join(which)}: {why}." for why, which in skipped.items()]
     return Selection(columns, [*notes, *_truncated(found)])
 
@@ -187,13 +193,13 @@ def _truncated(columns: dict[str, Column]) -> Iterator[str]:
 
 
 def _column(dataset: Dataset, name: str, ordered_by: str | None = None) -> Column | None:
-    """None if it makes no group that is large enough and leaves enough others."""
+    """Sort one attribute into bins. It is None if no group is large enough and leaves enough."""
     attribute = dataset.attributes[name]
     least = MIN_MEMBERS["user" if attribute.level == "user" else "item"]
     conditions: list[Condition] = []
     divisions: list[Ints] = []
     groups = []
-    for spec in chain(_divisions(dataset, name), _spans(dataset, name, ordered_by)):
+    for spec in chain(_divisions(dataset, name, least), _spans(dataset, name, ordered_by, least)):
         labels, codes = divide_column(dataset, spec)
         sizes = tally(codes, len(labels))
         fit = np.flatnonzero((sizes >= least) & (sizes.sum() - sizes >= least))
@@ -219,18 +225,23 @@ def _column(dataset: Dataset, name: str, ordered_by: str | None = None) -> Colum
     return Column(name, bins, conditions, holds[:, known], attribute.kind == "labels")
 
 
-def _missing(column: Column, least: int) -> Column | None:
-    """Those with no value, against all the others. No other group's reference holds them."""
-    lacking = column.bins < 0
-    if lacking.sum() < least:
+def _missing(column: Column, side: Side, absent: Flags | None) -> Column | None:
+    """Set those with no value against all the others. No other group's reference holds them."""
+    bins = (column.bins < 0).astype(np.int32)
+    if side == "user" and absent is not None:
+        bins[absent] = -1
+    if np.count_nonzero(bins > 0) < MIN_MEMBERS[side]:
         return None
     condition = Condition(AttributeSpec(column=column.name, only=MISSING))
     holds = np.array([[False, True]])
-    return Column(column.name, lacking.astype(np.int32), [condition], holds, overlapping=False)
+    return Column(column.name, bins, [condition], holds, overlapping=False)
 
 
-def _divisions(dataset: Dataset, name: str) -> Iterator[AttributeSpec]:
-    """Each label, each category, and numbers at their deciles. A few numbers may be codes."""
+def _divisions(dataset: Dataset, name: str, least: int) -> Iterator[AttributeSpec]:
+    """Divide by each label, by category, or at the deciles. A few numbers may be codes.
+
+    A cut at one of a few numbers would name it, so it needs `least` members of its own.
+    """
     attribute = dataset.attributes[name]
     if attribute.kind == "labels":
         labels = labels_of(attribute)[:MOST_LABELS]
@@ -248,7 +259,8 @@ def _divisions(dataset: Dataset, name: str) -> Iterator[AttributeSpec]:
         return
     if attribute.values is not None and len(distinct) <= FEW_NUMBERS:
         yield AttributeSpec(column=name)
-        cuts = distinct[1:-2].tolist()  # the others cut off one value, which is a group already
+        inner = distinct[1:-2].tolist()  # the others cut off one value, which is a group already
+        cuts = [cut for cut in inner if np.count_nonzero(numbers == cut) >= least]
     else:
         cuts = round_deciles(numbers, distinct)
     yield from (AttributeSpec(column=name, cuts=(float(cut),)) for cut in cuts)
@@ -277,26 +289,22 @@ def round_deciles(numbers: Floats, distinct: Floats) -> list[float]:
     return sorted(cuts.values())
 
 
-def _spans(dataset: Dataset, name: str, ordered_by: str | None) -> Iterator[AttributeSpec]:
-    """Cuts of a category, in the order that a column of numbers gives its values."""
+def _spans(
+    dataset: Dataset, name: str, ordered_by: str | None, least: int
+) -> Iterator[AttributeSpec]:
+    """Cut a category in the order that a column of numbers gives its values.
+
+    A range is never named after a value that has fewer than `least` members.
+    """
     if ordered_by is None:
         return
     both = pd.DataFrame({n: dataset.attributes[n].values for n in (name, ordered_by)})
     order = both.dropna().drop_duplicates().sort_values(ordered_by)[name].tolist()
+    is_large = both[name].value_counts() >= least
     for cut in range(2, len(order) - 1):
-        merge = {f"up to {order[cut - 1]}": order[:cut], f"from {order[cut]}": order[cut:]}
+        last, following = order[cut - 1], order[cut]
+        if not is_large[last]:
+            continue
+        upper = f"from {following}" if is_large[following] else f"above {last}"
+        merge = {f"up to {last}": order[:cut], upper: order[cut:]}
         yield AttributeSpec.model_validate({"column": name, "merge": merge})
-
-
-def distinct_rows(columns: Sequence[Ints]) -> tuple[Ints, Ints]:
-    """A number for each distinct row of these columns of codes, and each number's first row.
-
-    >>> distinct_rows([np.array([4, -1, 4]), np.array([0, 0, 0])])
-    (array([0, 1, 0], dtype=int32), array([0, 1]))
-    """
-    number = np.zeros(len(columns[0]), np.int64)
-    for codes in columns:
-        number, distinct = pd.factorize(number * (int(codes.max()) + 2) + codes + 1)
-    first = np.empty(len(distinct), np.int64)
-    first[number[::-1]] = np.arange(len(number))[::-1]
-    return number.astype(np.int32), first

@@ -1,289 +1,179 @@
-"""Thousands of overlapping subgroups, arranged so that summing over all of them is cheap.
+"""The single groups that the scanned attributes make, and the intersections of any two."""
 
-    users or items → profiles → cells → subgroups
-
-Users who meet the same conditions share a *profile*. Each attribute, and each pair of attributes,
-is a *table* in one of whose *cells* a profile falls. A subgroup is some cells of one table, and the
-rest of that table is its reference. Whoever lacks one of the table's values is in neither.
-"""
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
-import scipy
+from scipy import sparse
 
-from fairrec.base import Flags, Floats, Ints, tally
-from fairrec.checks.rotations import permuted_sums
-from fairrec.compute import kernel, vectorised
+from fairrec.base import Floats, Ints, tally
+from fairrec.checks.comparison import Group
+from fairrec.data.groups import REST
 from fairrec.data.spec import AttributeSpec, Side
-from fairrec.metrics.input import Memo
-from fairrec.metrics.intervals import Resampler, sum_rows
-from fairrec.models.lanes import LANES, aligned_zeros, everywhere, load, store
+from fairrec.metrics.grouping import Grouping
 from fairrec.progress import checkpoint
-from fairrec.scan.conditions import MIN_MEMBERS, Column, Subgroup, distinct_rows
-from fairrec.sparse import Rows
+from fairrec.scan.conditions import MIN_MEMBERS, Column, Subgroup
+from fairrec.stats.groups import GroupFamily, Table, distinct_rows
+from fairrec.stats.regression import Control
+from fairrec.topics.screening import SingleGroups
 
 MAX_SUBGROUPS = 50_000
 MAX_PROFILE_CELLS = 30_000_000
-"""Profiles × tables. With more of either than this, a scan goes without pairs."""
+"""A scan leaves out pairs if it would have more subgroups, or profiles × tables, than this."""
 NEARLY_ALL = 0.95
 """A condition that more than this share meet narrows nothing down, and so joins no pair."""
-FAMILIES = 4
-"""Single groups or pairs, and small or large."""
-SMALL_SHARE = 0.05
 PAIR_PENALTY = 2
-"""Where the data can hardly tell, the plainer description wins."""
+"""Where the data can hardly tell two descriptions apart, the plainer one wins."""
 ROWS_PER_ATTRIBUTE = 30
-"""Of an attribute with more groups, the smaller ones get a row only if they stand out."""
-BLOCK_BYTES = 16_000_000
-"""For the sums of the permutations that are taken together."""
+"""If an attribute has more groups than this, a smaller one gets a check only if it stands out."""
 
-
-class SubgroupSums(NamedTuple):
-    """Subgroups × columns, perhaps after an axis of permutations."""
-
-    own: Floats
-    known: Floats
-    """Over the subgroup and its reference together."""
-
-    @property
-    def rest(self) -> Floats:
-        return self.known - self.own
-
-
-class _Table(NamedTuple):
-    cell: Ints
-    """For each profile, or -1."""
-    subgroups: list[Subgroup]
-    holds: "scipy.sparse.csr_array"
-    """Subgroups × cells."""
+_Part = tuple[Table, list[Subgroup]]
 
 
 @dataclass(frozen=True, eq=False)
-class Subgroups(Memo):
+class Subgroups:
+    """All subgroups of users, or all of items. Each is known by its row in `all` and `family`."""
+
     side: Side
     all: list[Subgroup]
-    profile: Ints
-    """For each user or item."""
-    cells: Ints
-    """Tables × profiles. Cells are numbered across tables; the last is for missing values."""
-    rows: Rows
-    """The cells of each subgroup, and then those of each table."""
-    table: Ints
-    """For each subgroup."""
+    family: GroupFamily
     lacks_pairs: bool
-    """Whether pairs were asked for, and were too many."""
+    """True if pairs were asked for, and were too many."""
+    controls: Sequence[Control] = ()
 
     @classmethod
-    def of(cls, side: Side, columns: Sequence[Column], depth: int) -> Self:
+    def of(
+        cls, side: Side, columns: Sequence[Column], depth: int, controls: Sequence[Control] = ()
+    ) -> Self:
         profile, first = distinct_rows([column.bins for column in columns])
         columns = [column._replace(bins=column.bins[first]) for column in columns]
-        tables = [_single(column) for column in columns]
         pairs = _pairs(columns, np.bincount(profile), MIN_MEMBERS[side]) if depth > 1 else []
-        tables += pairs or []
-        widths = [table.holds.shape[1] for table in tables]
-        offsets = np.cumsum([0, *widths])
-        cells = [
-            np.where(table.cell < 0, offsets[-1], table.cell + offset).astype(np.int32)
-            for table, offset in zip(tables, offsets, strict=False)
-        ]
-        holds = scipy.sparse.block_diag([table.holds for table in tables], format="csr")
-        rows = Rows(
-            np.r_[holds.indptr, holds.nnz + offsets[1:]].astype(np.int64),
-            np.r_[holds.indices, np.arange(offsets[-1])].astype(np.int32),
-        )
-        counts = [len(table.subgroups) for table in tables]
-        subgroups = [subgroup for table in tables for subgroup in table.subgroups]
-        owner = np.repeat(np.arange(len(tables), dtype=np.int32), counts)
-        return cls(side, subgroups, profile, np.array(cells), rows, owner, pairs is None)
+        parts = [*map(_single, columns), *(pairs or ())]
+        family = GroupFamily.of(profile, [table for table, _ in parts], MIN_MEMBERS[side])
+        subgroups = [subgroup for _, own in parts for subgroup in own]
+        return cls(side, subgroups, family, pairs is None, controls)
 
     def __len__(self) -> int:
         return len(self.all)
-
-    @property
-    def least(self) -> int:
-        """The members that a subgroup, and its reference, must have."""
-        return MIN_MEMBERS[self.side]
-
-    @cached_property
-    def profiles(self) -> int:
-        return self.cells.shape[1]
-
-    @cached_property
-    def is_pair(self) -> Flags:
-        return np.array([len(subgroup.conditions) > 1 for subgroup in self.all])
-
-    @cached_property
-    def sizes(self) -> SubgroupSums:
-        return self.sums(np.ones(len(self.profile)))
-
-    @cached_property
-    def family(self) -> Ints:
-        """Which of the `FAMILIES` each is in. Each family gets an equal part of the budget.
-
-        Otherwise the many small intersections would set a bar that hides a plain difference.
-        """
-        smaller = np.minimum(self.sizes.own, self.sizes.rest) / self.sizes.known
-        return (2 * self.is_pair + (smaller < SMALL_SHARE)).astype(np.int32)
-
-    @cached_property
-    def penalty(self) -> Floats:
-        """Twice the log of the choices that lead to each. Among many, one fits well by luck."""
-        singles = self._single_tables
-        tables = np.where(self.is_pair, len(self.cells) - singles, singles)
-        return (
-            2 * np.log(tables * np.bincount(self.table)[self.table]) + PAIR_PENALTY * self.is_pair
-        )
-
-    def parents(self, subgroup: int) -> list[int]:
-        """The single groups that it is the intersection of, or else itself."""
-        return [self._places[c.spec.column, c.label] for c in self.all[subgroup].conditions]
-
-    @cached_property
-    def _places(self) -> dict[tuple[str, str], int]:
-        return {(s.attribute, s.label): n for n, s in enumerate(self.all) if not self.is_pair[n]}
-
-    @cached_property
-    def mirror(self) -> Ints:
-        """The subgroup that is just each one's reference, or else itself."""
-        place = self._places
-        return np.array(
-            [place.get((s.attribute, s.opposite or ""), n) for n, s in enumerate(self.all)]
-        )
 
     @cached_property
     def attributes(self) -> list[str]:
         return list(dict.fromkeys(s.conditions[0].spec.column for s in self.all))
 
     @cached_property
-    def _single_tables(self) -> int:
-        return int(self.table[~self.is_pair].max()) + 1
+    def single_tables(self) -> int:
+        """The number of tables of single groups. They come before those of pairs."""
+        return int(self.family.table[~self.family.is_intersection].max()) + 1
+
+    @cached_property
+    def penalty(self) -> Floats:
+        """Twice the log of the choices that lead to each. Among many, one fits well by chance."""
+        table, is_pair = self.family.table, self.family.is_intersection
+        tables = np.where(is_pair, len(self.family.cells) - self.single_tables, self.single_tables)
+        return 2 * np.log(tables * np.bincount(table)[table]) + PAIR_PENALTY * is_pair
+
+    @cached_property
+    def mirror(self) -> Ints:
+        """The subgroup that is just each one's reference, or else that subgroup itself."""
+        place = self._places
+        return np.array(
+            [place.get((s.attribute, s.opposite or ""), n) for n, s in enumerate(self.all)]
+        )
 
     @cached_property
     def largest_singles(self) -> list[int]:
-        """The groups that get a row whatever they show."""
-        tables = (np.flatnonzero(self.table == n) for n in range(self._single_tables))
-        by_size = (rows[np.argsort(-self.sizes.own[rows], kind="stable")] for rows in tables)
+        """The groups that get a check whatever they show."""
+        tables = (np.flatnonzero(self.family.table == n) for n in range(self.single_tables))
+        by_size = (rows[np.argsort(-self.family.sizes.own[rows], kind="stable")] for rows in tables)
         return [int(row) for rows in by_size for row in rows[:ROWS_PER_ATTRIBUTE]]
 
+    @cached_property
+    def screened(self) -> SingleGroups:
+        """The `largest_singles`, arranged for a quick screen."""
+        sides = [self.family.sides(row) for row in self.largest_singles]
+        return SingleGroups(self.family.profile, np.column_stack(sides))
+
+    def parents(self, row: int) -> list[int]:
+        """Find the single groups that a subgroup is the intersection of, or else itself."""
+        return [self._places[c.spec.column, c.label] for c in self.all[row].conditions]
+
     def find(self, specs: Sequence[AttributeSpec]) -> int | None:
-        """The subgroup that an audit's attributes single out, if they do."""
-        if not specs or specs[0].only is None:
-            return None
-        return next((n for n, s in enumerate(self.all) if s.specs == tuple(specs)), None)
+        """Find the subgroup that those of the specs single out which are of this side."""
+        own = tuple(spec for spec in specs if spec.column in self.attributes)
+        return next((row for row, s in enumerate(self.all) if s.specs == own), None)
 
-    def sides(self, subgroup: int) -> Ints:
-        """For each profile: 0 in the subgroup, 1 in its reference, and -1 in neither."""
-        start, cells = self.rows
-        side = np.ones(self._cell_count + 1, np.int8)
-        side[cells[start[subgroup] : start[subgroup + 1]]], side[-1] = 0, -1
-        return side[self.cells[self.table[subgroup]]]
+    def repeating(self, divisions: Sequence[tuple[int, Ints]]) -> set[int]:
+        """Find the subgroups that have just the same members as a group of these divisions.
 
-    def codes(self, subgroup: int) -> Ints:
-        """The same, for each user or item."""
-        return self.sides(subgroup)[self.profile]
-
-    def by_profile(self, columns: np.ndarray) -> Floats:
-        return sum_rows(self.profile, self.profiles, np.ascontiguousarray(columns, np.float64))
-
-    def sums(self, columns: np.ndarray) -> SubgroupSums:
-        """From a value, or a row of them, for each user or item."""
-        own, known = self.sums_of_profiles(self.by_profile(columns.reshape(len(columns), -1)))
-        return (
-            SubgroupSums(own, known) if columns.ndim > 1 else SubgroupSums(own[:, 0], known[:, 0])
-        )
-
-    def sums_of_profiles(self, columns: Floats) -> SubgroupSums:
-        by_cell = np.zeros((self._cell_count + 1, columns.shape[1]))
-        totals = np.zeros((len(self.rows.start) - 1, columns.shape[1]))
-        _add_up(np.ascontiguousarray(columns, np.float64), self.cells, *self.rows, by_cell, totals)
-        return self.own_and_known(totals)
-
-    def own_and_known(self, totals: Floats) -> SubgroupSums:
-        """From totals whose last axes are (subgroups, then tables) × columns."""
-        return SubgroupSums(
-            totals[..., : len(self), :], totals.take(len(self) + self.table, axis=-2)
-        )
-
-    def permuted(self, columns: np.ndarray, resampler: Resampler) -> Iterator[Floats]:
-        """Sums with the attributes permuted among users or items, some permutations at a time.
-
-        Each block is permutations × (subgroups, then tables) × columns.
+        Each division is its number of groups, and a code for each user or item.
         """
-        each = 4 * columns.shape[1] * max(self.profiles, len(self.rows.start))
-        at_once = max(BLOCK_BYTES // each, 1)
-        return permuted_sums(
-            self.profile, self.profiles, columns, resampler, at_once=at_once, regroup=self._regroup
+        tags = _tags(len(self.family.profile))
+        taken = [tally(codes, count, tags)[:count] for count, codes in divisions]
+        return {
+            *np.flatnonzero(np.isin(self.family.sums(tags).own, np.hstack([[], *taken]))).tolist()
+        }
+
+    def group(self, row: int) -> Group:
+        subgroup = self.all[row]
+        return Group(
+            subgroup.attribute,
+            subgroup.label,
+            subgroup.opposite,
+            self.side,
+            subgroup.title,
+            subgroup.specs,
+        )
+
+    def grouping(self, rows: Sequence[int] = ()) -> Grouping:
+        """Make an attribute of some disjoint subgroups of one table, and of the rest of it.
+
+        With no rows, all users or items are in one group.
+        """
+        by_profile = np.zeros(self.family.profiles, np.int16)
+        if rows:
+            by_profile[:] = np.where(self.family.sides(rows[0]) < 0, -1, len(rows))
+        for code, row in enumerate(rows):
+            by_profile[self.family.sides(row) == 0] = code
+        rest = [REST[self.side]] * bool((by_profile == len(rows)).any())
+        return Grouping(
+            "",
+            self.side,
+            (*(self.all[row].label for row in rows), *rest),
+            by_profile[self.family.profile],
+            rests_on_activity="activity" in self.attributes,
+            controls=self.controls,
         )
 
     @cached_property
-    def _cell_count(self) -> int:
-        return int(self.rows.members[-1]) + 1
-
-    def _regroup(self, by_profile: Floats) -> Floats:
-        shuffles, _, width = by_profile.shape
-        totals = np.empty((shuffles, len(self.rows.start) - 1, width), np.float32)
-        by_cell = aligned_zeros(self._cell_count + 1, LANES)
-        for sums, out in zip(by_profile, totals, strict=True):
-            _add_up_in_lanes(sums, self.cells, *self.rows, by_cell, out)
-        return totals
+    def _places(self) -> dict[tuple[str, str], int]:
+        singles = np.flatnonzero(~self.family.is_intersection).tolist()
+        return {(self.all[row].attribute, self.all[row].label): row for row in singles}
 
 
-@vectorised()
-def _add_up(
-    by_profile: Floats, cells: Ints, start: Ints, members: Ints, by_cell: Floats, totals: Floats
-) -> None:
-    """From profiles to cells, and from those to the rows of `totals`."""
-    width = np.uint64(by_cell.shape[1])
-    for table in range(len(cells)):
-        for profile in range(np.uint64(cells.shape[1])):
-            cell = np.uint32(cells[table, profile])
-            for column in range(width):
-                by_cell[cell, column] += by_profile[profile, column]
-    for row in range(len(totals)):
-        for at in range(np.uint64(start[row]), np.uint64(start[row + 1])):
-            for column in range(width):
-                totals[row, column] += by_cell[np.uint32(members[at]), column]
+def _tags(count: int) -> Floats:
+    """Two sets are equal if their sums of these random whole numbers are."""
+    return np.random.default_rng(0).integers(2**53 // count, size=count).astype(float)
 
 
-@kernel()
-def _add_up_in_lanes(
-    by_profile: Floats, cells: Ints, start: Ints, members: Ints, by_cell: Floats, totals: Floats
-) -> None:
-    """The same for float32, `LANES` columns at a time, so that `by_cell` stays in the cache."""
-    bands = by_profile.shape[1] // LANES
-    for band in range(bands):
-        by_cell[:] = 0
-        for profile in range(len(by_profile)):
-            sums = load(by_profile, profile * bands + band)
-            for table in range(np.uint64(len(cells))):
-                cell = cells[table, np.uint64(profile)]
-                store(by_cell, cell, load(by_cell, cell) + sums)
-        for row in range(len(totals)):
-            total = everywhere(0)
-            for at in range(np.uint64(start[row]), np.uint64(start[row + 1])):
-                total += load(by_cell, members[at])
-            store(totals, row * bands + band, total)
-
-
-def _single(column: Column) -> _Table:
+def _single(column: Column) -> _Part:
     subgroups = [Subgroup((condition,)) for condition in column.conditions]
-    return _Table(column.bins, subgroups, scipy.sparse.csr_array(column.holds))
+    return Table(column.bins, sparse.csr_array(column.holds)), subgroups
 
 
-def _pairs(columns: Sequence[Column], sizes: Ints, least: int) -> list[_Table] | None:
-    """None if they are too many. A pair with the same members as an earlier group is left out."""
+def _pairs(columns: Sequence[Column], sizes: Ints, least: int) -> list[_Part] | None:
+    """Make the pairs, or None if they are too many. `sizes` counts each profile's members.
+
+    A pair with the same members as an earlier group is left out.
+    """
     both = [
         (a, b) for a, b in combinations_with_replacement(columns, 2) if a is not b or a.overlapping
     ]
     if len(both) * len(sizes) > MAX_PROFILE_CELLS:
         return None
-    # Two sets of profiles are equal if their sums of random tags are.
-    tags = np.random.default_rng(0).integers(2**32, size=len(sizes)).astype(float)
+    tags = _tags(len(sizes))
     seen = {tag for c in columns for tag in (c.holds @ tally(c.bins, 0, tags)).tolist()}
     narrow = {id(c): _narrowing(c, sizes) for c in columns}
     tables = []
@@ -308,12 +198,12 @@ def _pairs(columns: Sequence[Column], sizes: Ints, least: int) -> list[_Table] |
             return None
         if new:
             subgroups = [Subgroup((a.conditions[i[n]], b.conditions[j[n]])) for n in new]
-            tables.append(_Table(cell, subgroups, holds[new]))
+            tables.append((Table(cell, holds[new], of_intersections=True), subgroups))
     return tables
 
 
-def _narrowing(column: Column, sizes: Ints) -> "scipy.sparse.csc_array":
-    """Conditions × bins, with an empty row for a condition that nearly all meet."""
+def _narrowing(column: Column, sizes: Ints) -> sparse.csc_array:
+    """Mark which bins each condition holds, but none for a condition that nearly all meet."""
     members = tally(column.bins, 0, sizes)
     kept = column.holds @ members <= NEARLY_ALL * members.sum()
-    return scipy.sparse.csc_array(column.holds & kept[:, None])
+    return sparse.csc_array(column.holds & kept[:, None])

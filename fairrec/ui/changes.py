@@ -11,9 +11,11 @@ from fairrec.charts import trend, versions
 from fairrec.data.groups import MIN_USERS
 from fairrec.data.wording import count
 from fairrec.hosting import demo
-from fairrec.metrics import METRICS
 from fairrec.metrics.periods import Period
+from fairrec.registry import METRICS
 from fairrec.ui import session, waiting, widgets
+from fairrec.words.changes import pairing
+from fairrec.words.checks import describe
 
 VERSIONS, OVER_TIME = "Between versions", "Over time"
 TRAFFIC = "traffic"
@@ -39,16 +41,16 @@ def between_versions(result: Result) -> None:
 
     widgets.chart(partial(versions.picture, result, name), "version", name)
     margin = f"{100 * result.spec.evaluation.margin:g}%"
-    st.caption(f"The band is the margin of {margin}. {compared[name].pairing}")
+    st.caption(f"The band is the margin of {margin}. {pairing(compared[name])}")
     every = list(compared[name].changes.values())
     if st.toggle(f"All {len(every):,} metrics, gaps and groups"):
         shown = every
-        widgets.table(versions.table(result, name, shown))
+        widgets.table(versions.table(shown))
     else:
         shown = session.remembered(lambda: versions.main_changes(result, name), "changes", name)
-        table = partial(versions.table, result, name, shown)
+        table = partial(versions.table, shown)
         widgets.estimates(session.remembered(table, "table of changes", name))
-    st.caption(text.markdown(" ".join([versions.LEGEND, *versions.obstacles(shown)])))
+    st.caption(text.markdown(" ".join([versions.LEGEND, *versions.remarks(shown)])))
     _no_groups(result)
 
 
@@ -90,10 +92,10 @@ def _checks_over_time(result: Result, system: str, charted: str) -> None:
     rest = []
     for check in checks:
         if check.verdict not in ("finding", "untested"):
-            rest.append(f"{check.sentence} {check.detail}")
+            rest.append(" ".join(describe(check)))
         elif check is not in_the_chart:
             with widgets.card():
-                widgets.statement(check.sentence, check.detail)
+                widgets.statement(*describe(check))
     if rest and (more := widgets.opened(f"{count(len(rest), 'check')} with no finding", "steady")):
         with more:
             widgets.bullets(rest)
@@ -118,7 +120,7 @@ def _no_groups(result: Result) -> None:
 def _setting(label: str, key: str, options: list[str], unset: str, **more: Any) -> None:
     """A control for one key of `[evaluation]`."""
     now = session.visit().spec.evaluation
-    current = getattr(now, key)
+    current = value if (value := getattr(now, key)) in options else None  # a guest may not see it
     # Streamlit shows an option that is None as no choice at all.
     chosen = widgets.pick(
         label,

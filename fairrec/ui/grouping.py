@@ -49,6 +49,8 @@ def _attribute(dataset: Dataset, columns: list[str], n: int) -> None:
     if column != now:
         if column:
             specs[n : n + 1] = [_first_division(column, offered[column], with_users)]
+            if offered[column].level == "user" and n == len(specs) - 1:
+                specs = [_beside_users(spec, offered) for spec in specs]
         else:
             specs = specs[:n] + specs[n + 1 :] if n else []
         _set(dataset, specs)
@@ -101,6 +103,17 @@ def _first_division(column: str, attribute: Attribute, with_users: bool) -> Attr
     at_once = with_users and attribute.level == "item"
     labels = labels_of(attribute) if attribute.kind == "labels" and not at_once else []
     return AttributeSpec(column=column, label=next(iter(labels), None))
+
+
+def _beside_users(spec: AttributeSpec, offered: Mapping[str, Attribute]) -> AttributeSpec:
+    """Undo the label that a column of items started from, now that one of users has joined it.
+
+    The audit is then the same in whichever order she chose the two. A label that she chose stays.
+    """
+    attribute = offered.get(spec.column)
+    if attribute and spec == _first_division(spec.column, attribute, with_users=False):
+        return _first_division(spec.column, attribute, with_users=True)
+    return spec
 
 
 def _divide(

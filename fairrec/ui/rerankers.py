@@ -11,17 +11,17 @@ from streamlit.delta_generator import DeltaGenerator
 
 from fairrec import text
 from fairrec.audit.explore import Frontier
-from fairrec.audit.findings import FLOOR
 from fairrec.audit.result import Result
 from fairrec.audit.spec import MAX_STEPS, System
 from fairrec.charts import content, diversity, groups, providers, scores, tables
 from fairrec.charts.chart import Chart
-from fairrec.checks.comparison import relative_size
 from fairrec.data.wording import count
 from fairrec.hosting.service import Task
-from fairrec.metrics import METRICS
+from fairrec.registry import METRICS
+from fairrec.stats.sizes import relative_size
 from fairrec.steps import Align, Balance
 from fairrec.steps.step import Step
+from fairrec.topics.exposure import FLOOR
 from fairrec.ui import session, waiting, widgets
 
 ABOUT = {

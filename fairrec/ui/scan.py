@@ -7,10 +7,11 @@ import streamlit as st
 
 from fairrec.audit.spec import Scan
 from fairrec.charts import scan as charts
+from fairrec.checks.check import Check
 from fairrec.hosting import intake, web
 from fairrec.scan.conditions import options
-from fairrec.scan.rulings import Row
 from fairrec.ui import session, waiting, widgets
+from fairrec.words.checks import describe
 
 CARDS = 5
 
@@ -22,34 +23,36 @@ def offer() -> None:
     elif st.button("Scan all attributes", type="primary", icon=":material/radar:"):
         waiting.attempt(scan=Scan())
     else:
-        st.caption("It joins this audit, whose findings then have to stand out among more checks.")
+        st.caption("It joins this audit, and leaves the verdicts that it has as they are.")
 
 
-def ranking(rows: Sequence[Row]) -> None:
-    """The first findings as cards, and every row in a table. The owner can open any of them."""
+def ranking(rows: Sequence[Check]) -> None:
+    """Show the first findings as cards, and for the owner every row in a table.
+
+    Only a finding can be made the attribute from here. Any other row may be the worst of a thousand
+    by chance, and would look like a finding once it is tested alone.
+    """
     owner = not session.visit().guest
-    found = [row for row in rows if row.check.verdict == "finding"]
-    for n, row in enumerate(found[:CARDS] if owner else found):
-        with st.container(border=True, horizontal=True, vertical_alignment="center"):
-            with st.container(gap="xsmall"):
-                widgets.statement(row.check.sentence, row.check.detail)
-            if owner and st.button(
-                "Audit this group", key=widgets.keyed(f"open {n}", row.check.sentence)
-            ):
-                _open(row)
-    if owner and (more := widgets.opened(f"Pick a group from all {len(rows):,} rows", "scan rows")):
+    found = [check for check in rows if check.verdict == "finding"]
+    for check in found[:CARDS] if owner else found:
+        _card(check, owner)
+    if owner and (more := widgets.opened(f"All {len(rows):,} rows", "scan rows")):
         with more:
-            st.caption("Tick a row to make its group the audit's attribute.")
-            picked = st.dataframe(
-                charts.table(rows),
-                hide_index=True,
-                column_config={"Size (%)": st.column_config.NumberColumn(format="%+.1f")},
-                key=widgets.keyed("scan table", (session.visit().key, rows[0].check.system)),
-                on_select="rerun",
-                selection_mode="single-row",
-            )
-        if picked.selection.rows:
-            _open(rows[picked.selection.rows[0]])
+            for check in found[CARDS:]:
+                _card(check, owner)
+            sizes = {"Size (%)": st.column_config.NumberColumn(format="%+.1f")}
+            st.dataframe(charts.table(rows), hide_index=True, column_config=sizes)
+
+
+def _card(check: Check, owner: bool) -> None:
+    words = describe(check)
+    with st.container(border=True, horizontal=True, vertical_alignment="center"):
+        with st.container(gap="xsmall"):
+            widgets.statement(*words)
+        if not check.is_scanned:
+            st.caption("A group of the attribute")
+        elif owner and st.button("Audit this group", key=widgets.keyed("open", words)):
+            _open(check)
 
 
 def settings() -> None:
@@ -69,11 +72,10 @@ def settings() -> None:
                 session.edit(scan=None)
 
 
-def _open(row: Row) -> NoReturn:
+def _open(check: Check) -> NoReturn:
     """Make this group the attribute, and go to its findings and their remedies."""
-    assert row.subgroup is not None
     service, visit = web.service(), session.visit()
-    spec = intake.with_attribute(visit.spec, service.dataset(visit)[1], row.subgroup.specs)
+    spec = intake.with_attribute(visit.spec, service.dataset(visit)[1], check.group.specs)
     st.switch_page(
         st.session_state.pages["overview"], query_params=service.change(visit, spec).address
     )

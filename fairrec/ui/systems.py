@@ -9,7 +9,9 @@ from fairrec.audit.remedies import Remedy
 from fairrec.audit.spec import System, parse
 from fairrec.base import InputError
 from fairrec.data.wording import MAX_NAME, free_name
-from fairrec.hosting import intake
+from fairrec.disclosure import PublicResult
+from fairrec.hosting import intake, web
+from fairrec.hosting.service import Task
 from fairrec.models import MODELS
 from fairrec.steps import STEPS
 from fairrec.ui import forms, session, waiting, widgets
@@ -17,6 +19,18 @@ from fairrec.ui import forms, session, waiting, widgets
 
 def current() -> dict[str, System]:
     return session.visit().spec.with_systems().systems
+
+
+def visible() -> dict[str, System]:
+    """The systems that this visitor may know of. A guest is not told of one with only a few users.
+
+    Which those are is known once the audit has run, so until then she sees no uploaded system.
+    """
+    if not (visit := session.visit()).guest:
+        return current()
+    public = web.service().finished(visit, Task())
+    named = public.spec.systems if isinstance(public, PublicResult) else ()
+    return {name: system for name, system in current().items() if not system.file or name in named}
 
 
 def name_of(system: System) -> str | None:
@@ -41,9 +55,9 @@ def add_remedy(remedy: Remedy) -> None:
 
 
 def listing() -> None:
-    systems, spec = current(), session.visit().spec
+    systems, visit = current(), session.visit()
     with st.container(border=True, gap="xxsmall"):
-        for name, system in systems.items():
+        for name, system in visible().items():
             with st.container(horizontal=True, vertical_alignment="center", wrap=False):
                 st.markdown(
                     f"**{text.markdown(name)}** :gray[{text.markdown(system.describe())}]",
@@ -51,14 +65,15 @@ def listing() -> None:
                 )
                 # It asks, or a double click would also remove the row that moves up.
                 key = widgets.keyed(f"remove {name}", list(systems))
-                with st.popover("Remove", key=key, type="tertiary", disabled=len(systems) == 1):
+                stays = len(systems) == 1 or bool(visit.guest and system.file and not system.steps)
+                with st.popover("Remove", key=key, type="tertiary", disabled=stays):
                     if st.button(text.markdown(f"Remove “{name}”"), key=f"confirm {key}"):
                         others = {n: s for n, s in systems.items() if n != name}
-                        session.change(intake.with_systems(spec, others))
+                        session.change(intake.with_systems(visit.spec, others))
 
 
 def editor() -> None:
-    systems = current()
+    systems = visible()
     models = MODELS if session.visit().spec.data.ratings else {}
     origin, chosen = st.selectbox(
         "Start from",

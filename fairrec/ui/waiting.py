@@ -104,8 +104,16 @@ def _progress(job: Job, here: Visit, task: Task) -> None:
         st.rerun()
 
 
+NOTHING_TO_SHOW = (
+    "This audit has too few users for anything to be shown. Its owner has the figures."
+)
+
+
 def result() -> Result:
     """The finished audit. Until there is one, the page ends here."""
     if (found := wait_for(Task())) is None:
+        st.stop()
+    if not found.summaries:
+        st.info(NOTHING_TO_SHOW)
         st.stop()
     return found

@@ -16,7 +16,7 @@ from fairrec.audit import explore
 from fairrec.charts import omissions, topk
 from fairrec.data.groups import MIN_USERS
 from fairrec.disclosure import publish
-from fairrec.metrics import METRICS
+from fairrec.registry import METRICS
 from tests.support import published, small_frames, value
 
 HIDDEN = "Secretive"

@@ -6,7 +6,7 @@ import pytest
 
 from fairrec import InputError, run_audit
 from fairrec.hosting.service import Service
-from fairrec.metrics.intervals import BLOCKS, Resampler
+from fairrec.stats.intervals import BLOCKS, Resampler
 from fairrec.store.config import Config
 from tests.logs.synthetic import world
 from tests.support import (

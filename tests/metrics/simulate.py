@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fairrec.metrics import measure, measure_groups
 from fairrec.metrics.grouping import Grouped, Grouping
 from fairrec.metrics.input import FoldContext, History, Lists, MetricInput
-from fairrec.metrics.intervals import Resampler
 from fairrec.metrics.scores import Scores
+from fairrec.registry import measure, measure_groups
 from fairrec.sparse import Rows
+from fairrec.stats.intervals import Resampler
 
 ITEMS, SIZE, LIKED = 1500, 8, 6
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
+from fairrec.checks.permutation import gaps_to_rest, permuted_totals, threshold
+from fairrec.checks.regression import Regression
 from scipy import stats
 
 from fairrec.checks import exposure, per_list, scores
-from fairrec.checks.permutation import gaps_to_rest, permuted_totals, threshold
-from fairrec.checks.regression import Regression
-from fairrec.metrics import METRICS
 from fairrec.metrics.grouping import Control
-from fairrec.metrics.intervals import Resampler
+from fairrec.registry import METRICS
+from fairrec.stats.intervals import Resampler
 from tests.metrics.simulate import World
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from fairrec.metrics.grouping import Grouped, Grouping
 from fairrec.metrics.input import FoldContext, Lists, MetricInput
-from fairrec.metrics.intervals import Resampler
 from fairrec.metrics.leakage import leakage
+from fairrec.stats.intervals import Resampler
 from tests.metrics.simulate import World, coverage
 from tests.support import simulation_runs
 

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 from fairrec.disclosure.suppress import _without_users
-from fairrec.metrics.differences import difference, further_outside
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.input import Lists
-from fairrec.metrics.intervals import Resampler
 from fairrec.metrics.scores import Scores
+from fairrec.stats.differences import difference, further_outside
+from fairrec.stats.intervals import Resampler
 from tests.metrics.simulate import SIZE, World, estimates
 from tests.support import simulation_runs
 

@@ -12,16 +12,16 @@ from scipy.spatial.distance import pdist
 from sklearn.metrics import mutual_info_score, ndcg_score, roc_auc_score
 
 from fairrec import run_audit
-from fairrec.metrics import METRICS
 from fairrec.metrics.curves import top_k
 from fairrec.metrics.diversity import herfindahl, mil
 from fairrec.metrics.grouping import Grouped, Grouping
 from fairrec.metrics.input import FoldContext, History, Lists, MetricInput
-from fairrec.metrics.intervals import Resampler
 from fairrec.metrics.list_set import ListSet
 from fairrec.metrics.per_list import ListMetric
 from fairrec.metrics.scores import Scores
+from fairrec.registry import METRICS
 from fairrec.sparse import Rows
+from fairrec.stats.intervals import Resampler
 from tests.metrics.simulate import estimates
 from tests.support import YEAR, small_frames, value
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-
 from fairrec.checks.rotations import MAX_ROTATIONS, MIN_SHIFT, permuted_sums
-from fairrec.metrics.intervals import Resampler
+
+from fairrec.stats.intervals import Resampler
 
 
 @pytest.mark.parametrize("units", [1, 37, 611, 10_250])

@@ -3,15 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from fairrec.scan.contrasts import Contrasts, calibrate
 from scipy import stats
 
 from fairrec import InputError, demo_frames, run_audit
 from fairrec.audit.spec import Spec
 from fairrec.data.groups import make_groups
-from fairrec.metrics.intervals import Resampler
 from fairrec.scan import subgroups as subgroups_module
-from fairrec.scan.contrasts import Contrasts, calibrate
 from fairrec.scan.plan import Plan
+from fairrec.stats.intervals import Resampler
 from tests.scan.population import northern_women, people, scanned
 
 SYSTEMS = {"standard": {"model": "logistic_pmf", "regularization": 1}, "walk": {"model": "p3alpha"}}
@@ -89,7 +89,9 @@ def test_a_row_equals_the_audit_of_its_group(frames, audit, topic):
     rows = (r for r in audit.result.scan.rows if (r.check.system, r.check.topic) == ("walk", topic))
     row = next(row for row in rows if "hide" not in row.check.detail)
     alone = run_audit(**frames, attribute=row.subgroup.specs, systems={"walk": SYSTEMS["walk"]})
-    [check] = [c for c in alone.result.all_checks if (c.topic, c.group) == (topic, row.check.group)]
+    [check] = [
+        c for c in alone.result.assessment.checks if (c.topic, c.group) == (topic, row.check.group)
+    ]
     assert (row.check.value.value, row.check.reference) == pytest.approx(
         (check.value.value, check.reference)
     )
@@ -129,7 +131,7 @@ def test_ids_and_free_text_are_skipped_and_named(frames):
     users = users.assign(account_id=users["user"] * 7, bio="likes " + users["user"].astype(str))
     audit = run_audit(**frames | {"users": users}, scan=True, systems={"p": {"model": "popular"}})
     assert any("skipped email, account_id, bio, title: ids and free text" in n for n in audit.notes)
-    assert audit.result.scan.coverage.columns["user"] == ["gender", "age", "region"]
+    assert audit.result.scan.columns["user"] == ["gender", "age", "region"]
 
 
 def test_columns_and_depth_narrow_a_scan():
@@ -145,13 +147,13 @@ def test_a_named_column_that_cannot_be_scanned_is_an_error(frames):
 def test_too_many_pairs_are_left_out_and_said_to_be(monkeypatch):
     monkeypatch.setattr(subgroups_module, "MAX_SUBGROUPS", 100)
     audit = scanned(0)
-    assert not audit.result.scan.coverage.pairs
+    assert not audit.result.scan.pairs
     assert any("left out pairs" in note for note in audit.notes)
 
 
 def test_with_no_attributes_the_counts_are_scanned(frames):
     audit = run_audit(frames["ratings"], scan=True, systems={"p": {"model": "popular"}})
-    assert audit.result.scan.coverage.columns == {"user": ["activity"], "item": ["popularity"]}
+    assert audit.result.scan.columns == {"user": ["activity"], "item": ["popularity"]}
 
 
 @pytest.mark.parametrize("count", [3, 19])

@@ -1,0 +1,1 @@
+"""Comparisons of the topic `change`: a system with the baseline, and a period with the others."""
