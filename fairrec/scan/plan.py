@@ -219,10 +219,11 @@ def _searched(
     found = {row: chance.applied(comparison, row) for row, comparison in compared}
 
     others = sorted(
-        found.keys() - search.causes.keys(), key=lambda n: (*topic.precedence(found[n]), n)
+        found.keys() - search.causes.keys(),
+        key=lambda row: (-search.strength[row], *topic.precedence(found[row]), row),
     )
     comparisons = [found[row] for row in (*search.causes, *others) if row in found]
-    rows_of = {c.group: search.causes.get(n, [n]) for n, c in found.items() if may_be_found(c)}
+    rows_of = {c.group: search.stands_for(n) for n, c in found.items() if may_be_found(c)}
     overlap = GroupOverlap.of(chance.values, [Members(family, rows_of), *named.members])
     return Family(topic.name, "scan", comparisons, chance.nulls, overlap)
 

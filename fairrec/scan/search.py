@@ -7,6 +7,7 @@ decides which subgroups are compared and in which order: the judge gives the ver
 """
 
 from collections.abc import Hashable
+from functools import cached_property
 
 import numpy as np
 
@@ -48,6 +49,23 @@ class Search:
         }
         """The subgroups whose difference is their own, as far as the data can tell. Each comes with
         the picks that cut the same number at other places."""
+
+    @cached_property
+    def strength(self) -> Floats:
+        """How well each subgroup fits when it is taken alone. Mirror images get the same value."""
+        z = np.abs(self._given([]).z)
+        return np.maximum(z, z[self.subgroups.mirror])
+
+    def stands_for(self, row: int) -> list[int]:
+        """List a subgroup, and then the other cuts of the same slope that a finding on it covers.
+
+        A cause covers only the cuts that were picked, so that it cannot hide another cause.
+        """
+        if row in self.causes:
+            return self.causes[row]
+        singles = np.flatnonzero(self.standing_out & ~self.subgroups.family.is_intersection)
+        slope = self._slope_of(row)
+        return [row, *(n for n in singles.tolist() if n != row and self._slope_of(n) == slope)]
 
     def _forward(self) -> list[int]:
         subgroups, sizes = self.subgroups, self.subgroups.family.sizes
