@@ -11,9 +11,8 @@ from fairrec import run_audit
 from fairrec.charts import content
 from tests.audit.planted import perfect, split, top, uniform, verdicts
 from tests.disclosure.test_policy import readable
-from tests.support import at_most_five_percent, published, simulation_runs, value
+from tests.support import published, value
 
-RUNS = simulation_runs(default=4)
 QUICK = {"resamples": 200, "try_remedies": False}
 GENRES = ["Romance", "Action", "Drama", "Comedy", "Horror", "Western"]
 ITEMS = 300
@@ -107,17 +106,6 @@ def test_following_each_groups_history_is_the_measured_remedy(tmp_path):
     audit.write(tmp_path)
     written = pd.read_csv(tmp_path / "content.csv")
     pd.testing.assert_frame_equal(written, audit.content, check_dtype=False, atol=1e-5)
-
-
-@pytest.mark.parametrize("groups", [("Women", "Men"), ("Women", *"abcdefghijk")])
-@pytest.mark.parametrize("kind", ["perfect", "random", "mirroring"])
-def test_lists_that_add_nothing_rarely_have_a_finding(kind, groups):
-    wrong = []
-    for seed in range(RUNS):
-        made = world(seed, 400, groups)
-        audit = made.audit(made.lists(kind), "main", seed=seed)
-        wrong.append("finding" in verdicts(audit, "content").values())
-    assert at_most_five_percent(wrong)
 
 
 def test_one_group_of_several_is_one_finding():

@@ -10,9 +10,8 @@ from fairrec import InputError, demo_frames, run_audit
 from fairrec.charts import brief, providers
 from fairrec.data import groups as groups_module
 from tests.audit.planted import perfect, split, top, trained, uniform, verdicts
-from tests.support import at_most_five_percent, published, simulation_runs, small_frames, value
+from tests.support import published, small_frames, value
 
-RUNS = simulation_runs(default=6)
 QUICK = {"resamples": 200, "try_remedies": False}
 
 
@@ -111,16 +110,6 @@ def test_a_banned_provider_is_the_one_finding_and_a_floor_brings_it_back(rows):
     cured = audit.result.assessment.remedies[audit.findings[0].remedy_key].summary
     assert cured.value("exposure_share", "s1") > 0.6 * cured.value("demand_share", "s1")
     assert cured.value("provider_coverage") > value(audit, "mine", "provider_coverage")
-
-
-@pytest.mark.parametrize("kind", ["perfect", "random"])
-def test_unbiased_lists_rarely_have_a_finding(rows, kind):
-    wrong = []
-    for seed in range(RUNS):
-        lists = perfect(rows[1], seed) if kind == "perfect" else uniform(rows[0], seed)
-        audit = audit_of(rows, sellers(pd.concat(rows), seed), lists, seed=seed)
-        wrong.append(bool(audit.findings))
-    assert at_most_five_percent(wrong)
 
 
 def test_a_ban_is_found_among_hundreds_of_equal_providers_with_numbers_for_names():

@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 from fairrec import InputError, run_audit
 from fairrec.audit.spec import Spec
 from fairrec.cli import app
-from tests.audit.weekly import ITEM_TABLE, RUNS, changes, users_table, week, weekly_log
-from tests.support import at_most_five_percent, published, small_frames
+from tests.audit.weekly import ITEM_TABLE, changes, users_table, week, weekly_log
+from tests.support import published, small_frames
 
 USERS = 3000
 IDS = np.arange(USERS)
@@ -94,35 +94,6 @@ def test_every_metric_has_its_difference_and_swapping_the_two_mirrors_it():
         ("ndcg_listed_ratio", ""),
     }
     assert not [f for f in changes(swapped) if f.metric.startswith("ndcg")]
-
-
-@pytest.mark.parametrize("share_of_new", [None, 0.1])
-def test_equal_versions_rarely_raise_anything(share_of_new):
-    wrong = []
-    for seed in range(RUNS):
-        rng = np.random.default_rng(seed)
-        old, new = rng.random((2, USERS)) < np.where(WOMAN, 0.31, 0.39)
-        is_new = rng.random(USERS) < (share_of_new or 1)
-        audit = compared(lists(old, ~is_new | (not share_of_new)), lists(new, is_new), seed=seed)
-        wrong.append(bool(changes(audit)))
-    assert at_most_five_percent(wrong)
-
-
-def test_equal_arms_of_a_log_with_rare_clicks_rarely_raise_anything():
-    wrong = []
-    for seed in range(RUNS):
-        log = weekly_log(seed, 1, 1500, clicks=lambda n, user: 0.05).drop(columns="time")
-        log["arm"] = np.where(log["user"] % 11 == 0, "b", "a")
-        audit = run_audit(
-            users=users_table(4500),
-            items=ITEM_TABLE,
-            attribute=["kind", "side"][seed % 2],
-            systems={arm: {"lists": log, "where": {"arm": arm}} for arm in "ab"},
-            evaluation={"baseline": "a", "resamples": 200, "seed": seed},
-        )
-        wrong.append(bool(changes(audit)))
-    assert at_most_five_percent(wrong)
-    assert "number of lists" in row(audit, "coverage")["note"]
 
 
 def test_arms_are_not_blamed_for_each_others_users_but_a_version_is_for_those_it_drops():

@@ -4,9 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fairrec import run_audit
-from tests.support import simulation_runs
 
-RUNS = simulation_runs(default=10)
 MONDAY = pd.Timestamp("2026-01-05")
 SIZE, ITEMS = 5, 200
 SHARES = {"a": 0.3, "b": 0.45, "c": 0.25}

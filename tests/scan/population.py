@@ -4,9 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fairrec import run_audit
-from tests.support import simulation_runs
 
-RUNS = simulation_runs(default=12)
 SIZE, LIKED = 10, 12
 
 

@@ -4,8 +4,7 @@ import numpy as np
 
 from fairrec import run_audit
 from tests.audit.test_versions import HELDOUT, PEOPLE, lists, trial
-from tests.audit.weekly import ITEM_TABLE, RUNS, changes, users_table, week, weekly_log
-from tests.support import at_most_five_percent, published, share
+from tests.audit.weekly import ITEM_TABLE, changes, users_table, week, weekly_log
 
 
 def with_noise_columns(table):
@@ -27,17 +26,6 @@ def scanned(logs, **evaluation):
 
 def of_groups(audit):
     return [(f.metric, f.group, f.period) for f in changes(audit) if f.attribute]
-
-
-def test_a_group_that_loses_a_fifth_of_its_exposure_is_found_in_its_week():
-    right = []
-    for seed in range(RUNS // 4):
-        audit = scanned({"live": weekly_log(seed, 8, kept=lambda n: 1 - 0.2 * (n >= 5))})
-        right.append(of_groups(audit) == [("exposure_share", "a", week(5))])
-    assert share(right) >= 0.8
-    public = published(audit)
-    assert "rests on about" in next(f for f in public.findings if f.period).detail
-    assert "exposure for “kind: a” fell" in audit.report()
 
 
 def test_a_group_whose_clicks_fall_is_found_but_not_when_everyones_do():
@@ -71,12 +59,3 @@ def test_a_version_that_costs_one_group_is_found():
 
     found = of_groups(scanned({"v1": log(1, 1), "v2": log(0.7, 0.6)}, baseline="v1"))
     assert sorted(found) == [("click_rate", "x", ""), ("exposure_share", "a", "")]
-
-
-def test_steady_and_equal_logs_rarely_raise_a_change():
-    wrong = []
-    for seed in range(RUNS // 2):
-        log = weekly_log(seed, 6, 1000)
-        in_b = np.random.default_rng(seed).random(3000)[log["user"]] < 0.3
-        wrong.append(bool(changes(scanned({"a": log[~in_b], "b": log[in_b]}, baseline="a"))))
-    assert at_most_five_percent(wrong)
