@@ -43,7 +43,7 @@ except InputError as error:
 
 if dataset is not None:
     with st.expander(f"{logs.contents(dataset)}: what was matched, merged and assumed"):
-        widgets.bullets(dataset.notes)
+        widgets.bullets([*map(str, dataset.notes)])
     if (
         not visit.spec.attribute
         and (first := intake.first_audit(visit.spec, dataset)) != visit.spec

@@ -41,7 +41,7 @@ widgets.bullets(
         *(["Guests see findings only, with rounded figures."] if visit.guest else []),
         "Leakage, content and changes are screened over single groups, and have a row only for "
         "one that stands out.",
-        *coverage.notes,
+        *map(str, coverage.notes),
         *(f"Untested: {line}" for line in omissions.untested(result)),
     ]
 )

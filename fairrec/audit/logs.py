@@ -3,10 +3,10 @@
 from fairrec.audit.predictions import Predictions
 from fairrec.audit.spec import Spec, System
 from fairrec.audit.study import Study
-from fairrec.base import InputError
+from fairrec.base import PublicError
 from fairrec.data.dataset import Dataset
 from fairrec.data.log import Log
-from fairrec.data.wording import count
+from fairrec.data.notes import Count, Note
 from fairrec.metrics.input import Lists
 
 NO_STEPS = (
@@ -42,14 +42,16 @@ def with_list_size(spec: Spec, dataset: Dataset) -> Spec:
 
 def predictions(system: System, study: Study) -> Predictions:
     if system.steps:
-        raise InputError(NO_STEPS)
+        raise PublicError(NO_STEPS)
     log, size = log_of(system, study.dataset), study.evaluation.list_size
     assert log is not None
     users = len(study.dataset.user_ids)
     items, clicked, notes = log.items, log.clicked, []
     if size < log.depth:
-        beyond = count((items[:, size:] >= 0).sum(), "impression")
-        notes.append(f"{beyond} beyond the list size are left out. Raise it to count them all.")
+        beyond = Count((items[:, size:] >= 0).sum(), "impression")
+        notes.append(
+            Note("{} beyond the list size are left out. Raise it to count them all.", beyond)
+        )
         items, clicked = (
             items[:, :size].copy(),
             None if clicked is None else clicked[:, :size].copy(),

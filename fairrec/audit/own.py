@@ -17,6 +17,7 @@ from fairrec.base import Flags, Floats, InputError, Ints
 from fairrec.data import ids
 from fairrec.data.coded import Coded, as_arrow, as_text, matches
 from fairrec.data.dataset import Dataset, Output
+from fairrec.data.notes import Note, Public
 from fairrec.data.spec import DataSpec, Side
 from fairrec.data.training import Pairs, Training
 from fairrec.data.wording import some
@@ -180,8 +181,12 @@ class OwnScorer(Scorer):
                     parts.append(self._output(lists, ~known))
             except Exception as error:  # many models cannot serve a user whom they never saw
                 notes.append(
-                    f"Users with no training rows have no list: for them, {self.name}.recommend "
-                    f"failed with {type(error).__name__}."
+                    Note(
+                        "Users with no training rows have no list: for them, {}.recommend "
+                        "failed with {}.",
+                        Public(self.name),
+                        Public(type(error).__name__),
+                    )
                 )
             checkpoint()
             made = tidy(_stacked(parts), "lists", training, self.size)

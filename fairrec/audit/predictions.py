@@ -1,6 +1,5 @@
 """One job: fit related models on one fold, and take each system's lists and scores."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ from fairrec.audit.spec import System
 from fairrec.audit.study import UPLOADED, Fold, Study
 from fairrec.audit.uploaded import Uploaded, tidy
 from fairrec.base import Flags, Floats, InputError, PublicError
+from fairrec.data.notes import Figure, Note
 from fairrec.data.spec import OutputSpec
 from fairrec.data.training import Pairs, Training
 from fairrec.metrics.input import Lists
@@ -35,7 +35,7 @@ class Predictions:
     """What one system made of one fold. No groups are in it: they join when it is measured."""
 
     lists: Lists | None
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     tuned: Model | None = None
     scores: Floats | None = None
     """For the held-out rows in order, or else for `pairs`."""
@@ -126,7 +126,7 @@ class FoldRunner:
         notes = list(self._notes_on_input(system))
         lists = None
         if self.is_sampled(system):
-            notes.append(NO_LISTS)
+            notes.append(Note(NO_LISTS))
         elif wanted != "scores":
             items = scorer.lists(training, self.size)
             notes += filter(None, (step.remark(items, training) for step in system.steps))
@@ -140,7 +140,7 @@ class FoldRunner:
         scores = scorer.reported.pairs(training, heldout)
         return replace(predictions, scores=scores, negatives=self._negatives(system, scorer))
 
-    def _notes_on_input(self, system: System) -> tuple[str, ...]:
+    def _notes_on_input(self, system: System) -> tuple[Note, ...]:
         if system.model is None:
             return self.upload(system).notes
         if not isinstance(scorer := self.fitted[system.model].scorer, OwnScorer):
@@ -149,7 +149,7 @@ class FoldRunner:
         if len(self.study.folds) == 1:
             return notes
         # Each fold has counts of its own, and equal notes are said once.
-        return tuple(re.sub(r"^[\d,]+", "Some", note) for note in notes)
+        return tuple(note.uncounted() for note in notes)
 
     def _negatives(self, system: System, scorer: Scorer) -> tuple[Pairs, Floats] | None:
         """Implicit feedback has no irrelevant rows, so AUC gets an unseen item beside each."""
@@ -176,11 +176,11 @@ class FoldRunner:
     def _check_steps(self, system: System, upload: Uploaded) -> None:
         for step in system.steps:
             if step.learns_from_scores and system.lists:
-                raise InputError(f"{step.kind} works on scores. Upload scores instead of lists.")
+                raise PublicError(f"{step.kind} works on scores. Upload scores instead of lists.")
             if not step.learns_from_scores and self.is_sampled(system):
-                raise InputError(NO_LISTS)
+                raise PublicError(NO_LISTS)
             if not step.learns_from_scores and upload.width(self.plain.training) <= self.size:
-                raise InputError(
+                raise PublicError(
                     f"{step.kind} needs more candidates than the {self.size} in a list, and no "
                     "user has more. Upload longer lists (say 100 per user), or lower the list size."
                 )
@@ -188,9 +188,9 @@ class FoldRunner:
     def _check_own_steps(self, system: System, scorer: OwnScorer) -> None:
         for step in system.steps:
             if step.learns_from_scores:
-                raise InputError(f"{step.kind} works on scores, and your own model gives lists.")
+                raise PublicError(f"{step.kind} works on scores, and your own model gives lists.")
             if scorer.width(self.plain.training) <= self.size:
-                raise InputError(
+                raise PublicError(
                     f"{step.kind} needs more candidates than the {self.size} in a list, and "
                     f"{scorer.name}.recommend returned no more when it was asked for a larger k."
                 )
@@ -229,14 +229,20 @@ class FoldRunner:
         negatives = self._negatives(system, scorer)
         if missing := np.count_nonzero(np.isnan(scores)):
             notes.append(
-                f"{missing:,} of {len(scores):,} held-out ratings have no score. "
-                "AUC, KS and mean scores describe the others only."
+                Note(
+                    "{:,} of {:,} held-out ratings have no score. "
+                    "AUC, KS and mean scores describe the others only.",
+                    Figure(missing),
+                    Figure(len(scores)),
+                )
             )
         if any(step.learns_from_scores for step in system.steps):
             scores[self._learners(judged)] = np.nan
             if negatives:
                 negatives[1][self._learners(negatives[0])] = np.nan
-            notes.append("align learnt on a third of the users. Scores are judged on the rest.")
+            notes.append(
+                Note("align learnt on a third of the users. Scores are judged on the rest.")
+            )
         pairs = None if len(self.plain.heldout) else replace(judged, given_groups=None)
         return replace(
             predictions, scores=scores, pairs=pairs, negatives=negatives, notes=tuple(notes)

@@ -1,6 +1,7 @@
 """A finished audit: no rows, and small enough to keep in memory. It is for the data's owner."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,6 +20,7 @@ from fairrec.audit.summary import Summary
 from fairrec.base import Flags, Level
 from fairrec.changes.trend import Trend, trend_frame
 from fairrec.checks.check import VERDICTS, Check, Verdict
+from fairrec.data.notes import Note, Public
 from fairrec.data.wording import count
 from fairrec.metrics import content
 from fairrec.scan.plan import Coverage
@@ -217,13 +219,6 @@ def conclude(auditor: Auditor) -> Result:
     spec, study, dataset = auditor.spec, auditor.study, auditor.study.dataset
     summaries = auditor.summaries(spec.systems)
     assessment = assess(Inspector(auditor), summaries)
-    notes = (
-        *dataset.notes,
-        *sides.notes(study),
-        *(assessment.scan.notes if assessment.scan else ()),
-    )
-    if any(summary.get("intra_list_diversity") for summary in summaries.values()):
-        notes += (f"Intra-list diversity is measured over {diversity_column(study)!r}.",)
     return Result(
         spec=spec,
         ratings=len(dataset.user),
@@ -234,11 +229,22 @@ def conclude(auditor: Auditor) -> Result:
         split=describe_split(spec, study, np.ones(len(dataset.user), dtype=bool)),
         groups=study.sizes,
         ungrouped=ungrouped(study),
-        notes=notes,
+        notes=tuple(map(str, collect_notes(study, summaries, assessment.scan))),
         hashes=dict(dataset.hashes),
         summaries={name: summary.without_resamples() for name, summary in summaries.items()},
         assessment=assessment,
     )
+
+
+def collect_notes(
+    study: Study, summaries: Mapping[str, Summary], scan: Coverage | None
+) -> list[Note]:
+    """Gather the notes on the whole audit. Those on one system are in its summary."""
+    notes = [*study.dataset.notes, *sides.notes(study), *(scan.notes if scan else ())]
+    if any(summary.get("intra_list_diversity") for summary in summaries.values()):
+        column = Public(diversity_column(study))
+        notes.append(Note("Intra-list diversity is measured over {!r}.", column))
+    return notes
 
 
 def describe_split(spec: Spec, study: Study, counted: Flags) -> str:

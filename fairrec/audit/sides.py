@@ -8,6 +8,7 @@ from fairrec.audit.rare import named, users_behind
 from fairrec.audit.study import Study
 from fairrec.base import tally
 from fairrec.data.groups import MIN_USERS
+from fairrec.data.notes import Figure, Note, Public
 from fairrec.metrics.grouping import Content, ProviderSet
 
 MAX_LARGE = 1000
@@ -58,9 +59,9 @@ def content(study: Study, folds: Sequence[int]) -> Content | None:
     )
 
 
-def notes(study: Study) -> list[str]:
+def notes(study: Study) -> list[Note]:
     if (sides := study.groups.sides) is None or not sides.items.left_out:
         return []
     items = sides.items
-    covered = f"Content covers the {len(items.labels)} commonest labels of {items.name!r}"
-    return [f"{covered}, and not {items.left_out:,} more."]
+    values = Public(len(items.labels)), Public(items.name), Figure(items.left_out)
+    return [Note("Content covers the {} commonest labels of {!r}, and not {:,} more.", *values)]

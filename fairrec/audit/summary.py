@@ -14,6 +14,7 @@ from fairrec.changes.audience import Audience
 from fairrec.changes.trend import Trend, follow
 from fairrec.checks.comparison import Family
 from fairrec.compute import spread
+from fairrec.data.notes import Note, Public
 from fairrec.families.attribute import compare_groups
 from fairrec.metrics import clicks, content
 from fairrec.metrics.curves import curves
@@ -35,7 +36,7 @@ class Summary:
     people: dict[str, Headcount]
     """See `headcounts`."""
     heldout: bool
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     chosen: tuple[str, ...]
     """What each "auto" setting came to."""
     trend: Trend | None = None
@@ -106,11 +107,11 @@ def _chosen(system: System, predictions: Sequence[Predictions]) -> Iterator[str]
         yield f"{name} was chosen on each fold's validation rows, and came to {span}."
 
 
-def _negatives(system: System, predictions: Sequence[Predictions]) -> Iterator[str]:
+def _negatives(system: System, predictions: Sequence[Predictions]) -> Iterator[Note]:
     meanings = {
         "uniform": "uniformly: a score says how likely a pair is, popularity included.",
         "popularity": "by popularity: a score says how much likelier a pair is than the item's "
         "popularity alone would make it.",
     }
     if predictions[0].negatives and (way := dict(system.model or ()).get("negatives")):
-        yield f"Negatives are sampled {meanings[way]}"
+        yield Note("Negatives are sampled {}", Public(meanings[way]))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairrec.base import Flags, Floats, InputError, Ints
+from fairrec.base import Flags, Floats, Ints, PublicError
 from fairrec.compute import spread
 from fairrec.data.dataset import Output
 from fairrec.data.lists import (
@@ -18,9 +18,9 @@ from fairrec.data.lists import (
     notes_on,
     number_within,
 )
+from fairrec.data.notes import Count, Note, Public
 from fairrec.data.spec import OutputKind
 from fairrec.data.training import Pairs, Training
-from fairrec.data.wording import count
 from fairrec.models.candidates import Candidates, Keep
 from fairrec.models.scorer import Scorer
 from fairrec.shipping.rules import score_of_place
@@ -29,7 +29,7 @@ from fairrec.sparse import Rows, bucket, runs_of_rows, stable_order
 FLOAT32_RANGE, FLOAT32_SPREAD = 1e15, 1e-3
 """Scores fit float32 up to this size, if their deviation is at least this share of their size."""
 
-STEPS_FILL_GAPS = (
+STEPS_FILL_GAPS = Note(
     "Steps fill the gaps between ranks, which by itself changes the metrics. To see the effect of "
     "a step alone, renumber the ranks."
 )
@@ -48,7 +48,7 @@ class Uploaded(Scorer):
     scores: Floats
     place: Ints
     """The candidate's place in its user's order, from 0 and with no gaps; -1 if not eligible."""
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     scored: bool = True
     """True if `scores` are the file's own. Otherwise they follow from the places."""
     shown: Ints | None = None
@@ -101,7 +101,7 @@ def tidy(output: Output, kind: OutputKind, training: Training, size: int) -> Upl
         training: The ratings that tell which items each user had rated.
         size: The number of positions in a list.
     """
-    position, shown, notes = None, None, list[str]()
+    position, shown, notes = None, None, list[Note]()
     if kind == "lists":
         position, shown, notes = _lists(output, training, size)
         usable = position > 0
@@ -110,9 +110,9 @@ def tidy(output: Output, kind: OutputKind, training: Training, size: int) -> Upl
             np.ones(len(output.user), bool) if output.score is None else np.isfinite(output.score)
         )
         if not usable.any():
-            raise InputError("No row of the file has a score. Check its columns.")
+            raise PublicError("No row of the file has a score. Check its columns.")
         if unscored := len(usable) - np.count_nonzero(usable):
-            notes.append(f"{count(unscored, 'row')} had no score, and stayed out.")
+            notes.append(Note("{} had no score, and stayed out.", Count(unscored, "row")))
     # One more user takes the rows that are in no list, and is passed over.
     start, order = bucket(np.where(usable, output.user, training.n_users), training.n_users + 1)
 
@@ -124,7 +124,7 @@ def tidy(output: Output, kind: OutputKind, training: Training, size: int) -> Upl
     odd = Counter[tuple[str, str]]()
     for part in parts:
         odd.update(part.odd)
-    notes += [f"{count(number, noun)} {fate}." for (noun, fate), number in odd.items() if number]
+    notes += [Note("{} {}.", Count(n, noun), Public(fate)) for (noun, fate), n in odd.items() if n]
 
     scored, has_gaps = all(part.scored for part in parts), any(part.has_gaps for part in parts)
     rows = np.concatenate([part.rows for part in parts])
@@ -143,7 +143,7 @@ def tidy(output: Output, kind: OutputKind, training: Training, size: int) -> Upl
     return Uploaded(candidates, distinct.user, scores, place, tuple(notes), scored, shown)
 
 
-def _lists(output: Output, training: Training, size: int) -> tuple[Ints, Ints, list[str]]:
+def _lists(output: Output, training: Training, size: int) -> tuple[Ints, Ints, list[Note]]:
     """Return each row's position (from 1, or 0 for none), the users × `size` lists, and notes."""
     users, every_item = training.n_users, np.arange(training.n_items, dtype=np.int32)
     rows = Impressions.one_list_each(output.user, output.item, output.rank, output.score)

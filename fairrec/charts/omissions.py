@@ -47,7 +47,7 @@ def notes(result: Result) -> list[str]:
     """All that was missing, merged, left out or assumed, in the data and in each system."""
     lines = [*result.notes, *filter(None, [result.ungrouped])]
     for name, summary in result.summaries.items():
-        own = [*summary.notes, *summary.chosen]
+        own = [*map(str, summary.notes), *summary.chosen]
         if short := np.nan_to_num(summary.value("short_lists")):
             own.append(
                 f"{count(short, 'user')} had a short list. MIL and Herfindahl skip such lists."

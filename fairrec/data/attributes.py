@@ -17,6 +17,7 @@ from fairrec.data.coded import Coded, fold, matches, single_spaced
 from fairrec.data.dataset import Attribute, AttributeKind
 from fairrec.data.frame import UNIX_SECONDS
 from fairrec.data.limits import MAX_GROUPS
+from fairrec.data.notes import Note, Public
 
 _PIPED_SHARE = 0.05
 """If more of its distinct values than this hold a `|`, a column holds labels."""
@@ -109,7 +110,7 @@ def gather(owner: Ints, codes: Ints, size: int) -> tuple[Ints, Ints]:
     return gathered, conflicting
 
 
-def by_name(found: list[AttributeColumn], notes: list[str]) -> dict[str, AttributeColumn]:
+def by_name(found: list[AttributeColumn], notes: list[Note]) -> dict[str, AttributeColumn]:
     """Names that clash take their level in front or, within one level, their file."""
     taken = Counter(name.casefold() for _, name, _ in found)
     twins = Counter((name.casefold(), a.level) for _, name, a in found if a.values is not None)
@@ -123,7 +124,12 @@ def by_name(found: list[AttributeColumn], notes: list[str]) -> dict[str, Attribu
         while unique in named:
             unique += "_"
         if unique != name:
-            notes.append(f"{file}: column {name!r} is offered as {unique!r}, as its name is taken.")
+            note = Note(
+                "column {!r} is offered as {!r}, as its name is taken.",
+                Public(name),
+                Public(unique),
+            )
+            notes.append(note.about(file))
         named[unique] = column
     return named
 

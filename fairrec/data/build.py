@@ -13,9 +13,9 @@ from fairrec.data.dataset import Attribute, Dataset, Output
 from fairrec.data.frame import Frame
 from fairrec.data.ids import Ids
 from fairrec.data.log_frame import LogFrame
+from fairrec.data.notes import Count, Note
 from fairrec.data.repeats import pair_order
 from fairrec.data.spec import DataSpec, OutputKind, OutputSpec, Side
-from fairrec.data.wording import count
 
 SIDES: tuple[Side, Side] = ("user", "item")
 _ANY_OVERLAP = 1e-9
@@ -50,7 +50,7 @@ def build_dataset(frames: Frames, spec: DataSpec | None = None) -> tuple[Dataset
     >>> dataset.attributes["age"].values.tolist()
     [31.0, 58.0]
     """
-    notes: list[str] = []
+    notes: list[Note] = []
     given = {"ratings": frames.ratings, "heldout": frames.heldout}
     rated = {role: frame for role, frame in given.items() if frame is not None}
     if not rated and not frames.outputs and not frames.logs:
@@ -114,7 +114,7 @@ def build_dataset(frames: Frames, spec: DataSpec | None = None) -> tuple[Dataset
     return dataset, spec
 
 
-def _index(side: Side, frames: Frames, least: float, notes: list[str]) -> tuple[pa.Array, int]:
+def _index(side: Side, frames: Frames, least: float, notes: list[Note]) -> tuple[pa.Array, int]:
     """Return all ids of users or of items, and how many come first as rated or catalogued.
 
     Each join gets a note, and must find the share `least` of its ids.
@@ -146,9 +146,12 @@ def _index(side: Side, frames: Frames, least: float, notes: list[str]) -> tuple[
         described = Ids.of(frames.items, side)
         if unseen := len(ids.extended(everyone, [described.distinct])) - len(everyone):
             notes.append(
-                f"{count(unseen, 'item')} in {described.source} had neither a rating nor a "
-                "recommendation. Such items are outside the catalogue, so a group that has no "
-                "others is not audited."
+                Note(
+                    "{} in {} had neither a rating nor a recommendation. Such items are outside "
+                    "the catalogue, so a group that has no others is not audited.",
+                    Count(unseen, "item"),
+                    described.source,
+                )
             )
     return everyone, len(core)
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fairrec.base import Flags, Floats, Ints, Level
 from fairrec.data.log import Log
+from fairrec.data.notes import Note
 from fairrec.data.scale import Scale
 from fairrec.data.spec import OutputSpec, Repeats
 
@@ -89,7 +90,7 @@ class Dataset:
     attributes: Mapping[str, Attribute]
     outputs: Mapping[OutputSpec, Output]
 
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     """All that was merged, dropped or assumed. Guests read these: counts only, no ids or cells."""
 
     hashes: Mapping[str, str]

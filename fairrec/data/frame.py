@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairrec.base import Flags, Floats, InputError
 from fairrec.data.coded import Coded
-from fairrec.data.wording import count
+from fairrec.data.notes import Count, Note, Public
 
 UNIX_SECONDS = (1e8, 1e10)
 """Times between these, 1973 and 2286, are Unix seconds. Other numbers only order the rows."""
@@ -70,16 +70,17 @@ class Frame:
             raise InputError(f"{self.name}: column {column.name!r} must hold numbers.")
         return np.asarray(column.astype(np.float64))
 
-    def without(self, drop: Flags, reason: str, notes: list[str]) -> Self:
-        """Leave out some rows, and count them in a note."""
+    def without(self, drop: Flags, reason: str, notes: list[Note]) -> Self:
+        """Leave out some rows, and count them in a note. The `reason` must quote no cell."""
         if not drop.any():
             return self
         if drop.all():
             raise InputError(f"{self.name}: every row has {reason}. Check the choice of columns.")
-        notes.append(f"{self.name}: left out {count(drop.sum(), 'row')} with {reason}.")
+        rows = Count(drop.sum(), "row")
+        notes.append(Note("left out {} with {}.", rows, Public(reason)).about(self.name))
         return replace(self, rows=self.rows[~drop])
 
-    def identified(self, notes: list[str]) -> Self:
+    def identified(self, notes: list[Note]) -> Self:
         """Keep the rows that have both a user and an item, and count the others in a note."""
         blank = self.column("user").isna() | self.column("item").isna()
         return self.without(blank.to_numpy(), "no user or no item", notes)

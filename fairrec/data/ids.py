@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from fairrec.base import Ints
 from fairrec.data.coded import Coded
 from fairrec.data.frame import Frame
+from fairrec.data.notes import Figure, File, Note, Public
 from fairrec.data.question import Question
 from fairrec.data.spec import Side
 from fairrec.data.wording import some
@@ -64,17 +65,20 @@ class Ids(NamedTuple):
         return cls(distinct, frames)
 
     @property
-    def source(self) -> str:
-        return " and ".join(dict.fromkeys(frame.name for frame in self.frames))
+    def source(self) -> File:
+        return File(*(frame.name for frame in self.frames))
 
 
-def match(ids: Ids, among: Ids, side: Side, least: float) -> str:
+def match(ids: Ids, among: Ids, side: Side, least: float) -> Note:
     """Return a note on how many of `ids` are `among` the others. Too few is an error."""
     found = pc.is_in(ids.distinct, among.distinct)
     matched, total = pc.sum(found).as_py() or 0, len(ids.distinct)
-    note = f"{matched:,} of the {total:,} {side}s in {ids.source} are in {among.source}"
+    figures = Figure(matched), Figure(total)
+    note = Note(
+        "{:,} of the {:,} {}s in {} are in {}", *figures, Public(side), ids.source, among.source
+    )
     if matched >= least * total and (matched or not least or not total):
-        return f"{note}."
+        return Note("{}.", note)
     lacking = some(union([ids.distinct.filter(pc.invert(found))])[:4].to_pylist(), 3)
     present = some(union([among.distinct])[:4].to_pylist(), 3)
     cause = f"Only {note}, which lacks {lacking} and has {present or 'none'}."

@@ -21,8 +21,8 @@ from fairrec.data.lists import (
     notes_on,
 )
 from fairrec.data.log import MAX_IMPRESSIONS, MAX_RANK, MAX_REQUESTS, MAX_SLOTS, NO_DAY
+from fairrec.data.notes import Count, Note, Public
 from fairrec.data.vocabulary import Hashed, Hashes, TextVocabulary, Vocabulary, combined
-from fairrec.data.wording import count
 
 LOST_SHARE = 0.01
 """To stay within `MAX_SLOTS`, up to this share of the rows, the deepest, may be left out."""
@@ -127,7 +127,7 @@ class Collector:
         return request, item
 
     def finish(
-        self, item_codes: Ints, user_codes: Ints, notes: list[str]
+        self, item_codes: Ints, user_codes: Ints, notes: list[Note]
     ) -> tuple[Requests, Shown]:
         """Build the lists, and free the parts.
 
@@ -149,9 +149,13 @@ class Collector:
             "with no item": self.rows - with_item,
             f"beyond position {depth}": rows_at[depth:].sum(),
         }
-        said += [f"Left out {count(rows, 'row')} {why}." for why, rows in left_out.items() if rows]
+        said += [
+            Note("Left out {} {}.", Count(rows, "row"), Public(why))
+            for why, rows in left_out.items()
+            if rows
+        ]
         said += () if self._is_row_by_row else notes_on(shown)
-        notes += [f"{self.name}: {note[0].lower()}{note[1:]}" for note in said]
+        notes += [note.about(self.name) for note in said]
         return requests, shown
 
     def _depth(self, rows_at: Ints) -> int:

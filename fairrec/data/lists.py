@@ -14,7 +14,7 @@ import pandas as pd
 from fairrec.base import Flags, Floats, InputError, Ints
 from fairrec.compute import kernel, spread
 from fairrec.data.log import MAX_RANK, MAX_SLOTS
-from fairrec.data.wording import count
+from fairrec.data.notes import Count, Figure, Note, Public
 from fairrec.progress import checkpoint
 from fairrec.sparse import bucket, count_each, runs_of_rows, stable_order
 
@@ -90,7 +90,7 @@ class Positioned(NamedTuple):
     """The number of rows at each position from 1 to `MAX_RANK`, and then of all deeper rows."""
     with_item: int
     """The number of rows that have an item, with or without a position."""
-    notes: list[str]
+    notes: list[Note]
 
 
 class Shown(NamedTuple):
@@ -159,12 +159,16 @@ def assign_positions(
         key = _joined([_blanked(column.values, markers)[column.codes] for column in columns])
         found = _in_order_of(name, parts, key, "rank", requests, item_codes, threads)
         if ranks.min() != 1 or not _is_as_ranked(found, columns):
-            found.notes.append(f"Ranks only order each list, with no gaps, since {reason}.")
+            found.notes.append(
+                Note("Ranks only order each list, with no gaps, since {}.", Public(reason))
+            )
         return found
 
     top = 1 if 1 <= ranks.min() <= FIRST_PAGE else ranks.min()
-    notes = [f"{count(unranked, 'row')} with no rank stayed out."] * bool(unranked)
-    notes += [f"Ranks start at {top:.0f}, which is taken as the top."] * bool(top != 1)
+    notes = [Note("{} with no rank stayed out.", Count(unranked, "row"))] * bool(unranked)
+    notes += [Note("Ranks start at {:.0f}, which is taken as the top.", Figure(top))] * bool(
+        top != 1
+    )
     placed = [
         part._replace(rank=None, score=None, position=_from_top(column, top, markers))
         for part, column in zip(parts, columns, strict=True)
@@ -316,13 +320,13 @@ def _in_order_of(
         f"with no {role} stayed out": with_item - int(start[requests]),
         "tied with the one before, and followed the file's order": tied,
     }
-    notes = [f"{count(rows, 'row')} {fate}." for fate, rows in odd.items() if rows]
+    notes = [Note("{} {}.", Count(rows, "row"), Public(fate)) for fate, rows in odd.items() if rows]
     ends = np.cumsum([len(part.item) for part in parts])
     return _positioned(parts, np.split(position, ends[:-1]), with_item, notes)
 
 
 def _positioned(
-    parts: Sequence[Impressions], positions: Sequence[Ints], with_item: int, notes: list[str]
+    parts: Sequence[Impressions], positions: Sequence[Ints], with_item: int, notes: list[Note]
 ) -> Positioned:
     """Give each part its positions, and count the rows at each position."""
     placed, rows_at = [], np.zeros(MAX_RANK + 1, np.int64)
@@ -393,14 +397,15 @@ def build_lists(
     return shown._replace(copies=copies, with_gaps=with_gaps)
 
 
-def notes_on(shown: Shown) -> Iterator[str]:
+def notes_on(shown: Shown) -> Iterator[Note]:
     """Yield a note on copies of rows, and one on gaps between ranks, if there were any."""
     if shown.copies:
-        yield f"{count(shown.copies, 'row')} only repeated another, and did not count again."
+        yield Note("{} only repeated another, and did not count again.", Count(shown.copies, "row"))
     if shown.with_gaps:
-        yield (
-            f"{count(shown.with_gaps, 'list')} had gaps between ranks. Ranks are taken as "
-            "positions, so those slots stay empty. If later items moved up, renumber the ranks."
+        yield Note(
+            "{} had gaps between ranks. Ranks are taken as positions, so those slots stay empty. "
+            "If later items moved up, renumber the ranks.",
+            Count(shown.with_gaps, "list"),
         )
 
 

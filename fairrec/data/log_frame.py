@@ -16,8 +16,9 @@ from fairrec.data.attributes import AttributeColumn, Values, gather
 from fairrec.data.coded import Coded
 from fairrec.data.frame import Frame
 from fairrec.data.log import Log
+from fairrec.data.notes import Count, File, Note, Public
 from fairrec.data.spec import Side
-from fairrec.data.wording import count, some
+from fairrec.data.wording import some
 
 VARYING_SHARE = 0.05
 """A column describes users, or items, unless it varies for more than this share of them."""
@@ -48,7 +49,7 @@ class LogFrame:
 
 
 def join(
-    frames: Sequence[LogFrame], index: Mapping[Side, pa.Array], notes: list[str]
+    frames: Sequence[LogFrame], index: Mapping[Side, pa.Array], notes: list[Note]
 ) -> tuple[list[Log], pa.Array, list[AttributeColumn]]:
     """Recode the logs to an audit's indices, and find their attributes.
 
@@ -69,7 +70,7 @@ def join(
         logs.append(replace(frame.log, user=place["user"][frame.log.user]))
     numbers = pa.array(np.arange(1, users - len(index["user"]) + 1)).cast(pa.string())
     everyone = pa.concat_arrays([index["user"], pc.binary_join_element_wise("no id", numbers, " ")])
-    source = " and ".join(dict.fromkeys(frame.name for frame in frames))
+    source = File(*(frame.name for frame in frames))
     found = [
         *_attributes(source, "user", described["user"], users, notes),
         *_attributes(source, "item", described["item"], len(index["item"]), notes),
@@ -78,7 +79,7 @@ def join(
 
 
 def _attributes(
-    source: str, side: Side, parts: list[Described], size: int, notes: list[str]
+    source: File, side: Side, parts: list[Described], size: int, notes: list[Note]
 ) -> list[AttributeColumn]:
     found, varying = [], []
     for name in dict.fromkeys(name for part in parts for name in part.rows):
@@ -90,18 +91,21 @@ def _attributes(
             varying.append(name)
             continue
         if len(conflicting):
-            who = count(len(conflicting), side)
-            notes.append(f"{source}: {name!r} is missing for {who} whose rows disagree.")
-        found.append(AttributeColumn(source, name, values.attribute(name, side, codes)))
+            who = Count(len(conflicting), side)
+            notes.append(
+                Note("{}: {!r} is missing for {} whose rows disagree.", source, Public(name), who)
+            )
+        found.append(AttributeColumn(str(source), name, values.attribute(name, side, codes)))
     if varying:
         notes.append(varying_note(source, varying))
     return found
 
 
-def varying_note(source: str, columns: Sequence[str]) -> str:
-    return (
-        f"{source}: not offered as attributes, since they vary for one user and for one item: "
-        f"{some(columns, 8)}."
+def varying_note(source: File, columns: Sequence[str]) -> Note:
+    return Note(
+        "{}: not offered as attributes, since they vary for one user and for one item: {}.",
+        source,
+        Public(some(columns, 8)),
     )
 
 

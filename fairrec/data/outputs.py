@@ -17,6 +17,7 @@ from fairrec.data import names
 from fairrec.data.coded import Coded, fold
 from fairrec.data.frame import Frame
 from fairrec.data.lists import without_markers
+from fairrec.data.notes import Note
 from fairrec.data.question import Question, SeveralSystems
 from fairrec.data.spec import OutputKind, OutputSpec
 from fairrec.data.wording import count, some
@@ -43,7 +44,7 @@ def picked(column: Coded, value: str) -> Flags:
     return column.spread(np.array(equal), False)
 
 
-def select(frame: Frame, output: OutputSpec, notes: list[str]) -> Frame:
+def select(frame: Frame, output: OutputSpec, notes: list[Note]) -> Frame:
     """Keep the rows that the system's `where` picks."""
     total = len(frame)
     for wanted, value in output.where:
@@ -57,8 +58,13 @@ def select(frame: Frame, output: OutputSpec, notes: list[str]) -> Frame:
             raise NoSuchRows(frame.name, column, value, coded.used().to_pylist())
         frame = replace(frame, rows=frame.rows[keep])
     if output.where:
-        notes.append(f"{frame.name}: one system has {len(frame):,} of its {total:,} rows.")
+        notes.append(note_on_where(frame.name, len(frame), total))
     return frame
+
+
+def note_on_where(file: str, picked: int, total: int) -> Note:
+    """Count a system's rows, for the owner alone: the file's other rows may be one person's."""
+    return Note("one system has {:,} of its {:,} rows.", picked, total).about(file)
 
 
 def check_one_list_each(frame: Frame, kind: OutputKind) -> None:

@@ -8,14 +8,14 @@ from fairrec.data import ids
 from fairrec.data.attributes import AttributeColumn, Values, gather
 from fairrec.data.coded import Coded
 from fairrec.data.frame import Frame
+from fairrec.data.notes import Count, Note, Public
 from fairrec.data.spec import Side
-from fairrec.data.wording import count
 
 _LABELS_FROM_IDS, _LABELS_FROM_SHARE = 3, 0.05
 
 
 def attributes(
-    frame: Frame, side: Side, index: pa.Array, notes: list[str]
+    frame: Frame, side: Side, index: pa.Array, notes: list[Note]
 ) -> list[AttributeColumn]:
     """Every column but the id, with a value for each id of `index`.
 
@@ -23,21 +23,25 @@ def attributes(
     """
     key, file = frame.ids(side), frame.name
     if blank := (key.codes < 0).sum():
-        notes.append(f"{file}: left out {count(blank, 'row')} with no {side}.")
+        notes.append(Note("left out {} with no {}.", Count(blank, "row"), Public(side)).about(file))
     if repeats := len(frame) - blank - len(key.used()):
-        notes.append(f"{file}: merged {count(repeats, 'row')} of repeated ids.")
+        notes.append(Note("merged {} of repeated ids.", Count(repeats, "row")).about(file))
     owner, found = ids.indices(key, index), []
     for name in frame.rows.columns.drop(frame.roles[side]):
         values = Values.of(name, frame.rows[name])
         codes, conflicting = gather(owner, values.codes, len(index))
         many = len(conflicting) >= max(_LABELS_FROM_IDS, _LABELS_FROM_SHARE * (codes >= 0).sum())
-        who = count(len(conflicting), side)
+        who, column = Count(len(conflicting), side), Public(name)
         if many and values.kind in ("category", "labels"):
-            notes.append(f"{file}: {who} have several values of {name!r}, as labels.")
+            notes.append(
+                Note("{} have several values of {!r}, as labels.", who, column).about(file)
+            )
             values = _as_labels(values, owner, codes)
             codes = values.codes
         elif len(conflicting):
-            notes.append(f"{file}: {name!r} is missing for {who} whose rows disagree.")
+            notes.append(
+                Note("{!r} is missing for {} whose rows disagree.", column, who).about(file)
+            )
         found.append(AttributeColumn(file, name, values.attribute(name, side, codes)))
     return found
 

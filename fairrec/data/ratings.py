@@ -12,11 +12,11 @@ from fairrec.data import ids, names
 from fairrec.data.attributes import AttributeColumn, Values, gather, years_of_times
 from fairrec.data.dataset import Attribute, Events
 from fairrec.data.frame import Frame
+from fairrec.data.notes import Count, File, Note, Public
 from fairrec.data.question import Question
 from fairrec.data.repeats import RULES, Merged, merge
 from fairrec.data.scale import Scale, interpret, is_relevant
 from fairrec.data.spec import DataSpec, Side
-from fairrec.data.wording import count
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Ratings:
 
 
 def clean(
-    spec: DataSpec, frames: dict[str, Frame], notes: list[str]
+    spec: DataSpec, frames: dict[str, Frame], notes: list[Note]
 ) -> tuple[DataSpec, dict[str, Frame]]:
     """Settle from the first frame what the ratings mean, and leave out rows with none."""
     frames = {role: _timed(frame, notes).identified(notes) for role, frame in frames.items()}
@@ -57,7 +57,7 @@ def clean(
 
 
 def combine(
-    spec: DataSpec, frames: dict[str, Frame], index: dict[Side, pa.Array], notes: list[str]
+    spec: DataSpec, frames: dict[str, Frame], index: dict[Side, pa.Array], notes: list[Note]
 ) -> Ratings:
     """Join the frames "ratings" and "heldout", of which either may be absent.
 
@@ -89,10 +89,12 @@ def combine(
             attribute = values.attribute(name, "rating", stack(codes))
             if lost := sum(conflicts):
                 attribute = replace(attribute, merged_away=lost)
-                notes.append(
-                    f"{first.name}: merging removed {name!r} from {count(lost, 'pair')} "
-                    "whose rows disagree."
+                note = Note(
+                    "merging removed {!r} from {} whose rows disagree.",
+                    Public(name),
+                    Count(lost, "pair"),
                 )
+                notes.append(note.about(first.name))
         found.append(AttributeColumn(first.name, name, attribute))
     if time is not None and (years := years_of_times(time)):
         found.append(AttributeColumn(first.name, first.roles.get("time", "time"), years))
@@ -126,18 +128,19 @@ def _ratings(frame: Frame) -> Floats:
     return np.ones(len(frame)) if ratings is None else ratings
 
 
-def _timed(frame: Frame, notes: list[str]) -> Frame:
+def _timed(frame: Frame, notes: list[Note]) -> Frame:
     """Drop the frame's time column if it never varies."""
     times = frame.numbers("time")
     if times is None or np.fmin.reduce(times) < np.fmax.reduce(times):
         return frame
     roles = dict(frame.roles)
     column = roles.pop("time")
-    notes.append(f"{frame.name}: column {column!r} never varies, so it gives no times.")
+    note = Note("column {!r} never varies, so it gives no times.", Public(column))
+    notes.append(note.about(frame.name))
     return Frame(frame.name, frame.rows.drop(columns=column), roles)
 
 
-def _rated(spec: DataSpec, frame: Frame, notes: list[str]) -> Frame:
+def _rated(spec: DataSpec, frame: Frame, notes: list[Note]) -> Frame:
     """Keep the rows that have a rating."""
     if "rating" not in frame.roles:
         return frame
@@ -149,7 +152,7 @@ def _rated(spec: DataSpec, frame: Frame, notes: list[str]) -> Frame:
     return frame.without(np.isin(_ratings(frame), spec.unrated), reason, notes)
 
 
-def _merge(spec: DataSpec, frame: Frame, index: dict[Side, pa.Array], notes: list[str]) -> Merged:
+def _merge(spec: DataSpec, frame: Frame, index: dict[Side, pa.Array], notes: list[Note]) -> Merged:
     key = ids.indices(frame.ids("user"), index["user"]).astype(np.int64)
     key *= len(index["item"])
     key += ids.indices(frame.ids("item"), index["item"])
@@ -157,14 +160,16 @@ def _merge(spec: DataSpec, frame: Frame, index: dict[Side, pa.Array], notes: lis
     rule = "mean" if spec.repeats == "latest" and time is None else spec.repeats or "mean"
     merged = merge(key, _ratings(frame), time, rule)
     if extra := len(key) - len(merged.key):
-        notes.append(
-            f"{frame.name}: merged {count(extra, 'row')} of repeated user–item pairs, "
-            f"by {RULES[rule]}."
+        note = Note(
+            "merged {} of repeated user–item pairs, by {}.",
+            Count(extra, "row"),
+            Public(RULES[rule]),
         )
+        notes.append(note.about(frame.name))
     return merged
 
 
-def _overlay(frames: dict[str, Frame], parts: dict[str, Merged], notes: list[str]) -> Ints:
+def _overlay(frames: dict[str, Frame], parts: dict[str, Merged], notes: list[Note]) -> Ints:
     """Pick, from the two frames' pairs laid end to end, those that make the sorted whole."""
     train, test = frames["ratings"].name, frames["heldout"].name
     ratings, heldout = parts["ratings"].key, parts["heldout"].key
@@ -175,19 +180,26 @@ def _overlay(frames: dict[str, Frame], parts: dict[str, Merged], notes: list[str
             "Give a held-out file with other rows, or none."
         )
     if both.any():
-        shared = count(both.sum(), "pair")
-        notes.append(f"{train} shares {shared} with {test}. Such pairs are held out only.")
+        shared = Count(both.sum(), "pair")
+        notes.append(
+            Note(
+                "{} shares {} with {}. Such pairs are held out only.",
+                File(train),
+                shared,
+                File(test),
+            )
+        )
     order = np.argsort(np.append(ratings, heldout), kind="stable")
     return order[np.append(~both, np.ones(len(heldout), dtype=bool))[order]]
 
 
 def _relevant(
-    spec: DataSpec, role: str, frames: dict[str, Frame], part: Merged, notes: list[str]
+    spec: DataSpec, role: str, frames: dict[str, Frame], part: Merged, notes: list[Note]
 ) -> Flags:
     frame, threshold = frames[role], spec.relevant_from
     any_rated = any("rating" in other.roles for other in frames.values())
     if "rating" not in frame.roles and (role == "heldout" or any_rated):
-        notes.append(f"{frame.name}: with no rating column, every row is relevant.")
+        notes.append(Note("with no rating column, every row is relevant.").about(frame.name))
         return np.ones(len(part.key), dtype=bool)
     judged = role == "heldout" and names.plain(frame.roles["rating"]) == "relevant"
     if judged and np.isin(part.rating, (0, 1)).all():  # Yes or no, whatever the ratings' scale.

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fairrec.base import Flags, Floats, InputError
 from fairrec.data import names
+from fairrec.data.notes import Figure, Note, Public
 from fairrec.data.question import Question
 from fairrec.data.spec import DataSpec, Reading
 
@@ -46,7 +47,7 @@ def is_relevant(ratings: Floats, relevant_from: float | None) -> Flags:
 
 
 def interpret(
-    spec: DataSpec, file: str, column: str, ratings: Floats, notes: list[str]
+    spec: DataSpec, file: str, column: str, ratings: Floats, notes: list[Note]
 ) -> DataSpec:
     """The spec with `unrated`, `feedback` and `relevant_from` filled in for these ratings."""
     counted = _counted(ratings)
@@ -73,11 +74,20 @@ def interpret(
         )
     if feedback == "explicit" and threshold is None:
         threshold = _threshold(file, column, counted)
-    span = f"runs from {low:g} to {high:g}" if feedback == "explicit" else "is not a rating scale"
-    source = f"column {column!r} {span}" if column else "there is no rating column"
+    if not column:
+        source = Note("there is no rating column")
+    elif feedback == "explicit":
+        source = Note(
+            "column {!r} runs from {:g} to {:g}", Public(column), Figure(low), Figure(high)
+        )
+    else:
+        source = Note("column {!r} is not a rating scale", Public(column))
     rule = "above 0" if threshold is None else f"of {threshold:g} or more"
     relevant = f"values {rule} are" if column or threshold else "every row is"
-    notes.append(f"{file}: {source}; read as {feedback} feedback, where {relevant} relevant.")
+    note = Note(
+        "{}; read as {} feedback, where {} relevant.", source, Public(feedback), Public(relevant)
+    )
+    notes.append(note.about(file))
     kept = unrated or spec.unrated
     return spec.model_copy(
         update={"feedback": feedback, "relevant_from": threshold, "unrated": kept}

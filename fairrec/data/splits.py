@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from fairrec import streams
-from fairrec.base import Floats, InputError, Ints
+from fairrec.base import Floats, InputError, Ints, PublicError
 from fairrec.data import repeats
 from fairrec.data.dataset import Dataset
+from fairrec.data.notes import Count, Note
 from fairrec.data.scale import is_relevant
-from fairrec.data.wording import count
 
 
 def random_folds(dataset: Dataset, folds: int, seed: int) -> Ints:
@@ -29,12 +29,12 @@ def latest(dataset: Dataset, share: float) -> Ints:
     """One fold: the latest `share` of rows. Rows with equal times stay together."""
     time = dataset.time
     if time is None or np.isnan(time).all():
-        raise InputError(
+        raise PublicError(
             'Splitting by time needs a time column. Name one, or use split = "random".'
         )
     later = time > (_cutoff(time, share) if dataset.cutoff is None else dataset.cutoff)
     if not later.any():
-        raise InputError(
+        raise PublicError(
             f"Splitting by time holds nothing out: the latest {share:.0%} of the ratings share one "
             'time, or only repeat earlier pairs. Raise heldout_share, or use split = "random".'
         )
@@ -60,7 +60,9 @@ def merged_by_side(dataset: Dataset, share: float) -> Dataset:
         for name, attribute in events.attributes.items()
         if attribute.values is not None
     }
-    note = f"Split by time: left out {count((~kept).sum(), 'later row')} of pairs in training."
+    note = Note(
+        "Split by time: left out {} of pairs in training.", Count((~kept).sum(), "later row")
+    )
     return replace(
         dataset,
         relevant=is_relevant(merged.rating, events.relevant_from),

@@ -16,6 +16,7 @@ from fairrec.audit.spec import System
 from fairrec.checks.check import Check
 from fairrec.checks.comparison import Comparison, Group
 from fairrec.data.groups import MIN_USERS, find_attribute, group_sizes, make_groups
+from fairrec.disclosure.notes import public_notes
 from fairrec.disclosure.population import Population
 from fairrec.disclosure.requests import public_error
 from fairrec.disclosure.rounding import blur, round_change, round_check, round_summary, rounded
@@ -67,6 +68,8 @@ def public_assessment(
         )
 
     return full._replace(
+        scan=full.scan
+        and full.scan._replace(notes=public_notes(full.scan.notes, {}, withheld=True)),
         checks=[_check(check) for check in full.checks if is_shown(check)],
         advice=[advice(own) for own in full.advice if is_shown(own.check)],
         remedies={key: remedy(own) for key, own in full.remedies.items()},

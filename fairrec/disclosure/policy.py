@@ -12,7 +12,7 @@ from fairrec.audit.auditor import Auditor
 from fairrec.audit.explore import Frontier, Sweep
 from fairrec.audit.inspector import Inspector
 from fairrec.audit.predictions import Wanted
-from fairrec.audit.result import Result, describe_split, ungrouped
+from fairrec.audit.result import Result, collect_notes, describe_split, ungrouped
 from fairrec.audit.spec import Spec, System
 from fairrec.audit.summary import Summary
 from fairrec.base import Flags
@@ -36,6 +36,7 @@ WITHHELD = (
     f"Whatever rests on fewer than {MIN_USERS} users is left out, also from totals and counts, and "
     "so are the notes that count rows. The figures can differ a little from the owner's."
 )
+OWNERS_NOTES = "The audit's owner has more notes on how its files were read."
 SHORTENED = "The spec shown here lacks whatever could name or count a small group."
 
 
@@ -105,9 +106,11 @@ class _Policy(Inspector):
         """Nobody who is suppressed counts in these, but they are not rounded yet."""
         found = self.auditor.summaries(systems, wanted)
         again = {name: systems[name] for name, s in found.items() if self._must_suppress(s)}
-        for name, summary in self.auditor.summaries(again, wanted, self._suppression).items():
-            found[name] = replace(summary, notes=public_notes(summary.notes, {}, withheld=True))
-        return {name: _without_thin_figures(summary) for name, summary in found.items()}
+        found |= self.auditor.summaries(again, wanted, self._suppression)
+        return {
+            name: replace(_without_thin_figures(s), notes=public_notes(s.notes, {}, name in again))
+            for name, s in found.items()
+        }
 
     def scans(self, systems: Mapping[str, System]) -> dict[str, list[Family]]:
         summaries = self.auditor.summaries(systems)
@@ -127,15 +130,17 @@ class _Policy(Inspector):
         withheld = not population.is_everyone or any(
             map(self._must_suppress, full.summaries.values())
         )
-        spec, notes = self._spec(names), public_notes(full.notes, names, withheld)
+        own_notes = collect_notes(self.auditor.study, summaries, assessment.scan)
+        spec, notes = self._spec(names), public_notes(own_notes, names, withheld)
         is_shortened = (spec.attribute, spec.limits) != (full.spec.attribute, full.spec.limits)
         sizes = population.sizes
         public = replace(
             self._with_counts(full),
             spec=spec,
             notes=(
-                *notes,
-                *[WITHHELD] * withheld,
+                *map(str, notes),
+                *[WITHHELD if withheld else OWNERS_NOTES]
+                * (withheld or len(notes) < len(own_notes)),
                 *[SHORTENED] * (is_shortened or bool(population.small_names)),
             ),
             hashes={names[file]: full.hashes[file] for file in self._hashed_files(full)},

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 from pydantic import Field
 
-from fairrec.base import InputError
+from fairrec.base import PublicError
 from fairrec.compute import serial_blas
 from fairrec.data.training import Training
 from fairrec.metrics.accuracy import list_accuracy
@@ -37,7 +37,7 @@ class ALS(Model):
             from implicit.cpu.als import AlternatingLeastSquares
             from implicit.recommender_base import ModelFitError
         except ImportError:
-            raise InputError(
+            raise PublicError(
                 "ALS needs the implicit package, which comes with fairrec up to Python 3.14. "
                 "Install it, or choose another model."
             ) from None
@@ -60,7 +60,7 @@ class ALS(Model):
             try:
                 als.fit(matrix, False, after_iteration)
             except ModelFitError:
-                raise InputError(
+                raise PublicError(
                     f"Training diverged with regularization {settings['regularization']:g}. "
                     "Try one between 0.1 and 1000, or leave it to be chosen."
                 ) from None

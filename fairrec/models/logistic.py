@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from fairrec import streams
-from fairrec.base import Floats, InputError, Ints, Level
+from fairrec.base import Floats, Ints, Level, PublicError
 from fairrec.data.training import Pairs, Training
 from fairrec.models.scorer import Fitted, Model, Piece, VectorScorer, dots
 from fairrec.models.solver import Parameters, Penalised, Solver
@@ -33,7 +33,7 @@ class LogisticScorer(VectorScorer):
     @classmethod
     def of(cls, fitted: Parameters, share: Floats) -> Self:
         if not (np.isfinite(fitted.users).all() and np.isfinite(fitted.items).all()):
-            raise InputError("Training diverged. Raise regularization, or lower eta.")
+            raise PublicError("Training diverged. Raise regularization, or lower eta.")
         sets, width = len(fitted.mu), fitted.users.shape[1]
         users = np.insert(fitted.users.reshape(sets, -1, width), 1, 1, axis=2)
         users[:, :, 0] += fitted.mu[:, None]
@@ -202,12 +202,12 @@ class IndependentPMF(LogisticPMF):
     def _penalised(self, training: Training) -> Penalised:
         groups = training.groups
         if len(groups.labels) < 2:
-            raise InputError("independent_pmf needs groups to compare. Add an [[attribute]].")
+            raise PublicError("independent_pmf needs groups to compare. Add an [[attribute]].")
         penalised = Penalised(len(groups.labels), bool((groups.codes < 0).any()), training.implicit)
         if self.for_attribute_of(groups.level).parameters == "per_group":
             return penalised
         if groups.level == "rating":
-            raise InputError(
+            raise PublicError(
                 "Shared parameters need an attribute of users or of items, and this one belongs to "
                 'single ratings. Set parameters to "per_group".'
             )
@@ -238,7 +238,7 @@ def _shape(training: Training) -> tuple[int, int]:
 
 def _require_both_labels(training: Training) -> None:
     if not training.implicit and training.rows.relevant.all():
-        raise InputError(
+        raise PublicError(
             "Every training rating is relevant, so a logistic model has nothing to tell apart. "
             'Raise relevant_from, or set feedback = "implicit" if these are clicks or plays.'
         )

@@ -13,6 +13,7 @@ import pyarrow.csv
 
 from fairrec.base import InputError
 from fairrec.data import limits, names
+from fairrec.data.notes import Count, Note
 from fairrec.data.question import Question
 from fairrec.data.spec import Reading
 from fairrec.data.wording import count
@@ -88,7 +89,7 @@ def read_delimited(name: str, text: bytes, reading: Reading) -> Parsed:
     except _Misfit as misfit:
         raise _misfit_error(name, misfit, rows[start:], len(columns)) from None
 
-    notes = [f"left out {count(bad, 'line')} with too few or too many cells"] if bad else []
+    notes = [Note("left out {} with too few or too many cells", Count(bad, "line"))] * bool(bad)
     notes += grids.note_on_titles(rows[:start])
     found = {"separator": separator, "header": header, "skip_rows": start}
     first_line = above + 1 if above + cells.num_rows == lines else None

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from fairrec.base import InputError
 from fairrec.data import limits, names
 from fairrec.data.coded import as_arrow, as_text
+from fairrec.data.notes import Note
 from fairrec.data.wording import some
 from fairrec.reading import grids
 from fairrec.reading.archives import Claim, unlimited
@@ -84,7 +85,7 @@ def flatten(table: pa.Table) -> Parsed:
             else:
                 kept.append((name, plain.fill_null("") if plain.type == pa.string() else plain))
     cells = pa.table([column for _, column in kept], names=[name for name, _ in kept])
-    note = f"ignored as empty or too deeply nested: {some(ignored, 10)}"
+    note = Note("ignored as empty or too deeply nested: {}", some(ignored, 10))  # Keys can be ids.
     return Parsed(cells, notes=[note] if ignored else [])
 
 

@@ -14,8 +14,8 @@ from fairrec.data import names
 from fairrec.data.attributes import find_years
 from fairrec.data.coded import Coded, as_text, matches
 from fairrec.data.frame import Frame
+from fairrec.data.notes import Count, Note, Public
 from fairrec.data.spec import Reading
-from fairrec.data.wording import count
 from fairrec.reading import times, values
 from fairrec.reading.cells import DATE, NO_NUMBER, coded, finite, is_numeric, parse_numbers
 from fairrec.reading.columns import COLUMNS, PROFILES, Role
@@ -54,7 +54,7 @@ def role_columns(table: Table, role: Role, reading: Reading) -> Frame:
     return Frame(table.name, pd.DataFrame(columns, copy=False), roles)
 
 
-def output_frame(table: Table, role: Role, reading: Reading, notes: list[str]) -> Frame:
+def output_frame(table: Table, role: Role, reading: Reading, notes: list[Note]) -> Frame:
     """Read lists or scores, less padding. Other columns stay as they are, to tell lists apart."""
     frame = role_columns(table, role, reading)
     others = _others(table, frame)
@@ -63,14 +63,14 @@ def output_frame(table: Table, role: Role, reading: Reading, notes: list[str]) -
     return frame.without(is_padding(frame, scores), "nothing but padding", notes)
 
 
-def profile_frame(table: Table, role: Role, reading: Reading, notes: list[str]) -> Frame:
+def profile_frame(table: Table, role: Role, reading: Reading, notes: list[Note]) -> Frame:
     """Read a file of users or items, with their attributes."""
     frame = role_columns(table, role, reading)
     typed = {n: attribute(table, n, table.cells[n], reading, notes) for n in _others(table, frame)}
     return _with(frame, typed)
 
 
-def rating_frames(files: Sequence[tuple[Table, Reading]], notes: list[str]) -> list[Frame]:
+def rating_frames(files: Sequence[tuple[Table, Reading]], notes: list[Note]) -> list[Frame]:
     """Read the ratings and the held-out rows. The first one's attributes are typed over both."""
     frames = [role_columns(table, "ratings", reading) for table, reading in files]
     if not files:
@@ -90,7 +90,7 @@ def rating_frames(files: Sequence[tuple[Table, Reading]], notes: list[str]) -> l
 
 
 def attribute(
-    table: Table, name: str, cells: pa.ChunkedArray, reading: Reading, notes: list[str]
+    table: Table, name: str, cells: pa.ChunkedArray, reading: Reading, notes: list[Note]
 ) -> Column:
     """Type a column as numbers, datetimes or text. Several labels in a cell are joined by `|`."""
     if pa.types.is_timestamp(cells.type):
@@ -111,12 +111,13 @@ def attribute(
         if odd.any() and reading.keep_stray_text:
             continue
         if fits.any() and (not odd.any() or _are_strays(column, name, fits, odd)):
-            strays = f"{count(column.spread(~fits, False).sum(), 'cell')} of text among its {what}"
+            stray = Count(column.spread(~fits, False).sum(), "cell")
+            has = Note("{!r} has {} of text among its {}", Public(name), stray, Public(what))
             if (odd & (doubtful | matches(text, _RANGE))).any():  # `65+` is no slip.
-                notes.append(f"{table.name}: {name!r} has {strays}, so it is read as categories.")
+                notes.append(Note("{}, so it is read as categories.", has).about(table.name))
                 break
             if not fits.all():
-                notes.append(f"{table.name}: {name!r} has {strays}, taken as missing.")
+                notes.append(Note("{}, taken as missing.", has).about(table.name))
             spread = column.spread(found, np.nan)
             return spread if what == "numbers" else _as_dates(spread)
     return _labelled(name, column).for_pandas()

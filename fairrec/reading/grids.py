@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from fairrec.base import InputError
 from fairrec.data import names
+from fairrec.data.notes import Count, Note
 from fairrec.data.spec import Reading
-from fairrec.data.wording import count
 
 Row = Sequence[str]
 
@@ -44,10 +44,10 @@ def locate(rows: Sequence[Row], reading: Reading) -> tuple[int, bool]:
     return start, _is_header(rows[start], rows[start + 1 :])
 
 
-def note_on_titles(above: Sequence[Row]) -> list[str]:
+def note_on_titles(above: Sequence[Row]) -> list[Note]:
     """A note on the rows above the table, unless they are all blank."""
     titles = sum(filled(row) > 0 for row in above)
-    return [f"skipped {count(titles, 'row')} above the table"] if titles else []
+    return [Note("skipped {} above the table", Count(titles, "row"))] if titles else []
 
 
 def numbered(width: int) -> list[str]:

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from fairrec.data import limits, names
 from fairrec.data.coded import as_text, matches
+from fairrec.data.notes import Note, Public
 from fairrec.data.spec import Reading
 from fairrec.reading import contents, packing
 from fairrec.reading.columns import PROFILES, Role
@@ -43,7 +44,7 @@ def long_table(table: Table, role: Role, reading: Reading | None = None) -> Tabl
         if (cells := layout(table, role, reading)) is not None:
             if not cells.num_rows:
                 raise NoRows(table.name)
-            notes = (*table.notes, f"{table.name}: read as {note}.")
+            notes = (*table.notes, Note("read as {}", Public(note)))
             return replace(table, cells=cells, notes=notes, first_line=None)
     return table
 

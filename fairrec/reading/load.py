@@ -17,8 +17,8 @@ from fairrec.data.build import Frames, build_dataset
 from fairrec.data.dataset import Dataset
 from fairrec.data.frame import Frame
 from fairrec.data.log_frame import LogFrame
+from fairrec.data.notes import Count, Note, Public
 from fairrec.data.spec import DataSpec, OutputSpec, Reading
-from fairrec.data.wording import count
 from fairrec.reading import frames, log_files
 from fairrec.reading.archives import Files, sha256_of
 from fairrec.reading.blocks import ReadWhole
@@ -98,7 +98,7 @@ def _load(
     dataset, spec = build_dataset(typed, spec)
     notes = [*files.notes, *dataset.notes]
     if idle := [name for name in files.readings if name not in hashes]:
-        notes.append(f"Reading settings name a file that is not used: {', '.join(idle)}.")
+        notes.append(Note("Reading settings name a file that is not used: {}.", ", ".join(idle)))
     dataset = replace(dataset, notes=tuple(dict.fromkeys(notes)), hashes=hashes)
     return dataset, spec.model_copy(update={"reading": files.readings})
 
@@ -116,7 +116,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "scale": scale and {"low": scale.low, "high": scale.high},
         "attributes": {name: attribute.level for name, attribute in dataset.attributes.items()},
         **({"logs": logs} if logs else {}),
-        "notes": list(dataset.notes),
+        "notes": [str(note) for note in dataset.notes],
     }
 
 
@@ -128,7 +128,7 @@ class _Files:
     readings: dict[str, Reading]
     reranked: Collection[str] = ()
     tables: dict[str, Table] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     hashes: dict[str, str] = field(default_factory=dict)
     """The SHA-256 of each file that is used."""
 
@@ -143,11 +143,12 @@ class _Files:
         given = self.readings.get(name, Reading())
         table = long_table(self.open(name), role, given)
         reading = self.readings[name] = settle(table, role, given)
-        self.notes += table.notes
+        self.notes += table.file_notes
         if role not in PROFILES and table.is_unnamed and not (given.user and given.item):
             chosen = ((key, getattr(reading, key)) for key in COLUMNS[role])
             roles = ", ".join(f"{key} = {column!r}" for key, column in chosen if column)
-            self.notes.append(f"{name}: with no header, the columns were taken as {roles}.")
+            note = Note("with no header, the columns were taken as {}.", Public(roles))
+            self.notes.append(note.about(name))
         return table, reading
 
     def rated(self, spec: DataSpec) -> dict[Role, Frame]:
@@ -246,14 +247,14 @@ class _Files:
                 or several(log_files.together(head, last) if parts else head)
                 or (not is_all and several(whole()))
             ):
-                self.notes += [f"{name}: {log_files.READ_AS_PLAIN}"] * timed
+                self.notes += [log_files.READ_AS_PLAIN.about(name)] * timed
                 return None
         if not parts:
-            self.notes += table.notes
+            self.notes += table.file_notes
             return LogFile(name, head, reading, slices(table))
         # Each file may have its own separator, encoding and header.
         reading = reading.model_copy(update={key: getattr(given, key) for key in _OF_ONE_FILE})
-        self.notes.append(f"{name}: read {count(len(parts), 'file')} as one table.")
+        self.notes.append(Note("read {} as one table.", Count(len(parts), "file")).about(name))
         alike = given.model_copy(update={"layout": "rows"} if table is stored else {})
         return LogFile(name, head, reading, log_files.stored(name, parts, alike))
 
@@ -328,9 +329,9 @@ class _Files:
         }
         spec = spec.model_copy(update=others | {"ratings": found.ratings})
         if unread := [name for name in members if name not in self.tables]:
-            self.notes.append(f"Could not be read, and so not used: {', '.join(unread)}.")
+            self.notes.append(Note("Could not be read, and so not used: {}.", ", ".join(unread)))
         if unused := [name for name in self.tables if name not in spec.files()]:
-            self.notes.append(f"Not used: {', '.join(unused)}.")
+            self.notes.append(Note("Not used: {}.", ", ".join(unused)))
         for name in unused:
             del self.tables[name], self.hashes[name]
         return spec

@@ -15,6 +15,7 @@ from fairrec.compute import kernel
 from fairrec.data import names
 from fairrec.data.coded import Coded, as_text, matches
 from fairrec.data.impressions import Part
+from fairrec.data.notes import Note
 from fairrec.data.outputs import MAX_SYSTEMS, picked
 from fairrec.data.spec import OutputSpec, Reading, Side
 from fairrec.data.vocabulary import Hashed, Hashes, Vocabulary, hashed
@@ -44,7 +45,7 @@ class Digest(NamedTuple):
     systems: dict[OutputSpec, SystemRows]
     rows: int
     sha256: str
-    notes: list[str]
+    notes: tuple[Note, ...]
     offered: dict[str, list[str]]
     """Some values of each column that `where` names."""
 
@@ -59,7 +60,7 @@ def digest(source: Stored | Table, plan: Plan) -> Digest:
         source.refuse_late_clicks(found.cells.column_names, plan)
         table = _with_names(long_table(found, "lists", source.reading), plan)
     else:
-        return Digest({}, 0, hashlib.sha256(source.content).hexdigest(), [], {})
+        return Digest({}, 0, hashlib.sha256(source.content).hexdigest(), (), {})
     systems, offered = {}, {}
     for output in plan.outputs:
         own = table
@@ -74,8 +75,7 @@ def digest(source: Stored | Table, plan: Plan) -> Digest:
             if own is not table:
                 _system_rows(table, plan)  # This fails too, and names the file's own line.
             raise
-    notes = [note.removeprefix(table.name) for note in table.notes]
-    return Digest(systems, len(table.cells), table.sha256, notes, offered)
+    return Digest(systems, len(table.cells), table.sha256, table.notes, offered)
 
 
 def _with_names(table: Table, plan: Plan) -> Table:

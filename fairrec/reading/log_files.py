@@ -13,6 +13,7 @@ from fairrec.base import InputError
 from fairrec.data import outputs
 from fairrec.data.impressions import days
 from fairrec.data.log import NO_DAY
+from fairrec.data.notes import Note
 from fairrec.data.question import SeveralSystems
 from fairrec.data.spec import OutputSpec, Reading
 from fairrec.reading import frames, times
@@ -27,7 +28,7 @@ from fairrec.reading.log_parts import Stored
 from fairrec.reading.logs import LogFile
 from fairrec.reading.tables import Table, read_blocks
 
-READ_AS_PLAIN = (
+READ_AS_PLAIN = Note(
     "each user has one list, so its times are not used. To follow it over time, say that it is "
     "a log."
 )

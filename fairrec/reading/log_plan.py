@@ -13,6 +13,7 @@ from fairrec.data import names
 from fairrec.data.attributes import gather
 from fairrec.data.coded import Coded
 from fairrec.data.log_frame import VARYING_SHARE, varying_note
+from fairrec.data.notes import File, Note
 from fairrec.data.spec import OutputSpec, Reading, Side
 from fairrec.reading import contents, padding, times, values
 from fairrec.reading.cells import sample
@@ -55,7 +56,7 @@ def plan_from(
     reading: Reading,
     outputs: Sequence[OutputSpec],
     taken: Collection[str],
-    notes: list[str],
+    notes: list[Note],
 ) -> Plan:
     """Make the plan from a log's first part, `head`.
 
@@ -88,7 +89,7 @@ def plan_from(
         elif not names.matching(names.SYSTEMS, [name]):
             varying.append(name)
     if varying:
-        notes.append(varying_note(head.name, varying))
+        notes.append(varying_note(File(head.name), varying))
     if reading.time and reading.day_first is None and head.cells[reading.time].type == pa.string():
         # A later part may hold only days up to the 12th.
         day_first = times.is_day_first(sample(head.cells[reading.time]))

@@ -22,10 +22,11 @@ from fairrec.data.impressions import Collector, days
 from fairrec.data.lists import Shown
 from fairrec.data.log import NO_DAY, Log
 from fairrec.data.log_frame import Described, LogFrame
-from fairrec.data.outputs import MAX_SYSTEMS, REPEATED_SHARE, NoSuchRows
+from fairrec.data.notes import Count, Note, Public
+from fairrec.data.outputs import MAX_SYSTEMS, REPEATED_SHARE, NoSuchRows, note_on_where
 from fairrec.data.question import SeveralSystems
 from fairrec.data.spec import OutputSpec, Reading, Side
-from fairrec.data.wording import count, some
+from fairrec.data.wording import some
 from fairrec.progress import checked, checkpoint
 from fairrec.reading import frames, values
 from fairrec.reading.log_digest import SystemRows, digest
@@ -53,9 +54,10 @@ def in_order(futures: Iterator[Any], ahead: int) -> Iterator[Any]:
     waiting = deque(islice(futures, ahead))
     while waiting:
         checkpoint()
-        with suppress(TimeoutError):
-            yield waiting[0].result(timeout=1)
-            waiting.popleft()
+        with suppress(TimeoutError):  # If it is the job's own, it is raised again below.
+            waiting[0].result(timeout=1)
+        if waiting[0].done():
+            yield waiting.popleft().result()
             waiting.extend(islice(futures, 1))
 
 
@@ -74,7 +76,7 @@ def read_log(
     outputs: Sequence[OutputSpec],
     taken: Collection[str],
     run: Runner,
-    notes: list[str],
+    notes: list[Note],
 ) -> tuple[dict[OutputSpec, LogFrame], str]:
     """Read a log, and return each system's rows and a hash of the parts' hashes.
 
@@ -83,11 +85,11 @@ def read_log(
         outputs: The systems in it, each with the `where` that picks its rows.
         taken: The names of other files' attributes, which the log's columns do not replace.
         run: Runs the job for each part, on threads or on a cluster.
-        notes: Gets a sentence on everything that was left out or assumed.
+        notes: Gets a note on everything that was left out or assumed.
     """
     plan = plan_from(file.head.renamed(file.name), file.reading, outputs, taken, notes)
     gatherers = {output: _Gatherer(file, output, plan) for output in outputs}
-    sha256, rows, said = hashlib.sha256(), 0, Counter[str]()
+    sha256, rows, said = hashlib.sha256(), 0, Counter[Note]()
     offered: dict[str, dict[str, None]] = defaultdict(dict)
     for done in run(digest, ((part, plan) for part in file.parts)):
         sha256.update(done.sha256.encode())
@@ -97,15 +99,16 @@ def read_log(
             offered[column] |= dict.fromkeys(seen)
         for output, own in done.systems.items():
             gatherers[output].add(own)
-    notes += [f"{file.name}{note[:-1]}, in {count(n, 'part')}." for note, n in said.items()]
+    notes += [
+        Note("{}, in {}.", note, Count(n, "part")).about(file.name) for note, n in said.items()
+    ]
     for output, gatherer in gatherers.items():
         if not gatherer.collector.rows:
             unknown = ((c, v) for c, v in output.where if v not in offered[c])
             column, value = next(unknown, output.where[-1])
             raise NoSuchRows(file.name, column, value, offered[column])
         if output.where:
-            own_rows = gatherer.collector.rows
-            notes.append(f"{file.name}: one system has {own_rows:,} of its {rows:,} rows.")
+            notes.append(note_on_where(file.name, gatherer.collector.rows, rows))
     return {output: gatherers.pop(output).finish(notes) for output in outputs}, sha256.hexdigest()
 
 
@@ -133,7 +136,7 @@ class _Gatherer:
             if len(self.arms[column]) <= MAX_SYSTEMS:
                 self.arms[column].update(seen)
 
-    def finish(self, notes: list[str]) -> LogFrame:
+    def finish(self, notes: list[Note]) -> LogFrame:
         name, reading = self.file.name, self.file.reading
         item = self._ids(self.collector.items.text, reading.item)
         padding = is_padding_item(item.distinct, self.pads_with_zero)
@@ -159,7 +162,7 @@ class _Gatherer:
             len(nobody),
             arms,
         )
-        notes += (f"{name}: {note}" for note in _notes(log, reading, shown))
+        notes += (note.about(name) for note in _notes(log, reading, shown))
         owners: dict[Side, Ints] = {"user": of_request, "item": item.codes}
         described = {
             side: self._described(parts, owners[side], notes)
@@ -201,7 +204,7 @@ class _Gatherer:
         return arms
 
     def _described(
-        self, parts: list[tuple[Ints, pa.Table]], owners: Ints, notes: list[str]
+        self, parts: list[tuple[Ints, pa.Table]], owners: Ints, notes: list[Note]
     ) -> Described:
         head, tables = self.file.head.renamed(self.file.name), [rows for _, rows in parts]
         typed = {
@@ -243,29 +246,34 @@ def _stacked(name: str, tables: Sequence[pa.Table]) -> pa.ChunkedArray:
     )
 
 
-def _notes(log: Log, reading: Reading, shown: Shown) -> Iterator[str]:
-    clicks = "" if log.clicked is None else f" and {count(np.count_nonzero(log.clicked), 'click')}"
-    size = f"{count(log.impressions, 'impression')}{clicks} in {count(len(log.user), 'list')}"
-    yield f"read as a log of {size}."
-    unit = "request" if reading.request or reading.user else "row"
+def _notes(log: Log, reading: Reading, shown: Shown) -> Iterator[Note]:
+    size = Note("{}", Count(log.impressions, "impression"))
+    if log.clicked is not None:
+        size = Note("{} and {}", size, Count(np.count_nonzero(log.clicked), "click"))
+    yield Note("read as a log of {} in {}.", size, Count(len(log.user), "list"))
     if not reading.user:
-        yield (
-            f"with no user column, each {unit} counts as a user. If one person is behind many, the "
-            "intervals are too narrow."
+        yield Note(
+            "with no user column, each {} counts as a user. If one person is behind many, the "
+            "intervals are too narrow.",
+            Public("request" if reading.request else "row"),
         )
     elif log.anonymous:
-        yield f"no user is named in {count(log.anonymous, 'request')}. Each counts as a user."
+        yield Note(
+            "no user is named in {}. Each counts as a user.", Count(log.anonymous, "request")
+        )
     if not reading.rank and log.depth > 1:
         order = "scores" if reading.score else "order of the rows"
-        yield f"with no rank column, positions follow the {order}."
+        yield Note("with no rank column, positions follow the {}.", Public(order))
     if shown.spilled:
-        yield (
-            f"another row of the same request has the position of {count(shown.spilled, 'row')}. "
-            "They count as further lists."
+        yield Note(
+            "another row of the same request has the position of {}. They count as further lists.",
+            Count(shown.spilled, "row"),
         )
     if reading.time and log.day is None:
-        yield f"column {reading.time!r} holds no dates, so there are no periods."
+        yield Note("column {!r} holds no dates, so there are no periods.", Public(reading.time))
     elif log.day is not None and (undated := np.count_nonzero(log.day == NO_DAY)):
-        yield f"no date is known for {count(undated, 'list')}. They count, but in no period."
+        yield Note("no date is known for {}. They count, but in no period.", Count(undated, "list"))
     for column in log.arms:
-        yield f"column {column!r} seems to tell systems apart. Here they are audited as one."
+        yield Note(
+            "column {!r} seems to tell systems apart. Here they are audited as one.", Public(column)
+        )

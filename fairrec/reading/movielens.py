@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from fairrec.base import InputError
 from fairrec.data import limits
+from fairrec.data.notes import Note
 from fairrec.reading.archives import ZIP_SIGNATURE
 from fairrec.reading.parsed import Parsed
 
@@ -76,7 +77,7 @@ def name_columns(name: str, parsed: Parsed) -> None:
         columns["occupation"] = [jobs.get(code, code) for code in columns["occupation"].to_pylist()]
         columns["age_range"] = [_AGES[code] for code in columns["age"].to_pylist()]
     parsed.cells = pa.table(columns)
-    parsed.notes.append("named the columns as in MovieLens")
+    parsed.notes.append(Note("named the columns as in MovieLens"))
 
 
 def fetch(edition: str, base_url: str = GROUPLENS) -> bytes:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from fairrec.data import names
 from fairrec.data.coded import as_text
-from fairrec.data.wording import count
+from fairrec.data.notes import Count, Note
 
 _RECBOLE = re.compile(r"(.+):(token|float)(_seq)?")
 _INDEX = r"|unnamed\d*|index|level0"
@@ -21,7 +21,7 @@ class Parsed:
     cells: pa.Table
     found: dict[str, Any] = field(default_factory=dict)
     """The guesses that were made, as keys of a `Reading`."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     first_line: int | None = None
     """The line of the first row, where each row is known to follow on the next line."""
     splits_by_line: bool = False
@@ -40,7 +40,7 @@ class Parsed:
             if not name and pc.all(_is(column, "")).as_py():
                 continue
             if not columns and self._is_index(name, column):
-                self.notes.append("ignored a leftover index column")
+                self.notes.append(Note("ignored a leftover index column"))
                 continue
             name = name or f"column {number + 1}"
             while name in columns:
@@ -66,7 +66,7 @@ class Parsed:
         same = reduce(pc.and_, map(_is, self.cells.columns, like))
         if rows := pc.sum(same).as_py():
             self.cells, self.first_line = self.cells.filter(pc.invert(same)), None
-            self.notes.append(f"skipped {count(rows, what)}")
+            self.notes.append(Note("skipped {}", Count(rows, what)))
 
 
 def _is(column: pa.ChunkedArray, text: str) -> pa.ChunkedArray:

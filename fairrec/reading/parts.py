@@ -11,7 +11,8 @@ import pyarrow as pa
 from fairrec.base import InputError
 from fairrec.data import names
 from fairrec.data.coded import as_text
-from fairrec.data.wording import count, some
+from fairrec.data.notes import Count, Note
+from fairrec.data.wording import some
 from fairrec.reading import grids
 from fairrec.reading.parsed import Parsed
 
@@ -98,8 +99,8 @@ def stack(name: str, parts: Mapping[str, Parsed]) -> Parsed:
         stacked = pa.concat_tables(tables, promote_options="default")
         tables = [pa.table([c.fill_null("") for c in stacked.columns], names=stacked.column_names)]
     said = Counter(note for part in parts.values() for note in part.notes)
-    notes = [f"{note}, in {count(times, 'part')}" for note, times in said.items()]
-    notes[:0] = [f"read {count(len(parts), 'file')} as one table"] * (len(parts) > 1)
+    notes = [Note("{}, in {}", note, Count(times, "part")) for note, times in said.items()]
+    notes[:0] = [Note("read {} as one table", Count(len(parts), "file"))] * (len(parts) > 1)
     found = {
         key: value
         for key, value in first.found.items()

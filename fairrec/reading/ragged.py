@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from fairrec.base import InputError
 from fairrec.data import limits
 from fairrec.data.coded import matches
+from fairrec.data.notes import Note
 from fairrec.data.spec import Reading
 from fairrec.reading import contents, grids
 from fairrec.reading.parsed import Parsed
@@ -38,7 +39,7 @@ def blocks(name: str, text: bytes) -> Parsed | None:
         column = pc.list_element(cells, n)
         columns["date" if contents.is_time(pa.chunked_array([column])) else "rating"] = column
     table = pa.table(columns).cast(pa.schema(dict.fromkeys(columns, pa.string())))
-    return Parsed(table, notes=["read as blocks of ratings, each under its item"])
+    return Parsed(table, notes=[Note("read as blocks of ratings, each under its item")])
 
 
 def adjacency(name: str, text: bytes, delimiter: str, rows: Sequence[grids.Row]) -> Parsed:

@@ -16,6 +16,7 @@ import pyarrow as pa
 from fairrec.base import InputError
 from fairrec.data import limits, names
 from fairrec.data.coded import as_text
+from fairrec.data.notes import Note
 from fairrec.data.spec import Reading
 from fairrec.reading import archives, blocks, formats, grids, movielens, parse, parts, sources
 from fairrec.reading.archives import Claim, Files, unlimited
@@ -33,7 +34,8 @@ class Table:
 
     name: str
     cells: pa.Table
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
+    """What was done to read it, as clauses. `file_notes` makes sentences of them."""
     sha256: str
     reading: Reading = Reading()  # noqa: RUF009
     """How the text was read: encoding, separator, header, skip_rows, sheet."""
@@ -45,6 +47,11 @@ class Table:
         columns = self.cells.column_names
         return len(names.matching(r"(column|unnamed|c|f)?\d+", columns)) == len(columns)
 
+    @property
+    def file_notes(self) -> list[Note]:
+        """The notes as sentences that name the file."""
+        return [Note("{}.", note).about(self.name) for note in self.notes]
+
     def where(self, row: int) -> str:
         """A row's place, for a message."""
         if self.first_line is None:
@@ -52,8 +59,7 @@ class Table:
         return f"{self.name}, line {self.first_line + row}"
 
     def renamed(self, name: str) -> Self:
-        notes = tuple(name + note.removeprefix(self.name) for note in self.notes)
-        return replace(self, name=name, notes=notes)
+        return replace(self, name=name)
 
     def encoded(self, column: str) -> Self:
         """With each distinct value of this column held once. It is then only fit to be typed."""
@@ -83,6 +89,7 @@ class Table:
         import pyarrow.parquet as pq
 
         about = {key: value for key, value in vars(self).items() if key != "cells"}
+        about["notes"] = [str(note) for note in self.file_notes]
         about["reading"] = self.reading.model_dump(exclude_none=True)
         cells = self.cells.replace_schema_metadata({_KEY: json.dumps(about)})
         file = io.BytesIO()
@@ -91,7 +98,7 @@ class Table:
 
     @classmethod
     def from_parquet(cls, content: bytes) -> Self:
-        """The table that `to_parquet` saved."""
+        """Open the table that `to_parquet` saved. Its notes are bare text, so they stay private."""
         label = "The saved table"
         limits.check_size(label, len(content))
         try:
@@ -101,11 +108,12 @@ class Table:
             cells.validate(full=True)
             if not cells.num_rows:
                 raise ValueError("a table has rows")
-            line = about["first_line"]
+            name, line = str(about["name"]), about["first_line"]
+            clauses = (str(n).removeprefix(f"{name}: ").removesuffix(".") for n in about["notes"])
             return cls(
-                name=str(about["name"]),
+                name=name,
                 cells=cells,
-                notes=tuple(map(str, about["notes"])),
+                notes=tuple(Note("{}", clause) for clause in clauses),
                 sha256=str(about["sha256"]),
                 reading=Reading.model_validate(about["reading"]),
                 first_line=None if line is None else int(line),
@@ -174,7 +182,7 @@ def read_blocks(path: Path, name: str, reading: Reading) -> Iterator[Table]:
         first = first or _table(name, parsed, "", reading)
         if not len(parsed.cells) or parsed.cells.schema != first.cells.schema:
             raise blocks.ReadWhole
-        notes = tuple(f"{name}: {note}." for note in parsed.notes)
+        notes = tuple(parsed.notes)
         table = replace(first, cells=parsed.cells, notes=notes, first_line=parsed.first_line)
         yield table.starting_at(rows)
         rows += size
@@ -191,7 +199,7 @@ def _tidied(name: str, parsed: Parsed) -> Parsed:
 def _table(name: str, parsed: Parsed, digest: str, reading: Reading) -> Table:
     if parsed.found.get("header") is False:
         movielens.name_columns(name, parsed)
-    notes = tuple(f"{name}: {note}." for note in parsed.notes)
+    notes = tuple(parsed.notes)
     found = Reading(**reading.model_dump(include={"skip_bad_rows", "layout"}) | parsed.found)
     return Table(name, parsed.cells, notes, digest, found, parsed.first_line)
 

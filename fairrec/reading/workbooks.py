@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from fairrec.base import InputError
 from fairrec.data import limits
+from fairrec.data.notes import Note, Public
 from fairrec.data.question import Question
 from fairrec.data.spec import Reading
 from fairrec.reading import archives, grids
@@ -48,7 +49,7 @@ def read_workbook(name: str, content: bytes, reading: Reading, claim: Claim) -> 
     columns = [pa.array(column) for column in zip(*rows[start + header :], strict=True)]
     if not columns:
         raise grids.NoRows(name)
-    notes = [f"read the longest of {len(wanted)} sheets"] if len(wanted) > 1 else []
+    notes = [Note("read the longest of {} sheets", Public(len(wanted)))] * (len(wanted) > 1)
     notes += grids.note_on_titles(rows[:start])
     if not header:
         columns = [column for column in columns if pc.any(pc.not_equal(column, "")).as_py()]

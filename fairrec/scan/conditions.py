@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairrec.base import Flags, Floats, InputError, Ints, tally
+from fairrec.base import Flags, Floats, Ints, PublicError, tally
 from fairrec.data import names
 from fairrec.data.dataset import Attribute, Dataset
 from fairrec.data.divide import FEW_NUMBERS, PROVIDERS, holds_provider_ids, labels_of
@@ -19,6 +19,7 @@ from fairrec.data.groups import (
     find_attribute,
     intersection_label,
 )
+from fairrec.data.notes import Note, Public
 from fairrec.data.spec import AttributeSpec, Side
 from fairrec.stats.groups import distinct_rows
 
@@ -93,7 +94,7 @@ class Column(NamedTuple):
 
 class Selection(NamedTuple):
     columns: dict[Side, list[Column]]
-    notes: list[str]
+    notes: list[Note]
     """What was skipped, and why."""
 
 
@@ -119,7 +120,7 @@ def select(
             skipped.setdefault(reason or _TOO_THIN, []).append(name)
     if wanted and skipped:
         reason, (name, *_) = next(iter(skipped.items()))
-        raise InputError(f"The scan cannot use {name!r}: {reason}. Leave that column out.")
+        raise PublicError(f"The scan cannot use {name!r}: {reason}. Leave that column out.")
     if not found:
         counts = (_column(dataset, name) for name in skipped.pop(_COUNTED, ()))
         found = {column.name: column for column in counts if column}
@@ -131,7 +132,10 @@ def select(
         column.bins[absent] = -1
     for side, own in columns.items():
         own += filter(None, [_missing(column, side, absent) for column in own])
-    notes = [f"The scan skipped {', '.join(which)}: {why}." for why, which in skipped.items()]
+    notes = [
+        Note("The scan skipped {}: {}.", Public(", ".join(which)), Public(why))
+        for why, which in skipped.items()
+    ]
     return Selection(columns, [*notes, *_truncated(found)])
 
 
@@ -185,11 +189,15 @@ def _encodings(dataset: Dataset, chosen: Collection[str]) -> dict[str, str]:
     return {name: numbers[partition] for name, partition in named if partition in numbers}
 
 
-def _truncated(columns: dict[str, Column]) -> Iterator[str]:
+def _truncated(columns: dict[str, Column]) -> Iterator[Note]:
     for name, column in columns.items():
         most = MOST_LABELS if column.overlapping else MOST_CATEGORIES
         if len(column.conditions) == most:
-            yield f"The scan checked only the {most:,} most common values of {name}."
+            yield Note(
+                "The scan checked only the {:,} most common values of {}.",
+                Public(most),
+                Public(name),
+            )
 
 
 def _column(dataset: Dataset, name: str, ordered_by: str | None = None) -> Column | None:

@@ -13,6 +13,7 @@ from fairrec.base import Flags
 from fairrec.checks.comparison import Comparison, Family, Group, Untested
 from fairrec.data.dataset import Dataset
 from fairrec.data.groups import REST, Groups, ItemLabels
+from fairrec.data.notes import Note, Public
 from fairrec.data.spec import Side
 from fairrec.data.wording import count
 from fairrec.families.attribute import NEEDS_RESAMPLES, members_of, testable_groups
@@ -38,7 +39,7 @@ class Coverage(NamedTuple):
     columns: dict[Side, list[str]]
     singles: int
     pairs: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     @property
     def sentence(self) -> str:
@@ -86,8 +87,12 @@ class Plan:
     def coverage(self) -> Coverage:
         sides = self.sides.values()
         notes = [
-            f"The scan left out pairs of {s.side}s' attributes: they make over {MAX_SUBGROUPS:,} "
-            "groups, or would take too long. Scan fewer columns to include them."
+            Note(
+                "The scan left out pairs of {}s' attributes: they make over {:,} groups, or would "
+                "take too long. Scan fewer columns to include them.",
+                Public(s.side),
+                Public(MAX_SUBGROUPS),
+            )
             for s in sides
             if s.lacks_pairs
         ]

@@ -4,8 +4,9 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from fairrec.base import InputError, Ints
+from fairrec.base import Ints, PublicError
 from fairrec.data.groups import Groups
+from fairrec.data.notes import Note, Public
 from fairrec.data.training import Training
 from fairrec.models.scorer import Scorer
 from fairrec.shipping.rules import LEVELS, QuantileMap
@@ -30,7 +31,7 @@ class Align(Step):
 
     def check(self, groups: Groups) -> None:
         if not groups.labels:
-            raise InputError("align needs groups to compare. Add an [[attribute]].")
+            raise PublicError("align needs groups to compare. Add an [[attribute]].")
 
     def apply(self, scorer: Scorer, context: Context) -> Ruled:
         pairs, scores = context.validation_scores()
@@ -39,7 +40,7 @@ class Align(Step):
         sizes = np.bincount(group)
         codes = np.flatnonzero(sizes >= MIN_ROWS)
         if len(codes) < 2:
-            raise InputError(
+            raise PublicError(
                 "align has too few scores to learn from: it needs two groups with at least "
                 f"{MIN_ROWS} validation scores each. Merge small groups, or supply more scores."
             )
@@ -60,10 +61,11 @@ class Align(Step):
         users = groups if groups.level == "user" else None
         return applied(scorer, rule, context.user_keys, users, reports_own=True)
 
-    def remark(self, lists: Ints, training: Training) -> str | None:
+    def remark(self, lists: Ints, training: Training) -> Note | None:
         if training.groups.level == "item":
             return None
-        return (
-            f"For an attribute of {training.groups.level}s, align changes how scores compare "
-            "between groups, and changes nobody's own list."
+        return Note(
+            "For an attribute of {}s, align changes how scores compare between groups, and changes "
+            "nobody's own list.",
+            Public(training.groups.level),
         )

@@ -9,9 +9,10 @@ from typing import Annotated, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from fairrec.base import Floats, InputError, Ints, tally
+from fairrec.base import Floats, InputError, Ints, PublicError, tally
 from fairrec.compute import kernel
 from fairrec.data.groups import Groups
+from fairrec.data.notes import Figure, Note, Public
 from fairrec.data.training import Training
 from fairrec.metrics.accuracy import rank_weights
 from fairrec.metrics.exposure import exposure_shares
@@ -85,20 +86,20 @@ class Balance(Step):
     def check(self, groups: Groups) -> None:
         if self.target == "history":
             if groups.sides is None:
-                raise InputError(
+                raise PublicError(
                     "balance can follow each user group's history only in an audit of an attribute "
                     "of users together with one of items. Choose both, or another target."
                 )
             return
         if groups.level != "item" or not groups.labels:
             audited = f"an attribute of {groups.level}s" if groups.labels else "no attribute"
-            raise InputError(
+            raise PublicError(
                 f"balance shares exposure among groups of items, and this audit has {audited}. "
                 "Choose an attribute of items, or remove the step."
             )
         if isinstance(self.target, dict):
             if self.floor and groups.providers:
-                raise InputError(
+                raise PublicError(
                     "With so many providers, balance's floor needs the catalogue, demand or "
                     "ratings as its target."
                 )
@@ -120,7 +121,7 @@ class Balance(Step):
             items = rows.get(self.target, np.arange(size))
             shares = tally(units.codes[items], len(units.labels))
         if not shares.any():
-            raise InputError(f"balance has no {self.target} to take shares from. Add them first.")
+            raise PublicError(f"balance has no {self.target} to take shares from. Add them first.")
         return shares / shares.sum()
 
     def _floors(self, training: Training) -> Floors:
@@ -176,37 +177,42 @@ class Balance(Step):
             lambda lists: np.abs(exposure_shares(lists, training.groups) - target).max(),
         )
 
-    def remark(self, lists: Ints, training: Training) -> str | None:
+    def remark(self, lists: Ints, training: Training) -> Note | None:
         if self.floor:
             return self._remark_on_floor(lists, training)
         miss = self.goal(training).shortfall(lists)
         if self.target == "history":
-            return (
-                f"balance leaves a share up to {100 * miss:.0f} points from its history's. The "
-                "candidates lack such items, or a later step undoes it."
-                if miss > NEAR_HISTORY
-                else None
+            note = Note(
+                "balance leaves a share up to {:.0f} points from its history's. The candidates "
+                "lack such items, or a later step undoes it.",
+                Figure(100 * miss),
             )
+            return note if miss > NEAR_HISTORY else None
         if miss <= _tolerance(int((lists >= 0).any(axis=1).sum()), lists.shape[1]):
             return None
-        return "A later step moves exposure off balance's target. Put balance last to keep it."
+        return Note(
+            "A later step moves exposure off balance's target. Put balance last to keep it."
+        )
 
-    def _remark_on_floor(self, lists: Ints, training: Training) -> str | None:
+    def _remark_on_floor(self, lists: Ints, training: Training) -> Note | None:
         floors = self._floors(training)
-        units = "providers" if training.groups.providers else "groups"
+        units = Public("providers" if training.groups.providers else "groups")
         (short, owed), due = floors.unmet(lists), np.count_nonzero(floors.shares)
-        sentences = []
-        if short:
-            sentences.append(
-                f"{short:,} of {owed:,} {units} stay below balance's floor: they are too rarely "
-                "among the candidates, or a later step undoes it."
-            )
-        if due > owed:
-            sentences.append(
-                f"{due - owed:,} {units} have no floor, as it would be less than one place in one "
-                "list."
-            )
-        return " ".join(sentences) or None
+        below = Note(
+            "{:,} of {:,} {} stay below balance's floor: they are too rarely among the candidates, "
+            "or a later step undoes it.",
+            Public(short),
+            Public(owed),
+            units,
+        )
+        lacking = Note(
+            "{:,} {} have no floor, as it would be less than one place in one list.",
+            Public(due - owed),
+            units,
+        )
+        if short and due > owed:
+            return Note("{} {}", below, lacking)
+        return below if short else lacking if due > owed else None
 
 
 def _tolerance(users: int, size: int) -> float:

@@ -17,6 +17,7 @@ from pydantic import Field, model_validator
 
 from fairrec.base import Floats, InputError, Ints, tally
 from fairrec.compute import kernel, spread
+from fairrec.data.notes import Note
 from fairrec.data.training import Pairs, Training
 from fairrec.metrics.diversity import highest_mil, mil_of
 from fairrec.models.candidates import Candidates, Keep
@@ -299,10 +300,12 @@ class Diversify(Step):
             depth = min(4 * depth, most)
             choices = kind(scorer, context, depth)
 
-    def remark(self, lists: Ints, training: Training) -> str | None:
+    def remark(self, lists: Ints, training: Training) -> Note | None:
         if self.mil is None or mil_of(lists) >= self.mil:
             return None
-        return "A later step lowers MIL below diversify's target. Put diversify last to keep it."
+        return Note(
+            "A later step lowers MIL below diversify's target. Put diversify last to keep it."
+        )
 
     @classmethod
     def grid(cls, scorer: Scorer, training: Training, size: int) -> list["Diversify"]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from fairrec.base import Floats, InputError, Ints
+from fairrec.base import Floats, Ints, PublicError
 from fairrec.data.groups import MIN_USERS
 from fairrec.data.training import Training
 from fairrec.models.scorer import Scorer
@@ -40,7 +40,7 @@ class Histories:
     def __init__(self, training: Training) -> None:
         assert training.groups.sides is not None
         if not len(training.rows):
-            raise InputError("balance has no histories to take shares from. Add ratings first.")
+            raise PublicError("balance has no histories to take shares from. Add ratings first.")
         self.training, (self.users, items) = training, training.groups.sides
         start, members = items.of_item
         has = np.zeros((len(start) - 1, len(items.labels)), dtype=bool)
@@ -96,7 +96,7 @@ def match_histories(scorer: Scorer, context: Context) -> Ruled:
     histories, found = Histories(context.training), shortlist(scorer, context)
     (scale, extent), kinds = dispersion(found.scores), np.append(histories.kind, -1)[found.items]
     if not (groups := histories.members(kinds)):
-        raise InputError(
+        raise PublicError(
             f"balance needs a group of at least {MIN_USERS} users who have both ratings and "
             "candidates, to take its target from. Merge small groups."
         )

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from fairrec.base import InputError
+from fairrec.base import PublicError
 from fairrec.data.training import Training
 from fairrec.models.candidates import Keep
 from fairrec.models.scorer import Scorer
@@ -21,7 +21,7 @@ SURVIVORS = 0.1
 
 def _divided(scorer: Scorer, training: Training, beta: float) -> Ruled:
     if not len(training.rows):
-        raise InputError("The popularity step counts ratings, and there are none. Add them.")
+        raise PublicError("The popularity step counts ratings, and there are none. Add them.")
     return Ruled(scorer, Divide(beta=beta, popularity=training.popularity), reports_own=True)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from fairrec.base import Floats, Ints, Settings
 from fairrec.data.groups import Groups
+from fairrec.data.notes import Note
 from fairrec.data.training import Pairs, Training
 from fairrec.models.scorer import Scorer
 from fairrec.shipping.rules import LEVELS
@@ -77,7 +78,7 @@ class Step(Settings, ABC):
     def check(self, groups: Groups) -> None:
         """Raise `InputError` if the step cannot apply to these groups, before any training."""
 
-    def remark(self, lists: Ints, training: Training) -> str | None:
+    def remark(self, lists: Ints, training: Training) -> Note | None:
         """Return a note for the reader about this step, given the system's final lists, or None."""
         return None
 

@@ -178,4 +178,4 @@ def pictures(result: Result, name: str, choice: Choice) -> None:
         widgets.chart(draw, "trial", name, repr(step))
     widgets.estimates(session.remembered(lambda: tables.of_systems(panels), name, repr(step)))
     if notes := [note for note in panels["After"].notes if note not in panels["Before"].notes]:
-        st.caption(text.markdown(" ".join(notes)))
+        st.caption(text.markdown(" ".join(map(str, notes))))

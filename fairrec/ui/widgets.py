@@ -112,7 +112,7 @@ def remarks(result: Result, names: Iterable[str]) -> None:
     systems: dict[str, list[str]] = {}
     for name in names:
         for note in result.summaries[name].notes:
-            systems.setdefault(note, []).append(f"“{name}”")
+            systems.setdefault(str(note), []).append(f"“{name}”")
     if systems:
         st.caption(
             "  \n".join(text.markdown(f"{', '.join(who)}: {note}") for note, who in systems.items())

@@ -68,7 +68,7 @@ def test_a_split_by_time_comes_before_merging(rule, seed):
         if rule == "latest":
             devices = dataset.attributes["device"].values[side]
             assert devices.tolist() == grouped["device"].last().tolist()
-    assert f"left out {len(late) - len(new)} later rows" in dataset.notes[-1]
+    assert f"left out {len(late) - len(new)} later rows" in str(dataset.notes[-1])
 
 
 def test_a_replay_leaves_the_earlier_play_in_training():

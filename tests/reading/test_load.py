@@ -66,7 +66,7 @@ def test_missing_values_and_spellings(read):
     assert values(dataset, "religion") == ["none", None, None]
     assert values(dataset, "age") == [None, 30, None]
     assert values(dataset, "zip") == ["01", "1", None]
-    assert "2 of the 3 users in ratings are in users." in dataset.notes
+    assert "2 of the 3 users in ratings are in users." in map(str, dataset.notes)
 
 
 def test_a_poor_match_stops_unless_it_is_allowed(read):
@@ -147,16 +147,18 @@ def test_notes_hold_no_ids_or_cells(read):
     text = "user,item,plays,x\nSECRET,SECRET1,987654,SECRET\nSECRET,SECRET1,2,SECRET2\n,SECRET,1,\n"
     dataset = read("SECRET title\n" + text, users="user,y\nSECRET,SECRET\nSECRET,SECRET3\n")
     assert len(dataset.notes) > 5
-    assert not any("SECRET" in note or "987" in note for note in dataset.notes)
+    assert not any("SECRET" in note or "987" in note for note in map(str, dataset.notes))
 
 
 def test_items_that_are_only_described_are_counted(read):
     dataset = read(RATINGS, items="item,seller\n1,x\n2,x\n3,y\n4,new\n5,new\n")
-    assert any(note.startswith("2 items in items had neither a rating") for note in dataset.notes)
+    assert any(
+        note.startswith("2 items in items had neither a rating") for note in map(str, dataset.notes)
+    )
 
 
 def test_a_reading_for_no_file_is_reported(read):
-    assert "ratngs" in read(RATINGS, reading={"ratngs": {"header": False}}).notes[-1]
+    assert "ratngs" in str(read(RATINGS, reading={"ratngs": {"header": False}}).notes[-1])
 
 
 def test_a_few_stray_cells_are_missing_and_counted(read):
@@ -166,7 +168,9 @@ def test_a_few_stray_cells_are_missing_and_counted(read):
     dataset = read(ratings, users="\n".join(["user,age,band,sex,joined", *rows]))
     assert values(dataset, "age") == [*range(20, 58), None, None]
     assert values(dataset, "joined")[-3:] == [2001, None, 2002]
-    assert "users: 'age' has 2 cells of text among its numbers, taken as missing." in dataset.notes
+    assert "users: 'age' has 2 cells of text among its numbers, taken as missing." in map(
+        str, dataset.notes
+    )
     assert (values(dataset, "band")[-2], values(dataset, "sex")[-2]) == ("65+", "X")
 
 

@@ -132,7 +132,7 @@ def test_the_scale_and_its_overrides(read):
 
 def test_rows_that_are_left_out_are_counted(read):
     dataset = read(rated([-1, -1, 1, 5, 9, "", "NA", "NULL"]) + ",1,5\n-,-,-\n")
-    notes = " ".join(dataset.notes)
+    notes = " ".join(map(str, dataset.notes))
     assert list(dataset.item_ids) == ["2", "3", "4"]
     for part in ("2 rows with no user", "3 rows with no rating", "2 rows with -1"):
         assert part in notes
@@ -158,14 +158,14 @@ def test_repeats_merge_as_pandas_does_in_any_order(read, pairs, rule, seed):
     dataset = read(frame.sample(frac=1, random_state=seed), repeats=rule, relevant_from=4)
     expected = [((str(user), str(item)), value >= 4) for (user, item), value in merged.items()]
     assert list(pairs(dataset).items()) == expected
-    assert f"merged {200 - len(merged)} rows" in " ".join(dataset.notes)
+    assert f"merged {200 - len(merged)} rows" in " ".join(map(str, dataset.notes))
 
 
 def test_held_out_rows(read, pairs):
     dataset = read(HEAD + "a,1,5\na,2,1\nb,1,2\n", heldout="user,item\na,2\nb,3\nb,3\n")
     assert pairs(dataset) == {("a", "1"): 1, ("a", "2"): 1, ("b", "1"): 0, ("b", "3"): 1}
     assert dataset.heldout.tolist() == [False, True, False, True]
-    assert "held out only" in " ".join(dataset.notes)
+    assert "held out only" in " ".join(map(str, dataset.notes))
     with pytest.raises(InputError, match="nothing to train on"):
         read(HEAD + "a,1,5\n", heldout=HEAD + "a,1,5\n")
 

@@ -3,6 +3,7 @@ import gzip
 import io
 import tempfile
 import uuid
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -130,7 +131,7 @@ def test_overrides():
     how = Reading(encoding="cp850", separator="~~", skip_rows=1, header=False, skip_bad_rows=True)
     table = read_table(text, "f", how)
     assert table.cells.to_pydict() == {"column 1": ["user", "1"], "column 2": ["item", "é"]}
-    assert "left out 1 line" in table.notes[0]
+    assert "left out 1 line" in str(table.notes[0])
     with pytest.raises(InputError, match="It has: Sheet, data"):
         read_table(SAVED["workbook"], "f", Reading(sheet="other"))
 
@@ -193,7 +194,7 @@ def test_unusual_types_become_text_and_what_is_ignored_is_named(through):
     table = read_table(through(frame), "f")
     expected = {"band": "(18, 30]", "month": "2024-02", "pair": "1|2", "about.city": "Oslo"}
     assert table.cells.to_pylist() == [{"user": str(uid)} | expected]
-    assert "'deep'" in table.notes[0]
+    assert "'deep'" in str(table.notes[0])
 
 
 @pytest.mark.parametrize("orient", ["records", "columns"])
@@ -247,7 +248,9 @@ def test_paths_are_literal_and_reach_into_zips(tmp_path):
 
 def test_a_saved_table_comes_back_whole():
     table = read_table(SAVED["title rows"].encode(), "f")
-    assert Table.from_parquet(table.to_parquet()) == table
+    again = Table.from_parquet(table.to_parquet())
+    assert replace(again, notes=table.notes) == table
+    assert [*map(str, again.file_notes)] == [*map(str, table.file_notes)]
 
 
 def test_damaged_foreign_and_huge_saved_tables_are_refused(monkeypatch):
