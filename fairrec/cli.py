@@ -146,7 +146,7 @@ def dashboard(context: typer.Context) -> None:
 
 @contextmanager
 def _progress() -> Iterator["StageProgress"]:
-    """A bar on a terminal; elsewhere a line for each stage."""
+    """Show progress as a bar on a terminal, and elsewhere as a line for each stage."""
     console = _console(stderr=True)
     if not console.is_terminal:
         stages: set[str] = set()
@@ -220,7 +220,7 @@ def main() -> None:
 
 
 def _run() -> int:
-    """The exit status."""
+    """Run the command, and return the exit status."""
     try:
         app()
     except SystemExit as end:

@@ -22,13 +22,13 @@ def spare_inputs(inputs: Collection[Path], folder: Path, contents: Mapping[str, 
 
 
 def left_over(folder: Path, written: Collection[Path]) -> list[Path]:
-    """An earlier run's files, which could pass for this one's. They may be in use, so they stay."""
+    """List an earlier run's files, which could pass for this run's. They are not deleted."""
     optional = ["sweep.csv", *(f"{kind}.parquet" for kind in rows.KINDS), f"{REMEDIES}/*.json"]
     return [path for name in optional for path in sorted(folder.glob(name)) if path not in written]
 
 
 def portable_spec(spec: Spec, base: Path, folder: Path, frames: Collection[str]) -> str:
-    """The spec as TOML, with paths that lead from `folder` to where they led from `base`.
+    """Write the spec as TOML, with paths that lead from `folder` to where they led from `base`.
 
     `frames` names the inputs that were DataFrames. Their rows are never written unasked.
     """
@@ -48,7 +48,7 @@ def portable_spec(spec: Spec, base: Path, folder: Path, frames: Collection[str])
 
 
 def portable_path(target: PurePath, start: PurePath) -> str:
-    """With forward slashes, which every system reads; and whole, if it is on another drive.
+    """Give a relative path with forward slashes, or the whole path if it is on another drive.
 
     >>> from pathlib import PureWindowsPath as Windows
     >>> portable_path(Windows(r"C:\\data\\ratings.csv"), Windows(r"C:\\work\\results"))

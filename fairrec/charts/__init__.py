@@ -26,12 +26,12 @@ PANELS = 3
 
 
 def scored(result: Result) -> dict[str, Summary]:
-    """The systems that have scores to compare between groups."""
+    """Pick the systems that have scores to compare between groups."""
     return {name: s for name, s in result.summaries.items() if "histogram" in s.curves}
 
 
 def sections(result: Result, sweep: Sweep | None = None) -> dict[str, list[Chart]]:
-    """Every chart that the result supports, under the names of the dashboard's pages."""
+    """Draw every chart that the result supports, under the names of the dashboard's pages."""
     found: dict[str, list[Chart | None]] = {"Overview": [checks.picture(result)]}
     found["Scan"] = [scan.ranking(result, system) for system in scan.systems(result)]
     compared = (versions.picture(result, system) for system in result.assessment.versions)

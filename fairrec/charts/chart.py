@@ -68,7 +68,7 @@ class Palette:
         return line(name, x, y, self.colour(name), dash, **more)
 
     def lines(self, table: pd.DataFrame, by: str, x: str, y: str, **more: Any) -> list[Properties]:
-        """A line through columns `x` and `y` for each name in column `by`."""
+        """Draw a line through columns `x` and `y` for each name in column `by`."""
         parts = table.groupby(by, sort=False)
         return [self.line(str(name), rows[x], rows[y], **more) for name, rows in parts]
 
@@ -82,7 +82,7 @@ def of_systems(result: Result) -> Palette:
 
 
 def values(numbers: Iterable[float]) -> list[float | None]:
-    """Short JSON: six digits, and null for NaN."""
+    """Shorten numbers for JSON: six digits, and null for NaN."""
     return [float(f"{n:.6g}") if np.isfinite(n) else None for n in numbers]
 
 
@@ -104,7 +104,7 @@ def reference(name: str, x: Iterable[float], y: Iterable[float], **more: Any) ->
 def dots(
     name: str, table: pd.DataFrame, rows: Sequence[str], colour: str, **more: Any
 ) -> Properties:
-    """Estimates with their intervals, one to a row. `table` has value, low and high."""
+    """Draw estimates with their intervals, one to a row. `table` has value, low and high."""
     return {
         "type": "scatter",
         "mode": "markers",
@@ -124,7 +124,7 @@ def error_bars(table: pd.DataFrame) -> Properties:
 
 
 def dots_by_system(result: Result, table: pd.DataFrame, small: Collection[str]) -> list[Properties]:
-    """Rows of `result.metrics` as a trace for each system, with a row for each group."""
+    """Draw rows of `result.metrics` as a trace for each system, with a row for each group."""
     palette = of_systems(result)
     return [
         dots(str(name), rows, group_labels(rows["group"], small), palette.colour(str(name)))
@@ -151,13 +151,13 @@ def metric_axis(name: str, **more: Any) -> Properties:
 
 
 def labelled_ticks(labels: Sequence[str]) -> Properties:
-    """Ticks at 0, 1, 2, … that bear these labels, which may have several lines."""
+    """Put these labels, which may have several lines, on ticks at 0, 1, 2 and so on."""
     lines = [text.plotly(label).replace("\n", "<br>") for label in labels]
     return {"tickvals": list(range(len(labels))), "ticktext": lines}
 
 
 def plot(traces: list[Properties], x: Properties, y: Properties, **more: Any) -> Plot:
-    """`more` is further layout. A `margin` in it replaces only the sides that it names."""
+    """Assemble a figure. `more` is further layout, whose `margin` replaces only the named sides."""
     crowded = len({trace.get("name") for trace in traces}) > MOST_IN_A_LEGEND_ABOVE
     layout = {
         "xaxis": x,
@@ -173,7 +173,7 @@ def plot(traces: list[Properties], x: Properties, y: Properties, **more: Any) ->
 
 
 def _left_margin(traces: list[Properties], y: Properties) -> int:
-    """An estimate of the pixels that the y axis's title and labels need."""
+    """Estimate the pixels that the y axis's title and labels need."""
     labels = y.get("ticktext", ["−0.0000"])
     if y.get("type") == "category":
         labels = [label for trace in traces for label in trace["y"]]
@@ -183,7 +183,7 @@ def _left_margin(traces: list[Properties], y: Properties) -> int:
 
 
 def by_rows(traces: list[Properties], x: Properties, title: str, rows: int, **more: Any) -> Plot:
-    """A plot with a labelled row for each group, in which the traces stand side by side."""
+    """Assemble a figure with a labelled row for each group, in which traces stand side by side."""
     y = axis(title, type="category", autorange="reversed", dtick=1)
     height = 150 + rows * max(28, 13 * len(traces))
     layout = {"height": height, "scattermode": "group", "scattergap": 0.4}
@@ -191,7 +191,7 @@ def by_rows(traces: list[Properties], x: Properties, title: str, rows: int, **mo
 
 
 def extremes(numbers: pd.Series, form: str, what: str) -> str:
-    """A sentence that names the least and the greatest of some systems' or groups' numbers.
+    """Write a sentence that names the least and the greatest of these numbers.
 
     >>> extremes(pd.Series({"new": 0.3, "old": 0.1}), ".1f", "MIL")
     'MIL runs from 0.1 for “old” to 0.3 for “new”.'

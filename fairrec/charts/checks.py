@@ -37,7 +37,7 @@ class _Label(NamedTuple):
 
 
 def picture(result: Result) -> Chart | None:
-    """A row for each topic and system, with a point for each group."""
+    """Draw a row for each topic and system, with a point for each group."""
     shown, left_out = brief.checks(result, result.named_checks, brief.MOST_IN_A_PICTURE)
     if not (rows := _rows(result, shown)):
         return None
@@ -89,7 +89,7 @@ def picture(result: Result) -> Chart | None:
 
 
 def _rows(result: Result, checks: list[Check]) -> list[_Row]:
-    """The topics on which anything was tested, each with the user's own systems first."""
+    """Make rows for the topics on which anything was tested, with the user's own systems first."""
     found: dict[str, dict[str, list[Check]]] = defaultdict(lambda: defaultdict(list))
     for check in checks:
         found[check.topic][check.system].append(check)
@@ -109,7 +109,7 @@ def _rows(result: Result, checks: list[Check]) -> list[_Row]:
 
 
 def _is_nil(check: Check) -> bool:
-    """Whether there is no difference at all, as when everyone has a list."""
+    """True if there is no difference at all, as when everyone has a list."""
     return check.verdict == "none" and not check.size.upper_bound
 
 
@@ -123,13 +123,13 @@ def _place(rows: list[_Row]) -> Placed:
 
 
 def _furthest(placed: Placed) -> Placed:
-    """Of each row, the check that is furthest from 0."""
+    """Pick the check of each row that is furthest from 0."""
     outwards = sorted(placed, key=lambda pair: abs(pair[1].harm.value))
     return list({round(y): (y, check) for y, check in outwards}.values())
 
 
 def _name(y: float, check: Check, end: float) -> _Label:
-    """The group's name beyond its interval, or near the chart's edge on its inner side."""
+    """Put the group's name beyond its interval, or on its inner side if the edge is near."""
     # A change for everyone has a metric and no group.
     name = text.plotly(
         shortened(check.group.label or (check.metric and METRICS[check.metric].label))
@@ -141,7 +141,7 @@ def _name(y: float, check: Check, end: float) -> _Label:
 
 
 def _lettering(labels: list[_Label]) -> Properties:
-    """All labels as one trace, which is far quicker to draw than as many annotations."""
+    """Draw all labels as one trace, which is far quicker than as many annotations."""
     return {
         "type": "scatter",
         "mode": "text",

@@ -13,7 +13,7 @@ def have_clicks(result: Result) -> bool:
 
 
 def rates(result: Result, metric: str) -> Chart | None:
-    """One of `RATES`, for each system and group."""
+    """Draw one of `RATES` for each system and group."""
     table, label = result.metrics.query("metric == @metric and group != ''"), METRICS[metric].label
     if table.empty:
         return None
@@ -29,7 +29,7 @@ def rates(result: Result, metric: str) -> Chart | None:
 
 
 def _clearest(result: Result, metric: str) -> str:
-    """The group whose interval lies furthest from everyone else's rate."""
+    """Describe the group whose interval lies furthest from everyone else's rate."""
     gaps = result.metrics[result.metrics["metric"] == f"{metric}_gap"]
     gaps = gaps[~gaps["group"].isin(["", *small_groups(result.groups)])]
     if gaps["low"].isna().all():

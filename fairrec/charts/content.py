@@ -35,12 +35,12 @@ NONE_TO_MOST = [[0, "#F7F7F7"], [1, "#6BAED6"]]
 
 
 def systems(result: Result) -> list[str]:
-    """The systems whose lists are broken down by groups of users and of items."""
+    """List the systems whose lists are broken down by groups of users and of items."""
     return list(result.content["system"].unique())
 
 
 def heat_map(result: Result, system: str) -> Chart | None:
-    """A column for each group of users, and a row for each of the commonest groups of items."""
+    """Draw a column for each group of users, and a row for each common group of items."""
     table = result.content[result.content["system"] == system]
     if table.empty:
         return None
@@ -117,7 +117,7 @@ def _tooltip(cell: pd.Series) -> str:
 
 
 def _sentence(result: Result, system: str, table: pd.DataFrame) -> str:
-    """The gravest check if it says something, and else the item group that differs most."""
+    """Give the gravest check if it is conclusive, and else the item group that differs most."""
     own = (c for c in result.named_checks if (c.system, c.topic) == (system, "content"))
     checks = [check for check in own if not check.mirrors]
     verdicts = Counter(check.verdict for check in checks)

@@ -26,7 +26,7 @@ MOST_TICKS = 6
 
 
 def by_size(result: Result, metric: str) -> Chart | None:
-    """A metric of the lists' first 1, 2, … places. Some are defined only while lists are full."""
+    """Draw a metric against the list size. Some metrics are defined only while lists are full."""
     table, about = result.table("by_size"), METRICS[metric]
     if metric not in table or (table := table[["system", "size", metric]].dropna()).empty:
         return None
@@ -53,7 +53,7 @@ def lorenz(result: Result) -> Chart | None:
 
 
 def identity(result: Result) -> Chart | None:
-    """Ferrari Dacrema's result: MIL is a straight-line function of Herfindahl."""
+    """Draw Ferrari Dacrema's result, that MIL is a linear function of Herfindahl."""
     rows = [
         (n, s.value("herfindahl"), s.value("mil"), s.people["listed"].everyone)
         for n, s in result.summaries.items()
@@ -80,7 +80,7 @@ def identity(result: Result) -> Chart | None:
 
 
 def trade_off(frontier: Frontier, x: str, y: str, chosen: int) -> Chart | None:
-    """`y` against `x` along each reranker's grid. Row `chosen` is ringed."""
+    """Draw `y` against `x` along each reranker's grid, with a ring around row `chosen`."""
     if not {x, y} <= set(frontier.table):
         return None
     table = frontier.table[["step", "setting", "value", x, y]].dropna()

@@ -68,7 +68,7 @@ def checks(verdict: Verdict, placed: Placed, faint: bool = False) -> Properties:
 
 
 def extent(sizes: Iterable[Interval], margin: float) -> float:
-    """How far from 0 the axis must go to hold these sizes, and the margin with room to spare."""
+    """Find how far from 0 the axis must go to hold these sizes, and twice the margin."""
     ends = np.nan_to_num(np.abs(list(sizes)))
     return float(min(max(ends.max(), 2 * margin), 1))
 

@@ -68,7 +68,7 @@ class _Reference(NamedTuple):
 
 
 def _marks(result: Result, table: pd.DataFrame, reference: _Reference) -> list[Properties]:
-    """A grey mark in each group's row."""
+    """Draw a grey mark for the reference in each group's row."""
     rows = table[table["metric"] == reference.metric].drop_duplicates("group")
     line = {"color": NEUTRAL, "width": 3}
     marker = {"symbol": reference.symbol, "size": reference.size, "color": NEUTRAL, "line": line}
@@ -81,7 +81,7 @@ def _marks(result: Result, table: pd.DataFrame, reference: _Reference) -> list[P
 def _against(
     result: Result, metric: str, references: list[_Reference], x: str
 ) -> tuple[str, Plot, pd.DataFrame] | None:
-    """The sentence, figure and table of a share beside what it is measured against."""
+    """Make the sentence, figure and table that set a share beside its references."""
     table = _by_group(result, metric, *(reference.metric for reference in references))
     if table.empty:
         return None
@@ -124,7 +124,7 @@ def amplification(result: Result) -> Chart | None:
 
 
 def quality(result: Result, metric: str) -> Chart | None:
-    """A per-user metric in each group of users."""
+    """Draw a per-user metric for each group of users."""
     table, label = _by_group(result, metric), METRICS[metric].label
     if table.empty:
         return None
@@ -147,7 +147,7 @@ def quality(result: Result, metric: str) -> Chart | None:
 
 
 def leakage(result: Result) -> Chart | None:
-    """How well each system's lists give a user's group away, beside her own ratings."""
+    """Draw how well each system's lists reveal a user's group, beside how well her ratings do."""
     table = result.metrics.query("metric in ('leakage', 'leakage_history') and group == ''")
     lists, histories = (table[table["metric"] == m] for m in ("leakage", "leakage_history"))
     if lists.empty:

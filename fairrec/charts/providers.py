@@ -31,7 +31,7 @@ SPREAD = ("provider_gini", "provider_coverage")
 
 
 class _Reference(NamedTuple):
-    """What a provider's exposure is set against, and its mark in the chart."""
+    """A yardstick for a provider's exposure, and its mark in the chart."""
 
     column: str
     name: str
@@ -66,7 +66,7 @@ def every_chart(result: Result) -> list[Chart | None]:
 
 
 def ranking(result: Result, system: str) -> pd.DataFrame:
-    """One system's large providers with their verdicts, the worst served first."""
+    """List one system's large providers with their verdicts, the worst served first."""
     table = result.table("providers")
     table = table[table["system"] == system].reset_index(drop=True)
     if table.empty:
@@ -77,7 +77,7 @@ def ranking(result: Result, system: str) -> pd.DataFrame:
 
 
 def for_people(table: pd.DataFrame) -> pd.DataFrame:
-    """A `ranking`, with labelled columns and in per cent."""
+    """Label the columns of a `ranking`, and put its shares in per cent."""
     names = {"provider": "Provider", "verdict": "Verdict", "exposure_share": "Exposure"}
     names |= {"low": "from", "high": "to", "demand_share": "Demand", "catalogue_share": "Catalogue"}
     names["ratio"] = f"Exposure for its {'demand' if 'demand_share' in table else 'size'}"
@@ -87,7 +87,7 @@ def for_people(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def worst_served(result: Result, system: str) -> Chart | None:
-    """The providers whose share of exposure is furthest below their share of demand."""
+    """Draw the providers whose share of exposure is furthest below their share of demand."""
     table = ranking(result, system)
     if not (known := [each for each in _REFERENCES if each.column in table]) or table.empty:
         return None

@@ -70,7 +70,7 @@ def _table(panels: Mapping[str, Summary]) -> pd.DataFrame:
 def _side_by_side(
     panels: Mapping[str, Summary], draw: Callable[[str, pd.DataFrame], Properties], y: Properties
 ) -> tuple[Plot, str]:
-    """A panel for each system, and a sentence on any groups that are left out.
+    """Draw a panel for each system, and name any groups that are left out.
 
     All panels share the y axis, and the x axis where their ranges agree.
     """

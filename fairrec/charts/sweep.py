@@ -22,7 +22,7 @@ MARKED = "lines+markers"
 
 
 def own_eta(result: Result, sweep: Sweep) -> float:
-    """The η that the swept system has in the audit."""
+    """Return the η that the swept system has in the audit."""
     return dict(result.spec.systems[sweep.system].model or ())["eta"]
 
 

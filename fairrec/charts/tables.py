@@ -39,7 +39,7 @@ def cell(summary: Summary, metric: Metric, group: str = EVERYONE, interval: bool
 
 
 def worth_showing(names: Iterable[str], summaries: Iterable[Summary]) -> list[str]:
-    """Where some users have no list, their number and NDCG without them stand beside NDCG.
+    """Put NDCG among users with a list, and the number without one, beside NDCG.
 
     Where all have one, those would only repeat it.
     """
@@ -55,7 +55,7 @@ def worth_showing(names: Iterable[str], summaries: Iterable[Summary]) -> list[st
 def of_systems(
     summaries: Mapping[str, Summary], metrics: Iterable[str] = HEADLINE, intervals: bool = True
 ) -> pd.DataFrame:
-    """A row per system, and a column for each of the metrics that any of them defines."""
+    """Make a row for each system, and a column for each metric that any of them defines."""
     columns = {}
     for metric in map(METRICS.__getitem__, worth_showing(metrics, summaries.values())):
         cells = [cell(summary, metric, interval=intervals) for summary in summaries.values()]
@@ -65,7 +65,7 @@ def of_systems(
 
 
 def overview(result: Result, intervals: bool = True) -> pd.DataFrame:
-    """The headline metrics of all systems."""
+    """Tabulate the headline metrics of all systems."""
     spread = providers.SPREAD if providers.applies(result) else ()
     return of_systems(result.summaries, [*HEADLINE, *spread], intervals)
 
@@ -91,7 +91,7 @@ def overview_verdicts(result: Result) -> pd.DataFrame:
 
 
 def checks(result: Result) -> pd.DataFrame:
-    """Every check in words."""
+    """Put every check of the attribute and of changes into words."""
     rows = [
         (check.verdict, check.system, check.topic, check.group.label, " ".join(describe(check)))
         for check in brief.checks(result, result.named_checks).shown
@@ -100,7 +100,7 @@ def checks(result: Result) -> pd.DataFrame:
 
 
 def verdict_grid(result: Result) -> pd.DataFrame:
-    """A row per system and a column per topic: the gravest verdict, and how many groups got it."""
+    """Give the gravest verdict for each system and topic, and how many checks got it."""
     found: dict[str, dict[str, list[Verdict]]] = defaultdict(lambda: defaultdict(list))
     for topic, system, verdict in result.assessment.verdicts:
         found[topic][system].append(verdict)
@@ -119,7 +119,7 @@ def verdict_grid(result: Result) -> pd.DataFrame:
 
 
 def by_group(result: Result, metrics: Iterable[str]) -> pd.DataFrame:
-    """A row per system and group."""
+    """Tabulate these metrics, with a row for each system and group."""
     chosen = [METRICS[name] for name in worth_showing(metrics, result.summaries.values())]
 
     def title(metric: Metric) -> str:
@@ -138,7 +138,7 @@ def by_group(result: Result, metrics: Iterable[str]) -> pd.DataFrame:
 
 
 def group_metrics(result: Result) -> list[str]:
-    """The per-group metrics that suit this kind of attribute."""
+    """List the per-group metrics that suit this kind of attribute."""
     if result.level == "user":
         return ["users", *(m.name for m in LIST_METRICS if m.charted), "mil_within", "mean_score"]
     shares = ["exposure_share", "catalogue_share", "demand_share"]

@@ -12,13 +12,13 @@ LEAST_K = 100
 
 
 def large_groups(result: Result) -> list[str]:
-    """The groups to choose from. A choice goes into the address, so no small one is among them."""
+    """List the groups to choose from. The choice goes into the address, so none is small."""
     small = small_groups(result.groups)
     return [group for group in result.curves["group"].unique() if group not in small]
 
 
 def default_group(result: Result) -> str:
-    """The last of two groups, as in the paper; of more, the one that stands furthest out."""
+    """Pick the last of two groups, as the paper does, or of more the one that stands out most."""
     curves = result.table("top_k")
     widest = curves["cvs"].abs().groupby(curves["group"], sort=False).max()
     large = widest.index.isin(large_groups(result))

@@ -46,13 +46,13 @@ class _Line(NamedTuple):
 
 
 def checks_over_time(result: Result, system: str, metric: str | None = None) -> list[Check]:
-    """The checks for a change from period to period, the gravest first."""
+    """List the checks for a change from period to period, the gravest first."""
     own = (c for c in result.named_checks if (c.topic, c.system) == (CHANGE, system))
     return [c for c in own if not c.comparison.baseline and metric in (None, c.metric)]
 
 
 def metrics_of(result: Result, system: str) -> list[str]:
-    """The metrics that are followed over time, those with a finding first."""
+    """List the metrics that are followed over time, those with a finding first."""
     found = [c.metric for c in checks_over_time(result, system) if c.verdict == "finding"]
     return list(dict.fromkeys([*found, *result.trends[system].table["metric"]]))
 
@@ -67,7 +67,7 @@ def reported(result: Result) -> Iterator[Chart]:
 
 
 def over_time(result: Result, system: str, metric: str) -> Chart:
-    """A line for everyone and for each group; of many, for those that moved or are the largest."""
+    """Draw a line for everyone and for each group. Of many, draw the largest and the changed."""
     table = result.trend[(result.trend["system"] == system) & (result.trend["metric"] == metric)]
     period, checks = result.trends[system].period, checks_over_time(result, system, metric)
     found = [check for check in checks if check.verdict == "finding"]
@@ -109,7 +109,7 @@ def over_time(result: Result, system: str, metric: str) -> Chart:
 
 
 def traffic(result: Result) -> Chart:
-    """Each log's users by period."""
+    """Draw each log's number of users by period."""
     palette, trends = of_systems(result), result.trends
     table = pd.concat([trend.traffic.assign(system=name) for name, trend in trends.items()])
     table = table[["system", "period", "users", "requests", "partial"]]
@@ -125,12 +125,12 @@ def traffic(result: Result) -> Chart:
 
 
 def _whole_periods(table: pd.DataFrame) -> pd.DataFrame:
-    """The rows of whole periods, unless there are none."""
+    """Keep the rows of whole periods, or all rows if no period is whole."""
     return table if table["partial"].all() else table[~table["partial"]]
 
 
 def _sentence(system: str, metric: str, checks: list[Check], table: pd.DataFrame) -> str:
-    """The gravest check's, unless many groups were all steady."""
+    """Give the gravest check's sentence, or one summary if many groups were all steady."""
     if not (checks := [check for check in checks if not check.mirrors]):
         whole = _whole_periods(table)["value"]
         form = form_of(METRICS[metric], whole.max())
@@ -166,7 +166,7 @@ def _legend_entry(name: str, marker: Properties) -> Properties:
 
 
 def _line(line: _Line) -> Properties:
-    """Partial periods stand apart, so that the line does not lead to them."""
+    """Draw a line through the whole periods. Partial ones are separate points."""
     rows = line.rows
     return {
         "type": "scatter",

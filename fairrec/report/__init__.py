@@ -54,7 +54,7 @@ def render(result: PublicResult, sweep: PublicSweep | None = None) -> str:
 
 
 def render_bytes(result: PublicResult, sweep: PublicSweep | None = None) -> bytes:
-    """As UTF-8. Plotly's five megabytes are never decoded, which takes longer than the rest."""
+    """Render the report as UTF-8. That spares decoding Plotly's 5 MB, which is the slowest part."""
     if not isinstance(result, PublicResult) or not isinstance(sweep, PublicSweep | None):
         raise TypeError("A report is made for passing on, so it takes only what publish returns.")
     before, _, after = _page(result, sweep).encode().rpartition(_PLOTLY_GOES_HERE)
@@ -67,7 +67,7 @@ def _page(result: PublicResult, sweep: PublicSweep | None) -> str:
     in_order = [chart for section in sections.values() for chart in section]
 
     def anchor(finding: Finding) -> int | None:
-        """The number of the chart that shows this finding."""
+        """Find the number of the chart that shows this finding."""
         name = finding.evidence and finding.evidence.chart
         alike = ((n, chart) for n, chart in enumerate(in_order) if chart.name == name)
         return next((n for n, chart in alike if finding.system in set(chart.table["system"])), None)
@@ -103,7 +103,7 @@ def _page(result: PublicResult, sweep: PublicSweep | None) -> str:
 
 
 def macros() -> Any:
-    """`table` and `cells` give a DataFrame as HTML, for the pages too."""
+    """Return the templates' macros, which the pages also use to show tables and lists."""
     return _environment().get_template("macros.html").module
 
 
@@ -130,7 +130,7 @@ def _environment() -> jinja2.Environment:
 
 
 def _printable(plot: dict[str, Any]) -> dict[str, Any]:
-    """No taller than a page."""
+    """Cut a plot's height to that of a printed page."""
     height = min(plot["layout"]["height"], PAGE_PIXELS)
     return plot | {"layout": plot["layout"] | {"height": height}}
 

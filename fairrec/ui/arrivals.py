@@ -24,7 +24,7 @@ def report(here: Inbox, receipt: Receipt) -> None:
 
 
 def admit(new: Arrivals) -> NoReturn:
-    """Start an audit or add to this one. Files that may replace others wait for her answer."""
+    """Start an audit or add to this one. Ask before a new file replaces an existing one."""
     here = inbox.current()
     if not here.adding:
         _start(new)
@@ -44,7 +44,7 @@ def admit(new: Arrivals) -> NoReturn:
 
 
 def show() -> None:
-    """What became of the last upload, and any question about it."""
+    """Say what became of the last upload, and ask any open question about it."""
     here = inbox.current()
     for notice in here.notices:
         st.info(text.markdown(notice))

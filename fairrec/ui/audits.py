@@ -23,13 +23,13 @@ def _owned() -> OwnedAudits:
 
 
 def above_the_demo() -> None:
-    """On the first screen, someone who has audits of her own sees those first."""
+    """List the visitor's own audits, if she has any, above the demo's first screen."""
     if session.visit().saved is None and listing():
         st.header("The demo", anchor=False)
 
 
 def listing() -> bool:
-    """Her audits under a heading. Returns whether she has any; if not, it draws nothing."""
+    """List the visitor's audits under a heading, and return whether there are any."""
     if not (audits := _owned().all()):
         return False
     st.header("Your audits", anchor=False)
@@ -114,7 +114,7 @@ def key_link(saved: Saved, root: str) -> None:
 
 
 def claim(key: str) -> None:
-    """The page of a key link. It asks first: whoever sent the link would see what she adds."""
+    """Draw the page of a key link. It asks first, since the sender would see what she adds."""
     owned = _owned()
     if not owned.owns(owned.unlocked_by(key)):
         st.title("This is a key link", anchor=False)

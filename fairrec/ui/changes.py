@@ -82,7 +82,7 @@ def over_time(result: Result) -> None:
 
 
 def _checks_over_time(result: Result, system: str, charted: str) -> None:
-    """All but the first check of the `charted` metric, which the chart's sentence gives."""
+    """Show the checks over time, except the one that the chart's own sentence gives."""
     for finding in (f for f in versions.scan_findings(result, system) if f.period):
         with widgets.card():
             widgets.statement(finding.sentence, f"{finding.detail} The scan found it.")
@@ -118,7 +118,7 @@ def _no_groups(result: Result) -> None:
 
 
 def _setting(label: str, key: str, options: list[str], unset: str, **more: Any) -> None:
-    """A control for one key of `[evaluation]`."""
+    """Draw a control for one key of `[evaluation]`."""
     now = session.visit().spec.evaluation
     current = value if (value := getattr(now, key)) in options else None  # a guest may not see it
     # Streamlit shows an option that is None as no choice at all.

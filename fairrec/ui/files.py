@@ -63,14 +63,14 @@ def _card(name: str, table: Table, holds: FileRole) -> None:
 
 
 def _popover(label: str, name: str, disabled: bool = False) -> DeltaGenerator | None:
-    """One of a file's popovers, if it is open."""
+    """Draw one of a file's popovers, and return it if it is open."""
     key = widgets.keyed(label, name)
     popover = st.popover(label, type="tertiary", disabled=disabled, key=key, on_change="rerun")
     return popover if popover.open and not disabled else None
 
 
 def _role(name: str, holds: FileRole) -> FileRole | None:
-    """The choice of what the file holds. Returns that, or None if she has yet to say."""
+    """Ask what the file holds. Return the answer, or None if there is none yet."""
     undecided = inbox.current().undecided
     current = None if holds == "unused" and name in undecided else holds
     chosen = widgets.pick(
@@ -135,7 +135,7 @@ def _options(name: str, table: Table) -> None:
 
 
 def _put(name: str, table: Table) -> NoReturn:
-    """Use a file as it was read again. The earlier table is deleted, or Remove would miss it."""
+    """Replace a file's table after reading it again. The old one goes, or Remove would miss it."""
     service, before = web.service(), session.visit()
     spec = before.spec
     if table.cells.column_names != service.table(before, name).cells.column_names:

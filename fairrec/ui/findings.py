@@ -14,7 +14,7 @@ SHOWN_AT_FIRST = 3
 
 
 def cards(first: Sequence[Finding], everything: Sequence[Finding], noun: str) -> None:
-    """The `first` few, and the rest on request."""
+    """Show the `first` findings as cards, and the rest of `everything` on request."""
     for finding in first:
         _card(finding)
     rest = [finding for finding in everything if finding not in first]

@@ -14,7 +14,7 @@ from fairrec.ui.widgets import keyed
 def fields(
     kind: type[Settings], current: Settings | None, name: str, only: Collection[str] | None = None
 ) -> dict[str, Any]:
-    """A control for each described field, or `only` some. Returns their values, unvalidated."""
+    """Draw a control for each described field, or `only` some. Return the unvalidated values."""
     described = {
         key: field
         for key, field in kind.model_fields.items()
@@ -56,7 +56,7 @@ def _control(name: str, field: FieldInfo, value: Any, key: str) -> Any:
 
 
 def _kinds(annotation: Any) -> list[Any]:
-    """The types and literal values that an annotation allows."""
+    """List the types and literal values that an annotation allows."""
     origin, parts = get_origin(annotation), get_args(annotation)
     if origin in (Union, UnionType):
         return [kind for part in parts if part is not NoneType for kind in _kinds(part)]

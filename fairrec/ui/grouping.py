@@ -27,7 +27,7 @@ MAX_OPTIONS = 2000
 
 
 def choose(dataset: Dataset) -> None:
-    """The controls of each attribute, and a choice of one more."""
+    """Draw the controls of each chosen attribute, and offer one more."""
     specs = session.visit().spec.attribute
     columns = [names.find(spec.column, dataset.attributes) or spec.column for spec in specs]
     for n in range(max(len(specs), min(len(specs) + 1, MAX_ATTRIBUTES))):
@@ -40,7 +40,7 @@ def choose(dataset: Dataset) -> None:
 
 
 def _attribute(dataset: Dataset, columns: list[str], n: int) -> None:
-    """The nth attribute's controls. `columns` are those of all that are chosen."""
+    """Draw the nth attribute's controls. `columns` are those of all chosen attributes."""
     offered, specs = dataset.attributes, list(session.visit().spec.attribute)
     now = columns[n] if n < len(columns) else ""
     others = (offered.get(name) for name in columns[:n] + columns[n + 1 :])
@@ -73,7 +73,7 @@ def _attribute(dataset: Dataset, columns: list[str], n: int) -> None:
 
 
 def _pick_column(offered: Mapping[str, Attribute], now: str, n: int) -> str:
-    """The nth attribute's column, or "" for none. With no first one, the audit is a scan."""
+    """Ask for the nth attribute's column. "" means none, and no first attribute means a scan."""
     providers = session.remembered(
         lambda: {name for name, column in offered.items() if has_providers(name, column)},
         "provider columns",
@@ -89,7 +89,7 @@ def _pick_column(offered: Mapping[str, Attribute], now: str, n: int) -> str:
 
 
 def _set(dataset: Dataset, specs: list[AttributeSpec]) -> NoReturn:
-    """A first attribute takes the place of the scan."""
+    """Move to an audit of these attributes. The first one to be chosen turns the scan off."""
     old = session.visit().spec
     new = intake.with_attribute(old, dataset, specs)
     inbox.change(new if old.attribute else new.replace(scan=None))
@@ -119,7 +119,7 @@ def _beside_users(spec: AttributeSpec, offered: Mapping[str, Attribute]) -> Attr
 def _divide(
     spec: AttributeSpec, attribute: Attribute, name: str, with_users: bool
 ) -> dict[str, Any] | None:
-    """The controls for one attribute. Returns its new settings if she changed any."""
+    """Draw the controls that divide one attribute. Return its settings if they were changed."""
     if attribute.kind == "labels":
         combined = spec.categories is False  # as in audits that were saved by earlier versions
         unset = "(each combination)" if combined else "(each label in turn)"
@@ -169,7 +169,7 @@ def _divide(
 
 
 def _can_cut(attribute: Attribute, cuts: typed.Numbers) -> bool:
-    """Whether the cuts make sense: among the values, and whole if those are."""
+    """True if the cuts lie among the values, and are whole numbers where the values are."""
     whole = all(cut % 1 == 0 for cut in cuts)
     if attribute.values is None:
         return whole

@@ -21,7 +21,7 @@ _destinations = Recent[tuple[str, dict[str, str]]](1024)
 
 
 def sign_in_is_set_up() -> bool:
-    """Whether the secrets ask for sign-in. Streamlit takes a typo in them for no; this raises."""
+    """True if the secrets ask for sign-in. A typo raises, where Streamlit would turn it off."""
     try:
         secrets = st.secrets.to_dict()
     except (StreamlitSecretNotFoundError, OSError, ValueError) as error:
@@ -52,22 +52,22 @@ def sign_in_at_start() -> bool:
 
 
 def browser() -> str | None:
-    """The secret in this browser's cookie, if one reaches the server."""
+    """Return the secret in this browser's cookie, if one reaches the server."""
     return web.visitor_id(st.context.cookies.get(web.COOKIE))
 
 
 def account() -> str | None:
-    """No cookie can have this form, so none can stand in for an account."""
+    """Identify the signed-in account, in a form that no cookie can imitate."""
     return f"{st.user['iss']} {st.user['sub']}" if st.user.get("is_logged_in") else None
 
 
 def visitor() -> str:
-    """With neither an account nor a cookie, a secret that lasts as long as the tab's connection."""
+    """Identify the visitor by her account or cookie, or else by a secret for this connection."""
     return account() or browser() or st.session_state.setdefault("visitor", web.new_visitor())
 
 
 def admit(page: StreamlitPage) -> bool:
-    """Whether this visitor may see the pages. If not, this draws what she sees instead."""
+    """Return whether this visitor may see the pages. If not, draw what she sees instead."""
     if signed_in := account():
         _welcome(signed_in)
         return True
@@ -87,7 +87,7 @@ def admit(page: StreamlitPage) -> bool:
 
 
 def _welcome(account: str) -> None:
-    """Once in a session: give the account its browser's audits, and go where she was going."""
+    """Once in a session, give the account its browser's audits and open the requested link."""
     if "welcomed" in st.session_state or not (cookie := browser()):
         return
     st.session_state.welcomed = True

@@ -56,7 +56,7 @@ class Inbox:
         self.latest = after
 
     def undoable(self, spec: Spec) -> list[Spec]:
-        """`earlier`, unless `spec` has been changed elsewhere since: undoing would lose that."""
+        """Return `earlier`, unless undoing would lose a change to `spec` made elsewhere."""
         if spec != self.latest:
             self.earlier.clear()
         return self.earlier
@@ -83,7 +83,7 @@ class Inbox:
 
 
 def current(scope: str | None = None) -> Inbox:
-    """That of the open audit, or of `scope`. Moving to another audit empties it."""
+    """Return the inbox of the open audit, or of `scope`. Moving to another audit empties it."""
     scope = scope or session.visit().scope
     if "inbox" not in st.session_state or st.session_state.inbox.scope != scope:
         st.session_state.inbox = Inbox(scope)
@@ -120,7 +120,7 @@ def edit_data(**changes: Any) -> NoReturn:
 
 
 def header(title: str) -> None:
-    """A section's title, beside a button that takes back the last change on this page."""
+    """Draw a section's title, beside a button that takes back the last change on this page."""
     earlier = current().undoable(session.visit().spec)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.header(title, anchor=False)

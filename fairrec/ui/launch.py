@@ -27,7 +27,7 @@ def serve(options: Sequence[str]) -> None:
 
 @cache
 def prepare() -> None:
-    """What `app.py` does before it serves. A mistake in the settings ends the process."""
+    """Settle the configuration before `app.py` serves. A mistake in it ends the process."""
 
     def settle() -> None:
         _prefer_the_operators()
@@ -44,7 +44,7 @@ def prepare() -> None:
 
 
 def _prefer_the_operators() -> None:
-    """Streamlit lets the file beside the script beat her own. Ours holds only defaults."""
+    """Let the operator's config.toml override ours, which Streamlit would otherwise prefer."""
     files = [
         path for name in config.get_config_files("config.toml") if (path := Path(name)).is_file()
     ]
@@ -61,7 +61,7 @@ def _prefer_the_operators() -> None:
 
 
 def _fit_uploads_to_memory() -> None:
-    """Streamlit holds a whole upload in memory, twice, before any page can refuse it."""
+    """Cap the size of uploads, since Streamlit holds one twice before a page can refuse it."""
     key, fits = "server.maxUploadSize", max(Config.from_environment().memory // MB // 2, 1)
     if _is_ours(key):
         config.set_option(key, min(config.get_option(key), fits), str(_OURS))

@@ -11,7 +11,7 @@ from fairrec.ui import inbox, session, widgets
 
 
 def contents(dataset: Dataset) -> str:
-    """What the files hold, in a few counts."""
+    """Describe what the files hold, in a few counts."""
     logged = sum(log.impressions for log in dataset.logs.values())
     users = len(dataset.user_ids) - sum(log.anonymous for log in dataset.logs.values())
     counts = {"rating": len(dataset.user), "impression": logged, "user": users}
@@ -20,7 +20,7 @@ def contents(dataset: Dataset) -> str:
 
 
 def offers(dataset: Dataset) -> None:
-    """To split a log into its systems, and to count positions beyond the list size."""
+    """Offer to split a log into its systems, and to count positions beyond the list size."""
     spec, here = session.visit().spec, inbox.current()
     if here.has_new_files:
         here.has_new_files = False

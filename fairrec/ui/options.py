@@ -16,7 +16,7 @@ _LAYOUTS = {None: "guess", "rows": "a row of a table", "per_user": "a user and h
 
 
 def read_again(name: str, original: Original | None) -> Table | None:
-    """The table as it is read with the options that she has just sent, if she has.
+    """Read the table again if new reading options have just been submitted, and return it.
 
     They hold for this file alone. Without its `original`, she is asked for the file too.
     """

@@ -37,12 +37,12 @@ _ADVICE = {
 
 
 def worded(cause: str, setting: str) -> str:
-    """A question with the names of this page's controls, as Markdown."""
+    """Word a question with the names of this page's controls, as Markdown."""
     return text.markdown(f"{cause} {_ADVICE.get(setting, '')}")
 
 
 def problem(error: InputError) -> None:
-    """Why the files cannot be used yet. Where there are few answers, each is a button."""
+    """Say why the files cannot be used yet. If there are few answers, each gets a button."""
     if not isinstance(error, Question):
         st.error(text.markdown(error), icon=":material/error:")
         return
@@ -72,7 +72,7 @@ def unused() -> None:
 
 
 def obstacle() -> str | None:
-    """Why the audit should not be run yet, though its files can be read."""
+    """Say why the audit should not be run yet, although its files can be read."""
     spec = session.visit().spec
     if undecided := sorted(inbox.current().undecided - set(spec.files())):
         return f"Say what {undecided[0]} holds, or that it is not used."
@@ -85,7 +85,7 @@ def obstacle() -> str | None:
 
 
 def meaning(filled: Spec | None, dataset: Dataset | None) -> None:
-    """What the rating column means. It shows even if loading failed, since it may be the cause."""
+    """Ask what the rating column means, even if loading failed, since that may be the cause."""
     data = (filled or session.visit().spec).data
     if not (data.ratings or data.heldout or session.visit().spec.outputs):
         return
@@ -141,7 +141,7 @@ def _are_whole(numbers: typed.Numbers) -> bool:
 
 
 def as_toml() -> None:
-    """The whole spec, for what has no control of its own: limits, target shares."""
+    """Offer the whole spec as text, for settings that have no control, such as limits."""
     if not (expander := widgets.opened("Edit the spec as TOML", "spec as toml")):
         return
     current = session.visit().spec.to_toml()

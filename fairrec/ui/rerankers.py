@@ -56,7 +56,7 @@ class Choice(NamedTuple):
 
 
 def suited(result: Result, name: str, system: System) -> list[str]:
-    """The kinds of step that this audit's data and groups allow for the system."""
+    """List the kinds of step that this audit's data and groups allow for the system."""
     people = result.summaries[name].people
     reranks = "listed" in people or not system.scores
     allowed = {
@@ -70,7 +70,7 @@ def suited(result: Result, name: str, system: System) -> list[str]:
 
 
 def choose(result: Result, name: str, kind: str, controls: DeltaGenerator) -> Choice | None:
-    """The step's settings, drawn in `controls`. None until its results are there."""
+    """Draw the step's settings in `controls`. Return None until its results are ready."""
     if kind in ("balance", "align"):
         with controls:
             step, words = _balance(result) if kind == "balance" else (Align(), "align")
@@ -114,7 +114,7 @@ def _balance(result: Result) -> tuple[Step, str]:
 
 
 def cards(choice: Choice) -> None:
-    """Each of the main list metrics after the step, and how far it moved."""
+    """Show each of the main list metrics after the step, and how far it moved."""
     before, after = choice.frontier.table.iloc[0], choice.frontier.table.loc[choice.row]
     for column, name in zip(st.columns(len(CARDS)), CARDS, strict=True):
         metric = METRICS[name]
@@ -155,7 +155,7 @@ def side_effects(result: Result, choice: Choice) -> list[str]:
 
 
 def pictures(result: Result, name: str, choice: Choice) -> None:
-    """What the step does, in the charts that suit it."""
+    """Draw what the step does, in the charts that suit it."""
     frontier, row, step = choice.frontier, choice.row, choice.step
     if not isinstance(step, Balance | Align):
         others = [("mil", "coverage"), ("mil", "gini")]

@@ -17,7 +17,7 @@ MAX_USER_OPTIONS = 50
 
 
 def one_user(name: str, systems: Mapping[str, System]) -> None:
-    """One user's list under each system, side by side."""
+    """Show one user's list under each system, side by side."""
     auditor = web.service().auditor(session.visit())
     dataset = auditor.study.dataset
     lists = {
@@ -44,7 +44,7 @@ def one_user(name: str, systems: Mapping[str, System]) -> None:
 
 
 def lists_csv(label: str, systems: Mapping[str, System], name: str) -> None:
-    """The lists that `one_user` shows, for every user."""
+    """Offer every user's lists under these systems as a download."""
     visit = session.visit()
 
     def produce() -> str:

@@ -17,7 +17,7 @@ CARDS = 5
 
 
 def offer() -> None:
-    """For an audit that has no scan yet."""
+    """Offer to add a scan to an audit that has none."""
     if session.visit().guest:
         st.info("This audit has no scan. Only its owner can add one.")
     elif st.button("Scan all attributes", type="primary", icon=":material/radar:"):

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 def has_cookie() -> bool:
-    """Whether the server will know this visitor after a reload."""
+    """True if the server will recognise this visitor after a reload."""
     return bool(identity.account() or identity.browser())
 
 
@@ -80,11 +80,11 @@ def release_uploads() -> None:
 
 
 def link(page: str, label: str, icon: str | None = None, **view: str) -> None:
-    """A link to another page of this audit. It keeps what has been chosen to look at."""
+    """Draw a link to another page of this audit. It keeps the choices in the address."""
     target = st.session_state.pages[page]
     st.page_link(target, label=label, icon=icon, query_params=st.query_params.to_dict() | view)
 
 
 def remembered(produce: Callable[[], T], *key: object) -> T:
-    """Something derived from this link's results, made once for all visitors with equal rights."""
+    """Compute something from this link's results once, for all visitors with equal rights."""
     return web.service().views.make((*visit().key, visit().guest, *key), produce)

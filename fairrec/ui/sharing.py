@@ -8,12 +8,12 @@ import streamlit as st
 
 
 def root() -> str:
-    """The dashboard's address, as this browser reached it."""
+    """Return the dashboard's address, as this browser reached it."""
     return (st.context.url or "").removesuffix("/").removesuffix("share")
 
 
 def link() -> None:
-    """A link to the page that she came from, with all that she has chosen to look at."""
+    """Return a link to the page that the visitor came from, with her choices on it."""
     pages = {name: page for name, page in st.session_state.pages.items() if name != "share"}
     last = list(pages).index(st.session_state.get("page_to_share", "overview"))
     name = st.selectbox("Opens at", list(pages), last, lambda name: pages[name].title, width=200)

@@ -11,7 +11,7 @@ from fairrec.ui import session, systems, waiting, widgets
 
 
 def section(name: str, title: str, step: Step | None) -> None:
-    """For the audit's system `name`, with one more `step`. `title` names the file."""
+    """Offer the remedy file of system `name` with one more `step`. `title` names the file."""
     system = systems.current()[name]
     if session.visit().guest or not (step or system.steps):
         return

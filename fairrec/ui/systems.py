@@ -22,7 +22,7 @@ def current() -> dict[str, System]:
 
 
 def visible() -> dict[str, System]:
-    """The systems that this visitor may know of. A guest is not told of one with only a few users.
+    """Return the systems that this visitor may see. One with few users is hidden from guests.
 
     Which those are is known once the audit has run, so until then she sees no uploaded system.
     """
@@ -34,7 +34,7 @@ def visible() -> dict[str, System]:
 
 
 def name_of(system: System) -> str | None:
-    """The name under which the audit has this very system, if it does."""
+    """Return the name under which the audit has this exact system, or None."""
     return next((name for name, other in current().items() if other == system), None)
 
 
@@ -48,7 +48,7 @@ def _save(name: str, system: System) -> NoReturn:
 
 
 def add_remedy(remedy: Remedy) -> None:
-    """A guest's copy of a system may lack some settings, so start from the link's own."""
+    """Add a remedy to the audit. It starts from the saved system, as a guest's lacks settings."""
     base = current()[remedy.base]
     steps = (*base.steps, *remedy.system.steps[len(base.steps) :])
     add(remedy.name, base.model_copy(update={"model": remedy.system.model, "steps": steps}))

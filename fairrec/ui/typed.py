@@ -14,7 +14,7 @@ Numbers = tuple[float, ...]
 
 
 def parse_numbers(typed: str, fits: Callable[[Numbers], bool]) -> Numbers:
-    """The numbers in some text. `fits` decides whether `25,40` is one number or two.
+    """Read the numbers in some text. `fits` decides whether `25,40` is one number or two.
 
     >>> whole = lambda numbers: all(number % 1 == 0 for number in numbers)
     >>> parse_numbers("25,40", whole)
@@ -41,7 +41,7 @@ def numbers(
     fits: Callable[[Numbers], bool],
     **more: Any,
 ) -> Numbers:
-    """A field for several numbers, which come back sorted."""
+    """Draw a field for several numbers, and return them sorted."""
     typed = _field(label, current or (), name, **more)
     try:
         return tuple(sorted(set(parse_numbers(typed, fits))))
@@ -50,7 +50,7 @@ def numbers(
 
 
 def number(label: str, current: float | None, name: str, **more: Any) -> float | None:
-    """A field for one number. Streamlit's own drops a decimal comma, so that 0,5 becomes 5."""
+    """Draw a field for one number. Streamlit's own drops a decimal comma, and reads 0,5 as 5."""
     typed = _field(label, () if current is None else (current,), name, **more)
     if (found := _floats([typed.strip().replace(",", ".")])) is None:
         raise InputError(f"{label}: {typed!r} is not a number, such as 3.5.")

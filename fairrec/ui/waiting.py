@@ -25,7 +25,7 @@ class Attempt(NamedTuple):
 
 
 class TakenBack(NamedTuple):
-    """Why an attempt failed, and the link and page at which that is said."""
+    """The reason why an attempt failed, and the link and page that show it."""
 
     cause: str
     link: object
@@ -33,7 +33,7 @@ class TakenBack(NamedTuple):
 
 
 def attempt(**tables: Any) -> NoReturn:
-    """Like `session.edit`, but she comes back here if the new audit fails and this one has not."""
+    """Edit the spec like `session.edit`, but return to this working audit if the new one fails."""
     service, here = web.service(), session.visit()
     new = service.change(here, here.spec.replace(**tables))
     if new.key != here.key and not isinstance(service.finished(here, Task()), InputError):
@@ -60,7 +60,7 @@ def _say_what_was_taken_back() -> None:
 
 
 def wait_for(task: Task) -> Any:
-    """The task's value. Until there is one, this shows progress or the cause, and returns None."""
+    """Return the task's value. Until there is one, show progress or the error, and return None."""
     service, here = web.service(), session.visit()
     if task == Task():
         _say_what_was_taken_back()
@@ -110,7 +110,7 @@ NOTHING_TO_SHOW = (
 
 
 def result() -> Result:
-    """The finished audit. Until there is one, the page ends here."""
+    """Return the finished audit. Until there is one, the page ends here."""
     if (found := wait_for(Task())) is None:
         st.stop()
     if not found.summaries:

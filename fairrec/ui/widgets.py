@@ -25,7 +25,7 @@ MOST_PLAIN_ROWS = 20
 
 
 def chart(draw: Callable[[], Chart | None], *key: object) -> None:
-    """A chart of this link's results. `key` names it and all that it depends on besides."""
+    """Draw a chart of this link's results. `key` names it and whatever else it depends on."""
     if (made := session.remembered(draw, "chart", *key)) is None:
         return
     figure = session.remembered(lambda: figures.themed(made.plot), "figure", *key)
@@ -38,7 +38,7 @@ def chart(draw: Callable[[], Chart | None], *key: object) -> None:
 
 
 def grid(drawings: Sequence[Callable[[], Chart | None]], across: int, *key: object) -> None:
-    """Charts in rows of `across`."""
+    """Draw charts in rows of `across`."""
     for n, draw in enumerate(drawings):
         if n % across == 0:
             columns = st.columns(across, gap="medium")
@@ -60,7 +60,7 @@ def opened(title: str, key: str) -> DeltaGenerator | None:
 
 
 def statement(sentence: str, detail: str) -> None:
-    """What a check found, in bold, above its figures."""
+    """Show a check's sentence in bold, above its figures."""
     st.markdown(f"**{text.markdown(sentence)}**")
     st.text(detail)
 
@@ -74,7 +74,7 @@ def download(table: pd.DataFrame, name: str) -> None:
 
 
 def file(label: str, produce: Callable[[], str | bytes], name: str, **style: Any) -> None:
-    """A download that is made only when it is asked for."""
+    """Offer a download whose content is made only when it is asked for."""
     st.download_button(
         label,
         produce,
@@ -90,7 +90,7 @@ def file(label: str, produce: Callable[[], str | bytes], name: str, **style: Any
 
 
 def table(frame: pd.DataFrame) -> None:
-    """A table of text, as `estimates` if it is short."""
+    """Show a table of text: a short one as `estimates` does, and a long one with scrolling."""
     if len(frame) > MOST_PLAIN_ROWS:
         st.dataframe(frame, hide_index=True)
     elif len(frame):
@@ -98,12 +98,12 @@ def table(frame: pd.DataFrame) -> None:
 
 
 def estimates(frame: pd.DataFrame, verdicts: pd.DataFrame | None = None) -> None:
-    """A table whose cells have their intervals, and perhaps a verdict, below them."""
+    """Show a table whose cells have their intervals, and perhaps a verdict, below them."""
     st.html(report.macros().table(frame, verdicts))
 
 
 def cells(frame: pd.DataFrame) -> None:
-    """A few rows of data, each on one line."""
+    """Show a few rows of data, each on one line."""
     st.html(report.macros().cells(frame))
 
 
@@ -154,7 +154,7 @@ def view(
     control: Callable[..., Any] = st.selectbox,
     **more: Any,
 ) -> T:
-    """A choice of what to look at. It lives in the address, so that a link shows the same.
+    """Ask what to look at. The choice lives in the address, so that a link shows the same.
 
     Streamlit's own `bind` would drop it at every page switch.
     """
@@ -177,17 +177,17 @@ def slider(label: str, options: Sequence[float], key: str, default: float) -> fl
 
 
 def keyed(name: str, current: object) -> str:
-    """A key for a control that edits the spec. It starts afresh whenever the spec's value moves."""
+    """Make a key for a control that edits the spec, so that it resets when that value changes."""
     return fingerprint(name, current)
 
 
 def pick(label: str, options: Sequence[T], current: T | None, name: str, **more: Any) -> T | None:
-    """A choice that edits the spec, in which it is `current`."""
+    """Ask for a value of the spec, which is now `current`."""
     index = options.index(current) if current in options else None
     return st.selectbox(label, options, index, key=keyed(name, current), **more)
 
 
 def pick_columns(label: str, offered: list[str], current: Iterable[str], **more: Any) -> list[str]:
-    """A choice of several columns. The spec may spell the `current` ones in its own way."""
+    """Ask for several columns. The spec may spell the `current` ones in its own way."""
     found = filter(None, (find(name, offered) for name in current))
     return st.multiselect(label, offered, list(dict.fromkeys(found)), **more)
