@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError, model_validator
 
 from fairrec import __version__
 from fairrec.base import InputError, Settings
-from fairrec.shipping.rules import Codes, Crowding, Divide, Prices, QuantileMap
+from fairrec.shipping.rules import RULES, Codes, Rule
 
 FORMAT = "fairrec-remedy"
 VERSION = 1
@@ -21,7 +21,22 @@ _MAX_NAME_BYTES = 120
 _DEVICES = re.compile(r"(?i)con|prn|aux|nul|(com|lpt)\d")
 """Names that Windows will not give to a file."""
 
-AnyRule = Annotated[Divide | QuantileMap | Prices | Crowding, Field(discriminator="kind")]
+
+class _UnknownRule(Exception):
+    """A file is intact, but has a kind of rule that is not defined here."""
+
+
+def _as_rule(step: Any) -> Rule:
+    if isinstance(step, Rule):
+        return step
+    if not isinstance(step, dict) or not isinstance(kind := step.get("kind"), str):
+        raise ValueError("it has no kind")
+    if kind not in RULES:
+        raise _UnknownRule(kind)
+    return RULES[kind].model_validate(step)
+
+
+AnyRule = Annotated[SerializeAsAny[Rule], BeforeValidator(_as_rule)]
 
 
 class Input(Settings):
@@ -90,6 +105,11 @@ class RemedyFile(Settings):
         del content["format"], content["version"]
         try:
             return cls.model_validate(content)
+        except _UnknownRule as kind:
+            raise InputError(
+                f"{name} has a step of the kind {str(kind)!r}, which fairrec {__version__} does "
+                "not know. Upgrade to the version that wrote the file."
+            ) from None
         except ValidationError as error:
             mistake = error.errors()[0]
             place, cause = ".".join(map(str, mistake["loc"])), mistake["msg"]

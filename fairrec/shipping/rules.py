@@ -3,6 +3,8 @@
 A rule sees one request at a time and keeps no state, so a user's list never depends on who else is
 served. Its fields are what a remedy's file holds: changing them, or the arithmetic, needs a new
 version of that file.
+
+Define a new rule in this module. Production does not import the steps, so it knows no other.
 """
 
 import zlib
@@ -72,13 +74,24 @@ class Requests(NamedTuple):
     """The user's group, or -1."""
 
 
+RULES: dict[str, type["Rule"]] = {}
+"""Every subclass of `Rule` by its `kind`. Defining one adds it here."""
+
+
 class Rule(Settings, ABC):
     kind: str
+    """The name of the rule in a remedy's file. Each subclass has its own as the default."""
     depth: int | None = Field(None, ge=1)
     """If set, the rule is given only this many of the best candidates, from best to worst."""
 
     keeps_order: ClassVar[bool] = False
     """True if the rule only chooses a list's items, which then keep their original order."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        kind = cls.model_fields["kind"].default
+        if not isinstance(kind, str) or RULES.setdefault(kind, cls) is not cls:
+            raise TypeError(f"{cls.__name__} needs a default `kind` that no other rule has.")
 
     @abstractmethod
     def _rescore(self, scores: Floats, requests: Requests) -> Floats: ...
