@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from fairrec.scan.contrasts import Contrasts, calibrate
 
 import fairrec
 from benchmarks.common import ROOT, fastest, ratio, table
@@ -19,6 +18,7 @@ from fairrec.data.spec import DataSpec
 from fairrec.reading.load import Paths, load
 from fairrec.scan.plan import Plan
 from fairrec.scan.search import Search
+from fairrec.stats.contrasts import MeanContrast, calibrate
 from fairrec.stats.intervals import Resampler
 
 SYSTEMS = {
@@ -58,11 +58,12 @@ def _rows(data: Path, peers: Path) -> Iterator[tuple[object, ...]]:
 
 
 def search(dataset: Dataset, ndcg: np.ndarray) -> list[str]:
-    """All that a scan does to find causes, and then the group whose NDCG is most clearly low."""
-    [subgroups] = Plan(dataset, COLUMNS, 2, ()).sides
-    evidence = Contrasts(subgroups, ndcg[:, None], ~np.isnan(ndcg))
-    calibrate([evidence], Resampler(len(ndcg), PERMUTATIONS))
-    worst = subgroups.all[Search(subgroups, evidence).alone.z.argmin()]
+    """Search for causes as a scan does, and return the group whose NDCG is most clearly low."""
+    subgroups = Plan(dataset, COLUMNS, 2, ()).sides["user"]
+    contrast = MeanContrast(subgroups.family, ndcg[:, None], ~np.isnan(ndcg))
+    calibrate([contrast], Resampler(len(ndcg), PERMUTATIONS))
+    Search(subgroups, contrast)
+    worst = subgroups.all[contrast.given([]).z.argmin()]
     return [condition.label for condition in worst.conditions]
 
 

@@ -18,8 +18,8 @@ from fairrec.audit.join import Joiner
 from fairrec.audit.predictions import FoldRunner
 from fairrec.audit.spec import Spec, System, parse
 from fairrec.base import InputError
-from fairrec.checks import compare
 from fairrec.compute import serial_blas
+from fairrec.families.attribute import compare_groups
 from fairrec.models import MODELS
 from fairrec.reading.load import Paths
 from fairrec.reading.tables import read_table
@@ -74,7 +74,7 @@ def _parts(spec: dict[str, Any]) -> Iterator[object]:
     system = parse(System, walk)
     grouped = Joiner(auditor.study).join(system, auditor.predictions({"walk": system})["walk"])
     yield timed(lambda: [*measure(grouped.output), *measure_groups(grouped)])[0]
-    yield timed(lambda: compare(grouped))[0]
+    yield timed(lambda: compare_groups(grouped))[0]
 
 
 def _readers(frame: pd.DataFrame, scratch: Path) -> Iterator[tuple[str, float]]:
