@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
+from plotly.graph_objects import Figure
 
 from fairrec import charts, output, report, text
 from fairrec.audit import explore, rows, shipment
@@ -28,9 +29,6 @@ from fairrec.shipping.reranker import Reranker
 from fairrec.store.cache import Cache
 from fairrec.store.config import Config
 from fairrec.store.files import atomically, make_folder
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
 
 Source: TypeAlias = pd.DataFrame | str | Path
 AttributeChoice = str | Mapping[str, Any] | AttributeSpec
@@ -161,7 +159,7 @@ class Audit:
         """A sentence for each of the spec's limits that does not hold."""
         return broken_limits(self.result)
 
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> dict[str, Figure]:
         """Every chart, by name, small groups included. A second chart of one kind gets a number."""
         figures: dict[str, Figure] = {}
         seen: Counter[str] = Counter()

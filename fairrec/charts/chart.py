@@ -1,22 +1,20 @@
 """A chart is a title, a sentence, a Plotly figure and the numbers behind it.
 
-Figures are built as plain dictionaries, which spares the report importing Plotly's classes.
+Figures are built as plain dictionaries, since Plotly's classes are slow to build and to serialise.
 """
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from plotly.graph_objects import Figure
 
 from fairrec import text
 from fairrec.audit.result import Result
 from fairrec.registry import METRICS
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
 
 Properties = dict[str, Any]
 """Those of a Plotly trace, axis, shape or annotation."""
@@ -47,9 +45,7 @@ class Chart:
     table: pd.DataFrame
 
     @cached_property
-    def figure(self) -> "Figure":
-        from plotly.graph_objects import Figure
-
+    def figure(self) -> Figure:
         return Figure(self.plot, _validate=False)
 
 

@@ -2,12 +2,9 @@
 
 import re
 from base64 import b64encode
-from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
-from importlib.util import cache_from_source
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -107,23 +104,9 @@ def macros() -> Any:
     return _environment().get_template("macros.html").module
 
 
-class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
-    """They lie with this package's own bytecode, if it may be written."""
-
-    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
-        with suppress(OSError):
-            super().dump_bytecode(bucket)
-
-
 @cache
 def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__, "."),
-        autoescape=True,
-        bytecode_cache=_CompiledTemplates(
-            str(Path(cache_from_source(__file__)).parent), f"jinja-{jinja2.__version__}-%s"
-        ),
-    )
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__name__, "."), autoescape=True)
     environment.filters["download"] = _download
     environment.tests["missing"] = pd.isna
     return environment
