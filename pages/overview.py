@@ -50,7 +50,7 @@ widgets.estimates(
 with st.container(horizontal=True, vertical_alignment="center"):
     glossary = "\n\n".join(f"**{m.label}**: {m.about}" for m in METRICS.values() if m.headline)
     st.caption(
-        f"{tables.LEGEND} A badge is the gravest verdict of any group, scanned ones included.",
+        f"{tables.LEGEND} {tables.BADGES}",
         help=glossary,
     )
     widgets.download(result.metrics, "metrics")

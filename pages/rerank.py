@@ -46,8 +46,7 @@ after = before.then(step) if step else before
 
 if listed := "listed" in frontier.summaries[step].people:
     rerankers.cards(choice)
-    if kind != "balance":  # for which a change in the groups' exposure is the aim
-        widgets.bullets(rerankers.side_effects(result, choice))
+widgets.bullets(rerankers.remarks(result, name, choice))
 rerankers.pictures(result, name, choice)
 
 kept = systems.name_of(after)

@@ -19,6 +19,7 @@ NEEDS_HELDOUT = "needs held-out data"
 ABSENT = "–"
 ARROWS = {"higher": " ↑", "lower": " ↓", None: ""}
 LEGEND = "↑ higher is better, ↓ lower is better. Brackets hold 95% intervals over users."
+BADGES = "A badge is the gravest verdict that any group has on that topic."
 HEADLINE = [name for name, metric in METRICS.items() if metric.headline]
 DIVERSITY = [name for name, metric in METRICS.items() if metric.diversity]
 
@@ -73,21 +74,24 @@ def overview(result: Result, intervals: bool = True) -> pd.DataFrame:
 def overview_verdicts(result: Result) -> pd.DataFrame:
     """For each cell of `overview` that compares groups, give the gravest verdict on its topic.
 
-    That covers the attribute and the scan alike.
+    The cell's number is about the attribute. So a graver verdict of the scan stands beside the
+    attribute's and says where it comes from, as in “none, finding in the scan”.
     """
-    gravest: dict[tuple[str, str], str] = {}
-    for topic, system, verdict in result.assessment.verdicts:  # the gravest come first
+    named: dict[tuple[str, str], Verdict] = {}
+    for check in result.named_checks:  # in both lists, the gravest come first
+        named.setdefault((check.system, check.topic), check.verdict)
+    gravest: dict[tuple[str, str], Verdict] = {}
+    for topic, system, verdict in result.assessment.verdicts:
         gravest.setdefault((system, topic), verdict)
+
+    def badges(system: str, topic: str) -> str:
+        own, worst = named.get((system, topic)), gravest.get((system, topic))
+        return ", ".join(filter(None, [own, worst != own and f"{worst} in the scan"]))
+
     table = overview(result, intervals=False)
-    topics = {heading(METRICS[name]): METRICS[name].topic for name in (*HEADLINE, "no_list")}
-    return pd.DataFrame(
-        {
-            column: [
-                gravest.get((system, topics.get(column) or ""), "") for system in table["System"]
-            ]
-            for column in table
-        }
-    ).where(table != ABSENT, "")
+    topics = {heading(metric): metric.topic for metric in METRICS.values() if metric.topic}
+    cells = {c: [badges(system, topics.get(c, "")) for system in table["System"]] for c in table}
+    return pd.DataFrame(cells).where(table != ABSENT, "")
 
 
 def checks(result: Result) -> pd.DataFrame:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
@@ -18,7 +17,6 @@ from fairrec.charts.chart import Chart
 from fairrec.data.wording import count
 from fairrec.hosting.service import Task
 from fairrec.registry import METRICS
-from fairrec.stats.sizes import relative_size
 from fairrec.steps import Align, Balance
 from fairrec.steps.step import Step
 from fairrec.topics.exposure import FLOOR
@@ -40,6 +38,7 @@ FLOORS = (0.25, 0.5, FLOOR, 0.9, EXACT)
 FIRST_SETTING = 2
 """Where in a step's grid its slider starts: a mild setting, whose effect already shows."""
 CARDS = ("ndcg", "mil", "coverage", "gini")
+NOT_JUDGED = "Its side effects have not been checked. Add it to the audit to have them checked."
 
 
 class Choice(NamedTuple):
@@ -131,8 +130,8 @@ def cards(choice: Choice) -> None:
             card(tables.ABSENT, delta_description=reason)
 
 
-def side_effects(result: Result, choice: Choice) -> list[str]:
-    """What else the step does: to users with no list, and to the groups."""
+def remarks(result: Result, name: str, choice: Choice) -> list[str]:
+    """Say who is left with no list, and what the audit has ruled on the step's side effects."""
     before, after = choice.frontier.summaries[None], choice.frontier.summaries[choice.step]
     lines = []
     if (unserved := after.value("no_list")) > 0:
@@ -140,17 +139,10 @@ def side_effects(result: Result, choice: Choice) -> list[str]:
             f"{count(unserved, 'user')} got no list and scored 0. Among the others, NDCG "
             f"goes from {before.value('ndcg_listed'):.3f} to {after.value('ndcg_listed'):.3f}."
         )
-    by_item = result.level == "item"
-    metric = "exposure_share" if by_item else "ndcg_listed_ratio"
-    judged = result.groups.loc[~result.groups["small"], "group"]
-    moves = {g: (before.value(metric, g), after.value(metric, g)) for g in judged}
-    sizes = {g: abs(relative_size(*move)) for g, move in moves.items() if np.isfinite(move).all()}
-    if sizes and sizes[group := max(sizes, key=sizes.__getitem__)] >= result.spec.evaluation.margin:
-        (old, new), what = moves[group], "of exposure" if by_item else "of the others' NDCG"
-        lines.append(
-            f"Side effect: “{group}” goes from {old:.1%} to {new:.1%} {what}. Add the step to the "
-            "audit for a verdict."
-        )
+    if choice.step:
+        trial = name, result.spec.systems[name].then(choice.step)
+        judged = (r for r in result.assessment.remedies.values() if (r.base, r.system) == trial)
+        lines.append(next((remedy.side_effects for remedy in judged), NOT_JUDGED))
     return lines
 
 
