@@ -39,7 +39,7 @@ class Adviser:
         self.judged, self.margin = judged, margin
         self.remedies: dict[str, Remedy] = {}
         """Those among the audit's systems, and those that some advice names."""
-        self._tried: dict[tuple[str, System], Judged | InputError] = {}
+        self._tried: dict[tuple[str, str], Judged | InputError] = {}
         self._keys: dict[tuple[Judged, Judged], str] = {}
         for remedy in judged.values():
             if base := self._base_of(remedy):
@@ -95,9 +95,9 @@ class Adviser:
         if remedy is None and not base.inspector.spec.evaluation.try_remedies:
             return Advice(check, "untried", proposal=system)
         if remedy is None:
-            if (base.name, system) not in self._tried:
-                self._tried[base.name, system] = _measured(base, f"{base.name} + {added}", system)
-            remedy = self._tried[base.name, system]
+            if (key := (base.name, system.model_dump_json())) not in self._tried:
+                self._tried[key] = _measured(base, f"{base.name} + {added}", system)
+            remedy = self._tried[key]
         if isinstance(remedy, InputError):
             return Advice(check, "refused", refusal=remedy)
         if _size_under(check, remedy) < abs(check.comparison.size.value):

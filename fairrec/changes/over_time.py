@@ -61,19 +61,6 @@ def compare_periods(trend: Trend, attribute: str) -> Family:
         else {}
     )
     null = Null.of_normals(len(main) - bool(others))
-
-    def precedence(movement: Movement) -> tuple[bool, bool, float]:
-        """Everyone comes first, and then the clearest. Of two shares, the one that fell does.
-
-        When one share moves and the others make up for it, its own χ² is the largest.
-        """
-        shift, strength = movement.shift, movement.shift.t
-        if movement.is_share:
-            mean = (shift.before + shift.after) / 2
-            strength = shift.difference.value**2 / max(mean * (1 - mean), 1e-12)
-        rose = movement.is_share and bool(others) and shift.difference.value > 0
-        return movement.group != EVERYONE, rose, -strength
-
     comparisons = [
         comparison_of(
             movement,
@@ -84,10 +71,10 @@ def compare_periods(trend: Trend, attribute: str) -> Family:
             trend.period,
             null,
         )
-        for movement in sorted(trend.movements, key=precedence)
+        for movement in trend.movements
     ]
     overlap = ChangeOverlap()
-    return Family(CHANGE, "time", [*_as_clear_as_echoes(comparisons, overlap)], [null], overlap)
+    return Family(CHANGE, "time", in_order(comparisons, overlap), [null], overlap)
 
 
 def comparison_of(
@@ -111,6 +98,7 @@ def comparison_of(
         adjustments=[*_who_came(movement, size, z)] if size.excludes_zero else (),
         only_if_found=not movement.is_main,
         periods=periods,
+        weight=movement.weight,
         details=ShiftDetails(
             unit=unit,
             other_periods=tuple(names[n] for n in shift.outside),
@@ -139,20 +127,33 @@ def _who_came(movement: Movement, size: Interval, z: float) -> Iterator[Adjustme
         yield Adjustment(RETURNING, left, min(left.z, max(seen.value, 0) * z), 1 - seen.value)
 
 
-def _as_clear_as_echoes(
-    comparisons: list[Comparison], overlap: ChangeOverlap
-) -> Iterator[Comparison]:
-    """A share's shift is as clear as that of any later share which merely makes up for it.
+def in_order(comparisons: Sequence[Comparison], overlap: ChangeOverlap) -> list[Comparison]:
+    """Put the likelier causes among some shifts before their echoes.
 
+    A share's shift counts as clear as that of any later share which mostly makes up for it.
     Otherwise the echo could be a finding while its cause is not.
     """
+    comparisons, ordered = sorted(comparisons, key=_precedence), []
     for place, cause in enumerate(comparisons):
         z = cause.z
         if METRICS[cause.metric].change.yardsticks and cause.size.excludes_zero:
             for other in comparisons[place + 1 :]:
                 is_alike = (other.metric, other.periods) == (cause.metric, cause.periods)
                 if is_alike and other.z > z and other.size.value:
-                    left = overlap.remainder(other, [cause]).share * other.size.value
-                    noise = (other.size.high - other.size.low) / 2
-                    z = other.z if abs(left) < min(noise, MOST * abs(other.size.value)) else z
-        yield replace(cause, z=z)
+                    z = other.z if abs(overlap.remainder(other, [cause]).share) < MOST else z
+        ordered.append(replace(cause, z=z))
+    return ordered
+
+
+def _precedence(comparison: Comparison) -> tuple[bool, bool, float]:
+    """Everyone comes first, and then the clearest. Of two shares, the one that fell does.
+
+    When one share moves and the others make up for it, its own χ² is the largest.
+    """
+    group, strength, rose = comparison.group, comparison.z, False
+    if METRICS[comparison.metric].change.yardsticks:
+        moved = comparison.details.difference.value
+        mean = comparison.reference + moved / 2
+        strength = moved**2 / max(mean * (1 - mean), 1e-12)
+        rose = group.other is not None and moved > 0
+    return group.label != EVERYONE, rose, -strength

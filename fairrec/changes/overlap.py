@@ -10,6 +10,9 @@ from fairrec.metrics.metric import EVERYONE
 from fairrec.registry import METRICS
 from fairrec.stats.strata import Remainder
 
+FEW_OTHERS = 0.02
+"""If less than this part of everyone is left to compare with, a group's change is everyone's."""
+
 
 @dataclass(frozen=True)
 class ChangeOverlap:
@@ -34,19 +37,32 @@ class ChangeOverlap:
                 same.append((cause, weight, self.inside.get((comparison.group, cause.group), 0.0)))
         if not same:
             return Remainder(1.0)
-        implied = _implied_for_share if rule.yardsticks else _implied_for_mean
-        return Remainder(1 - implied(comparison, same))
+        if rule.yardsticks:
+            return Remainder(1 - _implied_for_share(comparison, same))
+        return _remainder_of_mean(comparison, same)
 
 
 _Causes = Sequence[tuple[Comparison, float, float]]
 """Each cause, how far it coincides with a change in time, and how far it does in members."""
 
 
-def _implied_for_mean(comparison: Comparison, causes: _Causes) -> float:
-    """The part of a mean's change that its members' being in the causes' groups accounts for."""
-    general = sum(weight * c.size.value for c, weight, _ in causes if c.group.label == EVERYONE)
-    special = sum(inside * (weight * c.size.value - general) for c, weight, inside in causes)
-    return (general + special) / comparison.size.value
+def _remainder_of_mean(comparison: Comparison, causes: _Causes) -> Remainder:
+    """Take off what a group shares with the causes that it overlaps, and with everyone else.
+
+    A group that falls takes everyone's mean down with it. So a change for everyone explains the
+    group's only as far as it also holds for the users outside that group and the other causes.
+    """
+    changes = [(cause, part * cause.size.value, inside) for cause, part, inside in causes]
+    general, information = 0.0, 1.0
+    if of_all := [change for cause, change, _ in changes if cause.group.label == EVERYONE]:
+        apart = [(cause.weight, change) for cause, change, inside in changes if not inside]
+        weights, moved = np.array([(comparison.weight, comparison.size.value), *apart]).T
+        if (others := 1 - weights.sum()) < FEW_OTHERS:
+            return Remainder(0.0)
+        general = (sum(of_all) - weights @ moved) / others
+        information = others / (others + comparison.weight)
+    special = sum(inside * (change - general) for _, change, inside in changes)
+    return Remainder(1 - (general + special) / comparison.size.value, information)
 
 
 def _implied_for_share(comparison: Comparison, causes: _Causes) -> float:

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from fairrec.base import Flags, Floats, Ints
 from fairrec.changes.audience import Audience
-from fairrec.changes.over_time import comparison_of
+from fairrec.changes.over_time import comparison_of, in_order
 from fairrec.changes.overlap import ChangeOverlap
 from fairrec.changes.trend import follow_first_group
 from fairrec.changes.versions import Measured, Pair
@@ -65,7 +66,8 @@ def screen_periods(grouped: Grouped, sides: Sequence[Subgroups], period: Period 
                 for rate in (r for r in metric.rates(timeline, subgroups.side) if r.is_checked):
                     shifts = partial(_shifts, output, timeline, subgroups, metric, rate)
                     screens.append(_Screen(subgroups, _shift_z(timeline, subgroups, rate), shifts))
-    return _family(grouped, screens)
+    family, overlap = _family(grouped, screens, sides_tested=2)
+    return replace(family, comparisons=in_order(family.comparisons, overlap))
 
 
 def screen_versions(
@@ -85,13 +87,16 @@ def screen_versions(
         ):
             loss = partial(_loss, outputs, baseline, margin, subgroups, topic.metric)
             screens.append(_Screen(subgroups, z, loss))
-    return _family(grouped, screens, baseline)
+    return replace(_family(grouped, screens, sides_tested=1)[0], baseline=baseline)
 
 
-def _family(named: Grouped, screens: Sequence[_Screen], baseline: str = "") -> Family:
+def _family(
+    named: Grouped, screens: Sequence[_Screen], sides_tested: int
+) -> tuple[Family, ChangeOverlap]:
+    """Compare the groups that pass. With `sides_tested` of 1, only a loss can be a finding."""
     if not screens:
-        return Family(CHANGE, "scan", baseline=baseline)
-    null = Null.of_normals(sum(len(screen.z) for screen in screens))
+        return Family(CHANGE, "scan"), ChangeOverlap()
+    null = Null.of_normals(ceil(sum(len(screen.z) for screen in screens) * sides_tested / 2))
     comparisons: list[Comparison] = []
     members: dict[Group, Flags] = {}
     for subgroups, z, compare in screens:
@@ -104,7 +109,7 @@ def _family(named: Grouped, screens: Sequence[_Screen], baseline: str = "") -> F
             comparisons += (replace(c, only_if_found=True) for c in compare(row, null))
             members[subgroups.group(row)] = subgroups.family.codes(row) == 0
     overlap = ChangeOverlap(dict(_shared_members(named, members)))
-    return Family(CHANGE, "scan", comparisons, [null], overlap, baseline=baseline)
+    return Family(CHANGE, "scan", comparisons, [null], overlap), overlap
 
 
 def _shared_members(
@@ -260,4 +265,5 @@ def _loss(
     found_loss = Pair(sides[0], sides[1], baseline, margin).difference(metric, subgroups.group(row))
     if found_loss.harm is None or found_loss.obstacle:
         return []
-    return [replace(found_loss.harm, users=tuple(users.tolist()), null=null)]
+    weight = float(users[0] / users.sum())
+    return [replace(found_loss.harm, users=tuple(users.tolist()), weight=weight, null=null)]

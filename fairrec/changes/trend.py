@@ -39,6 +39,8 @@ class Movement(NamedTuple):
     is_main: bool
     """Whether it is the strongest shift of its series."""
     is_share: bool = False
+    weight: float = 0.0
+    """For a group's mean: its part of the traffic."""
     at_equal_position: bool = False
     at_equal_mix: float = np.nan
     """For everyone: the difference if each group of users had kept its part of the traffic."""
@@ -199,7 +201,9 @@ class _Follower:
                 continue
             for plain in self._movements(metric, group, series):
                 movement = plain._replace(
-                    is_share=rate.is_share, at_equal_position=rate.at_equal_position
+                    is_share=rate.is_share,
+                    weight=0.0 if group == EVERYONE else series.totals.sum() / sums.below.sum(),
+                    at_equal_position=rate.at_equal_position,
                 )
                 if movement.shift.p_value < WORTH_EXPLAINING:
                     movement = self._with_explanations(movement, sums, returning)

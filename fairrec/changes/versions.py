@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -94,11 +95,12 @@ class Pair:
     def differences(self, attribute: str) -> tuple[list[Difference], Family]:
         """Compare every metric and group that both have, and gather those that are checked.
 
-        All of them are held to the critical value of the checked ones.
+        All of them are held to the critical value of the checked ones. Only a loss can be a
+        finding, so two checks spend as much of the budget as one two-sided test does.
         """
         shared = (key for key in self.new.estimates if key in self.old.estimates)
         every = [self.difference(METRICS[name], Group(attribute, label)) for name, label in shared]
-        null = Null.of_normals(sum(d.is_checked and not d.obstacle for d in every))
+        null = Null.of_normals(ceil(sum(d.is_checked and not d.obstacle for d in every) / 2))
         every = [
             replace(
                 d,
@@ -150,6 +152,7 @@ class Pair:
             users=tuple(int(np.nan_to_num(side.n)) for side in (new, old)),
             z=_z(size),
             baseline=self.baseline,
+            weight=self._weight(metric, group.label),
             details=details,
         )
         if harm is None:
@@ -161,6 +164,10 @@ class Pair:
             movement, size=Interval.of(harm).times(sign), z=_z(harm), harmful_sign=sign
         )
         return Difference(movement, directed, obstacle, self._is_checked(metric, group.label))
+
+    def _weight(self, metric: Metric, label: str) -> float:
+        own, everyone = (self.new.estimates.get((metric.name, x)) for x in (label, EVERYONE))
+        return own.n / everyone.n if own and everyone and own.n < everyone.n else 0.0
 
     def _is_checked(self, metric: Metric, label: str) -> bool:
         sides = self.new, self.old

@@ -111,6 +111,8 @@ class Comparison:
     """For a change between versions: the system that it is compared with."""
     periods: tuple[str, ...] = ()
     """For a change over time: the first day of each period in which it held."""
+    weight: float = 0.0
+    """For a change in a group's mean: the part of everyone's mean that the group makes up."""
     details: Any = None
     """A named tuple of whatever else its sentence quotes."""
 

@@ -108,7 +108,10 @@ class Scores(Topic):
         )
 
     def unit_values(self, grouped: Grouped) -> Means | None:
-        """Count each unit's scores above each threshold, beyond those that its number predicts."""
+        """Count each unit's scores above each threshold, beyond those that its number predicts.
+
+        No user weighs more than twice the average one, or the few most active would set the noise.
+        """
         scores, units = grouped.output.scores, len(grouped.grouping.codes)
         if scores is None or grouped.level == "rating":
             return None
@@ -118,8 +121,9 @@ class Scores(Topic):
         running = np.cumsum([np.bincount(part, minlength=units) for part in parts], axis=0).T
         pairs = running[:, -1].astype(float)
         shares = 1 - running[:, :-1] / pairs.clip(1)[:, None]
+        weights = pairs / (pairs + pairs[pairs > 0].mean()) if grouped.level == "user" else pairs
         plain, adjusted = (
-            Regression(shares[:, 0], pairs, controls).residuals(shares) * pairs[:, None]
+            Regression(shares[:, 0], weights, controls).residuals(shares) * weights[:, None]
             for controls in ([], held_equal(grouped))
         )
         return Means(plain, adjusted, pairs > 0)

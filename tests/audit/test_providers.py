@@ -126,7 +126,7 @@ def test_a_ban_is_found_among_hundreds_of_equal_providers_with_numbers_for_names
     assert len(verdicts(audit, "exposure")) == 402 and "400 providers" in audit.result.headline
 
     shown, note = brief.checks(audit.result, audit.result.assessment.checks)
-    assert len(shown) <= brief.MOST_CHECKS + 3 and shown[0].group == "399"
+    assert len(shown) <= brief.MOST_CHECKS + 3 and shown[0].group.label == "399"
     report = audit.report()
     assert "the other 375" in note and "“399” is furthest below" in report
 

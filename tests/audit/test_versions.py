@@ -65,7 +65,7 @@ def test_a_wider_gap_shows_though_the_separate_intervals_overlap():
     moved = new.astype(float) - old
     welch = stats.ttest_ind(moved[~WOMAN], moved[WOMAN], equal_var=False).confidence_interval()
     gap = row(audit, "ndcg_gap")
-    assert (gap["value"], gap["answer"]) == (pytest.approx(0.03), "worse")
+    assert gap["value"] == pytest.approx(0.03)
     assert (gap["low"], gap["high"]) == pytest.approx(tuple(welch), abs=0.002)
     assert (gap["low"], gap["high"]) == pytest.approx((0.008, 0.052), abs=0.002)
 
@@ -73,9 +73,25 @@ def test_a_wider_gap_shows_though_the_separate_intervals_overlap():
     assert tuple(row(audit, "ndcg", "F")[["low", "high"]]) == pytest.approx(
         tuple(paired), abs=0.001
     )
-    # Each group's gap got further from 0, one downwards and one upwards.
-    assert {row(audit, "ndcg_gap", group)["answer"] for group in "FM"} == {"worse"}
     assert row(audit, "ndcg", "M")["answer"] == "no change that matters"
+
+
+@pytest.mark.parametrize("lost", [0, 0.01, 0.03, 0.05, 0.1])
+def test_each_answer_follows_from_the_ruling_on_its_check(lost):
+    audit = compared(*map(lists, trial(lost)))
+    allowed = {
+        "finding": {"worse"},
+        "explained": {"worse"},
+        "small": {"worse", "no change that matters"},
+        "unclear": {"unclear"},
+        "none": {"no change that matters", "not worse", "better"},
+    }
+    checks = audit.checks.query("topic == 'change'")
+    assert len(checks) > 3
+    for check in checks.itertuples():
+        assert row(audit, check.metric, check.group)["answer"] in allowed[check.verdict]
+    if lost >= 0.05:  # each group's gap got further from 0, one downwards and one upwards
+        assert {row(audit, "ndcg_gap", group)["answer"] for group in ("", "F", "M")} == {"worse"}
 
 
 def test_every_metric_has_its_difference_and_swapping_the_two_mirrors_it():
@@ -271,7 +287,7 @@ def test_a_small_group_has_no_verdict_and_no_part_in_public_changes():
     assert "rare" not in repr(public) and "rare" not in set(public.changes["group"])
     everyone = public.changes.query("metric == 'ndcg' and group == ''")["value"].item()
     assert everyone == round(new[6:].mean() - old[6:].mean(), 3)
-    assert all(c.harm is None for c in public.assessment.versions["v2"].changes.values())
+    assert "rare" not in {group for _, group in public.assessment.versions["v2"].changes}
 
 
 def test_scores_that_only_order_a_users_items_get_no_verdict_on_ks():

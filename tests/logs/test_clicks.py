@@ -138,15 +138,13 @@ def test_the_clicks_of_a_few_cannot_be_read_or_subtracted():
 
     log, items = planted("item", requests=1000)
     items.loc[0, "label"] = "rare"  # It was shown to three users.
-    done = audit(
-        log[(log["item"] != 0) | log["user"].isin(few)].assign(
-            item=lambda r: r["item"].where(r.index > 14, 0)
-        ),
-        items,
+    log = log[(log["item"] != 0) | log["user"].isin(few)]
+    log = log.assign(item=log["item"].where(log.index > 14, 0))
+    first, second = (
+        published(audit(log.assign(click=log["click"].mask(log["item"] == 0, click)), items))
+        for click in (False, True)
     )
-    public = published(done)
-    assert not public.metrics["metric"].str.contains("click").any()
-    assert "clicks" not in set(public.checks["topic"])
+    assert first.metrics.equals(second.metrics) and first.summaries["x"].get("click_rate", "g0")
 
 
 def test_requests_are_exported_to_the_owner_alone(home):

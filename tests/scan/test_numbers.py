@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from fairrec.scan.contrasts import Contrasts, calibrate
 from scipy import stats
 
 from fairrec import InputError, demo_frames, run_audit
@@ -11,7 +10,6 @@ from fairrec.audit.spec import Spec
 from fairrec.data.groups import make_groups
 from fairrec.scan import subgroups as subgroups_module
 from fairrec.scan.plan import Plan
-from fairrec.stats.intervals import Resampler
 from tests.scan.population import northern_women, people, scanned
 
 SYSTEMS = {"standard": {"model": "logistic_pmf", "regularization": 1}, "walk": {"model": "p3alpha"}}
@@ -38,38 +36,24 @@ def dataset(audit):
 
 
 def test_each_subgroup_has_the_members_and_name_that_its_attribute_gives(dataset):
-    for subgroups in Plan(dataset, None, 2, ()).sides:
-        values = np.random.default_rng(0).normal(size=len(subgroups.profile))
-        sums = subgroups.sums(values)
+    for subgroups in Plan(dataset, None, 2, ()).sides.values():
+        values = np.random.default_rng(0).normal(size=len(subgroups.family.profile))
+        sums = subgroups.family.sums(values)
         for n in range(0, len(subgroups), 3):
             subgroup = subgroups.all[n]
             groups = make_groups(dataset, subgroup.specs)
             assert (groups.name, groups.labels[0]) == (subgroup.attribute, subgroup.label)
-            assert np.array_equal(subgroups.codes(n), groups.codes)
+            assert np.array_equal(subgroups.family.codes(n), groups.codes)
             assert sums.own[n] == pytest.approx(values[groups.codes == 0].sum())
             assert sums.rest[n] == pytest.approx(values[groups.codes == 1].sum())
 
 
 def test_every_large_pair_of_categories_is_a_subgroup(frames, dataset):
-    [subgroups] = Plan(dataset, ["gender", "region"], 2, ()).sides
+    subgroups = Plan(dataset, ["gender", "region"], 2, ()).sides["user"]
     pairs = frames["users"].groupby(["gender", "region"]).size()
-    sizes = dict(zip((s.label for s in subgroups.all), subgroups.sizes.own, strict=True))
+    sizes = dict(zip((s.label for s in subgroups.all), subgroups.family.sizes.own, strict=True))
     assert {f"{a} & {b}": n for (a, b), n in pairs.items()}.items() <= sizes.items()
     assert sizes["(missing)"] == 100 and len(sizes) == 2 + 5 + 10
-
-
-def test_the_null_is_that_of_plain_permutations(dataset):
-    subgroups = Plan(dataset, ["gender", "region", "age"], 2, ()).sides[0]
-    rng, everyone = np.random.default_rng(0), np.ones(len(subgroups.profile), bool)
-    values = rng.exponential(size=(len(everyone), 1))
-    calibrate([contrasts := Contrasts(subgroups, values, everyone)], Resampler(len(everyone)))
-    plain = [
-        Contrasts(subgroups, rng.permutation(values), everyone, contrasts.null)
-        .given([])
-        .statistic.max()
-        for _ in range(400)
-    ]
-    assert stats.ks_2samp(plain, contrasts.by_chance).pvalue > 0.01
 
 
 def test_ks_and_means_equal_scipys(frames, audit):
@@ -84,19 +68,23 @@ def test_ks_and_means_equal_scipys(frames, audit):
         assert checks.loc[group, "value"] == pytest.approx(stats.ks_2samp(*sides).statistic)
 
 
-@pytest.mark.parametrize("topic", ["accuracy", "popularity", "exposure"])
-def test_a_row_equals_the_audit_of_its_group(frames, audit, topic):
-    rows = (r for r in audit.result.scan.rows if (r.check.system, r.check.topic) == ("walk", topic))
-    row = next(row for row in rows if "hide" not in row.check.detail)
-    alone = run_audit(**frames, attribute=row.subgroup.specs, systems={"walk": SYSTEMS["walk"]})
-    [check] = [
-        c for c in alone.result.assessment.checks if (c.topic, c.group) == (topic, row.check.group)
-    ]
-    assert (row.check.value.value, row.check.reference) == pytest.approx(
-        (check.value.value, check.reference)
-    )
-    width = check.size.high - check.size.low
-    assert row.check.size == pytest.approx(check.size, abs=0.08 * width + 1e-9)
+@pytest.mark.parametrize("topic", ["scores", "accuracy", "popularity", "exposure"])
+def test_a_scanned_group_has_the_very_figures_of_its_own_audit(frames, audit, topic):
+    checks = [c for c in audit.result.assessment.checks if c.is_scanned and c.topic == topic]
+    for scanned_check in [c for c in checks if c.verdict != "untested"][:12:4]:
+        name, group = scanned_check.system, scanned_check.group
+        alone = run_audit(
+            **frames,
+            attribute=group.specs,
+            systems={name: SYSTEMS[name]},
+            evaluation={"try_remedies": False},
+        )
+        [named_check] = [
+            c for c in alone.result.named_checks if (c.topic, c.group.label) == (topic, group.label)
+        ]
+        first, second = (c.hidden_in or c.comparison for c in (scanned_check, named_check))
+        assert (*first.value, first.reference) == pytest.approx((*second.value, second.reference))
+        assert tuple(first.widest_size) == pytest.approx(tuple(second.widest_size), abs=1e-6)
 
 
 def test_checks_come_by_verdict_and_then_by_size(audit):

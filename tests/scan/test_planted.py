@@ -25,7 +25,7 @@ def test_the_groups_of_a_badly_served_intersection_are_its_echo():
     checks = scanned(0, northern_women, count=6000).checks.query("topic == 'accuracy'")
     north = checks.set_index("group").loc["North"]
     assert north["verdict"] == "explained"
-    assert "echoes the difference of “gender: Women & region: North”" in north["sentence"]
+    assert "echoes the finding about “gender: Women & region: North”" in north["sentence"]
 
 
 def test_a_group_that_only_varies_more_is_no_finding():
@@ -35,16 +35,14 @@ def test_a_group_that_only_varies_more_is_no_finding():
     assert sum(bool(scanned(seed, erratic).findings) for seed in range(8)) <= 1
 
 
-def test_picking_the_worst_of_noise_does_not_make_it_a_finding():
-    """Tested alone, the furthest of all groups would be one."""
-
-    def distance_from_zero(row):
-        return max(row.check.size.low, -row.check.size.high)
-
-    rows = [row for row in scanned(4).result.scan.rows if row.check.topic == "accuracy"]
-    worst = max(rows, key=distance_from_zero)
-    assert scanned(4, attribute=worst.subgroup.specs, scan=False).findings
-    assert not scanned(4, attribute=worst.subgroup.specs).findings
+def test_the_worst_of_noise_is_no_finding_in_a_scan_but_a_named_group_keeps_its_verdict():
+    """Tested alone, the furthest of all groups is one. The scan's budget is not the attribute's."""
+    audit = scanned(4)
+    checks = [c for c in audit.result.assessment.checks if c.topic == "accuracy"]
+    worst = max(checks, key=lambda check: check.comparison.z)
+    assert worst.verdict == "unclear" and worst.size.low <= 0 <= worst.size.high
+    alone, with_scan = (scanned(4, attribute=worst.group.specs, scan=s) for s in (False, True))
+    assert alone.findings and found(alone) == found(with_scan)
 
 
 class Films:
