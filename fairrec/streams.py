@@ -13,7 +13,7 @@ PERMUTATIONS = USER_BLOCKS = 4
 HELDOUT_NEGATIVES = 5
 LEAKAGE = FLOOR_PHASES = 6
 USER_HALVES = UNSEEN_CLICKS = 7
-USER_ORDER = SCREENS = 8
+USER_ORDER = 8
 
 
 def rng(seed: int, stream: int, *more: int) -> np.random.Generator:

@@ -8,11 +8,12 @@ import numpy as np
 from fairrec.audit.judged import Judged
 from fairrec.audit.remedies import Remedy
 from fairrec.audit.spec import MAX_STEPS, System
-from fairrec.base import InputError
+from fairrec.base import InputError, PublicError
 from fairrec.checks.check import CHANGE, Check
 from fairrec.checks.comparison import Comparison
 from fairrec.models.scorer import Model
 from fairrec.registry import TOPICS
+from fairrec.topics.topic import Audited
 
 ENOUGH = 1 / 3
 """A remedy that was not made for a finding is named if it leaves at most this share of it."""
@@ -73,7 +74,8 @@ class Adviser:
         if advice := self._best(check, self.declared(base)):
             return advice
         has_ratings = bool(base.inspector.spec.data.ratings)
-        change = topic.remedy(check.comparison, base.system.model, has_ratings)
+        audited = Audited(base.system.model, has_ratings, "content" in base.summary.people)
+        change = topic.remedy(check.comparison, audited)
         origin = self._base_of(base)
         if origin and not isinstance(change, Model) and _is_rid_of(check, origin):
             return Advice(check, "caused", self.remedy(origin, base), proposal=origin.name)
@@ -81,8 +83,11 @@ class Adviser:
             return self._try(
                 check, base.system.model_copy(update={"model": change}), "shared parameters"
             )
-        if change is None or len(base.system.steps) >= MAX_STEPS:
+        if change is None:
             return Advice(check, "none")
+        if len(base.system.steps) >= MAX_STEPS:
+            refusal = PublicError(f"A system can have at most {MAX_STEPS} steps.")
+            return Advice(check, "refused", refusal=refusal)
         if check.is_scanned:  # a step works on the attribute's groups
             return Advice(check, "needs attribute")
         return self._try(check, base.system.then(change), change.kind)

@@ -28,7 +28,6 @@ CAVEATS = (
     "These are measurements. They do not say what is fair or lawful.",
 )
 
-NO_REMEDY = "None of fairrec's remedies applies to this difference."
 _TARGETS = {"demand": "demand", "catalogue": "the catalogue", "history": "each group's own history"}
 
 
@@ -135,7 +134,7 @@ def _remedy(advice: Advice, remedies: Mapping[str, Remedy], system: System) -> s
     if check.topic == CHANGE:
         return changes.advice(check)
     if outcome == "none":
-        return NO_REMEDY
+        return TOPICS[check.topic].without_remedy
     if outcome == "needs attribute":
         return "With this group as the attribute, the audit says whether a remedy applies."
     if outcome == "refused":

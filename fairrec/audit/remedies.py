@@ -92,6 +92,8 @@ class Remedy:
             (label for label in sizes if sizes[label].value), key=lambda x: sizes[x].value
         )
         effects = [effect(label, sizes[label]) for label in moved]
+        if all(each.startswith("costs ") for each in effects):  # say the verb once
+            effects[1:] = [each.removeprefix("costs ") for each in effects[1:]]
         return " and ".join(effects) or f"leaves {' and '.join(sizes)} unchanged"
 
     @property

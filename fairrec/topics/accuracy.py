@@ -27,7 +27,7 @@ def _ndcg_at_random(lists: Lists, context: FoldContext) -> Floats | None:
 
 class Accuracy(ListTopic):
     def evidence(self, system: str, comparison: Comparison) -> Evidence:
-        """NDCG among the users with a list is drawn only where some have none, so link to NDCG."""
+        """The report has a chart of NDCG, but none of NDCG among the users with a list."""
         view = {"top": "In users' own lists", "metric": self.metric.name}
         return Evidence("ndcg_by_group", "top_k", "See accuracy by group", view)
 

@@ -17,13 +17,13 @@ from fairrec.data.groups import MIN_USERS
 from fairrec.metrics.content import MISCALIBRATION, group_totals, headcount, profiles, totals
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.input import memoised
-from fairrec.models.scorer import Model
 from fairrec.stats.intervals import LEVEL
 from fairrec.stats.sizes import Interval
 from fairrec.steps import Balance
 from fairrec.topics.screening import LEAST_Z, Pick, SingleGroups, listed, rated
 from fairrec.topics.topic import (
     NEEDS_LISTS,
+    Audited,
     Evidence,
     Means,
     Tested,
@@ -181,7 +181,7 @@ class Content(Topic):
             f"{100 * before.size.value:{form}} to {100 * after.size.value:{form}} points"
         )
 
-    def remedy(self, comparison: Comparison, model: Model | None, has_ratings: bool) -> Balance:
+    def remedy(self, comparison: Comparison, audited: Audited) -> Balance:
         return Balance(target="history")
 
     def evidence(self, system: str, comparison: Comparison) -> Evidence:

@@ -26,7 +26,6 @@ from fairrec.metrics.exposure import (
 )
 from fairrec.metrics.grouping import Grouped, recoded
 from fairrec.metrics.input import memoised
-from fairrec.models.scorer import Model
 from fairrec.stats.contrasts import log_ratios, outside_range
 from fairrec.stats.intervals import TAILS, Estimate
 from fairrec.stats.permutation import permuted_totals
@@ -36,6 +35,7 @@ from fairrec.topics.topic import (
     NEEDS_LISTS,
     TOO_FEW_GROUPS,
     TOO_SMALL,
+    Audited,
     Division,
     Evidence,
     Shares,
@@ -181,8 +181,8 @@ class Exposure(Topic):
             old, new = figures(*values, as_percent=True)
         return f"the exposure of {name_of(before.group)} from {old} to {new}"
 
-    def remedy(self, comparison: Comparison, model: Model | None, has_ratings: bool) -> Balance:
-        due, is_provider = comparison.details
+    def remedy(self, comparison: Comparison, audited: Audited) -> Balance:
+        (due, is_provider), has_ratings = comparison.details, audited.has_ratings
         if is_provider:  # most providers are due less than one impression
             return Balance(target="demand" if has_ratings else "catalogue", floor=FLOOR)
         to_demand = has_ratings and comparison.reference == due.get("demand")

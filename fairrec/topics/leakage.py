@@ -13,8 +13,17 @@ from fairrec.models import IndependentPMF
 from fairrec.models.scorer import Model
 from fairrec.stats.intervals import Estimate
 from fairrec.stats.sizes import Interval, size_of_ratio
+from fairrec.steps import Balance
 from fairrec.topics.screening import LEAST_Z, Pick, SingleGroups, listed, rated
-from fairrec.topics.topic import NEEDS_LISTS, Evidence, Tested, Topic, Untestable, large_groups
+from fairrec.topics.topic import (
+    NEEDS_LISTS,
+    Audited,
+    Evidence,
+    Tested,
+    Topic,
+    Untestable,
+    large_groups,
+)
 
 LEAST_EXCESS = 0.03
 """To pass the screen, lists must correlate with a group by this much more than histories do."""
@@ -25,6 +34,10 @@ SHRINKAGE = 10
 class Leakage(Topic):
     name, metric, levels = "leakage", LEAKAGE, ("user",)
     about = "whether a list gives away its user's group"
+    without_remedy = (
+        "Balancing each group's lists to its own history may lower this. To measure that, choose "
+        "this attribute together with one of items, such as genres."
+    )
     is_slow = True
 
     def require(self, grouped: Grouped) -> None:
@@ -89,13 +102,11 @@ class Leakage(Topic):
         whose = f" for {name_of(group)}" if group.other is None or group.title else ""
         return f"leakage{whose} from {old} to {new}"
 
-    def remedy(
-        self, comparison: Comparison, model: Model | None, has_ratings: bool
-    ) -> Model | None:
-        """Parameters for each group give the group away, and shared ones do not."""
-        if isinstance(model, IndependentPMF) and model.parameters != "shared":
-            return model.model_copy(update={"parameters": "shared"})
-        return None
+    def remedy(self, comparison: Comparison, audited: Audited) -> Model | Balance | None:
+        """Parameters for each group give the group away, and so do lists that overstate a taste."""
+        if isinstance(audited.model, IndependentPMF) and audited.model.parameters != "shared":
+            return audited.model.model_copy(update={"parameters": "shared"})
+        return Balance(target="history") if audited.has_item_labels else None
 
     def evidence(self, system: str, comparison: Comparison) -> Evidence:
         view = {"exposure": "What lists reveal"}

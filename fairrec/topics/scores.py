@@ -6,7 +6,7 @@ import numpy as np
 
 from fairrec.base import Floats, Ints
 from fairrec.checks.comparison import Adjustment, Comparison, Group
-from fairrec.checks.phrases import Words, figures, from_users, name_of, name_of_reference
+from fairrec.checks.phrases import Words, figures, from_users, name_of, name_of_reference, span
 from fairrec.compute import kernel
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.independence import (
@@ -22,7 +22,6 @@ from fairrec.metrics.independence import (
 )
 from fairrec.metrics.input import memoised
 from fairrec.metrics.metric import EVERYONE
-from fairrec.models.scorer import Model
 from fairrec.stats.distances import distance, largest, largest_noise
 from fairrec.stats.intervals import Z
 from fairrec.stats.ratios import Ratios
@@ -30,7 +29,7 @@ from fairrec.stats.regression import Regression
 from fairrec.stats.sizes import Interval
 from fairrec.steps import Align
 from fairrec.topics.controls import CONTROLS, adjustment, held_equal
-from fairrec.topics.topic import Evidence, Means, Tested, Topic, Untestable, large_groups
+from fairrec.topics.topic import Audited, Evidence, Means, Tested, Topic, Untestable, large_groups
 
 COARSE_BINS = 8
 """Chance is judged at the thresholds between this many equal parts of all scores."""
@@ -148,13 +147,16 @@ class Scores(Topic):
             f"{details.mean_of_rest:#.3g}, {from_users(comparison)}.",
         )
 
+    def amount(self, size: Interval) -> str:
+        return f"KS {size.value:.2f} {span(size, '.2f')}"
+
     def movement(self, before: Comparison, after: Comparison) -> str:
         values, group = (before.value.value, after.value.value), before.group
         old, new = figures(*values) if group.title else (f"{value:.3f}" for value in values)
         whose = f" for {name_of(group)}" if group.other is None or group.title else ""
         return f"KS{whose} from {old} to {new}"
 
-    def remedy(self, comparison: Comparison, model: Model | None, has_ratings: bool) -> Align:
+    def remedy(self, comparison: Comparison, audited: Audited) -> Align:
         return Align()
 
     def evidence(self, system: str, comparison: Comparison) -> Evidence:
@@ -215,7 +217,7 @@ def _below_by_item(grouped: Grouped, g: int) -> Floats:
 
 @memoised
 def _all_below_by_item(grouped: Grouped) -> Floats:
-    return sum(_below_by_item(grouped, g) for g in range(len(grouped.scored.large)))  # type: ignore[return-value]
+    return np.sum([_below_by_item(grouped, g) for g in range(len(grouped.scored.large))], axis=0)
 
 
 @memoised

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairrec.base import Flags, Floats, Ints, Level
 from fairrec.checks.comparison import Comparison, Group
-from fairrec.checks.phrases import Words, name_of, percent
+from fairrec.checks.phrases import Words, less_or_more, name_of, percent, span
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics.grouping import Content, Grouped, Grouping, recoded
 from fairrec.metrics.metric import Metric
@@ -79,6 +79,16 @@ class Evidence(NamedTuple):
     """The page's choices, as they stand in its address."""
 
 
+class Audited(NamedTuple):
+    """What a remedy can build on."""
+
+    model: Model | None
+    """The system's built-in model, if it has one."""
+    has_ratings: bool
+    has_item_labels: bool
+    """True if the attribute also has a side of items, such as genres."""
+
+
 class Topic:
     """One question about groups, such as whether their lists are equally accurate.
 
@@ -97,6 +107,8 @@ class Topic:
     """Whether its sizes are differences in percentage points, and not shares of a value."""
     shortfall: str | None = None
     """If less is worse: a clause on a group that gets less, in which `{}` stands for how much."""
+    without_remedy: str = "None of fairrec's remedies applies to this difference."
+    """What a finding says if `remedy` proposes nothing, and no other remedy helps."""
     is_slow: bool = False
     """True if it is too slow to test for every group. `compare` then gives its own z, and a scan
     tests only the group that `screen` picks."""
@@ -141,6 +153,12 @@ class Topic:
         """State a difference that the topic's own allowance explains."""
         return self.statement(system, comparison, comparison.widest_size).sentence
 
+    def amount(self, size: Interval) -> str:
+        """Quote a size with its interval. The phrase follows “At equal activity, it is”."""
+        if self.in_points:
+            return f"{100 * size.value:.1f} points {span(size.times(100), '.1f')}"
+        return " ".join(less_or_more(size))
+
     def no_difference(self, system: str, comparison: Comparison, margin: str) -> str:
         """Say that there is no difference as large as `margin`, which is a phrase."""
         group = name_of(comparison.group)
@@ -151,9 +169,7 @@ class Topic:
         old, new = (percent(abs(side.size.value)) for side in (before, after))
         return f"the gap in {self.name} for {name_of(before.group)} from {old} to {new}"
 
-    def remedy(
-        self, comparison: Comparison, model: Model | None, has_ratings: bool
-    ) -> Step | Model | None:
+    def remedy(self, comparison: Comparison, audited: Audited) -> Step | Model | None:
         """Propose a step to add, or a model to use instead, for a finding on this comparison."""
         return None
 

@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 
 from fairrec.checks.check import CHANGE, Check
-from fairrec.checks.phrases import Words, capitalised, less_or_more, name_of, percent, span
+from fairrec.checks.phrases import Words, capitalised, name_of, percent
 from fairrec.metrics.metric import EVERYONE
 from fairrec.registry import TOPICS
 from fairrec.topics.topic import Topic
 from fairrec.words import changes
 from fairrec.words.allowances import ONE_OF_MANY, condition, explanation
+
+UNMOVED = 0.1
+"""If an adjustment moves a finding by less than this share of it, its figures are not repeated."""
 
 _COLUMNS = (
     dict.fromkeys(["system", "attribute", "group", "topic", "verdict"], str)
@@ -105,10 +108,9 @@ def _what_is_left(topic: Topic, check: Check) -> str:
     assert check.adjustment
     sign = np.sign(check.comparison.size.value)
     left = check.adjustment.left.times(sign) if check.verdict == "finding" else check.size
-    figures = " ".join(less_or_more(left))
-    if topic.in_points:
-        figures = f"{100 * left.value:.1f} points {span(left.times(100), '.1f')}"
-    return f"{capitalised(condition(check.adjustment))}, it is {figures}"
+    is_unmoved = check.verdict == "finding" and abs(left.value / check.size.value - 1) < UNMOVED
+    amount = "much the same" if is_unmoved else topic.amount(left)
+    return f"{capitalised(condition(check.adjustment))}, it is {amount}"
 
 
 def _amount(topic: Topic, size: float, form: str | None = None) -> str:

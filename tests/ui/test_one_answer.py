@@ -8,7 +8,6 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from fairrec import report
-from fairrec.audit.findings import NO_REMEDY
 from fairrec.checks.check import VERDICTS
 from fairrec.hosting.service import Task
 from fairrec.ui.rerankers import NOT_JUDGED
@@ -159,4 +158,4 @@ def test_a_remedy_that_removes_leakage_is_named_beside_it(service):
     for page in ("overview", "remedies"):
         said = says(visit(page, address))
         assert "give away who is in" in said and "takes leakage from 0.9" in said
-        assert NO_REMEDY not in said
+        assert "None of fairrec's remedies" not in said
