@@ -74,6 +74,7 @@ def ratio(metric: Metric, means: Callable[[Grouped], GroupMeans]) -> CustomMetri
             ratios[EVERYONE] = _lowest_over_highest(found)
         return ratios
 
+    is_checked = metric.change.by_group and metric.better is not None
     return CustomMetric(
         f"{metric.name}_ratio",
         f"{metric.label}, ratio",
@@ -83,7 +84,7 @@ def ratio(metric: Metric, means: Callable[[Grouped], GroupMeans]) -> CustomMetri
         percent=True,
         needs_heldout=metric.needs_heldout,
         change=ChangeRule(
-            between_versions=metric.change.by_group and metric.change.between_versions,
+            between_versions=is_checked and metric.change.between_versions,
             by_group=False,
             in_points=True,
             needs=metric.change.needs,
