@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from fairrec.quick import list_metrics
     from fairrec.shipping.reranker import Reranker
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "Audit",
     "InputError",
