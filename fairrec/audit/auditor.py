@@ -64,14 +64,14 @@ class Auditor:
 
     @cached_property
     def spec(self) -> Spec:
-        """With every default filled in."""
+        """The audit's spec, with every default filled in."""
         level, systems = self.study.groups.level, self._given.systems
         filled = {name: system.for_attribute_of(level) for name, system in systems.items()}
         return self._given.model_copy(update={"systems": filled})
 
     @staticmethod
     def read(spec: Spec, opener: Opener, scheduler: str | None = None) -> tuple[Spec, Dataset]:
-        """The data that a spec names, and the spec with every guess about it filled in."""
+        """Read the data that a spec names, and fill every guess about it into the spec."""
         dataset, data = load(
             spec.data, opener, spec.outputs, runner(scheduler), logs.reranked(spec)
         )
@@ -138,7 +138,7 @@ class Auditor:
     def predictions(
         self, systems: Mapping[str, System], wanted: Wanted = "both"
     ) -> dict[str, list[Predictions]]:
-        """Each system's lists and scores, fold by fold."""
+        """Fit or fetch each system's lists and scores, fold by fold."""
         found: dict[tuple[str, int], Predictions] = {}
         needed: dict[tuple[object, int], dict[str, System]] = defaultdict(dict)
         for name, system in systems.items():
@@ -171,7 +171,7 @@ class Auditor:
         return {n: [found[n, fold] for fold in folds_of(s, self.study)] for n, s in systems.items()}
 
     def joined(self, name: str, system: System, intervals: bool = False) -> Grouped:
-        """A system's lists and scores as its metrics see them. Only `intervals` need resamples."""
+        """Give a system's output as its metrics see it. It has resamples only with `intervals`."""
         return self._joiner.join(system, self.predictions({name: system})[name], intervals)
 
     def _batch(self, system: System) -> object:
@@ -181,7 +181,7 @@ class Auditor:
         return system.model.shared_fit_key() if system.model else system.output
 
     def cache_for(self, subject: System | Model) -> Cache:
-        """What a user's own code makes is kept for this audit only."""
+        """Choose a system's cache. What a user's own code makes is kept for this audit only."""
         parts = (subject.model, *subject.steps) if isinstance(subject, System) else (subject,)
         return self._unsaved if outside_code(*parts) else self.cache
 
@@ -195,7 +195,7 @@ class Auditor:
         return fingerprint(self.study.data_key, groups, model, outside_code(model), fold)
 
     def key(self, system: System, wanted: Wanted = "both") -> str:
-        """The key of a system's predictions. It leaves out the groups if they cannot matter."""
+        """Make the key of a system's predictions, without the groups if they cannot matter."""
         study, dataset = self.study, self.study.dataset
         output = dataset.contents_of(system.output) if system.output else ()
         shape = len(dataset.user_ids), len(dataset.item_ids)

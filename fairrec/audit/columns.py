@@ -15,7 +15,7 @@ MAX_CONTROL_LEVELS = 100
 
 
 def control_options(dataset: Dataset) -> list[str]:
-    """The columns that can be controls."""
+    """List the columns that can be controls."""
     return [
         name
         for name, column in dataset.attributes.items()
@@ -26,7 +26,7 @@ def control_options(dataset: Dataset) -> list[str]:
 
 
 def diversity_options(dataset: Dataset) -> list[str]:
-    """The columns that intra-list diversity can be measured over."""
+    """List the columns that intra-list diversity can be measured over."""
     columns = dataset.attributes.items()
     return [
         name for name, column in columns if column.level == "item" and column.values is not None
@@ -34,7 +34,7 @@ def diversity_options(dataset: Dataset) -> list[str]:
 
 
 def _levels(column: Attribute) -> int:
-    """How many categories it has; 0 for numbers."""
+    """Count a column's categories. A column of numbers has 0."""
     values = column.values
     return values.nunique() if values is not None and values.dtype == "category" else 0
 
@@ -67,7 +67,7 @@ def controls(study: Study) -> list[Control]:
 
 
 def diversity_column(study: Study) -> str | None:
-    """What intra-list diversity is measured over: as chosen, or the likeliest column of items."""
+    """Choose the column for intra-list diversity: the named one, or else the likeliest."""
     columns = study.dataset.attributes
     textual = [
         n for n, c in columns.items() if c.level == "item" and c.kind in ("labels", "category")
@@ -82,7 +82,7 @@ def diversity_column(study: Study) -> str | None:
 
 
 def labels_of_items(study: Study) -> Rows | None:
-    """Each item's labels in that column, as codes. A plain value is one label."""
+    """Encode each item's labels in that column. A plain value counts as one label."""
     if (name := diversity_column(study)) is None:
         return None
     column = study.dataset.attributes[name]

@@ -14,27 +14,27 @@ from fairrec.steps import Popularity
 
 PER_CANDIDATE = 60
 SEARCH = 4
-"""Reaching a MIL takes about so many times longer than applying a strength."""
+"""Searching for a target MIL takes about this many times longer than applying a strength."""
 
 PER_ROW = 200
-"""Measuring one held-out rating."""
+"""The seconds that it takes to measure one held-out rating."""
 
 PER_UPLOADED_ROW = 300
-"""Ordering and measuring it."""
+"""The seconds that it takes to order and measure one uploaded row."""
 
 PER_SLOT = 150
-"""Measuring one place in a list."""
+"""The seconds that it takes to measure one place in a list."""
 
 PER_LOGGED_SLOT = 100
 PER_RESAMPLED_BIN = 150
 PER_SCANNED = 60
-"""One user or item in one permutation of a scan."""
+"""The seconds that a scan takes for one user or item in one permutation."""
 PER_RESAMPLED_USER = 10
 PER_PERMUTED_USER = 4
 
 
 def seconds(spec: Spec, dataset: Dataset, groups: Groups) -> float:
-    """Processor seconds with nothing cached, to within a factor of about four."""
+    """Estimate an audit's processor seconds with nothing cached, to within a factor of about 4."""
     settings, systems = spec.evaluation, list(spec.systems.values())
     users, items, rows = len(dataset.user_ids), len(dataset.item_ids), training_rows(dataset)
     folds = settings.folds if settings.split == "random" and dataset.heldout is None else 1

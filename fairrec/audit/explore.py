@@ -33,11 +33,11 @@ class Sweep:
     systems: dict[float, System]
     summaries: dict[float, Summary]
     movement: pd.DataFrame
-    """change, spearman: how far each η's scores are from those at the least one."""
+    """How far each η's scores are from those at the least η, in columns change and spearman."""
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """eta, auc, ks, cdf_area, change, spearman"""
+        """A row for each η, with the columns eta, auc, ks, cdf_area, change and spearman."""
         rows = [
             {"eta": eta} | {metric: summary.value(metric) for metric in ("auc", "ks", "cdf_area")}
             for eta, summary in self.summaries.items()
@@ -46,7 +46,7 @@ class Sweep:
 
     @cached_property
     def means(self) -> pd.DataFrame:
-        """eta, group, mean_score"""
+        """A row for each η and group, with the columns eta, group and mean_score."""
         rows = [
             (eta, group, estimate.value)
             for eta, summary in self.summaries.items()
@@ -63,7 +63,7 @@ class Point(NamedTuple):
     setting: str
     value: float
     step: Step | None
-    """None for the system as it is, where each reranker starts."""
+    """It is None for the unchanged system, which is where each reranker starts."""
 
 
 @dataclass(frozen=True)
@@ -78,12 +78,12 @@ class Frontier:
 
     @property
     def steps(self) -> list[Step | None]:
-        """For each row of `table`."""
+        """The step behind each row of `table`."""
         return [point.step for point in self.points]
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """step, setting, value, and the list metrics"""
+        """A row for each point, with the columns step, setting, value and the list metrics."""
         rows = []
         for kind, setting, value, step in self.points:
             estimates = self.summaries[step].estimates.items()
@@ -101,7 +101,7 @@ def sweepable(spec: Spec) -> list[str]:
 def workload(
     spec: Spec, kind: Literal["sweep", "frontier", "shipment"], name: str, step: Step | None = None
 ) -> Spec:
-    """An audit that is about as much work as one of these for this system, for estimates."""
+    """Describe an audit that is about as much work as a sweep or frontier, to estimate its cost."""
     system = spec.systems[name]
     if kind == "sweep":
         variants = [system] * len(ETAS)
@@ -117,7 +117,7 @@ def workload(
 
 
 def sweep(auditor: Auditor, name: str | None = None) -> Sweep:
-    """An independence-enhanced system at each η, its own included."""
+    """Measure an independence-enhanced system at each η of the grid, and at its own."""
     choices = sweepable(auditor.spec)
     name = name or next(iter(choices), None)
     if name not in choices:
@@ -145,13 +145,13 @@ def sweep(auditor: Auditor, name: str | None = None) -> Sweep:
 
 
 def _unit_ranks(values: Floats) -> Floats:
-    """Mid-ranks, centred and of length 1: the dot product of two is Spearman's ρ."""
+    """Centre the mid-ranks and scale them to length 1. The dot product of two is Spearman's ρ."""
     ranks = scipy.stats.rankdata(values).astype(np.float64) - (len(values) + 1) / 2
     return ranks / (np.linalg.norm(ranks) or 1)
 
 
 def trial(auditor: Auditor, name: str, step: Step) -> Frontier:
-    """A system without and with one step that has no slider. Its scores are measured too."""
+    """Measure a system without and with one step that has no slider, on scores as well as lists."""
     system = auditor.spec.systems[name]
     systems = {None: system, step: system.then(step)}
     titled = {f"{name} + {step.kind}" if key else name: stepped for key, stepped in systems.items()}
@@ -161,7 +161,7 @@ def trial(auditor: Auditor, name: str, step: Step) -> Frontier:
 
 
 def frontier(auditor: Auditor, name: str) -> Frontier:
-    """A system under each reranker, from gentle to strong. Nothing is retrained."""
+    """Measure a system under each reranker, from gentle to strong. Nothing is retrained."""
     if name not in auditor.spec.systems:
         raise InputError(f"There is no system {name!r}. There are: {some(auditor.spec.systems)}.")
     system, study = auditor.spec.systems[name], auditor.study

@@ -27,13 +27,13 @@ from fairrec.store.keys import fingerprint
 
 @dataclass(frozen=True, eq=False)
 class Joiner(Memo):
-    """Makes what all systems of one study share, once."""
+    """Builds the parts of a `MetricInput` that all systems of one study share, once."""
 
     study: Study
 
     @cached_property
     def key(self) -> str:
-        """Changes with anything that a measurement depends on, besides the predictions."""
+        """A key that changes with anything that a measurement depends on, but the predictions."""
         study, labels = self.study, self.item_labels or ()
         held_equal = (part for control in self._controls for part in control)
         few = [sorted(x) for x in (small_groups(study.sizes), study.rare_groups, study.rare_labels)]
@@ -145,5 +145,5 @@ def _context(joiner: Joiner, fold: int) -> FoldContext:
 
 
 def _pooled(parts: list[tuple[int, Pairs, Floats]], labelled: bool) -> Scores | None:
-    """From each fold's place among the folds, its pairs and their scores."""
+    """Pool the folds' scores. Each part has a fold's number, its pairs and their scores."""
     return (Scores.pooled(parts, labelled) or None) if parts else None

@@ -11,7 +11,7 @@ from fairrec.stats.intervals import Estimate
 
 
 def broken_limits(result: Result) -> list[str]:
-    """One line for each broken limit. A limit on what was not measured is an error."""
+    """Give a sentence for each broken limit. A limit on what was not measured is an error."""
     lines = []
     for limit in result.spec.limits:
         every = result.assessment.versions if limit.change else result.summaries
@@ -29,7 +29,7 @@ def _on_value(result: Result, name: str, limit: Limit) -> list[str]:
 
 
 def _on_change(result: Result, name: str, limit: Limit) -> list[str]:
-    """Broken only if the whole interval is outside. With no interval, the value decides.
+    """A limit on a change breaks if the whole interval is outside it, or with none, the value.
 
     As in a verdict, click rates are compared at equal position: longer lists alone must not break
     a limit, nor shorter ones keep it.

@@ -17,32 +17,32 @@ POOLED_FROM = 20_000
 """More users than this are resampled in blocks, so that their weights take little room."""
 
 BYTES_AT_LEAST = 10 * 2**20
-"""Blocks of scores, and other things that do not grow with the data."""
+"""The memory for blocks of scores, and for whatever else does not grow with the data."""
 
 BYTES_PER_ROW = 22
-"""The data, its folds, and their held-out rows."""
+"""The memory for one rating, in the data, its folds and their held-out rows."""
 
 BYTES_PER_SCORE = 30
-"""Sorting and measuring one system's held-out scores."""
+"""The memory for sorting and measuring one held-out score."""
 
 BYTES_PER_RESAMPLED_BIN = 44
-"""Each group's CDF in each resample and permutation, with the copies that an interval takes."""
+"""The memory for one bin of one group's CDF in one resample, with an interval's copies of it."""
 
 BYTES_PER_BINNED_USER = 12 * BINS
 BYTES_PER_CANDIDATE = 16
 BYTES_PER_SCANNED, BYTES_PER_PERMUTED_SUBGROUP = 1200, 16
 
 BYTES_PER_REQUEST = 130
-"""Measuring one list of a log, and its trend."""
+"""The memory for measuring one list of a log, and for its trend."""
 
 
 def jobs_at_once(dataset: Dataset) -> int:
-    """How many jobs run at once. Large data gets few, each with several threads, to save memory."""
+    """Choose how many jobs run at once. To save memory, large data gets few, with more threads."""
     return min(joblib.cpu_count(), max(2, ROWS_AT_ONCE // max(len(dataset.user), 1)))
 
 
 def estimate(spec: Spec, dataset: Dataset, groups: Groups) -> int:
-    """Peak bytes, to within a factor of two."""
+    """Estimate an audit's peak memory in bytes, to within a factor of two."""
     settings, systems, count = spec.evaluation, spec.systems.values(), len(groups.labels)
     users, items = len(dataset.user_ids), len(dataset.item_ids)
     rows = len(dataset.user) + sum(len(output.user) for output in dataset.outputs.values())
@@ -78,7 +78,7 @@ def estimate(spec: Spec, dataset: Dataset, groups: Groups) -> int:
 
 
 def training_rows(dataset: Dataset) -> int:
-    """With the negatives that are sampled for implicit feedback."""
+    """Count the rows that a model trains on, with the negatives sampled for implicit feedback."""
     return len(dataset.user) * (1 + NEGATIVES_PER_ROW * (dataset.feedback == "implicit"))
 
 
@@ -88,13 +88,13 @@ def uploaded_rows(system: System, dataset: Dataset) -> int:
 
 
 def resampled_users(dataset: Dataset) -> int:
-    """Or their blocks."""
+    """Count the units that get a resampling weight: the users, or their blocks."""
     users = len(dataset.user_ids)
     return min(users, BLOCKS) if dataset.logs or users > POOLED_FROM else users
 
 
 def candidates(system: System, spec: Spec, items: int, groups: Groups) -> int:
-    """How many items for each user this system's steps, or a remedy for it, hold at once."""
+    """Count the items for each user that this system's steps, or a remedy for it, hold at once."""
     remedied = spec.evaluation.try_remedies and bool(groups.providers or groups.sides)
     deep = remedied or any(step.holds_shortlists for step in system.steps)
     by_group = groups.level == "item" and (system.steps or spec.evaluation.try_remedies)

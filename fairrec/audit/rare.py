@@ -15,7 +15,7 @@ from fairrec.metrics.providers import first_users
 
 
 def rare_groups(dataset: Dataset, groups: Groups) -> frozenset[str]:
-    """Those that a few users have rated; or that none has, and only a few users' lists tell of."""
+    """Find the groups that only a few users have rated or, if nobody has, only a few were shown."""
     if groups.level != "item":
         return frozenset()
     users = users_behind(dataset, groups.codes, len(groups.labels))
@@ -25,7 +25,7 @@ def rare_groups(dataset: Dataset, groups: Groups) -> frozenset[str]:
 
 
 def rare_labels(dataset: Dataset, items: ItemLabels) -> frozenset[str]:
-    """The labels with too few `users_behind` them. An item may have several."""
+    """Find the labels that have too few `users_behind` them. An item may have several labels."""
     item, label = items.of_item.owners, items.of_item.members
     rows, doubtful = _rated(dataset), np.arange(len(items.labels))
     if not len(dataset.user):
@@ -42,7 +42,7 @@ def rare_labels(dataset: Dataset, items: ItemLabels) -> frozenset[str]:
 
 
 def users_behind(dataset: Dataset, codes: Ints, count: int) -> Ints:
-    """By code of items, up to `MIN_USERS`: its raters, or with no ratings, who was shown it."""
+    """Count each code's raters, or with no ratings those who were shown it, up to `MIN_USERS`."""
     if len(dataset.user):
         return _distinct_users(_rated(dataset), codes, count)
     return _users_shown(dataset, codes, count)
@@ -53,7 +53,7 @@ def named(labels: Sequence[str], chosen: Flags) -> frozenset[str]:
 
 
 def _users_shown(dataset: Dataset, codes: Ints, count: int) -> Ints:
-    """A code with an item in the catalogue counts as having enough."""
+    """Count who was shown each code. One with an item in the catalogue counts as having enough."""
     in_catalogue = tally(codes[: dataset.n_items], count) > 0
     rows = _shown(dataset) if (codes[dataset.n_items :] >= 0).any() else []
     return np.where(in_catalogue, MIN_USERS, _distinct_users(rows, codes, count))
@@ -68,6 +68,6 @@ def _rated(dataset: Dataset) -> list[tuple[Ints, Ints]]:
 
 
 def _shown(dataset: Dataset) -> list[tuple[Ints, Ints]]:
-    """By any of the uploaded systems."""
+    """Gather the items that any of the uploaded systems shows."""
     rows = [(output.user, output.item[:, None]) for output in dataset.outputs.values()]
     return rows + [(log.user, log.items) for log in dataset.logs.values()]

@@ -24,7 +24,7 @@ from fairrec.registry import LIST_METRICS
 _TEXT, _INT = pa.string(), pa.int32()
 LISTS = pa.schema({"system": _TEXT, "fold": _INT, "user": _TEXT, "rank": _INT, "item": _TEXT})
 LOGGED = pa.schema([*LISTS, ("list", _INT), ("date", pa.date32()), ("click", pa.bool_())])
-"""For the lists of an audit that has a log, where a user can have many."""
+"""The columns of lists in an audit that has a log, where a user can have many lists."""
 LISTS_AT_ONCE = 200_000
 SCORES = pa.schema(
     {"system": _TEXT, "fold": _INT, "user": _TEXT, "item": _TEXT, "group": _TEXT}
@@ -37,7 +37,7 @@ USERS = pa.schema(
 
 
 def list_rows(auditor: Auditor, systems: Mapping[str, System]) -> Iterator[pa.Table]:
-    """Tables of system, fold, user, rank (from 1), item; and of a log, list, date, click."""
+    """Yield tables of system, fold, user, rank (from 1) and item. A log adds the `LOGGED` ones."""
     dataset = auditor.study.dataset
     for name, fold, made in _each(auditor, systems):
         if (lists := made.lists) is None:
@@ -53,14 +53,14 @@ def list_rows(auditor: Auditor, systems: Mapping[str, System]) -> Iterator[pa.Ta
 
 
 def _logged(lists: Lists, row: Ints, place: Ints) -> list[object]:
-    """The further columns of `LOGGED`."""
+    """Make the columns that `LOGGED` adds to those of plain lists."""
     day = np.full(len(row), NO_DAY, np.int32) if lists.day is None else lists.day[row]
     clicked = pa.nulls(len(row)) if lists.clicked is None else lists.clicked[row, place]
     return [row, pa.array(day, mask=day == NO_DAY), clicked]
 
 
 def score_rows(auditor: Auditor, systems: Mapping[str, System]) -> Iterator[pa.Table]:
-    """A table per system and fold, with a row for each judged pair."""
+    """Yield a table for each system and fold, with a row for each judged pair."""
     study, dataset = auditor.study, auditor.study.dataset
     for name, fold, made in _each(auditor, systems):
         if made.scores is not None:
@@ -74,7 +74,7 @@ def score_rows(auditor: Auditor, systems: Mapping[str, System]) -> Iterator[pa.T
 
 
 def user_rows(auditor: Auditor, systems: Mapping[str, System]) -> Iterator[pa.Table]:
-    """A table per system, with a row for each user who counts for any metric.
+    """Yield a table for each system, with a row for each user who counts for any metric.
 
     A value is her mean over her lists, and then over the folds in which she counts.
     """
@@ -147,7 +147,7 @@ def to_frame(
 
 
 def first_lists(auditor: Auditor, system: System) -> Ints:
-    """A system's lists in its first fold: row u is the first list of user u."""
+    """Give a system's lists in its first fold. Row u is the first list of user u."""
     lists = auditor.predictions({"": system}, "lists")[""][0].lists
     assert lists is not None
     return lists.first_of_each_user()
@@ -158,7 +158,7 @@ def listed_users(dataset: Dataset, lists: Ints, most: int) -> list[str]:
 
 
 def side_by_side(dataset: Dataset, user: str, lists: Mapping[str, Ints]) -> pd.DataFrame:
-    """One user's titles under each system."""
+    """Set the titles in one user's lists side by side, with a column for each system."""
     index = dataset.user_ids.get_indexer([user.strip()])[0]
     if not 0 <= index < min(map(len, lists.values())):
         raise InputError(f"There is no list for the user {user!r}. Check the id.")

@@ -23,10 +23,10 @@ CHANCE = 1e-3
 """A pattern counts only if candidates picked blindly would show it less often than this."""
 
 SURE_HITS = 20
-"""So many candidates, nearly all of them held out, need no test."""
+"""With this many candidates, nearly all of them held out, no test is needed."""
 
 SKIPPED_ONE_IN = 5
-"""Held-out items with no score at all are excused, up to one pair in so many."""
+"""Held-out items with no score at all are excused, up to one pair in this many."""
 
 ONE_HIT_USERS, ONE_HIT_SHARE = 10, 0.7
 """Leave-one-out shows when at least this share of at least so many users has exactly one hit."""

@@ -41,7 +41,7 @@ class NothingToShip(InputError):
 
 @dataclass(frozen=True)
 class Shipment:
-    """For the owner alone: the file counts each item's ratings, however few they are."""
+    """A fitted remedy. It is for the owner alone, since its file counts each item's ratings."""
 
     json: str
     sentences: tuple[str, ...]
@@ -83,7 +83,7 @@ def of_result(auditor: Auditor, result: Result, name: str) -> Shipment:
 
 
 def remedy_files(auditor: Auditor, result: Result) -> dict[str, str]:
-    """By its name, the file of each system or measured remedy that has one."""
+    """Give the file of each system or measured remedy that has one, by the system's name."""
     made = {}
     for name, system in _systems(result).items():
         with suppress(NothingToShip):
@@ -92,7 +92,7 @@ def remedy_files(auditor: Auditor, result: Result) -> dict[str, str]:
 
 
 def _systems(result: Result) -> dict[str, System]:
-    """The audit's own, and then the remedies that it measured."""
+    """List the audit's own systems, and then the remedies that it measured."""
     systems = dict(result.spec.systems)
     for remedy in result.assessment.remedies.values():
         if not remedy.in_audit:
@@ -169,7 +169,7 @@ class _Shipper:
         return Shipment(file.to_json(), tuple(sentences), table, file.user_attribute, reorders)
 
     def _on_scores(self) -> list[str]:
-        """The audit's own figures, since align is judged on users whom it did not learn from."""
+        """Take the audit's own figures, which judge align on users whom it did not learn from."""
         if not any(step.learns_from_scores for step in self.system.steps):
             return []
         plain = self.system.model_copy(update={"steps": ()})
@@ -208,7 +208,7 @@ class _Shipper:
         return [sentence], pd.DataFrame(rows, columns=COLUMNS)
 
     def _fitted_to(self, users: Flags) -> Ints:
-        """Everyone's lists, from steps that know only these users' candidates and ratings."""
+        """Make everyone's lists with steps that know only these users' candidates and ratings."""
         self.auditor.progress("Fitting to half of the users", 0.5)
         rows = self.training.rows
         known = replace(self.training, rows=rows.take(users[rows.user]))
@@ -220,7 +220,7 @@ class _Shipper:
         return scorer.lists(self.training, self.runner.size)
 
     def _accuracy(self, *lists: Ints) -> tuple[list[float], str]:
-        """NDCG of each set of lists, and in words how the last differs from the first."""
+        """Measure the NDCG of each set of lists, and say how the last differs from the first."""
         held = self.heldout
         truth = held.take(held.relevant).by_user(self.training.n_users)
         resampler = Resampler(self.training.n_users, seed=self.training.seed, pooled=True)

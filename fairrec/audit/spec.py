@@ -31,7 +31,7 @@ MAX_SYSTEMS = 24
 MAX_STEPS = 6
 MIN_RESAMPLES = 100
 MAX_DEPTH, MAX_DIGITS = 16, 18
-"""Of a TOML file's nesting, and of its whole numbers."""
+"""The limits on a TOML file's nesting, and on the digits of its whole numbers."""
 
 DEFAULT_MODELS = {
     "standard": "logistic_pmf",
@@ -148,7 +148,7 @@ class System(Settings):
         return self.model_copy(update={"steps": (*self.steps, step)})
 
     def for_attribute_of(self, level: Level) -> Self:
-        """With the model's defaults for an attribute of users, items or ratings filled in."""
+        """Fill in the model's defaults for an attribute of users, items or ratings."""
         return self.model_copy(update={"model": self.model and self.model.for_attribute_of(level)})
 
     def remedies(self, base: "System") -> bool:
@@ -159,7 +159,7 @@ class System(Settings):
 
     @property
     def title(self) -> str:
-        """What it is made of, with no settings."""
+        """A name that says what the system is made of, with no settings."""
         return " → ".join(title for title, _ in self._parts())
 
     def describe(self) -> str:
@@ -188,7 +188,7 @@ class Limit(Settings):
     min: float | None = None
     max: float | None = None
     change: bool = False
-    """Bound the change from the baseline. Only an interval that is wholly outside breaks that."""
+    """Whether it bounds the change from the baseline. Then the whole interval must be outside."""
 
     @model_validator(mode="after")
     def _sensible(self) -> Self:
@@ -243,7 +243,7 @@ class Spec(Settings):
         return list(dict.fromkeys([*self.data.files(), *self.outputs.values()]))
 
     def with_systems(self) -> Self:
-        """This spec, with the default systems if it names none."""
+        """Copy this spec, and give it the default systems if it names none."""
         if self.systems:
             return self
         models = dict(DEFAULT_MODELS)
@@ -253,7 +253,7 @@ class Spec(Settings):
         return self.model_copy(update={"systems": systems})
 
     def replace(self, **tables: Any) -> "Spec":
-        """A validated copy with some top-level tables replaced.
+        """Make a validated copy with some top-level tables replaced.
 
         A baseline goes when its system does, and limits on a change go with the baseline.
         """
@@ -266,7 +266,7 @@ class Spec(Settings):
         return parse(Spec, new)
 
     def renamed(self, rename: Callable[[str], str]) -> "Spec":
-        """With every file name changed."""
+        """Copy this spec with every file name changed."""
 
         def moved(settings: S, *keys: str) -> S:
             names = {key: value for key in keys if (value := getattr(settings, key))}
@@ -302,7 +302,7 @@ def read_toml(text: str) -> dict[str, Any]:
 
 
 def _check_extent(value: object, depth: int = 0) -> None:
-    """tomllib takes any depth, and whole numbers that overflow 64 bits. Later code does not."""
+    """Refuse deep nesting and numbers beyond 64 bits, which tomllib would let through."""
     if depth > MAX_DEPTH:
         raise RecursionError
     if isinstance(value, int) and abs(value) >= 10**MAX_DIGITS:
@@ -327,7 +327,7 @@ def parse(kind: type[S], table: Any) -> S:
 
 
 def _place(location: tuple[str | int, ...]) -> str:
-    """The dotted key, without the parts that pydantic adds to name one branch of a union."""
+    """Write the dotted key, without the parts that pydantic adds to name a branch of a union."""
     path = "\0".join(map(str, location))
     path = re.sub(rf"(^|\0)model\0({'|'.join(MODELS)}|own)(?=\0|$)", "", path)
     path = re.sub(rf"(steps\0\d+)\0({'|'.join(STEPS)})(?=\0|$)", r"\1", path)

@@ -57,7 +57,7 @@ class Study:
 
     @cached_property
     def groups(self) -> Groups:
-        """The groups at large. With one split, popularity and activity count its training rows."""
+        """The overall groups. With one split, popularity and activity count its training rows."""
         by_time = self.counted and self.evaluation.split == "time"
         return make_groups(self.dataset, self.attributes, ~self.is_heldout(0) if by_time else None)
 
@@ -72,7 +72,7 @@ class Study:
 
     @cached_property
     def rare_labels(self) -> frozenset[str]:
-        """The same for the item side of an attribute of users with one of items."""
+        """The rare labels on the item side of an attribute of users with one of items."""
         sides = self.groups.sides
         return rare.rare_labels(self.dataset, sides.items) if sides else frozenset()
 
@@ -95,7 +95,7 @@ class Study:
 
     @cached_property
     def data_key(self) -> str:
-        """Changes with anything that a model which ignores groups learns from or is judged on."""
+        """A key for all that a model which ignores groups learns from or is judged on."""
         data, settings = self.dataset, self.evaluation
         split = settings.split, settings.folds, settings.heldout_share, settings.seed
         time = data.time if settings.split == "time" else None
@@ -136,7 +136,7 @@ class Study:
         return self._heldout[fold]
 
     def fold(self, fold: int, threads: int = 1) -> Fold:
-        """One fold's rows, with no groups: what a model or step sees unless it asks for them."""
+        """Give one fold's rows without groups, which is what a model or step sees by default."""
         data = self.dataset
         known = (data.n_users, data.n_items)
         users, items = (len(data.user_ids), len(data.item_ids)) if fold == UPLOADED else known
@@ -153,7 +153,7 @@ class Study:
         return Fold(training, self.heldout(fold))
 
     def with_groups(self, fold: int, plain: Fold) -> Fold:
-        """The same fold, for a model or step that uses groups."""
+        """Give one fold's rows with their groups, for a model or step that uses them."""
         groups, held = self.fold_groups(fold), self.is_heldout(fold)
         if not groups.labels:  # whatever needs groups says so itself
             return plain

@@ -104,6 +104,8 @@ def less_or_more(size: Interval) -> Difference:
 
     >>> less_or_more(Interval(0.5, 0.2, 0.6))
     Difference(amount='100%', way='more', interval='(25% to 150%)')
+    >>> less_or_more(Interval(-0.3, -0.5, 0.2)).interval
+    '(from 25% more to 50% less)'
     """
     if size.value >= 1:
         return Difference("far", "more", "(the others have 0)")
@@ -111,6 +113,9 @@ def less_or_more(size: Interval) -> Difference:
     amount, way = (ratio.times(-1), "less") if size.value < 0 else (ratio, "more")
     form = percent_format(amount.value)
     interval = span(amount, form)
+    if float(f"{amount.low:z{form}}".rstrip("%")) < 0:  # the interval reaches the other way
+        other_way = "more" if way == "less" else "less"
+        interval = f"(from {-amount.low:{form}} {other_way} to {amount.high:{form}} {way})"
     if size.high >= 0.99:  # any multiple of the reference is possible
         other_end = "at most" if size.value < 0 else "at least"
         interval = f"({other_end} {amount.high if size.value < 0 else amount.low:z{form}})"
