@@ -19,7 +19,16 @@ class InputError(ValueError):
 
 
 class PublicError(InputError):
-    """An `InputError` whose message holds nothing from the data, so that a guest may read it."""
+    """An `InputError` whose cause a guest may read.
+
+    Args:
+        message: What the owner reads.
+        public: What a guest reads, if `message` has figures or names from the data.
+    """
+
+    def __init__(self, message: str, public: str | None = None) -> None:
+        super().__init__(message)
+        self.public = public or message
 
 
 class Settings(BaseModel):

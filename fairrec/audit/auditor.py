@@ -17,6 +17,7 @@ from fairrec.compute import serial_blas, spread
 from fairrec.data import splits
 from fairrec.data.dataset import Dataset
 from fairrec.metrics.grouping import Grouped
+from fairrec.metrics.periods import Period
 from fairrec.models.scorer import Fitted, Model
 from fairrec.progress import StageProgress, no_progress
 from fairrec.reading.load import Opener, load
@@ -33,6 +34,8 @@ class Restriction(Protocol):
 
     key: str
     """It becomes a part of the cache keys."""
+    period: Period | None
+    """What the remaining requests are cut into."""
 
     def __call__(self, grouped: Grouped) -> Grouped: ...
 
@@ -99,7 +102,7 @@ class Auditor:
         The many systems behind a slider want only lists or only scores, and get no intervals or
         comparisons. `restrict` narrows down what is measured.
         """
-        whole = wanted == "both"
+        whole, period = wanted == "both", restrict.period if restrict else self.period
         keys = {
             name: self.summary_key(system, wanted, restrict) for name, system in systems.items()
         }
@@ -114,7 +117,7 @@ class Auditor:
             release_freed_memory()
             grouped = self._joiner.join(systems[name], predictions[name], intervals=whole)
             grouped = restrict(grouped) if restrict else grouped
-            summary = summarise(systems[name], predictions[name], grouped, whole, self.period)
+            summary = summarise(systems[name], predictions[name], grouped, whole, period)
             self._made[keys[name]] = summary
             self.cache_for(systems[name]).put(keys[name], summary)
             del predictions[name]

@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fairrec.audit.study import Study
-from fairrec.base import InputError
+from fairrec.base import InputError, PublicError
 from fairrec.data.dataset import Attribute, Dataset
 from fairrec.data.groups import find_attribute
 from fairrec.sparse import Rows
@@ -46,9 +46,9 @@ def controls(study: Study) -> list[Control]:
     for name in dict.fromkeys(find_attribute(dataset, c) for c in study.evaluation.controls):
         column = dataset.attributes[name]
         if column.level != "user":
-            raise InputError(f"A control describes users, and {name!r} describes {column.level}s.")
+            raise PublicError(f"A control describes users, and {name!r} describes {column.level}s.")
         if name in compared:
-            raise InputError(
+            raise PublicError(
                 f"{name!r} is both the attribute and a control, which would explain every "
                 "difference away. Remove it from the controls."
             )
@@ -77,7 +77,7 @@ def diversity_column(study: Study) -> str | None:
         return min(suggested, key=lambda name: columns[name].kind != "labels", default=None)
     name = find_attribute(study.dataset, chosen)
     if name not in diversity_options(study.dataset):
-        raise InputError(f"diversity_by needs a column of the items, and {name!r} is none.")
+        raise PublicError(f"diversity_by needs a column of the items, and {name!r} is none.")
     return name
 
 

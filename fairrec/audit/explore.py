@@ -14,7 +14,7 @@ from fairrec.audit.auditor import Auditor
 from fairrec.audit.predictions import FoldRunner, Wanted, blaming, folds_of
 from fairrec.audit.spec import Spec, System
 from fairrec.audit.summary import Summary
-from fairrec.base import Floats, InputError
+from fairrec.base import Floats, InputError, PublicError
 from fairrec.data.wording import some
 from fairrec.metrics.metric import EVERYONE
 from fairrec.models import IndependentPMF
@@ -121,7 +121,7 @@ def sweep(auditor: Auditor, name: str | None = None) -> Sweep:
     choices = sweepable(auditor.spec)
     name = name or next(iter(choices), None)
     if name not in choices:
-        raise InputError('A sweep of η needs a system with model = "independent_pmf".')
+        raise PublicError('A sweep of η needs a system with model = "independent_pmf".')
     own = auditor.spec.systems[name]
     model = own.model
     assert isinstance(model, IndependentPMF)
@@ -166,7 +166,7 @@ def frontier(auditor: Auditor, name: str) -> Frontier:
         raise InputError(f"There is no system {name!r}. There are: {some(auditor.spec.systems)}.")
     system, study = auditor.spec.systems[name], auditor.study
     if logs.log_of(system, study.dataset):
-        raise InputError(logs.NO_STEPS)
+        raise PublicError(logs.NO_STEPS)
     auditor.predictions({name: system})
     fold = folds_of(system, study)[0]
     runner = FoldRunner(study, fold)

@@ -27,7 +27,7 @@ class Inspector:
     """This one looks at everyone. The disclosure policy has a subclass that leaves some out."""
 
     def __init__(self, auditor: Auditor) -> None:
-        self.auditor, self.spec = auditor, auditor.spec
+        self.auditor, self.spec, self.period = auditor, auditor.spec, auditor.period
         self._last_joined: tuple[System, Grouped] | None = None
 
     def restriction(self, system: System) -> Restriction | None:
@@ -69,7 +69,7 @@ class Inspector:
             def families() -> list[Family]:
                 grouped = self._joined(name, system)
                 found = plan.scan(grouped, summaries[name].families)
-                found.append(screen_periods(grouped, sides, self.auditor.period))
+                found.append(screen_periods(grouped, sides, self.period))
                 if baseline and settings.baseline and is_compared:
                     old = self._joined(settings.baseline, baseline).output
                     found.append(

@@ -258,9 +258,10 @@ def blaming(name: str) -> Iterator[None]:
     """Say which system an error is about."""
     try:
         yield
+    except PublicError as error:  # The name of a system with few users may say who they are.
+        raise PublicError(f"System “{name}”: {error}", error.public) from None
     except InputError as error:
-        kind = PublicError if isinstance(error, PublicError) else InputError
-        raise kind(f"System “{name}”: {error}") from None
+        raise InputError(f"System “{name}”: {error}") from None
 
 
 def run_job(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairrec.audit import rare
 from fairrec.audit.spec import Evaluation
-from fairrec.base import Flags, InputError, Ints
+from fairrec.base import Flags, Ints, PublicError
 from fairrec.data import splits
 from fairrec.data.dataset import Dataset
 from fairrec.data.groups import Groups, find_attribute, group_sizes, make_groups
@@ -43,7 +43,7 @@ class Study:
         """The fold that holds each row out, or -1."""
         dataset, settings = self.dataset, self.evaluation
         if not len(dataset.user) or (dataset.heldout is not None and dataset.heldout.all()):
-            raise InputError("The built-in models need ratings to train on. Add a ratings file.")
+            raise PublicError("The built-in models need ratings to train on. Add a ratings file.")
         if dataset.heldout is not None:
             return dataset.heldout.astype(np.int8) - 1
         if settings.split == "time":

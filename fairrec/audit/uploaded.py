@@ -18,7 +18,7 @@ from fairrec.data.lists import (
     notes_on,
     number_within,
 )
-from fairrec.data.notes import Count, Note, Public
+from fairrec.data.notes import Count, Figure, Note, Public
 from fairrec.data.spec import OutputKind
 from fairrec.data.training import Pairs, Training
 from fairrec.models.candidates import Candidates, Keep
@@ -29,7 +29,7 @@ from fairrec.sparse import Rows, bucket, runs_of_rows, stable_order
 FLOAT32_RANGE, FLOAT32_SPREAD = 1e15, 1e-3
 """Scores fit float32 up to this size, if their deviation is at least this share of their size."""
 
-STEPS_FILL_GAPS = Note(
+STEPS_FILL_GAPS = (
     "Steps fill the gaps between ranks, which by itself changes the metrics. To see the effect of "
     "a step alone, renumber the ranks."
 )
@@ -137,7 +137,7 @@ def tidy(output: Output, kind: OutputKind, training: Training, size: int) -> Upl
     scores = distinct.score if scored and distinct.score is not None else score_of_place(place)
     place[~eligible] = -1
     if has_gaps and place.max() >= size:
-        notes.append(STEPS_FILL_GAPS)
+        notes.append(Note(STEPS_FILL_GAPS, Figure(has_gaps)))  # One person's gap is enough.
     start = np.searchsorted(distinct.user, np.arange(training.n_users + 1, dtype=np.int32))
     candidates = Rows(start, distinct.item)
     return Uploaded(candidates, distinct.user, scores, place, tuple(notes), scored, shown)

@@ -91,7 +91,7 @@ class Dataset:
     outputs: Mapping[OutputSpec, Output]
 
     notes: tuple[Note, ...]
-    """All that was merged, dropped or assumed. Guests read these: counts only, no ids or cells."""
+    """All that was merged, dropped or assumed. The disclosure policy says who reads which."""
 
     hashes: Mapping[str, str]
     """The SHA-256 of each input, by file name."""

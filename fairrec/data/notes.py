@@ -28,7 +28,10 @@ class Public:
 
 @dataclass(frozen=True)
 class Figure:
-    """A number that comes from users' rows. It is passed on only if nobody is left out."""
+    """A number or fact from users' rows. It is passed on only if nobody is left out.
+
+    A note that one person's rows can cause should have one, even if its template shows none.
+    """
 
     value: Any
 

@@ -11,6 +11,7 @@ from fairrec.audit.assessment import assess
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.explore import Frontier, Sweep
 from fairrec.audit.inspector import Inspector
+from fairrec.audit.logs import log_of
 from fairrec.audit.predictions import Wanted
 from fairrec.audit.result import Result, collect_notes, describe_split, ungrouped
 from fairrec.audit.spec import Spec, System
@@ -22,7 +23,7 @@ from fairrec.data.groups import MIN_USERS
 from fairrec.disclosure.checks import public_assessment
 from fairrec.disclosure.files import short_names
 from fairrec.disclosure.notes import public_notes
-from fairrec.disclosure.population import Population, is_few
+from fairrec.disclosure.population import Population, deepest_position, is_few
 from fairrec.disclosure.rounding import round_summary, round_table
 from fairrec.disclosure.suppress import Suppression, few_in, has_few
 from fairrec.metrics.metric import EVERYONE
@@ -90,7 +91,7 @@ class _Policy(Inspector):
     def __init__(self, auditor: Auditor) -> None:
         super().__init__(auditor)
         self.population = Population.of(auditor)
-        self._suppression = Suppression(self.population)
+        self._suppression, self.period = Suppression(self.population), self.population.period
 
     def restriction(self, system: System) -> Suppression | None:
         [summary] = self.auditor.summaries({system.title: system}).values()
@@ -121,9 +122,9 @@ class _Policy(Inspector):
 
     def result(self, full: Result) -> PublicResult:
         population = self.population
-        self.spec = self._without_small_systems(full.spec)
+        self.spec = self._with_shown_depth(self._without_small_systems(full.spec))
         summaries = self.summaries(self.spec.systems)
-        names = short_names([*self.spec.files(), *self._hashed_files(full)])
+        names = self._short_names(*self._hashed_files(full))
         assessment = public_assessment(
             assess(self, summaries), population, partial(self.system, names=names)
         )
@@ -133,6 +134,7 @@ class _Policy(Inspector):
         own_notes = collect_notes(self.auditor.study, summaries, assessment.scan)
         spec, notes = self._spec(names), public_notes(own_notes, names, withheld)
         is_shortened = (spec.attribute, spec.limits) != (full.spec.attribute, full.spec.limits)
+        is_shortened |= bool(population.small_names or population.small_outputs)
         sizes = population.sizes
         public = replace(
             self._with_counts(full),
@@ -141,7 +143,7 @@ class _Policy(Inspector):
                 *map(str, notes),
                 *[WITHHELD if withheld else OWNERS_NOTES]
                 * (withheld or len(notes) < len(own_notes)),
-                *[SHORTENED] * (is_shortened or bool(population.small_names)),
+                *[SHORTENED] * is_shortened,
             ),
             hashes={names[file]: full.hashes[file] for file in self._hashed_files(full)},
             groups=sizes[sizes["group"].isin(population.groups)].reset_index(drop=True),
@@ -159,7 +161,7 @@ class _Policy(Inspector):
     ) -> tuple[dict[Key, System], dict[Key, Summary]]:
         """Publish the systems behind a slider, and their summaries."""
         summaries = self.summaries({str(key): system for key, system in systems.items()}, wanted)
-        names = short_names(self.spec.files())
+        names = self._short_names()
         return (
             {key: self.system(system, names) for key, system in systems.items()},
             {key: round_summary(summaries[str(key)]) for key in systems},
@@ -184,6 +186,11 @@ class _Policy(Inspector):
             update={"steps": tuple(map(public, system.steps)), "where": where} | files
         )
 
+    def _short_names(self, *more: str) -> dict[str, str]:
+        small = self.population.small_outputs
+        left_out = [name for name, s in self.auditor.spec.systems.items() if s.output in small]
+        return short_names([*self.spec.files(), *more], left_out)
+
     def _must_suppress(self, summary: Summary) -> bool:
         return not self.population.is_everyone or has_few(summary.people)
 
@@ -206,6 +213,15 @@ class _Policy(Inspector):
             update={"systems": systems, "evaluation": evaluation, "limits": tuple(limits)}
         )
 
+    def _with_shown_depth(self, spec: Spec) -> Spec:
+        """Lower a list size that only a hidden user's requests reach, if all systems are logs."""
+        logs = [log_of(system, self.population.dataset) for system in spec.systems.values()]
+        if not (self.population.hidden.any() and logs and all(logs)):
+            return spec
+        depth = max(deepest_position(log.items) for log in logs if log)
+        size = {"list_size": min(depth, spec.evaluation.list_size)}
+        return spec.model_copy(update={"evaluation": spec.evaluation.model_copy(update=size)})
+
     def _hashed_files(self, full: Result) -> list[str]:
         """The hashed files, less those that only a system which is left out reads."""
         gone = tuple(set(full.spec.files()) - set(self.spec.files()))
@@ -214,19 +230,22 @@ class _Policy(Inspector):
         ]
 
     def _with_counts(self, full: Result) -> Result:
-        """Count only the shown population."""
+        """Count only the shown population.
+
+        The catalogue stays whole, as it does in coverage. Otherwise the two would differ by the
+        items that only the hidden users rated.
+        """
         study, shown = self.auditor.study, self.population
         users = np.count_nonzero(~shown.hidden[: full.users])
         if users < MIN_USERS:
             return replace(full, users=0, items=0, ratings=0, split="")
         if shown.is_everyone:
             return full
-        rated = study.dataset.item[shown.ratings]
         return replace(
             full,
             users=int(users),
-            items=len(np.unique(rated)) if len(rated) else int(shown.items[: full.items].sum()),
-            ratings=len(rated),
+            items=int(shown.items[: full.items].sum()),
+            ratings=int(shown.ratings.sum()),
             split=describe_split(self.spec, study, shown.ratings),
         )
 

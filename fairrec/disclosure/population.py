@@ -11,6 +11,7 @@ import pandas as pd
 from fairrec.audit import sides
 from fairrec.audit.auditor import Auditor
 from fairrec.audit.inspector import Inspector
+from fairrec.audit.rare import rare_groups
 from fairrec.audit.study import Study
 from fairrec.base import Flags, Ints, tally
 from fairrec.data.dataset import Attribute, Dataset
@@ -19,10 +20,17 @@ from fairrec.data.groups import MIN_USERS, group_sizes, small_groups
 from fairrec.data.log import Log
 from fairrec.data.spec import OutputSpec
 from fairrec.disclosure.overlaps import exposed_users
+from fairrec.metrics.periods import Period, distinct_days, suitable_period
 
 
 def is_few(users: float) -> bool:
     return 0 < users < MIN_USERS
+
+
+def deepest_position(items: Ints) -> int:
+    """Return the last position, from 1, at which any of these lists has an item."""
+    positions = range(items.shape[1], 1, -1)
+    return next((n for n in positions if items[:, n - 1].max(initial=-1) >= 0), 1)
 
 
 def shown_groups(
@@ -63,7 +71,7 @@ class Population:
             for users in small.values():
                 more[users] = True
             if not more.any():
-                more = exposed_users(dataset, of_users, auditor.period, hidden)
+                more = exposed_users(dataset, of_users, _period(study, hidden), hidden)
             if not more.any():
                 return cls(study, hidden, frozenset(small))
             hidden |= more
@@ -74,6 +82,10 @@ class Population:
         return (
             _without(self.study.dataset, self.hidden) if self.hidden.any() else self.study.dataset
         )
+
+    @cached_property
+    def period(self) -> Period | None:
+        return _period(self.study, self.hidden)
 
     @cached_property
     def sizes(self) -> pd.DataFrame:
@@ -91,7 +103,10 @@ class Population:
 
     @cached_property
     def small_groups(self) -> frozenset[str]:
-        return frozenset(small_groups(self.sizes) | self.study.rare_groups)
+        rare = self.study.rare_groups
+        if self.hidden.any():  # They do not count towards a group's raters.
+            rare |= rare_groups(self.dataset, self.study.groups)
+        return rare | small_groups(self.sizes)
 
     @cached_property
     def small_names(self) -> frozenset[str]:
@@ -139,6 +154,15 @@ class Population:
             return np.ones(len(codes), dtype=bool)
         shown = [label in self.groups for label in self.study.groups.labels]
         return np.array([*shown, self.shows_ungrouped])[codes]
+
+
+def _period(study: Study, hidden: Flags) -> Period | None:
+    """Choose the period as an audit does, but by the days of those who are not hidden."""
+    if study.period is None or study.evaluation.period or not hidden.any():
+        return study.period
+    logs = study.dataset.logs.values()
+    days = [distinct_days(log.day[~hidden[log.user]]) for log in logs if log.day is not None]
+    return suitable_period(np.unique(np.concatenate(days)))
 
 
 def _groups_of_users(study: Study) -> Ints:

@@ -46,14 +46,13 @@ def guest_error(error: InputError, auditor: Auditor | None) -> InputError:
 
 
 def public_error(error: InputError, population: Population | None) -> InputError:
-    """Any error but a `PublicError` may quote a cell, name a small group or count its members.
+    """An error's message may quote a cell, name a small group or count its members.
 
     So it is passed on only if the audit hides nothing, and has no uploaded output to count in.
+    Otherwise only a `PublicError` tells its cause.
     """
     hides_nothing = population and population.is_everyone
     dataset = population and population.study.dataset
-    if isinstance(error, PublicError) or (
-        hides_nothing and dataset and not (dataset.outputs or dataset.logs)
-    ):
+    if hides_nothing and dataset and not (dataset.outputs or dataset.logs):
         return InputError(str(error))
-    return InputError(NOT_FOR_GUESTS)
+    return InputError(error.public if isinstance(error, PublicError) else NOT_FOR_GUESTS)

@@ -8,9 +8,9 @@ import numpy as np
 from fairrec.audit.summary import headcounts
 from fairrec.base import Flags, Ints, tally
 from fairrec.data.groups import MIN_USERS
-from fairrec.disclosure.population import Population, is_few, shown_groups
+from fairrec.disclosure.population import Population, deepest_position, is_few, shown_groups
 from fairrec.metrics.grouping import Content, Grouped, Headcount, recoded
-from fairrec.metrics.input import FoldContext, MetricInput, memoised
+from fairrec.metrics.input import FoldContext, Lists, MetricInput, memoised
 from fairrec.metrics.scores import Scores
 from fairrec.sparse import Rows
 from fairrec.store.keys import fingerprint
@@ -30,7 +30,8 @@ class Suppression:
 
     def __init__(self, population: Population) -> None:
         self.hidden, self.small = population.hidden, population.small_groups
-        self.key = fingerprint("suppression", self.hidden, sorted(self.small))
+        self.period = population.period
+        self.key = fingerprint("suppression", self.hidden, sorted(self.small), self.period)
 
     def __call__(self, grouped: Grouped) -> Grouped:
         """Take out the hidden users and small groups, and then any few scores, lists or hits.
@@ -61,7 +62,7 @@ def without_users(grouped: Grouped, users: Flags) -> Grouped:
 
     output, grouping = grouped.output, grouped.grouping
     if output.is_log:  # even the days on which they came are theirs
-        output = replace(output, lists=[lists.of_users(~users) for lists in output.lists])
+        output = replace(output, lists=[_cropped(lists.of_users(~users)) for lists in output.lists])
     output = _emptied(Grouped(output, grouping), users).output
     output = replace(
         _scores_where(output, lambda scores: ~users[scores.user]),
@@ -76,6 +77,14 @@ def without_users(grouped: Grouped, users: Flags) -> Grouped:
     if content := grouping.content:
         grouping = replace(grouping, content=content._replace(codes=unlabelled(content.codes)))
     return Grouped(output, grouping)
+
+
+def _cropped(lists: Lists) -> Lists:
+    """Drop the last positions of a log, if none of these requests reaches them."""
+    if (depth := deepest_position(lists.items)) == lists.size:
+        return lists
+    clicked = None if lists.clicked is None else lists.clicked[:, :depth].copy()
+    return replace(lists, items=lists.items[:, :depth].copy(), clicked=clicked)
 
 
 @memoised

@@ -9,7 +9,7 @@ from typing import Annotated, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from fairrec.base import Floats, InputError, Ints, PublicError, tally
+from fairrec.base import Floats, Ints, PublicError, tally
 from fairrec.compute import kernel
 from fairrec.data.groups import Groups
 from fairrec.data.notes import Figure, Note, Public
@@ -105,10 +105,11 @@ class Balance(Step):
                 )
             if set(self.target) != set(groups.labels):
                 names = ", ".join(map(repr, groups.labels))
-                raise InputError(f"balance's target needs one share for each of {names}.")
+                needs = "balance's target needs one share for each"
+                raise PublicError(f"{needs} of {names}.", public=f"{needs} group.")
             if abs(sum(self.target.values()) - 1) > ROUNDING:
                 total = sum(self.target.values())
-                raise InputError(f"balance's target shares add up to {total:g}. Make that 1.")
+                raise PublicError(f"balance's target shares add up to {total:g}. Make that 1.")
 
     def shares(self, training: Training) -> Floats:
         """Return each item group's target share; with a floor, each provider's if there are any."""
@@ -154,11 +155,15 @@ class Balance(Step):
                 break
         worst = np.abs(closest - target).argmax()
         if abs(closest - target)[worst] > tolerance:
-            raise InputError(
+            advice = (
+                "Users have too few eligible candidates in some group. Change the target, shorten "
+                "the lists, or supply more candidates."
+            )
+            raise PublicError(
                 f"balance cannot meet its target: {training.groups.labels[worst]!r} should get "
                 f"{target[worst]:.1%} of exposure, and the closest reachable is "
-                f"{closest[worst]:.1%}. Users have too few eligible candidates in some group. "
-                "Change the target, shorten the lists, or supply more candidates."
+                f"{closest[worst]:.1%}. {advice}",
+                public=f"balance cannot meet its target. {advice}",
             )
         return Prices(item_group=training.groups.codes, prices=prices[None], jitter=jitter * scale)
 

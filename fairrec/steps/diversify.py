@@ -15,7 +15,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from fairrec.base import Floats, InputError, Ints, tally
+from fairrec.base import Floats, Ints, PublicError, tally
 from fairrec.compute import kernel, spread
 from fairrec.data.notes import Note
 from fairrec.data.training import Pairs, Training
@@ -281,11 +281,15 @@ class Diversify(Step):
         if self.mil is None:
             return choices.at_strength(self.strength or 0).result()
 
+        public = (
+            f"diversify cannot reach MIL {self.mil:g} with these users' candidates. Ask for less."
+        )
         ceiling = highest_mil(choices.users, size, training.n_items)
         if self.mil > ceiling:
-            raise InputError(
+            raise PublicError(
                 f"diversify cannot reach MIL {self.mil:g}: with {choices.users:,} lists of {size} "
-                f"from {training.n_items:,} items the maximum is {ceiling:.4f}. Ask for less."
+                f"from {training.n_items:,} items the maximum is {ceiling:.4f}. Ask for less.",
+                public,
             )
         while True:
             choices, reached = choices.search_for_mil(self.mil)
@@ -293,9 +297,10 @@ class Diversify(Step):
                 return choices.result()
             if depth >= most:
                 best = f"{reached:.4f}" if np.isfinite(reached) else "undefined (no two full lists)"
-                raise InputError(
+                raise PublicError(
                     f"diversify cannot reach MIL {self.mil:g}: the most that users' candidates "
-                    f"allow is {best}. Ask for less, or supply more candidates per user."
+                    f"allow is {best}. Ask for less, or supply more candidates per user.",
+                    public,
                 )
             depth = min(4 * depth, most)
             choices = kind(scorer, context, depth)

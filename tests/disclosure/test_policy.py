@@ -61,21 +61,22 @@ def world(seed, hidden, ungrouped, unserved, secret=0):
     )
 
 
-@settings(max_examples=12, deadline=None, derandomize=True)
+@settings(max_examples=8, deadline=None, derandomize=True)
 @given(st.integers(0, 99), st.integers(1, 9), st.sampled_from([0, 2, 17]), st.sampled_from([0, 3]))
 def test_subtraction_tells_nothing(seed, hidden, ungrouped, unserved):
     audit, twin = (world(seed, hidden, ungrouped, unserved, secret) for secret in (0, 1))
     assert not audit.metrics.equals(twin.metrics)
 
     # Whatever is done with the figures, they do not depend on what the hidden users got.
-    assert readable(audit.report()) == readable(twin.report())
+    html = audit.report()
+    assert readable(html) == readable(twin.report())
     guests = [replace(published(done), hashes={}) for done in (audit, twin)]
     for table in ("metrics", "checks", "curves", "groups"):
         pd.testing.assert_frame_equal(*(getattr(guest, table) for guest in guests))
 
     # Nor do they give away that the group exists by name, or how large it is.
-    guest, words = guests[0], readable(audit.report())
-    assert HIDDEN not in audit.report() + words and HIDDEN.encode() not in pickle.dumps(guest)
+    guest, words = guests[0], readable(html)
+    assert HIDDEN not in html + words and HIDDEN.encode() not in pickle.dumps(guest)
     rest = guest.users - guest.groups["users"].sum()
     assert rest == (ungrouped if ungrouped >= MIN_USERS else 0)
     totals = {

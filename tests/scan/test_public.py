@@ -19,14 +19,16 @@ def audit():
 def test_only_findings_are_passed_on_and_with_no_exact_count(audit):
     public = published(audit)
     [row] = public.checks.query("group != ''").itertuples()
-    [full] = audit.result.scan.findings
-    assert (row.group, row.verdict) == ("Women & North", "finding")
-    assert (
-        row.value == pytest.approx(full.check.value.value, abs=0.005)
-        and row.value != full.check.value.value
+    [full], [shown] = (
+        [check for check in result.assessment.checks if check.verdict == "finding"]
+        for result in (audit.result, public)
     )
-    assert all(n % 10 == 0 for n in public.scan.findings[0].users)
-    assert f"{full.users[1]:,}" not in repr(public.scan) + repr(public.findings)
+    [exact] = audit.checks.query("verdict == 'finding'")["value"]
+    assert (row.group, row.verdict) == ("Women & North", "finding")
+    assert row.value == pytest.approx(exact, abs=0.005) and row.value != exact
+    assert all(n % 10 == 0 for n in shown.comparison.users)
+    said = repr(public.assessment.checks) + repr(public.findings) + row.sentence
+    assert not re.search(rf"\b({full.comparison.users[1]:,}|{full.comparison.users[1]})\b", said)
     assert public.conclusion == audit.conclusion
 
 
