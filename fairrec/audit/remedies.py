@@ -112,7 +112,8 @@ class Remedy:
 def effect(label: str, size: Interval) -> str:
     """Say what something does to the metric with this label."""
     if size.low <= 0 <= size.high:
-        return f"changes {label} by no more than chance {span(size, '+.1%')}"
+        form = "+.1%" if size.upper_bound >= 0.0005 else "+.3%"
+        return f"changes {label} by no more than chance {span(size, form)}"
     amount, way, interval = less_or_more(size)
     return f"{'costs' if way == 'less' else 'gains'} {amount} of {label} {interval}"
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairrec.base import Flags, Ints, Level
+from fairrec.compute import kernel
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics.input import Memo, MetricInput
 from fairrec.metrics.scores import GroupedScores, Scores
@@ -162,7 +163,8 @@ class Grouped(Memo):
     @cached_property
     def scores(self) -> GroupedScores | None:
         """The scores of all groups, if at least two have some."""
-        return GroupedScores.of(self.output.scores, self.score_groups, self.labels, self.labels)
+        among = [label for label, users in self.scored.groups.items() if users]
+        return GroupedScores.of(self.output.scores, self.score_groups, self.labels, among)
 
     @cached_property
     def comparable_scores(self) -> GroupedScores | None:
@@ -174,7 +176,14 @@ class Grouped(Memo):
 
     def _headcount(self, user: Ints, group: Ints) -> Headcount:
         present = np.zeros((len(self.labels) + 1, self.output.resampler.units), dtype=bool)
-        present[group, user] = True
+        _mark(present, group.astype(np.int16, copy=False), user.astype(np.int32, copy=False))
         *counts, ungrouped = present.sum(axis=1).tolist()
         groups = dict(zip(self.labels, counts, strict=True))
         return Headcount(groups, ungrouped, int(present.any(axis=0).sum()))
+
+
+@kernel()
+def _mark(table: Flags, rows: Ints, columns: Ints) -> None:
+    """Set `table[rows, columns]`. A scan does this for every division, and NumPy is far slower."""
+    for n in range(len(rows)):
+        table[rows[n], np.uint32(columns[n])] = True

@@ -93,10 +93,8 @@ class GroupedScores:
     def of(
         cls, scores: Scores | None, group: Ints, labels: Sequence[str], among: Sequence[str]
     ) -> "GroupedScores | None":
-        """Of the groups in `among` that have scores; None if fewer than two have."""
-        has_scores = np.zeros(len(labels) + 1, dtype=bool)
-        has_scores[group] = True
-        kept = has_scores[:-1] & np.array([label in among for label in labels], dtype=bool)
+        """Keep the groups in `among`, which all have scores. It is None with fewer than two."""
+        kept = np.array([label in among for label in labels], dtype=bool)
         if scores is None or kept.sum() < 2:
             return None
         if not kept.all():

@@ -81,21 +81,22 @@ class Regression:
 
     def gap(self, members: Flags) -> Gap | None:
         """Compare the `members` with the other units. It is None if no two of them compare."""
-        own, weights = members[self.rows], self.weights
+        own, total = members[self.rows], self.weights.sum()
         if own.all() or not own.any() or any(_separates(x, own) for x in self._numbers):
             return None
+        own_weights = self.weights * own
+        share, mean = own_weights.sum() / total, self.weights @ self.values / total
         indicator = self._unexplained(own.astype(float))
         spread = indicator @ indicator
-        overlap = spread * weights.sum() / (weights[own].sum() * weights[~own].sum())
+        overlap = spread / (total * share * (1 - share))
         if overlap < 1e-8:
             return None
-        plain = np.subtract(*(np.average(self.values[s], weights=weights[s]) for s in (own, ~own)))
+        plain = (own_weights @ self.values / own_weights.sum() - mean) / (1 - share)
         gap = indicator @ self._residual / spread
         errors = self._residual - gap * indicator
         # The robust variance alone is too small for a few units that happen to agree.
         variance = max(np.square(indicator * errors).sum(), np.square(errors).mean() * spread)
         variance *= len(own) / max(len(own) - len(self._basis) - 1, 1)
-        mean, share = (np.average(x, weights=weights) for x in (self.values, own))
         return Gap(gap, max(np.sqrt(variance) / spread, 1e-12), plain, overlap, mean, share)
 
     def residuals(self, table: Floats) -> Floats:
@@ -118,7 +119,8 @@ def piecewise_linear(values: Floats) -> Floats:
 
 def _separates(values: Floats, own: Flags) -> bool:
     """True if the group lies wholly below the others, or wholly above them."""
-    return bool(values[own].max() < values[~own].min() or values[~own].max() < values[own].min())
+    inside, outside = values.compress(own), values.compress(~own)
+    return bool(inside.max() < outside.min() or outside.max() < inside.min())
 
 
 def _terms(values: np.ndarray) -> list[Floats]:

@@ -1,6 +1,6 @@
 """A topic made from any metric that gives each list a value: groups of users against the others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -93,11 +93,7 @@ class ListTopic(Topic):
             users=(people.groups[group.label], sum(people.groups[label] for label in others)),
         )
         members = grouped.grouping.codes == grouped.labels.index(group.label)
-        return replace(
-            plain,
-            adjustments=users.adjustments(members) if plain.size.excludes_zero else (),
-            at_equal_controls=users.at_equal_controls(members, plain),
-        )
+        return users.adjusted(plain, members)
 
     def unit_values(self, grouped: Grouped) -> Means:
         users = _Users(grouped, self, np.ones(grouped.output.resampler.units, dtype=bool))
@@ -180,35 +176,40 @@ class _Users:
         )
         return [*self.controls, *further]
 
-    def adjustments(self, members: Flags) -> list[Adjustment]:
-        """Find what each explanation leaves of a group's difference."""
-        found = self._beyond_yardstick(members)
-        if model := self._on_controls:
-            found.insert(0, adjustment(model.gap(members), CONTROLS, model.held_equal))
-        if models := self._on_random_lists:
-            both = (adjustment(m.gap(members), RANDOM_LISTS, m.held_equal) for m in models)
-            found.append(max(both, key=lambda left: left.z))
-        return found
+    def adjusted(self, plain: Comparison, members: Flags) -> Comparison:
+        """Add what each explanation leaves of a group's difference, and its size at equal controls.
 
-    def at_equal_controls(self, members: Flags, plain: Comparison) -> Comparison | None:
-        """Compare at equal controls. It is None without any, or if no two users then compare."""
-        if not (model := self._on_controls) or (gap := model.gap(members)) is None:
-            return None
-        bounds = self.topic.metric.bounds
-        itself = adjustment(gap, CONTROLS, model.held_equal, before=gap.value)
-        return replace(
-            plain,
-            value=Interval(*(gap.means(end)[0] for end in gap.interval)).clip(*bounds),
-            reference=float(np.clip(gap.means(gap.value)[1], *bounds)),
-            size=gap.size,
-            adjustments=[itself, *self._beyond_yardstick(members, gap.value)],
-        )
+        That size is absent without controls, or if no two users compare at equal ones.
+        """
+        model, yardstick = self._on_controls, self.topic.yardstick
+        gap = model.gap(members) if model else None
+        beyond = self._on_yardstick.gap(members) if self._on_yardstick else None
 
-    def _beyond_yardstick(self, members: Flags, before: float | None = None) -> list[Adjustment]:
-        if not (model := self._on_yardstick) or (gap := model.gap(members)) is None:
-            return []
-        assert self.topic.yardstick
-        return [adjustment(gap, self.topic.yardstick.allowance, before=before)]
+        def adjustments(before: float | None = None) -> Iterator[Adjustment]:
+            if model:
+                yield adjustment(gap, CONTROLS, model.held_equal, before=before)
+            if yardstick and beyond:
+                yield adjustment(beyond, yardstick.allowance, before=before)
+
+        found, hidden, bounds = [], None, self.topic.metric.bounds
+        if plain.size.excludes_zero:
+            found = [*adjustments(), *self._beyond_random_lists(members)]
+        if gap:
+            hidden = replace(
+                plain,
+                value=Interval(*(gap.means(end)[0] for end in gap.interval)).clip(*bounds),
+                reference=float(np.clip(gap.means(gap.value)[1], *bounds)),
+                size=gap.size,
+                adjustments=[*adjustments(before=gap.value)],
+            )
+        return replace(plain, adjustments=found, at_equal_controls=hidden)
+
+    def _beyond_random_lists(self, members: Flags) -> list[Adjustment]:
+        both = [
+            adjustment(model.gap(members), RANDOM_LISTS, model.held_equal)
+            for model in self._on_random_lists
+        ]
+        return [max(both, key=lambda left: left.z)] if both else []
 
     @cached_property
     def _on_controls(self) -> Regression | None:

@@ -130,7 +130,7 @@ def _of_version(check: Check) -> Words:
     )
     if metric.change.yardsticks and answer in ("worse", "better"):
         way = "further from" if answer == "worse" else "nearer to"
-        detail += f" That is {way} what the catalogue and demand would give it."
+        detail += f" That is {way} the share that is its due."
     detail = f"{detail} {_positions(comparison.details)}".rstrip()
 
     worse, apart = f"{new} is worse than {old} on {what}", ""
