@@ -157,6 +157,8 @@ class Result:
     @property
     def headline(self) -> str:
         """What was audited, in a sentence."""
+        if not self.users:
+            return "This audit has too few users for anything to be passed on."
         rated = f"{self.ratings:,} ratings by" if self.ratings else "Recommendations for"
         counts = f"{rated} {self.users:,} users" + (
             f" of {self.items:,} items" if self.ratings else ""

@@ -38,6 +38,10 @@ WITHHELD = (
     "so are the notes that count rows. The figures can differ a little from the owner's."
 )
 OWNERS_NOTES = "The audit's owner has more notes on how its files were read."
+LONGER_PERIODS = (
+    "Changes over time are shown by {}. In shorter periods, two systems would differ by only a few "
+    "users."
+)
 SHORTENED = "The spec shown here lacks whatever could name or count a small group."
 
 
@@ -134,7 +138,6 @@ class _Policy(Inspector):
         own_notes = collect_notes(self.auditor.study, summaries, assessment.scan)
         spec, notes = self._spec(names), public_notes(own_notes, names, withheld)
         is_shortened = (spec.attribute, spec.limits) != (full.spec.attribute, full.spec.limits)
-        is_shortened |= bool(population.small_names or population.small_outputs)
         sizes = population.sizes
         public = replace(
             self._with_counts(full),
@@ -143,7 +146,8 @@ class _Policy(Inspector):
                 *map(str, notes),
                 *[WITHHELD if withheld else OWNERS_NOTES]
                 * (withheld or len(notes) < len(own_notes)),
-                *[SHORTENED] * is_shortened,
+                *[LONGER_PERIODS.format(self.period)] * population.has_longer_periods,
+                *[SHORTENED] * (is_shortened or not population.is_everyone),
             ),
             hashes={names[file]: full.hashes[file] for file in self._hashed_files(full)},
             groups=sizes[sizes["group"].isin(population.groups)].reset_index(drop=True),

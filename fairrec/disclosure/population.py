@@ -22,6 +22,11 @@ from fairrec.data.spec import OutputSpec
 from fairrec.disclosure.overlaps import exposed_users
 from fairrec.metrics.periods import Period, distinct_days, suitable_period
 
+FEW_HIDDEN = 0.05
+"""If more than this share of the users would be hidden, longer periods are tried."""
+
+_PERIODS: tuple[Period, ...] = ("day", "week", "month")
+
 
 def is_few(users: float) -> bool:
     return 0 < users < MIN_USERS
@@ -51,13 +56,29 @@ class Population:
     """The users whose rows count for nothing in a public result."""
     small_outputs: frozenset[OutputSpec]
     """The uploaded lists, logs and scores that have only a few users."""
+    shortest: Period
+    """The shortest period that figures may be given for."""
 
     @classmethod
     def of(cls, auditor: Auditor) -> Self:
-        """Hide the members of small groups, and whoever else could be found by subtraction."""
-        study, dataset, scan = auditor.study, auditor.study.dataset, Inspector(auditor).plan
+        """Hide the members of small groups, and whoever else could be found by subtraction.
+
+        In short periods, two systems on one log can differ by a few users again and again. To hide
+        all those would distort every figure, so longer periods are tried first.
+        """
+        study, scan, tried = auditor.study, Inspector(auditor).plan, []
+        columns = scan.columns("user") if scan else []
+        scanned = [_categories(study.dataset.attributes[name]) for name in columns]
+        for shortest in _PERIODS if study.period and len(study.dataset.logs) > 1 else _PERIODS[:1]:
+            tried.append(population := cls._hiding(study, scanned, shortest))
+            if population.hidden.mean() <= FEW_HIDDEN:
+                break
+        return min(tried, key=lambda population: population.hidden.sum())
+
+    @classmethod
+    def _hiding(cls, study: Study, scanned: Sequence[Ints], shortest: Period) -> Self:
+        dataset = study.dataset
         hidden, of_users = np.zeros(len(dataset.user_ids), dtype=bool), _groups_of_users(study)
-        scanned = [_categories(dataset.attributes[n]) for n in scan.columns("user")] if scan else []
         for codes in scanned:
             if is_few((rare := _in_small_groups(codes, hidden)).sum()):
                 hidden |= rare
@@ -71,9 +92,9 @@ class Population:
             for users in small.values():
                 more[users] = True
             if not more.any():
-                more = exposed_users(dataset, of_users, _period(study, hidden), hidden)
+                more = exposed_users(study, of_users, _period(study, hidden, shortest), hidden)
             if not more.any():
-                return cls(study, hidden, frozenset(small))
+                return cls(study, hidden, frozenset(small), shortest)
             hidden |= more
 
     @cached_property
@@ -85,7 +106,12 @@ class Population:
 
     @cached_property
     def period(self) -> Period | None:
-        return _period(self.study, self.hidden)
+        return _period(self.study, self.hidden, self.shortest)
+
+    @cached_property
+    def has_longer_periods(self) -> bool:
+        """True if the period is longer than these users' days or the settings ask for."""
+        return self.period != _period(self.study, self.hidden, _PERIODS[0])
 
     @cached_property
     def sizes(self) -> pd.DataFrame:
@@ -134,7 +160,8 @@ class Population:
     def is_everyone(self) -> bool:
         """True if nobody and nothing is left out."""
         has_all = self.shows_ungrouped or not self.groups
-        return has_all and not (self.hidden.any() or self.small_names or self.small_outputs)
+        left_out = self.small_names or self.small_outputs or self.has_longer_periods
+        return has_all and not (self.hidden.any() or left_out)
 
     @cached_property
     def ratings(self) -> Flags:
@@ -156,13 +183,13 @@ class Population:
         return np.array([*shown, self.shows_ungrouped])[codes]
 
 
-def _period(study: Study, hidden: Flags) -> Period | None:
+def _period(study: Study, hidden: Flags, shortest: Period) -> Period | None:
     """Choose the period as an audit does, but by the days of those who are not hidden."""
-    if study.period is None or study.evaluation.period or not hidden.any():
-        return study.period
-    logs = study.dataset.logs.values()
-    days = [distinct_days(log.day[~hidden[log.user]]) for log in logs if log.day is not None]
-    return suitable_period(np.unique(np.concatenate(days)))
+    if (period := study.period) and hidden.any() and not study.evaluation.period:
+        logs = study.dataset.logs.values()
+        days = [distinct_days(log.day[~hidden[log.user]]) for log in logs if log.day is not None]
+        period = suitable_period(np.unique(np.concatenate(days)))
+    return max(period, shortest, key=_PERIODS.index) if period else None
 
 
 def _groups_of_users(study: Study) -> Ints:

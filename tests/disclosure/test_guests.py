@@ -65,7 +65,9 @@ def test_every_link_that_a_guest_makes_leaves_out_the_same_user(service):
     settings = guest.spec.evaluation.model_copy(update={"baseline": "all", "resamples": 0})
     for visit in (guest, renamed, service.change(guest, guest.spec.replace(evaluation=settings))):
         result = finish(service, visit)
-        assert {summary.value("users") for summary in result.summaries.values()} == {USERS - 1}
+        assert result.users == USERS - 1
+        assert len({summary.value("click_rate") for summary in result.summaries.values()}) == 1
+        assert {s.people["listed"].everyone for s in result.summaries.values()} == {USERS - 1}
         assert HIDDEN.encode() not in pickle.dumps(result)
 
 

@@ -78,6 +78,66 @@ def test_a_note_does_not_count_the_rows_that_where_leaves_out():
     assert differences(passed_on(first), passed_on(second)) == {}
 
 
+@pytest.mark.parametrize("lacking", ["click", "time"])
+def test_one_user_between_two_files_of_which_one_lacks_a_column(lacking):
+    def audit(secret):
+        log, _ = log_with_staff(0, secret)
+        customers = log[log["account"] == "customer"].drop(columns=lacking)
+        systems = {"all": {"lists": log}, "customers": {"lists": customers}}
+        return run_audit(systems=systems, evaluation={"resamples": 100})
+
+    assert differences(passed_on(audit("")), passed_on(audit("impressions"))) == {}
+
+
+@pytest.mark.parametrize("named", [230, 50], ids=["some visitors", "the member of staff too"])
+def test_one_user_between_two_systems_where_some_have_no_id(named):
+    def audit(secret):
+        log, _ = log_with_staff(0, secret)
+        log["user"] = log["user"].where(log["user"] < named).astype("Int64")
+        customers = {"lists": log, "where": {"account": "customer"}}
+        systems = {"all": {"lists": log}, "customers": customers}
+        return run_audit(systems=systems, evaluation={"resamples": 100})
+
+    first = audit("")
+    assert differences(passed_on(first), passed_on(audit("clicks"))) == {}
+    assert published(first).users == first.result.users - (1 if named > 100 else 8)
+
+
+def test_one_user_between_a_whole_log_and_the_sum_of_its_arms():
+    def audit(secret):
+        log, users = log_with_staff(0, secret)
+        log["arm"] = np.select([log["account"] == HIDDEN, log["user"] % 2 > 0], ["", "A"], "B")
+        arms = {arm: {"lists": log, "where": {"arm": arm}} for arm in "AB"}
+        systems = {"all": {"lists": log}} | arms
+        return run_audit(
+            users=users, attribute="region", systems=systems, evaluation={"resamples": 100}
+        )
+
+    first = passed_on(audit(""))
+    assert all(differences(first, passed_on(audit(s))) == {} for s in ("impressions", "values"))
+
+
+def test_one_user_between_two_systems_that_differ_only_past_the_list_size():
+    def audit(secret):
+        log, _ = log_with_staff(0, secret)
+        top = log[(log["account"] == "customer") & (log["position"] <= 2)]
+        systems = {"all": {"lists": log}, "top": {"lists": top}}
+        return run_audit(systems=systems, evaluation={"resamples": 100, "list_size": 2})
+
+    assert differences(passed_on(audit("")), passed_on(audit("clicks"))) == {}
+
+
+def test_thin_days_make_periods_longer_instead_of_hiding_most_users():
+    log, users = log_with_staff(0, staff=0)
+    log["device"] = np.where(log["request"] % 3, "phone", "web")
+    systems = {"all": {"lists": log}, "web": {"lists": log, "where": {"device": "web"}}}
+    settings = {"resamples": 100, "period": "day"}
+    audit = run_audit(users=users, attribute="region", systems=systems, evaluation=settings)
+    guest = published(audit)
+    assert guest.users == len(users) and "shown by week" in " ".join(guest.notes)
+    assert (audit.result.trends["all"].period, guest.trends["all"].period) == ("day", "week")
+
+
 def test_a_large_difference_between_two_systems_hides_nobody():
     log, users = log_with_staff(0, staff=40)
     systems = {"all": {"lists": log}, "some": {"lists": log, "where": {"account": "customer"}}}
