@@ -36,8 +36,8 @@ untested = session.remembered(lambda: omissions.untested(result), "untested")
 notices = [left_out, *result.below_popular, *omissions.unserved(result)]
 widgets.bullets([*filter(None, notices), *(f"Untested: {line}" for line in untested)])
 widgets.ungrouped(result)
-# A scan's checks are on its own page.
-if result.named_checks and (every := widgets.opened("Every check in words", "every check")):
+title = "Every check in words" + (", apart from the scan's" if result.scan else "")
+if result.named_checks and (every := widgets.opened(title, "every check")):
     every.table(tables.checks(result).map(markdown), hide_index=True, border="horizontal")
     every.caption(brief.checks(result, result.named_checks).note)
 

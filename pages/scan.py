@@ -4,6 +4,7 @@ import streamlit as st
 
 from fairrec.charts import omissions
 from fairrec.charts import scan as charts
+from fairrec.registry import TOPICS
 from fairrec.text import markdown
 from fairrec.ui import scan, session, waiting, widgets
 
@@ -38,9 +39,13 @@ widgets.bullets(
             * bool(result.level)
         ),
         "An intersection has a row only if it shows more than its two groups do.",
-        *(["Guests see findings only, with rounded figures."] if visit.guest else []),
-        "Leakage, content and changes are screened over single groups, and have a row only for "
-        "one that stands out.",
+        *(
+            ["Guests see only the findings of the scan, with rounded figures."]
+            if visit.guest
+            else []
+        ),
+        f"For {', '.join(name for name, topic in TOPICS.items() if topic.is_slow)} and changes, "
+        "only single groups are screened, and only one that stands out has a row.",
         *map(str, coverage.notes),
         *(f"Untested: {line}" for line in omissions.untested(result)),
     ]

@@ -1,5 +1,6 @@
 """The ranking of all groups that were compared, as a picture, a sentence and a table."""
 
+from collections import Counter
 from collections.abc import Sequence
 from textwrap import fill
 
@@ -59,7 +60,9 @@ def ranking(result: Result, system: str) -> Chart | None:
     x = forest.size_axis(forest.DIFFERENCE, end)
     y = forest.row_axis("Group, and topic", [_label(check) for check in shown])
     figure = forest.figure(traces, x, y, margin, height=max(120 + ROW_HEIGHT * len(shown), 230))
-    return Chart("scan", "Groups, ranked", _sentence(system, own), figure, checks_frame(own))
+    withheld = _withheld(result, system)
+    sentence = f"{_sentence(system, own, withheld)} {_not_shown(withheld)}".strip()
+    return Chart("scan", "Groups, ranked", sentence, figure, checks_frame(own))
 
 
 def table(own: Sequence[Check]) -> pd.DataFrame:
@@ -77,7 +80,7 @@ def _runners_up(own: Sequence[Check]) -> list[Check]:
 
     best: dict[tuple[str, str], Check] = {}
     for check in sorted(own, key=place):
-        if check.verdict not in ("finding", "explained"):
+        if check.verdict in ("small", "unclear"):
             best.setdefault((check.group.attribute, check.topic), check)
     return list(best.values())
 
@@ -91,7 +94,23 @@ def _label(check: Check) -> str:
     return fill(_title(check) + topic, width=52, max_lines=2, placeholder=f"…{topic}")
 
 
-def _sentence(system: str, own: list[Check]) -> str:
+def _withheld(result: Result, system: str) -> Counter[Verdict]:
+    """Count the verdicts of the checks that a guest or a report does not get."""
+    assessment = result.assessment
+    every = Counter(verdict for _, name, verdict in assessment.verdicts if name == system)
+    return every - Counter(
+        c.verdict for c in assessment.checks if c.system == system and not c.mirrors
+    )
+
+
+def _not_shown(withheld: Counter[Verdict]) -> str:
+    if not withheld:
+        return ""
+    tally = ", ".join(f"{v}: {withheld[v]:,}" for v in VERDICTS if withheld[v])
+    return f"Only the audit's owner sees {count(withheld.total(), 'further check')} ({tally})."
+
+
+def _sentence(system: str, own: list[Check], withheld: Counter[Verdict]) -> str:
     found = [check for check in own if check.verdict == "finding"]
     worse = [check for check in found if check.topic in SHORTFALLS and check.size.value < 0]
     if worse:
@@ -105,7 +124,8 @@ def _sentence(system: str, own: list[Check]) -> str:
     if better := [check for check in found if check.topic in SHORTFALLS]:
         group, topic = _title(better[0]), better[0].topic
         return f"“{system}” favours “{group}” in {topic}, so everyone else gets less."
-    lead = f"Under “{system}”, no group is clearly served worse. {_doubt(own)}".strip()
+    which = "none of these groups" if withheld else "no group"
+    lead = f"Under “{system}”, {which} is clearly served worse. {_doubt(own)}".strip()
     if not found:
         return lead
     topics = " and ".join(dict.fromkeys(check.topic for check in found))
@@ -124,7 +144,7 @@ def _doubt(own: list[Check]) -> str:
         if unclear := [c for c in own if (c.topic, c.verdict) == (topic, "unclear")]:
             missed = np.median([np.nan_to_num(c.harm.upper_bound, nan=1) for c in unclear])
             return (
-                f"For {count(len(unclear), 'group')}, {topic} is unclear: typically, a difference "
-                f"of {percent(missed)} could have been missed."
+                f"For {count(len(unclear), 'group')}, the verdict on {topic} is unclear: "
+                f"typically, a difference of {percent(missed)} could have been missed."
             )
     return ""

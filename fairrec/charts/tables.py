@@ -114,7 +114,7 @@ def verdict_grid(result: Result) -> pd.DataFrame:
             return ABSENT
         gravest = min(verdicts, key=VERDICTS.index)
         count = verdicts.count(gravest)
-        return gravest if count == len(verdicts) == 1 else f"{gravest}: {count} of {len(verdicts)}"
+        return gravest if count == len(verdicts) == 1 else f"{gravest} ({count} of {len(verdicts)})"
 
     columns = {
         t.capitalize(): [counted(found[t][s]) for s in result.summaries] for t in sorted(found)

@@ -34,6 +34,11 @@ LEGEND = (
     "Brackets hold a 95% interval for one change. An answer allows for all of the audit's checks, "
     "as its verdict does."
 )
+_NOT_WORSE = "A loss as large as the margin is ruled out. Any gain could still be chance."
+_AGAINST_DUE = (
+    "A share is worse if it moved further from what the group is due, up or down. "
+    "The picture shows that part of the change."
+)
 
 
 def main_changes(result: Result, name: str) -> list[Change]:
@@ -86,6 +91,8 @@ def _comparison(result: Result, name: str) -> str:
         return f"{against} has nothing that can be judged."
     clear: tuple[Answer, ...] = ("worse", "better")
     parts = [f"is {x} on {_listed(result.attribute, by_answer[x])}" for x in clear if by_answer[x]]
+    if parts and (spared := [c for c in by_answer["not worse"] if c.group == EVERYONE]):
+        parts.append(f"is not worse on {_listed(result.attribute, spared)}")
     unclear = by_answer["unclear"]
     doubt = f" The data leave open {_listed(result.attribute, unclear)}." if unclear else ""
     if parts:
@@ -144,7 +151,7 @@ def _answer(change: Change) -> str:
 
 
 def remarks(changes: Iterable[Change]) -> list[str]:
-    """Say why some metrics do not compare, or are unclear although their interval excludes 0."""
+    """Explain each answer that does not follow from the numbers beside it."""
     labels: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for change in changes:
         if change.obstacle:
@@ -152,6 +159,10 @@ def remarks(changes: Iterable[Change]) -> list[str]:
         elif change.doubt == "many":
             why = f"The interval excludes 0, but {ONE_OF_MANY}."
             labels["Unclear", why][METRICS[change.metric].label] = None
+        elif change.answer == "not worse":
+            labels["Not worse", _NOT_WORSE][METRICS[change.metric].label] = None
+        if change.verdict and METRICS[change.metric].change.yardsticks:
+            labels["Judged against its due", _AGAINST_DUE][METRICS[change.metric].label] = None
     return [f"{lead}: {'; '.join(names)}. {why}" for (lead, why), names in labels.items()]
 
 

@@ -9,6 +9,8 @@ from fairrec.audit.result import Result
 from fairrec.audit.summary import Summary
 from fairrec.charts.tables import ABSENT
 from fairrec.metrics.independence import TOP
+from fairrec.registry import TOPICS
+from fairrec.topics.per_list import ListTopic
 
 
 class Ratios(NamedTuple):
@@ -18,6 +20,7 @@ class Ratios(NamedTuple):
 
 
 def to_best_served(result: Result) -> list[Ratios]:
+    """Make a table for each measure on which some group gets less than another."""
     measures: dict[str, dict[str, pd.Series]] = {}
     for system in result.summaries:
         for title, values in _measures(result, system):
@@ -26,6 +29,8 @@ def to_best_served(result: Result) -> list[Ratios]:
     found = []
     for title, columns in measures.items():
         table = pd.DataFrame(columns)
+        if table.min(axis=None) == 1:  # as when everyone has a list
+            continue
         table = table.loc[table.min(axis=1).sort_values(kind="stable").index]
         shown = table.map(lambda ratio: ABSENT if pd.isna(ratio) else f"{ratio:.0%}")
         found.append(Ratios(title, shown.reset_index(names="Group", allow_duplicates=True)))
@@ -34,13 +39,6 @@ def to_best_served(result: Result) -> list[Ratios]:
 
 def _measures(result: Result, system: str) -> Iterator[tuple[str, pd.Series]]:
     summary = result.summaries[system]
-    # A check keeps more digits than the table of metrics, and a ratio of small values needs them.
-    checks = (c for c in result.named_checks if (c.system, c.topic) == (system, "accuracy"))
-    accuracy = {
-        c.group.label: (c.hidden_in or c.comparison).value.value
-        for c in checks
-        if c.verdict != "untested"
-    }
 
     def of(metric: str) -> pd.Series:
         values = {group: summary.value(metric, group) for group in result.groups["group"]}
@@ -49,9 +47,16 @@ def _measures(result: Result, system: str) -> Iterator[tuple[str, pd.Series]]:
     def positive(values: pd.Series) -> pd.Series:
         return values.where(values > 0)
 
-    yield "Accuracy of lists", pd.Series(of("ndcg_listed").to_dict() | accuracy, dtype=float)
-    if of("served").min() < 1 or (of("served").count() and not of("ndcg_listed").count()):
-        yield "Share of users with a list", of("served")
+    for topic in TOPICS.values():
+        if isinstance(topic, ListTopic) and topic.shortfall:
+            # A check keeps more digits than the metrics do, and a ratio of small values needs them.
+            precise = {
+                c.group.label: (c.hidden_in or c.comparison).value.value
+                for c in result.named_checks
+                if (c.system, c.topic) == (system, topic.name) and c.verdict != "untested"
+            }
+            values = pd.Series(of(topic.metric.name).to_dict() | precise, dtype=float)
+            yield f"{topic.name.capitalize()} ({topic.about})", values
     yield "Exposure per item", of("exposure_share") / positive(of("catalogue_share"))
     yield "Exposure for its demand", of("exposure_share") / positive(of("demand_share"))
     if "listed" not in summary.people or result.level == "rating":

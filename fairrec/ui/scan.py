@@ -50,7 +50,7 @@ def _card(check: Check, owner: bool) -> None:
         with st.container(gap="xsmall"):
             widgets.statement(*words)
         if not check.is_scanned:
-            st.caption("A group of the attribute")
+            st.caption("In the audit's attribute", width="content")
         elif owner and st.button("Audit this group", key=widgets.keyed("open", words)):
             _open(check)
 

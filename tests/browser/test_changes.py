@@ -9,7 +9,8 @@ def test_the_two_open_bandit_logs_are_compared(server, new_tab, real_data, tmp_p
     tab = new_tab().open(f"{server.url}data").upload(*folder.glob("*.csv"))
     tab.choose("Sensitive attribute", "item_feature_3").go("Changes").choose("Baseline", "random")
     assert "“bts” is worse on concentration on few items" in tab.text
-    assert "It is better on the click rate" in tab.text and "different users" in tab.text
+    # Its gain of 0.23 points (0.02 to 0.44) could be chance, among all of the audit's checks.
+    assert "It is not worse on the click rate" in tab.text and "different users" in tab.text
 
     clicks = {
         name: pd.read_csv(folder / f"{name}.csv")["click"].mean() for name in ("bts", "random")

@@ -152,6 +152,12 @@ def test_what_the_scan_charges_a_remedy_with_is_a_side_effect(service, visitor):
         assert "No side effect" not in said and NOT_JUDGED not in said
 
 
+def test_a_guest_is_told_how_much_of_the_scan_she_does_not_see(service):
+    address = with_candidates(service, attribute={"column": "half"}, scan={"columns": ["era"]})
+    assert "Only the audit's owner sees" in says(visit("scan", address, "guest"))
+    assert "Only the audit's owner sees" not in says(visit("scan", address))
+
+
 def test_a_remedy_that_removes_leakage_is_named_beside_it(service):
     attribute = [{"column": "gender"}, {"column": "genres"}]
     address = with_candidates(service, attribute=attribute)
