@@ -86,7 +86,7 @@ def overview_verdicts(result: Result) -> pd.DataFrame:
 
     def badges(system: str, topic: str) -> str:
         own, worst = named.get((system, topic)), gravest.get((system, topic))
-        return ", ".join(filter(None, [own, worst != own and f"{worst} in the scan"]))
+        return ", ".join(filter(None, [own, f"{worst} in the scan" if worst != own else None]))
 
     table = overview(result, intervals=False)
     topics = {heading(metric): metric.topic for metric in METRICS.values() if metric.topic}
