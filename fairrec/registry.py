@@ -51,8 +51,19 @@ _DEFINED: list[Metric] = list(
     )
 )
 METRICS: dict[str, Metric] = {m.name: m for metric in _DEFINED for m in (metric, *metric.variants)}
+if len(METRICS) < sum(1 + len(metric.variants) for metric in _DEFINED):
+    raise ValueError("Two metrics have the same name.")
+if len(TOPICS) < sum(hasattr(module, "TOPIC") for module in _MODULES):
+    raise ValueError("Two topics have the same name.")
+
 LIST_METRICS = [metric for metric in _DEFINED if isinstance(metric, ListMetric)]
 LIST_SET_METRICS = [metric for metric in _DEFINED if isinstance(metric, ListSetMetric)]
+FURTHER_CHARTED = [
+    topic.metric.name
+    for topic in TOPICS.values()
+    if not topic.has_own_chart and topic.metric not in LIST_METRICS
+]
+"""The other metrics that are drawn by group, since their topic has no chart of its own."""
 
 
 def measure(output: MetricInput) -> Iterator[Measure]:

@@ -6,10 +6,10 @@ from fairrec import charts
 from fairrec.audit.result import Result
 from fairrec.charts import groups, tables, topk
 from fairrec.charts.clicks import have_clicks
-from fairrec.registry import LIST_METRICS, METRICS
+from fairrec.registry import FURTHER_CHARTED, LIST_METRICS, METRICS
 from fairrec.ui import clicks, session, waiting, widgets
 
-BY_GROUP = [*(metric.name for metric in LIST_METRICS), "mil_within"]
+BY_GROUP = [*(metric.name for metric in LIST_METRICS), "mil_within", *FURTHER_CHARTED]
 
 
 def pooled(result: Result) -> None:
@@ -31,18 +31,22 @@ def pooled(result: Result) -> None:
     st.caption("MI and CVS shrink toward 0 at small k whatever the bias. The share above does not.")
 
 
+def measured_by_group(result: Result) -> set[str]:
+    return set(result.metrics.query("group != ''")["metric"])
+
+
 def own_lists(result: Result) -> None:
     st.caption(
         f"A list counts up to its first {result.spec.evaluation.list_size} items. "
         "Bars are 95% intervals."
     )
-    measured = set(result.metrics["metric"])
+    measured = measured_by_group(result)
     options = [
         name
         for name in tables.worth_showing(BY_GROUP, result.summaries.values())
         if name in measured and name in BY_GROUP
     ]
-    if "ndcg" not in options:
+    if "ndcg" not in options and result.level == "user":
         st.info(f"Accuracy by group {tables.NEEDS_HELDOUT}.")
     if not options:
         return
@@ -66,7 +70,7 @@ if result.level is None:
     widgets.needs_attribute(result)
 
 views = {"Among all pairs": pooled}
-if result.level == "user":
+if result.level == "user" or measured_by_group(result) & {*FURTHER_CHARTED}:
     views["In users' own lists"] = own_lists
 if have_clicks(result):
     views["Clicks"] = clicks.by_group

@@ -145,7 +145,7 @@ def _worse_lists(before: Summary, after: Summary, margin: float) -> Iterator[Wor
         old, new = before.get(metric.name), after.get(metric.name)
         if metric.diversity and metric.better and old and new and old.value:
             size = size_of_ratio(new / old)
-            worse = size.value * (-1 if metric.better == "higher" else 1)
+            worse = size.value * metric.worse_sign
             if worse >= margin and size.excludes_zero and metric.name != "hamming":  # it is MIL
                 yield WorseLists(metric.name, old.value, new.value)
 
@@ -162,5 +162,5 @@ def _wider_gap(gap: WiderGap) -> str:
 
 def _worse_list(worse: WorseLists) -> str:
     metric = METRICS[worse.metric]
-    label = metric.label if metric.label.isupper() else metric.label.lower()
-    return f"takes {label} from {worse.before:.{metric.digits}f} to {worse.after:.{metric.digits}f}"
+    old, new = (f"{value:.{metric.digits}f}" for value in (worse.before, worse.after))
+    return f"takes {metric.in_a_sentence} from {old} to {new}"

@@ -209,7 +209,7 @@ def _loss_z(topic: Topic, subgroups: Subgroups, outputs: Sequence[MetricInput]) 
         z = _z_of_shares(subgroups.family, new, old)
     else:
         return None
-    return z[subgroups.largest_singles] * (1 if topic.metric.better == "lower" else -1)
+    return z[subgroups.largest_singles] * topic.metric.worse_sign
 
 
 def _unit_values(topic: Topic, everyone: Grouped) -> Means | Shares | None:
@@ -259,7 +259,8 @@ def _loss(
         sides.append(Measured(found, Audience.of(grouped, [metric]), {}))
     labels = grouping.labels if subgroups.side == "user" else grouping.labels[:1]
     estimates = [[side.estimates.get((metric.name, label)) for side in sides] for label in labels]
-    users: Ints = np.array([min(e.n if e else 0 for e in pair) for pair in estimates], int)
+    counts = [[e.n if e else 0 for e in pair] for pair in estimates]
+    users: Ints = np.fmin(counts, outputs[0].resampler.units).min(axis=1).astype(int)
     if users.min() < MIN_USERS:
         return []
     found_loss = Pair(sides[0], sides[1], baseline, margin).difference(metric, subgroups.group(row))

@@ -159,7 +159,7 @@ class Pair:
             return Difference(movement, None, obstacle, is_checked=False)
         # The size keeps the sign of the movement, so it is negative where someone gets less.
         sign = int(np.sign(size.value * harm.value)) if np.isfinite(size.value) else 0
-        sign = sign or (1 if metric.better == "lower" else -1)
+        sign = sign or metric.worse_sign
         directed = replace(
             movement, size=Interval.of(harm).times(sign), z=_z(harm), harmful_sign=sign
         )
@@ -207,7 +207,7 @@ class Pair:
         known = (self.old.estimates.get((name, label)) for name in metric.change.yardsticks)
         if due := [yardstick.value for yardstick in known if yardstick]:
             return further_outside(new, old, min(due), max(due))
-        return metric.better and _over(moved, 1 if metric.better == "lower" else -1)
+        return metric.better and _over(moved, metric.worse_sign)
 
     def _unit(self, metric: Metric, label: str) -> float:
         """What a difference is a share of: the larger value, or for a gap, that of its metric."""

@@ -19,7 +19,7 @@ from fairrec.charts import (
 )
 from fairrec.charts import sweep as sweep_charts
 from fairrec.charts.chart import Chart
-from fairrec.registry import LIST_METRICS
+from fairrec.registry import FURTHER_CHARTED, LIST_METRICS
 
 PANELS = 3
 """Systems in one figure of scores."""
@@ -51,7 +51,7 @@ def sections(result: Result, sweep: Sweep | None = None) -> dict[str, list[Chart
     if sweep:
         found["Models"] = [draw() for draw in sweep_charts.drawings(result, sweep)]
     charted = [metric.name for metric in LIST_METRICS if metric.charted]
-    per_user = [*charted, "served", "ndcg_equal_activity", "mil_within"]
+    per_user = [*charted, "served", "ndcg_equal_activity", "mil_within", *FURTHER_CHARTED]
     per_user = tables.worth_showing(per_user, result.summaries.values())
     found["Users' own lists"] = [groups.quality(result, metric) for metric in per_user]
     found["Exposure"] = [

@@ -112,7 +112,8 @@ def _not_shown(withheld: Counter[Verdict]) -> str:
 
 def _sentence(system: str, own: list[Check], withheld: Counter[Verdict]) -> str:
     found = [check for check in own if check.verdict == "finding"]
-    worse = [check for check in found if check.topic in SHORTFALLS and check.size.value < 0]
+    directed = [check for check in found if check.topic in SHORTFALLS]
+    worse = [c for c in directed if c.size.value * TOPICS[c.topic].metric.worse_sign > 0]
     if worse:
         check = worse[0]
         shortfall = SHORTFALLS[check.topic].format(less_or_more(check.size).amount)
@@ -121,14 +122,14 @@ def _sentence(system: str, own: list[Check], withheld: Counter[Verdict]) -> str:
             few = f"the few users outside “{_title(check)}”"
             return f"“{system}” favours {few}. As for that group, {shortfall}.{more}"
         return f"“{system}” serves “{_title(check)}” worst: {shortfall}.{more}"
-    if better := [check for check in found if check.topic in SHORTFALLS]:
-        group, topic = _title(better[0]), better[0].topic
-        return f"“{system}” favours “{group}” in {topic}, so everyone else gets less."
+    if directed:
+        group, topic = _title(directed[0]), directed[0].topic
+        return f"“{system}” favours “{group}” in {topic}, so everyone else is worse off."
     which = "none of these groups" if withheld else "no group"
     lead = f"Under “{system}”, {which} is clearly served worse. {_doubt(own)}".strip()
     if not found:
         return lead
-    topics = " and ".join(dict.fromkeys(check.topic for check in found))
+    topics = ", ".join(dict.fromkeys(check.topic for check in found))
     return f"{lead} It has {count(len(found), 'finding')} of another kind: {topics}."
 
 

@@ -25,7 +25,6 @@ from fairrec.checks.check import CHANGE, Check
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics.metric import EVERYONE
 from fairrec.registry import METRICS, TOPICS
-from fairrec.words.allowances import phrase_of
 from fairrec.words.changes import form_of
 from fairrec.words.checks import describe
 
@@ -135,7 +134,7 @@ def _sentence(system: str, metric: str, checks: list[Check], table: pd.DataFrame
         whole = _whole_periods(table)["value"]
         form = form_of(METRICS[metric], whole.max())
         return (
-            f"Under “{system}”, {phrase_of(METRICS[metric])} runs from {whole.min():{form}} to "
+            f"Under “{system}”, {METRICS[metric].in_a_sentence} runs from {whole.min():{form}} to "
             f"{whole.max():{form}}. It is not checked for changes."
         )
     if checks[0].period:

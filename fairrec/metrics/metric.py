@@ -88,6 +88,17 @@ class Metric:
         return self.variant_of.base if self.variant_of else self
 
     @property
+    def worse_sign(self) -> int:
+        """The sign of a difference that is for the worse. If neither is, less counts as worse."""
+        return 1 if self.better == "lower" else -1
+
+    @property
+    def in_a_sentence(self) -> str:
+        """Its name for the middle of a sentence."""
+        label = self.label
+        return self.phrase or (label if label[:2].isupper() else label[0].lower() + label[1:])
+
+    @property
     def is_estimated(self) -> bool:
         """False for a count or a yardstick, which is known exactly and so has no interval."""
         return bool(self.digits) and not self.is_exact
@@ -116,7 +127,9 @@ class CustomMetric(Metric):
 
     of_everyone: Callable[[MetricInput], Estimate | None] | None = None
     of_groups: Callable[[Grouped], ByGroup] | None = None
+    """Each estimate's `n` is the number of users behind it, as `Resampler.ratio` sets it."""
     of_requests: Callable[[Timeline, Level | None], Iterable[Rate]] | None = None
+    """Without this, the metric has no trend, and no check over time."""
 
     def overall(self, output: MetricInput) -> Estimate | None:
         return self.of_everyone(output) if self.of_everyone else None

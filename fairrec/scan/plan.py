@@ -217,7 +217,8 @@ def _searched(
     if not testable.any():
         reason = f"It needs a group of at least {family.least} {subgroups.side}s that count for it."
         return _untested(topic, subgroups.side, reason)
-    search = Search(subgroups, chance.contrast)
+    worse_sign = topic.metric.worse_sign if topic.shortfall else -1
+    search = Search(subgroups, chance.contrast, worse_sign)
     singles = np.flatnonzero(search.standing_out & ~family.is_intersection).tolist()
     rows = {*search.causes, *subgroups.largest_singles, *singles} - named.repeated_in(subgroups)
     compared = _compare(topic, output, subgroups, sorted(row for row in rows if testable[row]))

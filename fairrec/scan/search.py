@@ -27,8 +27,9 @@ BROAD = 0.25
 class Search:
     """Picks subgroups one by one, and then drops those that later picks account for."""
 
-    def __init__(self, subgroups: Subgroups, contrast: Contrast) -> None:
-        self.subgroups, self.contrast = subgroups, contrast
+    def __init__(self, subgroups: Subgroups, contrast: Contrast, worse_sign: int = -1) -> None:
+        """`worse_sign` is the sign of the difference of a subgroup that is worse off."""
+        self.subgroups, self.contrast, self._worse_sign = subgroups, contrast, worse_sign
         # These would hold if this were the audit's only test, so the real ones are never lower.
         level = common_level(dict.fromkeys(contrast.nulls.values()), FALSE_ALARMS)
         self._critical_values = np.full((TIERS, 2), np.inf)
@@ -74,7 +75,7 @@ class Search:
         while len(picks) < MOST_CAUSES:
             # If a broad intersection gets more, the answer to who gets less lies in its groups.
             beyond = self._stand_out(picks)
-            if (others := beyond & ~(broad & (self._given(picks).z > 0))).any() or picks:
+            if (others := beyond & ~(broad & (self._loss(picks) < 0))).any() or picks:
                 beyond = others
             if not beyond.any():
                 break
@@ -91,9 +92,13 @@ class Search:
 
     def _gain(self, picks: list[int]) -> Floats:
         """How much better each subgroup would make the fit, less a penalty for having chosen it."""
-        z = self._given(picks).z
-        gets_less = 1 + 1e-6 * (z < 0)  # this decides between two groups that mirror each other
-        return np.square(z) * gets_less - self.subgroups.penalty
+        z = self._loss(picks)
+        tie_break = 1 + 1e-6 * (z > 0)  # of two mirror images, take the one that is worse off
+        return np.square(z) * tie_break - self.subgroups.penalty
+
+    def _loss(self, picks: list[int]) -> Floats:
+        """Each subgroup's z with the picks allowed for. It is positive where it is worse off."""
+        return self._given(picks).z * self._worse_sign
 
     def _pruned(self, picks: list[int]) -> list[int]:
         for pick in picks[::-1]:

@@ -40,7 +40,6 @@ TOPIC = Accuracy(
     needs="a held-out file that the system never saw",
     counts="who have a list and a relevant held-out item",
     figure="Among users with a list, NDCG",
-    shortfall="its lists are {} less accurate than the others'",
     at_random=_ndcg_at_random,
     grows_with_activity=_relevant_items,
 )

@@ -54,6 +54,7 @@ class Details(NamedTuple):
 class Clicks(Topic):
     name, metric, levels = "clicks", CLICK_RATE, ("user", "item")
     about = "how often what a log showed was clicked, at equal position in the list"
+    has_own_chart = True
     shortfall = "its click rate is {} below the others'"
 
     def applies(self, grouped: Grouped) -> bool:

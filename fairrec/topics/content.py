@@ -54,7 +54,8 @@ class Details(NamedTuple):
 class Content(Topic):
     name, metric, levels = "content", MISCALIBRATION, ("user",)
     about = "whether lists set groups further apart than their own ratings do"
-    in_points = is_slow = has_item_side = True
+    in_points = is_slow = has_item_side = has_own_chart = True
+    shortfall = None
 
     def applies(self, grouped: Grouped) -> bool:
         """It takes an attribute of users together with one of items."""

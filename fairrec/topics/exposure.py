@@ -77,6 +77,7 @@ class Exposure(Topic):
         "places in lists, where higher ones count more, beside a group's share of the catalogue "
         "and of the ratings that show liking (its demand)"
     )
+    has_own_chart = True
     shortfall = "its items get {} less exposure than either catalogue or demand would give them"
 
     def require(self, grouped: Grouped) -> None:

@@ -38,7 +38,8 @@ class Leakage(Topic):
         "Balancing each group's lists to its own history may lower this. To measure that, choose "
         "this attribute together with one of items, such as genres."
     )
-    is_slow = True
+    is_slow = has_own_chart = True
+    shortfall = None
 
     def require(self, grouped: Grouped) -> None:
         if not grouped.output.lists:

@@ -19,7 +19,6 @@ from fairrec.stats.sizes import Interval, size_between
 from fairrec.topics.controls import CONTROLS, activity_control, adjustment, held_equal
 from fairrec.topics.topic import (
     NEEDS_LISTS,
-    Evidence,
     Means,
     Tested,
     Topic,
@@ -58,7 +57,6 @@ class ListTopic(Topic):
     """The users who count. It follows “It needs at least 10 users in the group”."""
     figure: str | None = None
     """What the sentence calls the value, if not by the metric's label."""
-    shortfall: str | None = None
     at_random: PerList | None = None
     """What lists of random items would get, if that differs between users."""
     grows_with_activity: PerList | None = None
@@ -70,6 +68,12 @@ class ListTopic(Topic):
     def __post_init__(self) -> None:
         if "{change}" not in self.claim:
             raise ValueError("A claim needs a verb and {change}, as in 'are {change} accurate'.")
+
+    @property
+    def shortfall(self) -> str | None:
+        change = "{} more" if self.metric.worse_sign > 0 else "{} less"
+        clause = f"its lists {self.claim.format(change=change)} than the others'"
+        return self.metric.better and clause
 
     def require(self, grouped: Grouped) -> None:
         if per_user(grouped.output, self.metric.per_list) is None:
@@ -116,10 +120,6 @@ class ListTopic(Topic):
             f"{name_of_reference(comparison.group)} {interval}.",
             f"{figure} is {own} against {rest}, {from_users(comparison)}.",
         )
-
-    def evidence(self, system: str, comparison: Comparison) -> Evidence:
-        view = {"top": "In users' own lists", "metric": self.metric.name}
-        return Evidence(f"{self.metric.name}_by_group", "top_k", f"See {self.name} by group", view)
 
 
 @memoised

@@ -49,7 +49,8 @@ class Details(NamedTuple):
 class Scores(Topic):
     name, metric, levels = "scores", KS, ("user", "item", "rating")
     about = "what a system predicts, before it makes lists"
-    in_points = True
+    in_points = has_own_chart = True
+    shortfall = None
 
     def require(self, grouped: Grouped) -> None:
         if grouped.output.scores is None:

@@ -28,6 +28,8 @@ def served(lists: Lists, context: FoldContext) -> Floats | None:
 
 
 class Service(ListTopic):
+    shortfall = "its users get a list {} less often than the others"
+
     def statement(self, system: str, comparison: Comparison, size: Interval) -> Words:
         values, (amount, way, interval) = (
             (comparison.value.value, comparison.reference),
@@ -60,5 +62,4 @@ TOPIC = Service(
     claim="are made {change} often",
     needs="ratings or a held-out file, which tell who should have a list",
     counts="who are due a list, by having a relevant held-out item if any are held out",
-    shortfall="its users get a list {} less often than the others",
 )

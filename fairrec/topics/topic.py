@@ -92,6 +92,9 @@ class Audited(NamedTuple):
 class Topic:
     """One question about groups, such as whether their lists are equally accurate.
 
+    A subclass sets `name`, `about`, `metric` and `levels`, and writes `tested`, `compare`,
+    `unit_values` and `statement`. All else is optional.
+
     The attribute and the scan both call `tested` and `compare`, so every number that is shown comes
     from there. `unit_values` only serves to judge chance, to search, and to tell echoes.
     """
@@ -105,8 +108,9 @@ class Topic:
     """What the groups may consist of."""
     in_points: bool = False
     """Whether its sizes are differences in percentage points, and not shares of a value."""
-    shortfall: str | None = None
-    """If less is worse: a clause on a group that gets less, in which `{}` stands for how much."""
+    has_own_chart: bool = False
+    """True if `evidence` links to a chart that is made for it. Otherwise its metric is drawn by
+    group, on the Top-k page and in the report."""
     without_remedy: str = "None of fairrec's remedies applies to this difference."
     """What a finding says if `remedy` proposes nothing, and no other remedy helps."""
     is_slow: bool = False
@@ -114,6 +118,16 @@ class Topic:
     tests only the group that `screen` picks."""
     has_item_side: bool = False
     """True if it compares groups of users in what they get of some groups of items."""
+
+    @property
+    def shortfall(self) -> str | None:
+        """A clause on a group that is worse off, such as “its click rate is {} below the others'”.
+
+        `{}` stands for how much. It is None if a difference harms neither side more than the other.
+        """
+        way = "higher" if self.metric.worse_sign > 0 else "lower"
+        clause = f"its {self.metric.in_a_sentence} is {{}} {way} than the others'"
+        return self.metric.better and clause
 
     def applies(self, grouped: Grouped) -> bool:
         """Whether this system and attribute should have a check on the topic at all."""
@@ -141,9 +155,9 @@ class Topic:
         return None
 
     def precedence(self, comparison: Comparison) -> tuple[float, float]:
-        """Sort the group that is furthest off first, and among equals the one that gets less."""
+        """Sort the group that is furthest off first, and among equals the one that is worse off."""
         size = comparison.size.value
-        return -round(abs(float(np.nan_to_num(size))), 6), np.sign(size)
+        return -round(abs(float(np.nan_to_num(size))), 6), -self.metric.worse_sign * np.sign(size)
 
     def statement(self, system: str, comparison: Comparison, size: Interval) -> Words:
         """State the difference, and quote the interval of `size`."""
@@ -174,7 +188,9 @@ class Topic:
         return None
 
     def evidence(self, system: str, comparison: Comparison) -> Evidence:
-        raise NotImplementedError
+        """Say where a finding on this comparison can be seen."""
+        view = {"top": "In users' own lists", "metric": self.metric.name}
+        return Evidence(f"{self.metric.name}_by_group", "top_k", f"See {self.name} by group", view)
 
 
 def large_groups(groups: Grouping | Content, large: Sequence[str], who: str) -> Tested:

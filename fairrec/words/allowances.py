@@ -3,7 +3,7 @@
 from fairrec.checks.comparison import Adjustment, Comparison
 from fairrec.checks.judge import MOST
 from fairrec.checks.phrases import name_of
-from fairrec.metrics.metric import EVERYONE, Metric
+from fairrec.metrics.metric import EVERYONE
 from fairrec.registry import METRICS
 
 ONE_OF_MANY = (
@@ -24,17 +24,11 @@ def explanation(adjustment: Adjustment) -> str:
     return adjustment.by.explanation.format(held=_held(adjustment))
 
 
-def phrase_of(metric: Metric) -> str:
-    """Name a metric in the middle of a sentence."""
-    label = metric.label
-    return metric.phrase or (label if label[:2].isupper() else label[0].lower() + label[1:])
-
-
 def _held(adjustment: Adjustment) -> str:
     return " and ".join([*adjustment.held, *dict.fromkeys(map(_subject, adjustment.echo_of))])
 
 
 def _subject(cause: Comparison) -> str:
     if cause.group.label == EVERYONE:
-        return f"{phrase_of(METRICS[cause.metric])} for everyone"
+        return f"{METRICS[cause.metric].in_a_sentence} for everyone"
     return name_of(cause.group)

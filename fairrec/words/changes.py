@@ -12,7 +12,7 @@ from fairrec.checks.comparison import Group
 from fairrec.checks.phrases import Words, figures, name_of, percent, span
 from fairrec.metrics.metric import EVERYONE, Metric
 from fairrec.registry import METRICS
-from fairrec.words.allowances import condition, explanation, phrase_of
+from fairrec.words.allowances import condition, explanation
 
 ONE_OF_MANY = "among all of this audit's checks, chance could give a change as clear"
 
@@ -75,8 +75,8 @@ def changes_frame(versions: Mapping[str, Version]) -> pd.DataFrame:
 def subject_of(metric: Metric, group: Group) -> str:
     """Name what changed, and for whom."""
     if metric.form == "ratio":
-        return f"the gap between groups in {phrase_of(metric.base)}"
-    return phrase_of(metric) + (f" for {name_of(group)}" if group.label != EVERYONE else "")
+        return f"the gap between groups in {metric.base.in_a_sentence}"
+    return metric.in_a_sentence + (f" for {name_of(group)}" if group.label != EVERYONE else "")
 
 
 def form_of(metric: Metric, *values: float) -> str:
@@ -123,7 +123,7 @@ def _of_version(check: Check) -> Words:
     answer, levels = answer_of(check), comparison.details.plain
     lead, form = "It is", form_of(metric, levels.before, levels.after)
     if metric.form == "ratio":
-        lead = "As a share of the best-served group's value, the worst-served group's is"
+        lead = "As a share of the highest group's value, the lowest group's is"
     detail = (
         f"{lead} {levels.after:{form}} against {levels.before:{form}}, a change of "
         f"{moved(metric, levels)}."
