@@ -6,9 +6,7 @@ from fairrec.checks.phrases import name_of
 from fairrec.metrics.metric import EVERYONE
 from fairrec.registry import METRICS
 
-ONE_OF_MANY = (
-    "chance could make one of this audit's comparisons look that clear, as the interval shows"
-)
+ONE_OF_MANY = "chance could make one of this audit's many comparisons look that clear"
 
 
 def condition(adjustment: Adjustment) -> str:

@@ -12,9 +12,7 @@ from fairrec.checks.comparison import Group
 from fairrec.checks.phrases import Words, figures, name_of, percent, span
 from fairrec.metrics.metric import EVERYONE, Metric
 from fairrec.registry import METRICS
-from fairrec.words.allowances import condition, explanation
-
-ONE_OF_MANY = "among all of this audit's checks, chance could give a change as clear"
+from fairrec.words.allowances import ONE_OF_MANY, condition, explanation
 
 _COLUMNS = (
     dict.fromkeys(["system", "metric", "group"], str)
@@ -133,22 +131,12 @@ def _of_version(check: Check) -> Words:
         detail += f" That is {way} the share that is its due."
     detail = f"{detail} {_positions(comparison.details)}".rstrip()
 
-    worse, apart = f"{new} is worse than {old} on {what}", ""
-    if check.adjustment:
-        apart = f"{condition(check.adjustment)} "
-    if check.verdict == "finding":
-        return Words(f"{worse}.", detail)
-    if check.verdict == "small":
-        return Words(f"{worse}, beyond chance but {apart}below the margin.", detail)
-    if check.verdict == "explained":
-        assert check.adjustment
-        return Words(f"{worse}, but {explanation(check.adjustment)}.", detail)
+    if _is_stated(check):
+        return Words(_qualified(f"{new} is worse than {old} on {what}", check), detail)
     if answer == "better":
         return Words(f"{new} is better than {old} on {what}.", detail)
     if check.verdict == "none":
         return Words(f"{new} is not worse than {old} on {what} by as much as the margin.", detail)
-    if check.adjustment:
-        return Words(f"{worse}, but what is left {apart}could be chance.", detail)
     if check.doubt == "many":
         return Words(f"{new} looks worse than {old} on {what}, but {ONE_OF_MANY}.", detail)
     return Words(
@@ -170,24 +158,13 @@ def _of_shift(check: Check) -> Words:
     sample = f" It is measured on one list each of {details.sample:,} users a {unit}."
     sample *= bool(details.sample)
 
-    if check.is_clear:
-        statement = f"{under}, {_when(check)}, {what} {movement}"
+    if _is_stated(check):
         others = f"{len(details.other_periods)} {unit}s" if len(details.other_periods) > 1 else unit
         detail = (
             f"That is a change of {moved(metric, levels)} against the {others} "
             f"{'before' if details.lasts else 'before and after'}.{sample}"
         )
-        apart = f"{condition(check.adjustment)} " if check.adjustment else ""
-        if check.verdict == "explained":
-            assert check.adjustment
-            return Words(f"{statement}, but {explanation(check.adjustment)}.", detail)
-        if check.verdict == "small":
-            return Words(
-                f"{statement}. That is beyond chance, but {apart}below the margin.", detail
-            )
-        if check.verdict == "unclear":
-            return Words(f"{statement}, but what is left {apart}could be chance.", detail)
-        return Words(f"{statement}.", detail)
+        return Words(_qualified(f"{under}, {_when(check)}, {what} {movement}", check), detail)
 
     detail = f"The clearest sign of one: {_when(check)}, it {movement}.{sample}"
     if before == after:
@@ -207,6 +184,23 @@ def _of_shift(check: Check) -> Words:
         "missed.",
         detail,
     )
+
+
+def _is_stated(check: Check) -> bool:
+    """True if a change for the worse is beyond chance, whatever is left of it afterwards."""
+    return check.is_clear and check.verdict != "none"
+
+
+def _qualified(statement: str, check: Check) -> str:
+    """End the statement of a change with the reason why it is no finding, if it is none."""
+    apart = f"{condition(check.adjustment)} " if check.adjustment else ""
+    if check.verdict == "explained" and check.adjustment:
+        return f"{statement}, but {explanation(check.adjustment)}."
+    if check.verdict == "small":
+        return f"{statement}. That is beyond chance, but {apart}below the margin."
+    if check.verdict == "unclear":
+        return f"{statement}, but what is left {apart}could be chance."
+    return f"{statement}."
 
 
 def _when(check: Check) -> str:
