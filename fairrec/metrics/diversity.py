@@ -1,6 +1,6 @@
 """How concentrated recommendations are. Everything follows from rec(i), the lists that hold i.
 
-With U full lists of length c:
+With U full lists, each of c distinct items:
 
     Herfindahl = 1 − Σ rec(i)² / (Uc)²
     MIL        = 1 − (Σ rec(i)² − Uc) / (c·U·(U − 1))  =  U/(U − 1) · (1 − c·(1 − Herfindahl))
@@ -16,13 +16,15 @@ from fairrec.base import Floats, Ints
 from fairrec.metrics.concentration import coverage_damping, gini_of_sorted
 from fairrec.metrics.grouping import Grouped
 from fairrec.metrics.input import MetricInput
-from fairrec.metrics.list_set import ListSet, ListSetMetric, Statistic, averaged
+from fairrec.metrics.list_set import ListSet, ListSetMetric, Statistic, averaged, whole
 from fairrec.metrics.metric import RESTATES_ANOTHER, ByGroup, ChangeRule, CustomMetric
 from fairrec.stats.intervals import Estimate
 
 
 def mil(lists: ListSet) -> Statistic | None:
-    """Mean inter-list diversity: the share of a list that another one lacks.
+    """Take the mean inter-list diversity: the share of a list that another one lacks.
+
+    Only lists with a different item in every slot count, and it is None with fewer than two.
 
     >>> mil(ListSet(np.array([[1, 2], [1, 3]]))).value
     0.5
@@ -35,6 +37,7 @@ def mil(lists: ListSet) -> Statistic | None:
 
 
 def herfindahl(lists: ListSet) -> Statistic | None:
+    """Take one less the sum of the items' squared shares of the slots in full lists."""
     if (users := int(lists.full.sum())) < 2:
         return None
     rec, slots = lists.counts_in_full, (users * lists.size) ** 2
@@ -43,6 +46,7 @@ def herfindahl(lists: ListSet) -> Statistic | None:
 
 
 def hamming(lists: ListSet) -> Statistic | None:
+    """Count the items that are in just one of two full lists, on average over all pairs."""
     if (found := mil(lists)) is None:
         return None
     places = 2 * lists.size
@@ -50,6 +54,8 @@ def hamming(lists: ListSet) -> Statistic | None:
 
 
 def entropy(lists: ListSet) -> Statistic | None:
+    """Take the entropy, in bits, of the items' shares of all filled slots."""
+
     def weighted(n: Ints) -> Floats:
         return n * np.log2(np.maximum(n, 1))
 
@@ -66,6 +72,7 @@ def entropy(lists: ListSet) -> Statistic | None:
 
 
 def gini(lists: ListSet) -> Statistic | None:
+    """Take the Gini of how many slots each item of the catalogue fills."""
     catalogue = lists.catalogue
     if not (total := (rec := lists.counts[:catalogue]).sum()):
         return None
@@ -82,6 +89,7 @@ def gini(lists: ListSet) -> Statistic | None:
 
 
 def coverage(lists: ListSet) -> Statistic | None:
+    """Find the share of the catalogue that is in any list."""
     if not lists.catalogue or not lists.counts.any():
         return None
     rec = lists.counts[: lists.catalogue]
@@ -118,7 +126,10 @@ def _mil_within(grouped: Grouped) -> ByGroup:
 
 
 def _short_lists(output: MetricInput) -> Estimate | None:
-    short = [x.sum_by_user((x.filled > 0) & (x.filled < x.size)) for x in output.lists]
+    short = [
+        lists.sum_by_user((lists.filled > 0) & ~whole(lists, context.catalogue).full)
+        for lists, context in output.folds
+    ]
     return Estimate(np.any(short, axis=0).sum()) if short else None
 
 
@@ -188,7 +199,7 @@ METRICS = [
     CustomMetric(
         "short_lists",
         "Short lists",
-        "Users with a short list, which MIL and Herfindahl leave out.",
+        "Users with a list that is short or repeats an item. MIL and Herfindahl leave it out.",
         better="lower",
         bounds=(0, np.inf),
         digits=0,

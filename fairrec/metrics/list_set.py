@@ -23,17 +23,25 @@ class ListSet(Slots):
 
     @cached_property
     def full(self) -> Flags:
-        return self.filled == self.size
+        """Whether each list has a different item in every slot."""
+        return self._distinct_places >= self.size
+
+    @cached_property
+    def _distinct_places(self) -> Ints:
+        """Each list's number of slots before its first empty one or its first repeated item."""
+        places, last_list = np.empty(len(self.items), np.int32), np.full(len(self.counts), -1)
+        _count_distinct_places(np.ascontiguousarray(self.items), last_list, places)
+        return places
 
     @cached_property
     def counts(self) -> Ints:
-        """The lists that hold each item. The catalogue's items come first."""
+        """The number of slots that hold each item. The catalogue's items come first."""
         known = max(self.catalogue, self.items.max(initial=-1) + 1)
         return self._counts_in(np.ones(len(self.items), dtype=bool), known)
 
     @cached_property
     def counts_in_full(self) -> Ints:
-        """The same, among the full lists."""
+        """The number of full lists that hold each item."""
         return self.counts if self.full.all() else self._counts_in(self.full, len(self.counts))
 
     def _counts_in(self, chosen: Flags, items: int) -> Ints:
@@ -47,13 +55,13 @@ class ListSet(Slots):
         return self.sum_of(self.counts_in_full)
 
     def tops(self, sizes: Iterable[int]) -> Iterator["ListSet"]:
-        """The lists' first so many places, for rising sizes. Each slot is counted just once."""
+        """Yield the lists cut to each of some rising `sizes`. Each slot is counted just once."""
         counts, filled, done = np.zeros_like(self.counts), np.zeros_like(self.filled), 0
         for size in sizes:
             counts, filled = counts.copy(), filled.copy()
             _add_places(self.items, done, size, counts, filled)
             top, done = ListSet(self.items[:, :size], self.catalogue), size
-            vars(top).update(counts=counts, filled=filled)
+            vars(top).update(counts=counts, filled=filled, _distinct_places=self._distinct_places)
             yield top
 
 
@@ -85,7 +93,7 @@ def whole(lists: Lists, catalogue: int) -> ListSet:
 
 
 def averaged(folds: list[tuple[Lists, Statistic | None]], resampler: Resampler) -> Estimate | None:
-    """The mean over the folds that define it, with an interval from each user's influence."""
+    """Average over the folds that have a statistic, with an interval from each user's influence."""
     values, influences, users = [], [], np.zeros(resampler.units, dtype=bool)
     for lists, statistic in folds:
         if statistic is not None:
@@ -105,6 +113,18 @@ def _count(items: Ints, chosen: Flags, counts: Ints) -> None:
     for row in range(len(items)):
         for slot in range(items.shape[1] if chosen[row] else 0):
             counts[items[row, slot]] += 1
+
+
+@kernel()
+def _count_distinct_places(items: Ints, last_list: Ints, places: Ints) -> None:
+    for row in range(len(items)):
+        count = 0
+        for item in items[row]:
+            if item < 0 or last_list[np.uint32(item)] == row:
+                break
+            last_list[np.uint32(item)] = row
+            count += 1
+        places[row] = count
 
 
 @kernel()

@@ -165,6 +165,22 @@ def test_mil_and_herfindahl_are_one_quantity_on_the_full_lists(users, size, seed
     assert mil(ListSet(lists)).value == pytest.approx(expected)
 
 
+@quick
+@given(st.integers(0, 99))
+def test_mil_leaves_out_lists_that_repeat_an_item(seed):
+    lists = np.vstack([np.random.default_rng(seed).integers(-1, 7, (20, 3)), [[0, 1, 2]] * 2])
+    for size, top in enumerate(ListSet(lists).tops([1, 2, 3]), start=1):
+        full = [items for row in lists if len(items := set(row[:size]) - {-1}) == size]
+        expected = np.mean([len(first - second) / size for first, second in combinations(full, 2)])
+        assert mil(top).value == mil(ListSet(lists[:, :size])).value == pytest.approx(expected)
+
+
+def test_a_list_that_repeats_an_item_is_counted_as_short():
+    rows = pd.DataFrame({"user": [*"aabbcc"], "item": [1, 1, 1, 2, 1, 3], "rank": [1, 2] * 3})
+    audit = run_audit(systems={"x": {"lists": rows}}, evaluation={"list_size": 2})
+    assert (value(audit, "x", "mil"), value(audit, "x", "short_lists")) == (0.5, 1)
+
+
 def test_equal_activity_removes_only_what_activity_explains():
     rng = np.random.default_rng(0)
     group = np.arange(4000, dtype=np.int16) % 2
@@ -218,7 +234,7 @@ def test_several_lists_of_one_user_all_count_for_exposure_and_she_counts_once():
     assert often["exposure_share", "p"].value == pytest.approx(
         (50 * (1 + second) + 2 * second) / (54 * (1 + second))
     )
-    assert often["exposure_share", "p"].users < 2  # fifty requests are still one witness
+    assert often["exposure_share", "p"].effective_n < 2  # fifty requests are still one witness
     assert often["ndcg", ""].value == pytest.approx((2 + second) / 6)
     for key in [("ndcg", ""), ("ndcg", "a"), ("ndcg_listed", "b"), ("served", "b")]:
         assert (often[key].value, often[key].low) == pytest.approx((once[key].value, once[key].low))
