@@ -63,7 +63,10 @@ class Regression:
         controls: Sequence[Control],
         offset: Floats | None = None,
     ) -> None:
-        """Units with no weight take no part. An `offset` is a control whose slope is fixed at 1."""
+        """Fit the controls. `values`, `weights` and `offset` have a number for each unit.
+
+        Units with no weight take no part. An `offset` is a control whose slope is fixed at 1.
+        """
         self.rows = np.flatnonzero(weights > 0)
         self.values, self.weights = values[self.rows], weights[self.rows]
         self.held_equal = tuple(dict.fromkeys(control.name for control in controls))
@@ -80,7 +83,10 @@ class Regression:
         )
 
     def gap(self, members: Flags) -> Gap | None:
-        """Compare the `members` with the other units. It is None if no two of them compare."""
+        """Compare the units that `members` marks with the others, in the unit of the values.
+
+        The result is None if the two sides never meet at equal controls.
+        """
         own, total = members[self.rows], self.weights.sum()
         if own.all() or not own.any() or any(_separates(x, own) for x in self._numbers):
             return None
@@ -118,9 +124,15 @@ def piecewise_linear(values: Floats) -> Floats:
 
 
 def _separates(values: Floats, own: Flags) -> bool:
-    """True if the group lies wholly below the others, or wholly above them."""
+    """True if the group lies wholly below the others, or wholly above them.
+
+    Missing values are a level of their own, in which the two meet if both have some.
+    """
     inside, outside = values.compress(own), values.compress(~own)
-    return bool(inside.max() < outside.min() or outside.max() < inside.min())
+    if np.isnan(inside).any() and np.isnan(outside).any():
+        return False
+    least, most = np.fmin.reduce, np.fmax.reduce  # these pass over NaN
+    return not (most(inside) >= least(outside) and most(outside) >= least(inside))
 
 
 def _terms(values: np.ndarray) -> list[Floats]:
