@@ -17,7 +17,7 @@ from fairrec.stats.intervals import Estimate
 
 
 def rank_weights(size: int) -> Floats:
-    """1 / log2(rank + 1), for ranks from 1."""
+    """Return 1 / log2(rank + 1) for the ranks from 1 to `size`."""
     return 1 / np.log2(np.arange(2, size + 2))
 
 

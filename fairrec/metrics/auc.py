@@ -15,7 +15,10 @@ from fairrec.stats.intervals import Estimate, Resampler
 
 
 def auc(scores: Scores, resampler: Resampler) -> Estimate:
-    """The Mann–Whitney statistic; a tie counts half."""
+    """Estimate the AUC as the Mann–Whitney statistic, in which a tie counts half.
+
+    It is NaN unless there are both relevant and irrelevant pairs.
+    """
     relevant = scores.relevant
     if relevant is None or relevant.all() or not relevant.any():
         return Estimate(np.nan)
@@ -32,7 +35,11 @@ def auc(scores: Scores, resampler: Resampler) -> Estimate:
 
 @kernel()
 def _count_wins(score: Floats, relevant: Flags, user: Ints, good: int, sums: Floats) -> None:
-    """By user and label: her pairs' summed shares of wins for the relevant side, and count."""
+    """Fill `sums`, which is users × (irrelevant, relevant) × (wins, pairs).
+
+    A pair's wins are the share of its comparisons with the other kind that the relevant one wins.
+    `score` is in rising order, and `good` is the number of relevant pairs.
+    """
     first, good_below = 0, 0
     per_good, per_bad, share = 1 / good, 1 / (len(score) - good), np.empty(2)
     while first < len(score):

@@ -32,7 +32,7 @@ Each group's resamples get the variance of this many more, as in Agresti and Cou
 
 
 def strata(size: int) -> Ints:
-    """For each position, its number among those that count as equal."""
+    """Number the `size` positions of a list, so that those which count as equal share a number."""
     slot = np.arange(size)
     deep = np.log(np.maximum(slot / EXACT_POSITIONS, 1)) / np.log(1.1)
     return (np.minimum(slot, EXACT_POSITIONS) + deep).astype(np.int32)
@@ -201,7 +201,7 @@ def _count(
     stratum: Ints,
     sums: Ints,
 ) -> None:
-    """Into blocks × groups × positions × 2: the impressions with no click, and with one."""
+    """Count into `sums`, which is blocks × groups × positions × (not clicked, clicked)."""
     for request in range(len(items)):
         who = np.uint32(user[request])
         own, group = sums[np.uint32(block[who])], -1 if of_items else codes[who]
@@ -216,7 +216,7 @@ def _count(
 
 @kernel()
 def _count_users(user: Ints, items: Ints, codes: Ints, met: Ints, counts: Ints) -> None:
-    """`met` has a bit for each user and group."""
+    """Count each group's distinct users. `met` has a bit for each user and group."""
     for request in range(len(items)):
         who = np.uint32(user[request])
         for slot in range(items.shape[1]):
@@ -295,7 +295,7 @@ def _adjusted(grouped: Grouped) -> GroupMeans:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _ClickRate(CustomMetric):
-    """Its variants rest on the same users, and are withheld with it."""
+    """The metric of click rates. Its variants rest on the same users, and are withheld with it."""
 
     @cached_property
     def variants(self) -> tuple[Metric, ...]:

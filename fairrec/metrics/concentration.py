@@ -9,7 +9,7 @@ MOST_TIMES = 4
 
 
 def gini_of_sorted(amounts: np.ndarray) -> float:
-    """0 if all are equal, and near 1 if one has everything.
+    """Take the Gini of amounts in rising order: 0 if all are equal, near 1 if one has all.
 
     >>> gini_of_sorted(np.array([2, 2, 2, 2])), gini_of_sorted(np.array([0, 0, 0, 8]))
     (0.0, 0.75)
@@ -29,7 +29,7 @@ def lorenz_curve(amounts: np.ndarray, shares: Floats) -> Floats:
 
 
 def coverage_damping(times: Ints) -> float:
-    """What to multiply each user's influence on coverage by. `times` counts each item's users.
+    """Find the factor on each user's influence on coverage. `times` counts each item's users.
 
     Leaving a user out loses the items that she alone gets, which overstates the variance. The
     variance equals the coverage that as many users again would add. Good and Toulmin's alternating

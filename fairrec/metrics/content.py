@@ -92,7 +92,10 @@ def _liked(context: FoldContext, labels: Rows, shape: tuple[int, int]) -> Floats
 def _shares(
     items: Rows, labels: Rows, shape: tuple[int, int], owner: Ints | None = None, kept: Flags = _ALL
 ) -> Floats:
-    """Users × (labels + 1): her share of each label, and last 1 if she has any labelled item."""
+    """Tabulate each user's share of each label, as users × (labels + 1).
+
+    The last column is 1 if she has any labelled item.
+    """
     owner = np.arange(len(items.start) - 1) if owner is None else owner
     counts = np.zeros(shape, np.float32)
     start, members = items.start.astype(np.int64, copy=False), items.members
@@ -118,13 +121,16 @@ def _count_labels(
 
 
 def _total_variation(first: Floats, second: Floats) -> Floats:
-    """Between each pair of rows, once both are scaled to add up to 1."""
+    """Take the total variation distance between matching rows, each scaled to add up to 1."""
     first, second = (x / x.sum(axis=1, keepdims=True).clip(1e-9) for x in (first, second))
     return np.abs(first - second).sum(axis=1) / 2
 
 
 def group_totals(table: Floats, codes: Ints, groups: int, resampler: Resampler) -> Floats:
-    """(1 + resamples) × groups × columns: the sums of each group's rows, the real ones first."""
+    """Sum a table of users × columns by group, as (1 + resamples) × groups × columns.
+
+    `codes` has each user's group. The real sums come before the resampled ones.
+    """
     totals = np.zeros((1 + resampler.count, groups, table.shape[1]))
     for group in range(groups):
         checkpoint()

@@ -22,7 +22,7 @@ LORENZ_POINTS = np.r_[np.arange(0, 180, 4), np.arange(180, 201)] / 200
 
 
 def _top_counts(compared: GroupedScores, k: Ints) -> Floats:
-    """Groups × k: each group's pairs among the k highest. A tie at the cut is shared evenly."""
+    """Count each group's pairs among the k highest, as groups × k. A tie is shared evenly."""
     score = compared.scores.score
     cut = len(score) - k
     first, last = (np.searchsorted(score, score[cut], side) for side in ("left", "right"))
@@ -31,7 +31,10 @@ def _top_counts(compared: GroupedScores, k: Ints) -> Floats:
 
 
 def top_k(grouped: Grouped) -> pd.DataFrame | None:
-    """Against k pooled pairs: each group's share, MI, and CVS (the group against all others)."""
+    """Tabulate each group's share, MI and CVS among the k highest pooled pairs, for rising k.
+
+    A group's CVS sets it against all the others.
+    """
     if (compared := grouped.scores) is None:
         return None
     total, sizes = len(compared.scores), compared.sizes[:, None]

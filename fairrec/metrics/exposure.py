@@ -44,7 +44,7 @@ def _add_impressions(lists: Ints, weights: Floats, exposure: Floats) -> None:
 
 @memoised
 def received(lists: Lists, items: int) -> Floats:
-    """Each item's exposure in one fold."""
+    """Return the exposure of each of the first `items` items in one fold's lists."""
     return _item_exposure(lists.items, items)
 
 
@@ -97,7 +97,7 @@ def _applies(grouped: Grouped) -> bool:
 
 @memoised
 def exposure(grouped: Grouped) -> ByGroup:
-    """Each group's share, among the items that have a group."""
+    """Estimate each group's share of exposure, among the items that have a group."""
     if not _applies(grouped):
         return {}
     shares = _shares(grouped.output, list(grouped.codes), len(grouped.labels))

@@ -72,7 +72,7 @@ class Grouping(Memo):
     """Groups of items that can be judged, but that only a few users' rows tell of."""
 
     def in_folds(self, folds: int) -> Ints:
-        """Folds × codes."""
+        """Return the code of each user, item or rating in each fold, as folds × codes."""
         if self.by_fold is None:
             return np.broadcast_to(self.codes, (folds, len(self.codes)))
         return self.by_fold
@@ -92,7 +92,7 @@ UNGROUPED = Grouping("", None, (), np.empty(0, np.int16))
 
 
 def recoded(codes: Ints, labels: Sequence[str], kept: Sequence[str]) -> Ints:
-    """Indices into `kept` for indices into `labels`, and -1 for the groups that it lacks.
+    """Convert indices into `labels` to indices into `kept`, with -1 for a group that it lacks.
 
     >>> recoded(np.array([0, 2, 1, -1]), ["a", "b", "c"], kept=["c", "a"]).tolist()
     [1, 0, -1, -1]

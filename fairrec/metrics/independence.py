@@ -43,7 +43,11 @@ class Cdfs(NamedTuple):
 
 
 def mutual_information(rate: Floats, share: Floats) -> Floats:
-    """In nats, between group and being selected. The last axis of `rate` is the groups'."""
+    """Take the mutual information, in nats, between a pair's group and its being selected.
+
+    `rate` has each group's share of selected pairs along its last axis, and `share` each group's
+    part of all pairs.
+    """
 
     def entropy(p: Floats) -> Floats:
         p = np.clip(p, 1e-300, 1 - 1e-16, dtype=np.float64)
@@ -99,7 +103,7 @@ def cdfs_of(grouped: Grouped) -> Cdfs | None:
 
 
 def around_exact(coarse: Estimate, exact: float) -> Estimate:
-    """The exact value, in the interval from the binned CDFs stretched to hold it."""
+    """Give an `exact` value the interval from the binned CDFs, stretched to hold it."""
     high = coarse.high + max(exact - coarse.value, 0)
     return replace(coarse, value=float(exact), low=min(coarse.low, exact), high=high)
 
@@ -177,7 +181,7 @@ def mean_scores(grouped: Grouped) -> GroupMeans:
 
 @kernel()
 def _add_scores(group: Ints, user: Ints, score: Floats, sums: Floats) -> None:
-    """By group and user: her total score, and her number of scores."""
+    """Add up each user's total score and her number of scores, by group and user."""
     for n in range(len(score)):
         sums[np.uint32(group[n]), np.uint32(user[n]), 0] += score[n]
         sums[np.uint32(group[n]), np.uint32(user[n]), 1] += 1

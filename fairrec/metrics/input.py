@@ -28,7 +28,7 @@ P = ParamSpec("P")
 
 
 def memoised(compute: Callable[Concatenate[M, P], T]) -> Callable[Concatenate[M, P], T]:
-    """For work that several metrics share. The result lives as long as the first argument."""
+    """Cache a function that several metrics share, for as long as its first argument lives."""
 
     @wraps(compute)
     def once(owner: M, /, *args: P.args, **named: P.kwargs) -> T:
@@ -43,7 +43,7 @@ _EVERY_SLOT = np.empty((0, 0), dtype=bool)
 
 
 class Slots:
-    """What follows from a table of lists alone."""
+    """A table of lists, with the counts and sums that need nothing else."""
 
     items: Ints
     """Lists × size: item indices, best first, with -1 for an empty slot."""
@@ -58,7 +58,7 @@ class Slots:
         return _count_in_rows(self.items, least=0)
 
     def sum_of(self, per_item: np.ndarray) -> Floats:
-        """Each list's sum of a value that the first items have. The others count 0."""
+        """Sum a value over each list's items. Items beyond the end of `per_item` count 0."""
         sums = np.empty(len(self.items))
         _sum_in_lists(self.items, np.append(per_item, 0.0), sums)
         return sums
@@ -95,7 +95,11 @@ class Lists(Slots, Memo):
         day: Ints | None = None,
         clicked: Flags | None = None,
     ) -> Self:
-        """From the requests that there were."""
+        """Make lists from some requests, and add an empty list for each user who has none.
+
+        `user` and `day` have a number for each request, `items` and `clicked` are requests × list
+        size, and `users` is the number of all users.
+        """
         unserved = np.flatnonzero(np.bincount(user, minlength=users) == 0)
         if more := len(unserved):
             user = np.append(user, unserved.astype(user.dtype))
@@ -106,7 +110,7 @@ class Lists(Slots, Memo):
 
     @classmethod
     def one_each(cls, items: Ints, users: int) -> Self:
-        """Row u is the one list of user u."""
+        """Make lists from a table of users × list size, whose row u is the list of user u."""
         return cls.of(np.arange(len(items)), items, users)
 
     @cached_property
@@ -116,7 +120,7 @@ class Lists(Slots, Memo):
 
     @cached_property
     def by_position(self) -> tuple[Ints, Ints]:
-        """Of lists with clicks: the impressions at each position, and the clicks."""
+        """Count the impressions and the clicks at each position. The lists must have clicks."""
         shown, clicks = np.zeros((2, self.size), np.int64)
         _count_positions(self.items, self.clicked, shown, clicks)
         return shown, clicks
@@ -131,14 +135,14 @@ class Lists(Slots, Memo):
         return self.sum_by_user(self.filled) > 0
 
     def first_of_each_user(self) -> Ints:
-        """Users × list size."""
+        """Return each user's first list, as users × list size."""
         users, rows = np.unique(self.user, return_index=True)
         first = np.full((self.users, self.size), -1, np.int32)
         first[users] = self.items[rows]
         return first
 
     def take(self, rows: Flags | Ints) -> Self:
-        """These requests alone. A user may then have none."""
+        """Keep only these requests. A user may then have none."""
         parts = {
             name: getattr(self, name) for name in ("user", "items", "withheld", "day", "clicked")
         }
@@ -146,11 +150,11 @@ class Lists(Slots, Memo):
         return replace(self, **{n: x.take(rows, axis=0) for n, x in parts.items() if x is not None})
 
     def of_users(self, chosen: Flags) -> Self:
-        """The rows of these users alone."""
+        """Keep only the requests of the users whom `chosen` marks."""
         return self.take(chosen[self.user])
 
     def emptied(self, users: Flags) -> Self:
-        """With these users' items and clicks withheld."""
+        """Withhold the items and clicks of the users whom `users` marks."""
         theirs = users[self.user]
         withheld = theirs & (self.filled > 0)
         return replace(
@@ -172,7 +176,7 @@ class Lists(Slots, Memo):
         by: tuple[Ints, int] | None = None,
         clicks: bool = False,
     ) -> Floats:
-        """Users × `groups`: impressions, or only the clicked ones, by their item's code.
+        """Count impressions, or only the clicked ones, by their item's code, as users × `groups`.
 
         `weights` are the ranks' (1 by default). `by` replaces the user: each request's row in the
         result, and the number of rows. A negative code or row is passed over.
@@ -334,5 +338,5 @@ class MetricInput(Memo):
 
     @property
     def served(self) -> Flags:
-        """Folds × users: who has a list."""
+        """Whether each user has a list, as folds × users."""
         return np.array([lists.served for lists in self.lists])

@@ -41,9 +41,10 @@ class _Fold(NamedTuple):
 
 
 def first_users(shown: Iterable[tuple[Ints, Ints]], codes: Ints, count: int, most: int) -> Ints:
-    """`count` × `most`: the first distinct users with an item of each code, and then -1.
+    """Find the first `most` distinct users with an item of each code, as `count` × `most`.
 
-    `shown` holds any number of pairs: some users, and a row of items for each.
+    `shown` holds any number of pairs: some users, and a row of items for each. Places that are left
+    over get -1.
 
     >>> first_users([(np.array([7, 7, 8]), np.array([[0], [1], [0]]))], np.array([0, 0]), 1, most=3)
     array([[ 7,  8, -1]], dtype=int32)
@@ -115,7 +116,10 @@ def _coverage(fold: _Fold) -> tuple[float, Floats]:
 
 
 def _over_folds(statistic: Callable[[_Fold], tuple[float, Floats]], grouped: Grouped) -> ByGroup:
-    """`statistic` gives a fold's value, and each user's influence on it up to a constant."""
+    """Average a statistic over the folds, and give it an interval.
+
+    `statistic` gives a fold's value, and each user's influence on it up to a constant.
+    """
     if not (folds := _folds(grouped)):
         return {}
     values, drops = zip(*map(statistic, folds), strict=True)

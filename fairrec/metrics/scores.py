@@ -27,12 +27,12 @@ class Scores:
     def of(
         cls, user: Ints, item: Ints, fold: Ints, relevant: Flags | None, score: Floats
     ) -> "Scores":
-        """From pairs in any order. Those with no score are left out."""
+        """Sort pairs that come in any order, and leave out those with no score."""
         return cls(user, item, fold, relevant, score).at(_rising(score))
 
     @classmethod
     def pooled(cls, parts: Sequence[tuple[int, Pairs, Floats]], labelled: bool) -> "Scores":
-        """From each fold's number, pairs and scores, with no more than one column copied twice."""
+        """Pool each fold's number, pairs and scores. At most one column is copied twice."""
         folds, pairs, scores = zip(*parts, strict=True)
         order = _rising(_end_to_end(scores))
 
@@ -70,7 +70,7 @@ def _rising(score: Floats) -> Ints:
 
 
 class Distances(NamedTuple):
-    """Groups × groups."""
+    """The distances between each two groups' CDFs, in tables of groups × groups."""
 
     ks: Floats
     """The widest gap between two CDFs."""
@@ -111,7 +111,7 @@ class GroupedScores:
         return np.array([len(places) for places in self.places])
 
     def below(self, positions: Ints) -> Ints:
-        """Groups × positions: how many of each group's pairs stand before each position."""
+        """Count each group's pairs that stand before each position, as groups × positions."""
         return np.array([np.searchsorted(p, positions.astype(p.dtype)) for p in self.places])
 
     def furthest_cut(self) -> int:

@@ -15,7 +15,11 @@ from fairrec.stats.intervals import LEVEL, TAILS, Estimate
 
 
 def difference(new: Estimate, old: Estimate) -> Estimate:
-    """Subtract `old` from `new`, whether they are means or distances."""
+    """Subtract `old` from `new`, whether they are means or distances.
+
+    The two must come from one `Resampler`. The result is in their unit, and has no interval if
+    either lacks one.
+    """
     if new.departures and old.departures:
         return _between_distances(float(new.value - old.value), new.departures, old.departures)
     plain = new - old
@@ -30,7 +34,8 @@ def pooling_factor(variances: Floats, sizes: Floats, contrast: Floats) -> float:
     """Find how much larger a contrast's variance would be if all samples' units varied alike.
 
     A small sample in which a rare event never happened shows no variance of its own. The factor is
-    at least 1.
+    at least 1. Each array has a number for each sample: the variance of its mean, its number of
+    units, and its coefficient in the contrast.
 
     >>> pooling_factor(np.array([0.0, 1.0]), np.array([10, 90]), np.array([1, -1]))
     9.0
@@ -41,7 +46,7 @@ def pooling_factor(variances: Floats, sizes: Floats, contrast: Floats) -> float:
 
 
 def further_outside(new: Estimate, old: Estimate, least: float, most: float) -> Estimate:
-    """Estimate how much further `new` lies outside a range than `old` does.
+    """Estimate how much further `new` lies outside the range `least` to `most` than `old` does.
 
     A distance from a range is the largest of three linear pieces: below it, above it, and 0. The
     interval holds whichever of them `old` is truly on, so a gap near 0, whose sign is in doubt,
@@ -131,13 +136,13 @@ def _reported(side: Departures, departures: Floats) -> Floats:
 
 
 def _noise(side: Departures, move: Floats) -> Floats:
-    """Each resample's error, were the truth this far from what was observed."""
+    """Find each resample's error if the truth were `move` away from what was observed."""
     truth = side.observed + move
     return _reported(side, truth + side.errors) - _reported(side, truth)
 
 
 def _follows(follower: Departures, leader: Departures, move: Floats, free: Floats) -> Floats:
-    """The leader's `move` as far as the two share their noise, and for the rest a `free` one."""
+    """Copy the leader's `move` as far as the two share their noise, and else take `free`."""
     if follower.errors.shape != leader.errors.shape:
         return free
     own, others, shared = (

@@ -2,6 +2,9 @@
 
 Noise only ever adds to a distance, so a plain resampled interval would miss 0 even where the groups
 are alike. These intervals come from inverting a test instead.
+
+They are least exact where several groups tie at the top and several at the bottom. The lower end
+then lies above the truth up to 9% of the time.
 """
 
 from collections.abc import Callable
@@ -40,7 +43,11 @@ class Departures(NamedTuple):
 
 
 def widest_range(axis: int) -> Distance:
-    """The highest group less the lowest. With `axis` -2, the widest such range along curves."""
+    """Make the distance that is the highest group's value less the lowest group's.
+
+    `axis` is that of the groups: -1 for one value each, and -2 for a curve each. Among curves, the
+    widest range at any point counts.
+    """
     return Distance(partial(_range, axis), _shrink_range)
 
 
@@ -55,7 +62,10 @@ def _shrink_range(departures: Floats, most: float) -> Floats:
 
 
 def largest(each: Callable[[Floats], Floats]) -> Distance:
-    """The largest of several contrasts, whose sizes `each` gives along its last axis."""
+    """Make the distance that is the largest of several contrasts.
+
+    `each` maps the contrasts to their sizes, which lie along the last axis of its result.
+    """
     return Distance(partial(_largest, each), partial(_shrink_each, each))
 
 
@@ -126,6 +136,8 @@ def _upper(values: Floats) -> float:
 
 def largest_noise(covariance: Floats) -> float:
     """Find the value below which the largest of some normal errors stays 95% of the time.
+
+    The errors have the mean 0 and this `covariance` matrix, and their signs are ignored.
 
     >>> round(largest_noise(np.ones((3, 3))), 1), round(largest_noise(np.eye(3)), 1)
     (2.0, 2.4)

@@ -65,6 +65,10 @@ class GroupFamily:
 
     @classmethod
     def of(cls, profile: Ints, tables: Sequence[Table], least: int = 1) -> Self:
+        """Make a family from each unit's `profile` and some `tables` of those profiles.
+
+        A group and its reference each need `least` units to be tested.
+        """
         starts = np.cumsum([0, *(table.holds.shape[1] for table in tables)])
         cells = [
             np.where(table.cell < 0, starts[-1], table.cell + start).astype(np.int32)
@@ -125,7 +129,7 @@ class GroupFamily:
         return side[self.cells[self.table[group]]]
 
     def codes(self, group: int) -> Ints:
-        """Code each unit in the same way."""
+        """Code each unit as 0 in the group, 1 in its reference, and -1 in neither."""
         return self.sides(group)[self.profile]
 
     def by_profile(self, columns: np.ndarray) -> Floats:
@@ -142,7 +146,7 @@ class GroupFamily:
         return self.own_and_known(self._totals(np.asarray(columns, np.float64)[None])[0])
 
     def sums_of_cells(self, columns: Floats) -> GroupSums:
-        """Sum a table of the first so many cells × columns over every group."""
+        """Sum a table of cells × columns over every group. It may lack the last cells."""
         return self.own_and_known(self.holds[:, : len(columns)] @ columns)
 
     def own_and_known(self, totals: Floats) -> GroupSums:

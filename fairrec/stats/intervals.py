@@ -53,7 +53,11 @@ class Estimate:
 
     @classmethod
     def around(cls, value: float, errors: Floats, effective_n: float) -> Self:
-        """Make a t interval from the spread of the resamples' errors."""
+        """Make a t interval from the spread of the resamples' errors.
+
+        `errors` has each resample's value less `value`; any that is not finite is passed over. The
+        interval has `effective_n` − 1 degrees of freedom.
+        """
         finite = errors[np.isfinite(errors)]
         error = finite.std() if len(finite) > 1 else np.nan
         return replace(cls.with_error(value, error, effective_n), errors=errors)
@@ -157,7 +161,7 @@ class Resampler:
         return self.totals_of_blocks(columns)
 
     def totals_of_blocks(self, columns: np.ndarray) -> Floats:
-        """Do the same for a table that is already summed by `block`."""
+        """Sum a table of blocks × columns under each resample's weights: resamples × columns."""
         checkpoint()
         totals = np.zeros((columns.shape[1], self.count), np.float32)
         if not self.count:
@@ -188,7 +192,11 @@ class Resampler:
         return replace(estimate, n=int(np.count_nonzero(below)))
 
     def mean(self, values: Floats, counted: Flags, extra: Floats | None = None) -> Estimate:
-        """Estimate the mean of several means. Each row of rows × units gives one of them."""
+        """Estimate the mean of several means, such as one for each fold.
+
+        `values` and `counted` are means × units, and a unit enters a mean only where it is counted.
+        `extra` is as for `ratio`.
+        """
         weight = counted / np.maximum(counted.sum(axis=1, keepdims=True), 1)
         return self.ratio((np.where(counted, values, 0) * weight).sum(0), weight.sum(0), extra)
 

@@ -85,5 +85,5 @@ def common_level(nulls: Iterable[Null], alpha: float) -> float:
 
 
 def z_of_p(p_value: float) -> float:
-    """The normal deviate that has this two-sided p-value. A bound above 1 counts as 1."""
+    """Find the normal deviate that has this two-sided p-value. A bound above 1 counts as 1."""
     return float(abs(special.ndtri(min(p_value, 1) / 2)))

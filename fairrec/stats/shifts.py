@@ -4,6 +4,9 @@ A shift is a run of periods whose mean differs from that of the others. It is a 
 the end, and otherwise a spell. Chance has two parts. One comes from which units were seen, and the
 ratios' own errors tell it. The other is the variance between periods, which shows in what the shift
 leaves unexplained.
+
+A few periods say little about that variance, and it is then often estimated as 0. So if periods do
+vary by themselves, the p-values are too small in a series of fewer than about 20.
 """
 
 from collections.abc import Iterator
@@ -82,7 +85,10 @@ def shifts(series: Ratios, partial: Flags, least: int) -> Iterator[Shift]:
 
 
 def runs(values: Floats, weights: Floats) -> tuple[Ints, Ints, Floats]:
-    """List every run of periods: its start, its end, and the weighted variance that it explains."""
+    """List every run of periods: its start, its end, and the weighted variance that it explains.
+
+    `values` and `weights` have a number for each period. A run stops before its end.
+    """
     start, end = np.triu_indices(len(values), 1)  # the first period is never inside
     start, end = start + 1, end + 1
     weights = weights / weights.sum()

@@ -65,7 +65,7 @@ class Interval(NamedTuple):
         value, low, _ = self.absolute
         if not value or np.isnan(low):
             return 0.0
-        return Z * value / (value - low) if value > low else np.inf
+        return float(Z * value / (value - low)) if value > low else np.inf
 
 
 ANY_SIZE = Interval(0.0, -1.0, 1.0)
@@ -73,7 +73,7 @@ ANY_SIZE = Interval(0.0, -1.0, 1.0)
 
 
 def relative_size(value: float, reference: float) -> float:
-    """One less the smaller value over the larger. It is negative if `value` is the smaller.
+    """Return one less the smaller value over the larger, negated if `value` is the smaller.
 
     >>> relative_size(0.3, 0.4), relative_size(0.4, 0.1)
     (-0.25, 0.75)
@@ -83,12 +83,12 @@ def relative_size(value: float, reference: float) -> float:
 
 
 def size_of_log_ratio(log_ratio: float) -> float:
-    """The `relative_size` of two values, from the logarithm of the first over the second."""
+    """Convert the natural logarithm of a ratio to the `relative_size` of its two values."""
     return float(-np.sign(log_ratio) * np.expm1(-abs(log_ratio)))
 
 
 def size_of_ratio(ratio: Estimate) -> Interval:
-    """The `relative_size` of two values, from an estimate of the first over the second."""
+    """Convert an estimate of a ratio to the `relative_size` of its two values."""
     ends = (ratio.value, ratio.low, ratio.high)
     return Interval(
         *(relative_size(max(end, 0), 1) if np.isfinite(end) else np.nan for end in ends)

@@ -39,7 +39,10 @@ class Strata:
 
     @classmethod
     def of(cls, sides: Ints, above: Floats, below: Floats, on_smallest_gap: bool = False) -> Self:
-        """Merge units, or finer cells, that have the same side in every group."""
+        """Merge units, or finer cells, that have the same side in every group.
+
+        `sides` is groups × units, and `above` and `below` are units × ratios.
+        """
         key = sum(tag * row for tag, row in zip(_tags(len(sides)), sides, strict=True))
         _, first, cell = np.unique(key, return_index=True, return_inverse=True)
         sums = (sum_rows(cell.astype(np.int32), len(first), part) for part in (above, below))
