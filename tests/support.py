@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pandas as pd
+from scipy.stats import binom
 
 from fairrec.audit.spec import Spec, parse
 from fairrec.data.demo import demo_frames
@@ -81,17 +82,33 @@ def finish(service, visit, task=Task()):  # noqa: B008
     raise TimeoutError
 
 
-def simulation_runs(default):
-    """The figures in the manual come from more runs than the suite can afford."""
-    return int(os.environ.get("FAIRREC_TEST_RUNS", default))
+FULL_SIZE = "FAIRREC_TEST_RUNS" in os.environ
+"""The manual's figures come from more runs, and more cases, than the suite can afford."""
 
 
-def share(outcomes):
-    """Of those that are true. It is printed, since the manual quotes it."""
-    print(f"{np.mean(outcomes):.1%} of {len(outcomes)}")
-    return np.mean(outcomes)
+def seeds(runs=140):
+    """One seed for each run of a simulation. FAIRREC_TEST_RUNS can raise their number."""
+    return range(max(runs, int(os.environ.get("FAIRREC_TEST_RUNS", 0))))
 
 
-def at_most_five_percent(wrong):
-    """Allowing for the error of so few runs."""
-    return share(wrong) <= 0.05 + 1.645 * np.sqrt(0.05 * 0.95 / len(wrong))
+def assert_rare(what, outcomes, promised=0.05, too_high=0.12):
+    """Fail unless the `outcomes`, one from each independent run, are true as rarely as promised.
+
+    A true rate of `too_high` fails at least nine times in ten, and the `promised` one at most once
+    in twenty (once in a thousand, given enough runs). With too few runs for both, this fails
+    whatever the outcomes are. The rate is printed, since the manual quotes it.
+    """
+    outcomes = np.asarray(outcomes)
+    assert outcomes.ndim == 1 and outcomes.dtype == bool, f"{what}: each run gives True or False"
+    count, runs = int(outcomes.sum()), len(outcomes)
+    allowed = min(binom.ppf(0.1, runs, too_high) - 1, binom.ppf(0.999, runs, promised))
+    assert allowed >= binom.ppf(0.95, runs, promised), (
+        f"{what}: {runs} runs are too few to tell {promised:.0%} from {too_high:.0%}"
+    )
+    print(measured := f"{what}: {count / runs:.1%} ({count} of {runs})")
+    assert count <= allowed, f"{measured}, and at most {allowed:.0f} are allowed"
+
+
+def cases(in_suite, at_full_size):
+    """The parameters of a simulation. The second lot joins the first only at full size."""
+    return [*in_suite, *(at_full_size if FULL_SIZE else ())]

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from fairrec.checks.scores import _widest_gap
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import ks_2samp
@@ -18,6 +17,7 @@ from fairrec.metrics.scores import _furthest_cut
 from fairrec.reading.formats import _plain
 from fairrec.reading.tables import Table, read_table
 from fairrec.sparse import stable_order
+from fairrec.topics.scores import _widest_gap
 from tests.support import seen_matrix, training
 
 many = settings(max_examples=40, deadline=None, derandomize=True)

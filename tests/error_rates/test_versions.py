@@ -1,40 +1,53 @@
-"""False alarms between versions."""
+"""False alarms between versions that are equal."""
 
 import numpy as np
 import pytest
 
-from fairrec import run_audit
-from tests.audit.test_versions import USERS, WOMAN, compared, lists, row
-from tests.audit.weekly import ITEM_TABLE, changes, users_table, weekly_log
-from tests.support import at_most_five_percent, simulation_runs
+from fairrec.metrics.grouping import Grouped
+from fairrec.metrics.input import FoldContext
+from tests.audit.weekly import ITEMS, weekly_log
+from tests.error_rates.arrays import (
+    between_versions,
+    findings,
+    grouping,
+    listed,
+    logged,
+    rows_of,
+    weekly_codes,
+)
+from tests.support import assert_rare, cases, seeds
 
-RUNS = simulation_runs(default=10)
+USERS = 3000
+IDS = np.arange(USERS)
+CODES = (IDS % 5 >= 2) * 1
 
 
-@pytest.mark.parametrize("share_of_new", [None, 0.1])
+def version(rng, seed, among):
+    """Each user gets one item, which is the held-out one or another. Group g0 is served worse."""
+    hit = rng.random(USERS) < np.where(CODES, 0.39, 0.31)
+    items = np.where(among, np.where(hit, 0, 1 + IDS % 50), -1)[:, None]
+    context = FoldContext(51, rows_of(np.ones((USERS, 1), bool)), due=np.ones(USERS, bool))
+    return Grouped(listed(items, context, seed), grouping("user", CODES))
+
+
+@pytest.mark.parametrize("share_of_new", cases([None], [0.1]))
 def test_equal_versions_rarely_raise_anything(share_of_new):
     wrong = []
-    for seed in range(RUNS):
+    for seed in seeds():
         rng = np.random.default_rng(seed)
-        old, new = rng.random((2, USERS)) < np.where(WOMAN, 0.31, 0.39)
         is_new = rng.random(USERS) < (share_of_new or 1)
-        audit = compared(lists(old, ~is_new | (not share_of_new)), lists(new, is_new), seed=seed)
-        wrong.append(bool(changes(audit)))
-    assert at_most_five_percent(wrong)
+        new, old = version(rng, seed, is_new), version(rng, seed, ~is_new | (not share_of_new))
+        wrong.append(bool(findings([between_versions(new, old)])))
+    case = "in arms of 10% and 90%" if share_of_new else "with shared users"
+    assert_rare(f"equal versions {case}: false alarms", wrong)
 
 
 def test_equal_arms_of_a_log_with_rare_clicks_rarely_raise_anything():
     wrong = []
-    for seed in range(RUNS):
+    for seed in seeds():
         log = weekly_log(seed, 1, 1500, clicks=lambda n, user: 0.05).drop(columns="time")
-        log["arm"] = np.where(log["user"] % 11 == 0, "b", "a")
-        audit = run_audit(
-            users=users_table(4500),
-            items=ITEM_TABLE,
-            attribute=["kind", "side"][seed % 2],
-            systems={arm: {"lists": log, "where": {"arm": arm}} for arm in "ab"},
-            evaluation={"baseline": "a", "resamples": 200, "seed": seed},
-        )
-        wrong.append(bool(changes(audit)))
-    assert at_most_five_percent(wrong)
-    assert "number of lists" in row(audit, "coverage")["note"]
+        level, is_new = ["item", "user"][seed % 2], log["user"] % 11 == 0
+        groups = grouping(level, weekly_codes(level, 4500))
+        arms = (Grouped(logged(log[arm], 4500, ITEMS, seed), groups) for arm in (is_new, ~is_new))
+        wrong.append(bool(findings([between_versions(*arms)])))
+    assert_rare("equal arms of a log with rare clicks: false alarms", wrong)

@@ -72,26 +72,3 @@ class World:
 def estimates(grouped):
     measures = [*measure(grouped.output), *measure_groups(grouped, slow=False)]
     return {(m.metric, m.group): m.estimate for m in measures}
-
-
-def coverage(world, users, runs):
-    """How often each interval holds the true value.
-
-    The truth is the value in a huge sample. Novelty and the metrics of a whole set of lists depend
-    on the number of users, so their truth is the mean over the runs.
-    """
-    found = [estimates(world.audit(users, seed)) for seed in range(runs)]
-    truth = {k: e.value for k, e in estimates(world.audit(150_000, 10**6, 0)).items()}
-    for metric, group in truth:
-        if metric in ("coverage", "gini", "entropy", "herfindahl") or metric.startswith("novelty"):
-            truth[metric, group] = np.mean([run[metric, group].value for run in found])
-    if not world.bias and world.level == "user":  # all distances are then exactly 0
-        alike = {"ks": 0, "mi": 0, "cdf_area": 0, "gap": 0, "ratio": 1}
-        for metric, group in truth:
-            for kind in {metric, metric.split("_")[-1]} & alike.keys():
-                truth[metric, group] = alike[kind]
-    return {
-        key: np.mean([run[key].low <= value <= run[key].high for run in found if key in run])
-        for key, value in truth.items()
-        if found[0][key].low < found[0][key].high
-    }
