@@ -27,8 +27,8 @@ def test_movielens_by_year_and_then_gender(server, new_tab, real_data):
 
     tab.go("Data").choose("Sensitive attribute", "gender").click("Run the audit")
     assert "“standard” for “F” are 33% less accurate than those for “M”" in tab.text
-    assert "Popularity, by group" in tab.click("See popularity by group").text
-    tab.go("Overview")
+    assert "See popularity by group" not in tab.text
+    assert "they like differ about as much in popularity" in tab.click("Every check in words").text
     assert "at equal activity, by group" in tab.click("See accuracy by group").text
 
 
