@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fairrec.checks.comparison import Comparison, Family, Group, Untested
 from fairrec.data.groups import REST
-from fairrec.families.groups import Chance, GroupOverlap, Members, calibrate, may_be_found
+from fairrec.families.groups import GroupOverlap, Members, may_be_found, permutation_tests
 from fairrec.metrics.grouping import Grouped
 from fairrec.registry import TOPICS
 from fairrec.stats.groups import GroupFamily
@@ -58,11 +58,9 @@ def _family(topic: Topic, grouped: Grouped) -> Family:
         nulls = [Null.of_normals(len(labels) - is_pair)]
         comparisons = [replace(each, null=nulls[0]) for each in comparisons]
     else:
-        calibrate(
-            [chance := Chance(family, values, grouped.output.resampler)], grouped.output.resampler
-        )
-        nulls = chance.nulls
-        comparisons = [chance.applied(each, row) for row, each in enumerate(comparisons)]
+        [test] = permutation_tests(family, [values], grouped.output.resampler)
+        nulls = test.nulls
+        comparisons = [test.applied(each, row) for row, each in enumerate(comparisons)]
 
     overlap = None
     if values is not None and not is_pair:

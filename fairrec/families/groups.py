@@ -1,6 +1,6 @@
 """What any family of groups needs: how far each is beyond chance, and which ones overlap."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,8 +9,7 @@ import numpy as np
 
 from fairrec.base import Floats, Ints
 from fairrec.checks.comparison import Comparison, Group
-from fairrec.stats import contrasts
-from fairrec.stats.contrasts import Contrast, Fit, MeanContrast, ShareContrast
+from fairrec.stats.contrasts import Contrast, Fit, MeanContrast, ShareContrast, calibrate
 from fairrec.stats.groups import GroupFamily, distinct_rows
 from fairrec.stats.intervals import Resampler, Z, sum_rows
 from fairrec.stats.multiplicity import Null
@@ -18,17 +17,13 @@ from fairrec.stats.strata import Remainder, Strata
 from fairrec.topics.topic import Means, Shares
 
 
-class Chance:
-    """Tests one topic's values over a family of groups, by permuting the groups' labels."""
+@dataclass(frozen=True, eq=False)
+class PermutationTest:
+    """One topic's values over a family of groups, tested by permuting the groups' labels."""
 
-    def __init__(self, family: GroupFamily, values: Means | Shares, resampler: Resampler) -> None:
-        """It is ready for use once `calibrate` has seen it."""
-        self.family, self.values = family, values
-        self.contrast: Contrast
-        if isinstance(values, Shares):
-            self.contrast = ShareContrast(family, values.columns, resampler)
-        else:
-            self.contrast = MeanContrast(family, values.adjusted, values.counted)
+    family: GroupFamily
+    values: Means | Shares
+    contrast: Contrast
 
     @property
     def nulls(self) -> list[Null]:
@@ -67,10 +62,18 @@ class Chance:
         return fits
 
 
-def calibrate(chances: Iterable[Chance], resampler: Resampler) -> None:
-    """Run the permutations for some topics over one family. They share one pass."""
-    means = [each.contrast for each in chances if isinstance(each.contrast, MeanContrast)]
-    contrasts.calibrate(means, resampler)
+def permutation_tests(
+    family: GroupFamily, of_topics: Sequence[Means | Shares], resampler: Resampler
+) -> list[PermutationTest]:
+    """Test several topics' values over one family. Their means share one pass of permutations."""
+    contrasts = [
+        ShareContrast(family, values.columns, resampler)
+        if isinstance(values, Shares)
+        else MeanContrast(family, values.adjusted, values.counted)
+        for values in of_topics
+    ]
+    calibrate([each for each in contrasts if isinstance(each, MeanContrast)], resampler)
+    return [PermutationTest(family, *pair) for pair in zip(of_topics, contrasts, strict=True)]
 
 
 def may_be_found(comparison: Comparison) -> bool:
