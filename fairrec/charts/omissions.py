@@ -50,7 +50,8 @@ def notes(result: Result) -> list[str]:
         own = [*map(str, summary.notes), *summary.chosen]
         if short := np.nan_to_num(summary.value("short_lists")):
             own.append(
-                f"{count(short, 'user')} had a short list. MIL and Herfindahl skip such lists."
+                f"{count(short, 'user')} had a short list, or one that repeats an item. MIL and "
+                "Herfindahl skip such lists."
             )
         if unserved := np.nan_to_num(summary.value("no_list")):
             own.append(

@@ -27,7 +27,12 @@ class PermutationTest:
 
     @property
     def nulls(self) -> list[Null]:
-        return list(dict.fromkeys(self.contrast.nulls.values()))
+        return list(dict.fromkeys(self.contrast.nulls.values())) or [self._normal_null]
+
+    @cached_property
+    def _normal_null(self) -> Null:
+        """This stands in where the adjusted values do not vary, so that permuting tells nothing."""
+        return Null.of_normals(len(self.family))
 
     def applied(self, comparison: Comparison, row: int) -> Comparison:
         """Give the comparison of one of the family's groups its z and its null distribution.
@@ -50,7 +55,7 @@ class PermutationTest:
         return replace(
             comparison,
             z=float(min(z, comparison.z)),
-            null=null or Null.of_normals(len(self.family)),
+            null=null or self._normal_null,
         )
 
     @cached_property
