@@ -40,7 +40,7 @@ def test_lists_are_sorted_and_cut_and_a_user_without_one_scores_zero():
     notes = " ".join(done.notes)
     for said in (
         "Ranks start at 0",
-        "1 user had a short list.",
+        "1 user had a short list, or one that repeats an item.",
         "1 listed item lay outside",
         "1 row lay beyond",
     ):
