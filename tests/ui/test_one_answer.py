@@ -153,7 +153,7 @@ def test_what_the_scan_charges_a_remedy_with_is_a_side_effect(service, visitor):
 
 
 def test_a_guest_is_told_how_much_of_the_scan_she_does_not_see(service):
-    address = with_candidates(service, attribute={"column": "half"}, scan={"columns": ["era"]})
+    address = with_candidates(service, attribute={"column": "half"}, scan=True)
     assert "Only the audit's owner sees" in says(visit("scan", address, "guest"))
     assert "Only the audit's owner sees" not in says(visit("scan", address))
 
