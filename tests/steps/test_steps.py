@@ -164,7 +164,7 @@ def test_a_mil_above_the_maximum_is_refused():
 def test_a_later_step_that_undoes_a_target_is_pointed_out():
     data, steps = training(300, 80, 0.05), [Diversify(mil=0.9), Popularity(beta=4)]
     lists = stepped(dense(skewed(300, 80)), steps, data, 5).lists(data, 5)
-    assert "Put diversify last" in steps[0].remark(lists, data)
+    assert "Put diversify last" in str(steps[0].remark(lists, data))
 
 
 @pytest.mark.parametrize("rounded", [False, True])
@@ -187,4 +187,4 @@ def test_align_changes_nobodys_list_for_an_attribute_of_users():
     model = LogisticPMF(regularization=0.5)
     lists = assemble(model.fit, [Align()], 5, validate_by_refitting, data).lists(data, 5)
     np.testing.assert_array_equal(lists, model.fit(data).lists(data, 5))
-    assert "changes nobody's own list" in Align().remark(lists, data)
+    assert "changes nobody's own list" in str(Align().remark(lists, data))
