@@ -65,12 +65,12 @@ class Placement(Topic):
         if not grouped.output.lists:
             raise Untestable(NEEDS_LISTS)
 
-    def tested(self, grouped):
+    def eligible(self, grouped):
         large = [label for label, mean in of_groups(grouped).items() if mean.n >= MIN_USERS]
         return large_groups(grouped.grouping, large, "who were shown its items")
 
     def compare(self, grouped, group):
-        others = [label for label in self.tested(grouped).labels if label != group.label]
+        others = [label for label in self.eligible(grouped).labels if label != group.label]
         own, rest = mean_rank(grouped, [group.label]), mean_rank(grouped, others)
         return Comparison(
             group=group,

@@ -13,7 +13,7 @@ from fairrec.checks.check import CHANGE, Check
 from fairrec.checks.comparison import Comparison
 from fairrec.models.scorer import Model
 from fairrec.registry import TOPICS
-from fairrec.topics.topic import Audited
+from fairrec.topics.topic import RemedyContext
 
 ENOUGH = 1 / 3
 """A remedy that was not made for a finding is named if it leaves at most this share of it."""
@@ -74,8 +74,8 @@ class Adviser:
         if advice := self._best(check, self.declared(base)):
             return advice
         has_ratings = bool(base.inspector.spec.data.ratings)
-        audited = Audited(base.system.model, has_ratings, "content" in base.summary.people)
-        change = topic.remedy(check.comparison, audited)
+        context = RemedyContext(base.system.model, has_ratings, "content" in base.summary.people)
+        change = topic.remedy(check.comparison, context)
         origin = self._base_of(base)
         if origin and not isinstance(change, Model) and _is_rid_of(check, origin):
             return Advice(check, "caused", self.remedy(origin, base), proposal=origin.name)

@@ -66,7 +66,7 @@ def assess(inspector: Inspector, summaries: Mapping[str, Summary]) -> Assessment
         for name, system in systems.items()
     }
     checks = ranked(check for each in judged.values() for check in each.checks)
-    findings = [check for check in checks if check.verdict == "finding" and not check.mirrors]
+    findings = [check for check in checks if check.verdict == "finding" and not check.is_mirror]
     adviser = Adviser(judged, settings.margin)
     advice = adviser.advise(sorted(findings, key=lambda check: not systems[check.system].is_own))
 
@@ -78,7 +78,7 @@ def assess(inspector: Inspector, summaries: Mapping[str, Summary]) -> Assessment
 
     return Assessment(
         checks=checks,
-        verdicts=[(c.topic, c.system, c.verdict) for c in checks if not c.mirrors],
+        verdicts=[(c.topic, c.system, c.verdict) for c in checks if not c.is_mirror],
         advice=advice,
         spreaders={name: _spreader(judged[name], adviser) for name in subjects(systems)},
         remedies=adviser.remedies,

@@ -58,12 +58,12 @@ class Judged:
     def comparison_like(self, other: Check) -> Comparison | None:
         """Find the same comparison as in another system's check, or make it if a scan lacks it."""
         if check := self.check_like(other):
-            plain: Comparison | None = check.hidden_in or check.comparison
+            plain: Comparison | None = check.unadjusted or check.comparison
         else:
             plain = (
                 self.inspector.compare(self.name, self.system, other) if other.is_scanned else None
             )
-        return plain and ((other.hidden_in and plain.at_equal_controls) or plain)
+        return plain and ((other.unadjusted and plain.at_equal_controls) or plain)
 
     def has_finding_like(self, other: Check) -> bool:
         """Whether this system has that finding too.

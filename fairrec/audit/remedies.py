@@ -27,6 +27,14 @@ class WiderGap(NamedTuple):
     before: Comparison | None
     """The same comparison without the remedy, if it can be made."""
 
+    @property
+    def is_clearly_wider(self) -> bool:
+        """False for a finding that the base only just lacks, or that it has as an echo."""
+        if self.before is None:
+            return True
+        size = self.after.comparison.size
+        return self.before.size.value * (-1 if size.value < 0 else 1) < size.absolute.low
+
 
 class WorseLists(NamedTuple):
     """A metric of diversity that is worse under the remedy."""
@@ -49,7 +57,7 @@ class Remedy:
     costs: Mapping[str, Interval]
     """The size of its effect on each metric of accuracy that can be measured."""
     wider_gaps: Sequence[WiderGap]
-    """Findings come first, whether the attribute or the scan has them."""
+    """Those that are clearly wider come first, whether the attribute or the scan has them."""
     worse_lists: Sequence[WorseLists]
     is_scanned: bool
     """Whether a scan looked for side effects too."""
@@ -71,7 +79,9 @@ class Remedy:
                 for name in ACCURACY
                 if (old := before.get(name)) and (new := after.get(name)) and old.value
             },
-            wider_gaps=list(_wider_gaps(base, remedy, margin)),
+            wider_gaps=sorted(
+                _wider_gaps(base, remedy, margin), key=lambda x: not x.is_clearly_wider
+            ),
             worse_lists=list(_worse_lists(before, after, margin)),
             is_scanned=remedy.inspector.plan is not None,
         )
@@ -129,7 +139,9 @@ def _wider_gaps(base: Judged, remedy: Judged, margin: float) -> Iterator[WiderGa
             continue
         # Any change of lists moves some among hundreds of providers or subgroups.
         is_one_of_many = after.is_scanned or after.group.label not in remedy.groups
-        if after.mirrors or not (is_finding or (after.verdict == "unclear" and not is_one_of_many)):
+        if after.is_mirror or not (
+            is_finding or (after.verdict == "unclear" and not is_one_of_many)
+        ):
             continue
         before = base.comparison_like(after)
         if is_finding and not base.has_finding_like(after):
@@ -156,6 +168,11 @@ def _wider_gap(gap: WiderGap) -> str:
         return f"worsens {subject_of(METRICS[after.metric], after.group)}, a finding"
     if before is None:
         return f"has a finding on {after.topic} for {name_of(after.group)}"
+    if not gap.is_clearly_wider:
+        return (
+            f"has a new finding on {after.topic} for {name_of(after.group)}, though that gap is "
+            "not clearly wider than before"
+        )
     movement = TOPICS[after.topic].movement(before, after.comparison)
     return f"takes {movement}" + ", a finding" * (after.verdict == "finding")
 

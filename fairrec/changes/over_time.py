@@ -8,7 +8,7 @@ from fairrec.changes.overlap import ChangeOverlap
 from fairrec.changes.trend import Movement, Trend
 from fairrec.checks.check import CHANGE
 from fairrec.checks.comparison import Adjustment, Allowance, Comparison, Family, Group, Untested
-from fairrec.checks.judge import MOST
+from fairrec.checks.judge import EXPLAINING_SHARE
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics.metric import EVERYONE
 from fairrec.metrics.periods import Period
@@ -118,11 +118,11 @@ def _who_came(movement: Movement, size: Interval, z: float) -> Iterator[Adjustme
     The returning users can be few. So they count only if they clearly saw less than everyone did.
     """
     whole = movement.shift.difference.value
-    if (share := movement.at_equal_mix / whole) <= MOST:
+    if (share := movement.at_equal_mix / whole) <= EXPLAINING_SHARE:
         left = Interval(*(end - (1 - share) * abs(size.value) for end in size.absolute))
         yield Adjustment(EQUAL_MIX, left, share * z, 1 - share)
     seen = movement.returning.times(1 / whole)
-    if seen.value <= MOST and seen.high < 1:
+    if seen.value <= EXPLAINING_SHARE and seen.high < 1:
         left = seen.times(abs(size.value))
         yield Adjustment(RETURNING, left, min(left.z, max(seen.value, 0) * z), 1 - seen.value)
 
@@ -140,7 +140,11 @@ def in_order(comparisons: Sequence[Comparison], overlap: ChangeOverlap) -> list[
             for other in comparisons[place + 1 :]:
                 is_alike = (other.metric, other.periods) == (cause.metric, cause.periods)
                 if is_alike and other.z > z and other.size.value:
-                    z = other.z if abs(overlap.remainder(other, [cause]).share) < MOST else z
+                    z = (
+                        other.z
+                        if abs(overlap.remainder(other, [cause]).share) < EXPLAINING_SHARE
+                        else z
+                    )
         ordered.append(replace(cause, z=z))
     return ordered
 

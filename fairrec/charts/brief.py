@@ -22,7 +22,7 @@ class Brief(NamedTuple, Generic[T]):
 
 
 def checks(result: Result, ranked: Iterable[Check], most: int = MOST_CHECKS) -> Brief[Check]:
-    return _brief(result, [check for check in ranked if not check.mirrors], most, "checks")
+    return _brief(result, [check for check in ranked if not check.is_mirror], most, "checks")
 
 
 def findings(result: Result) -> Brief[Finding]:

@@ -119,7 +119,7 @@ def _tooltip(cell: pd.Series) -> str:
 def _sentence(result: Result, system: str, table: pd.DataFrame) -> str:
     """Give the gravest check if it is conclusive, and else the item group that differs most."""
     own = (c for c in result.named_checks if (c.system, c.topic) == (system, "content"))
-    checks = [check for check in own if not check.mirrors]
+    checks = [check for check in own if not check.is_mirror]
     verdicts = Counter(check.verdict for check in checks)
     tested = [check for check in checks if check.verdict != "untested"]
     if tested and (len(tested) == 1 or tested[0].verdict not in ("unclear", "none")):

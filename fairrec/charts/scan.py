@@ -38,7 +38,7 @@ def rows(result: Result, system: str) -> list[Check]:
     return [
         check
         for check in (result.assessment.checks if result.scan else ())
-        if check.system == system and check.group.label != EVERYONE and not check.mirrors
+        if check.system == system and check.group.label != EVERYONE and not check.is_mirror
         if check.verdict != "untested" and (check.topic != CHANGE or check.verdict == "finding")
     ]
 
@@ -99,7 +99,7 @@ def _withheld(result: Result, system: str) -> Counter[Verdict]:
     assessment = result.assessment
     every = Counter(verdict for _, name, verdict in assessment.verdicts if name == system)
     return every - Counter(
-        c.verdict for c in assessment.checks if c.system == system and not c.mirrors
+        c.verdict for c in assessment.checks if c.system == system and not c.is_mirror
     )
 
 

@@ -130,7 +130,7 @@ def _whole_periods(table: pd.DataFrame) -> pd.DataFrame:
 
 def _sentence(system: str, metric: str, checks: list[Check], table: pd.DataFrame) -> str:
     """Give the gravest check's sentence, or one summary if many groups were all steady."""
-    if not (checks := [check for check in checks if not check.mirrors]):
+    if not (checks := [check for check in checks if not check.is_mirror]):
         whole = _whole_periods(table)["value"]
         form = form_of(METRICS[metric], whole.max())
         return (

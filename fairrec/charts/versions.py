@@ -52,7 +52,7 @@ def main_changes(result: Result, name: str) -> list[Change]:
         if change.verdict or (change.metric in of_topics and is_undirected):
             by_metric[change.metric].append(change)
 
-    def gravity(change: Change) -> tuple[bool, bool, int, float]:
+    def severity_key(change: Change) -> tuple[bool, bool, int, float]:
         """Everyone comes first, then findings, and then the rest by answer and by size."""
         answer = list(STYLES).index(change.answer)
         return (
@@ -63,7 +63,7 @@ def main_changes(result: Result, name: str) -> list[Change]:
         )
 
     def gravest(changes: list[Change]) -> list[Change]:
-        kept = sorted(changes, key=gravity)[: MOST_GROUPS + (changes[0].group == EVERYONE)]
+        kept = sorted(changes, key=severity_key)[: MOST_GROUPS + (changes[0].group == EVERYONE)]
         return [change for change in changes if change in kept]
 
     order = [metric for metric in METRICS if metric in by_metric]

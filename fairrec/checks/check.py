@@ -43,13 +43,13 @@ class Check:
     """Whether the comparison is beyond chance, in either direction."""
     adjustment: Adjustment | None = None
     """The adjustment that decided the verdict, or that a finding withstood."""
-    hidden_in: Comparison | None = None
+    unadjusted: Comparison | None = None
     """For a finding that shows only at equal controls: the comparison as it stands."""
     doubt: Doubt | None = None
     obstacle: str = ""
     """For an untested check: what it would take. This is never made from the data."""
-    mirrors: bool = False
-    """Whether it only repeats the check of the other of two groups."""
+    is_mirror: bool = False
+    """True if it only repeats the check of the other of two groups."""
     is_blurred: bool = False
     """True if disclosure has cut its figures to two digits, and its users to tens."""
 
@@ -79,11 +79,11 @@ class Check:
         return self.size.clip(*sorted([0, sign])) if sign else self.size.clip(-1, 1)
 
 
-def gravity(check: Check) -> tuple[int, float, bool]:
+def severity_key(check: Check) -> tuple[int, float, bool]:
     """This key sorts checks by verdict, and then by size."""
     size = 0.0 if math.isnan(check.size.value) else abs(check.harm.value)
-    return VERDICTS.index(check.verdict), -size, check.mirrors
+    return VERDICTS.index(check.verdict), -size, check.is_mirror
 
 
 def ranked(checks: Iterable[Check]) -> list[Check]:
-    return sorted(checks, key=gravity)
+    return sorted(checks, key=severity_key)

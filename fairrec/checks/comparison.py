@@ -121,7 +121,7 @@ class Comparison:
         """The size with the interval that allows for every kind of noise."""
         return self.size_across_items or self.size
 
-    def mirrors(self, other: Self) -> bool:
+    def is_mirror_of(self, other: Self) -> bool:
         """True if the two are one difference, seen from either of two groups."""
         first, second = self.group, other.group
         return (

@@ -16,7 +16,7 @@ from fairrec.stats.sizes import Interval
 FALSE_ALARMS = 0.05
 """At most this share of the audits in which nothing differs may have a finding."""
 
-MOST = 0.5
+EXPLAINING_SHARE = 0.5
 """Something explains a difference only if it accounts for at least this share of it."""
 
 ECHO = Allowance("apart from the finding about {held}", "that only echoes the finding about {held}")
@@ -58,11 +58,11 @@ class Judge:
         that it overlaps. So a finding stands only if enough of it is left once the earlier ones are
         allowed for. The findings among the `known` checks count as earlier.
         """
-        causes = [c.comparison for c in known if c.verdict == "finding" and not c.mirrors]
+        causes = [c.comparison for c in known if c.verdict == "finding" and not c.is_mirror]
         checks: list[Check] = []
         for comparison in family.comparisons:
             check = self.rule_alone(comparison, family.budget)
-            others = [cause for cause in causes if not cause.mirrors(comparison)]
+            others = [cause for cause in causes if not cause.is_mirror_of(comparison)]
             if check.verdict == "finding" and others and family.overlap:
                 check = self._unless_echo(check, others, family.overlap, family.budget)
             if check.verdict == "finding" and len(others) == len(causes):
@@ -83,17 +83,17 @@ class Judge:
 
     def rule_alone(self, comparison: Comparison, budget: Budget) -> Check:
         """Judge one comparison, ignoring its overlap with other groups."""
-        check = self._as_it_stands(comparison, budget)
+        check = self._rule_unadjusted(comparison, budget)
         if check.verdict != "finding" and comparison.at_equal_controls:
-            hidden = self._as_it_stands(comparison.at_equal_controls, budget)
+            hidden = self._rule_unadjusted(comparison.at_equal_controls, budget)
             if hidden.verdict == "finding":
-                return replace(hidden, hidden_in=comparison)
+                return replace(hidden, unadjusted=comparison)
         return check
 
     def _critical_value(self, comparison: Comparison, budget: Budget) -> float:
         return comparison.null.critical_value(self.levels[budget]) if comparison.null else np.inf
 
-    def _as_it_stands(self, comparison: Comparison, budget: Budget) -> Check:
+    def _rule_unadjusted(self, comparison: Comparison, budget: Budget) -> Check:
         size, sign = comparison.widest_size, comparison.harmful_sign
         critical = self._critical_value(comparison, budget)
         is_clear = comparison.z > critical and size.excludes_zero
@@ -106,12 +106,14 @@ class Judge:
             is_clear=is_clear,
         )
         if is_harm and abs(size.value) >= self.margin:
-            rulings = [self._after(check, each, critical) for each in comparison.adjustments]
+            rulings = [
+                self._rule_adjusted(check, each, critical) for each in comparison.adjustments
+            ]
             return min(rulings or [check], key=lambda c: _MILDEST_FIRST.index(c.verdict))
 
         if (gross := comparison.gross) and gross.z > critical and abs(gross.size) >= self.margin:
             accounted = 1 - size.value / gross.size
-            if accounted >= MOST or gross.entangled:
+            if accounted >= EXPLAINING_SHARE or gross.entangled:
                 left = Adjustment(gross.by, size.absolute, size.z, accounted, (), gross.entangled)
                 return replace(check, verdict="explained", adjustment=left, is_clear=True)
         if is_harm:
@@ -129,7 +131,7 @@ class Judge:
         size = _simultaneous(size, comparison.z, critical)
         return replace(check, verdict="unclear", size=size, doubt=doubt)
 
-    def _after(self, finding: Check, adjustment: Adjustment, critical: float) -> Check:
+    def _rule_adjusted(self, finding: Check, adjustment: Adjustment, critical: float) -> Check:
         """Judge a finding again on what an adjustment leaves of it."""
         check, matters = (
             replace(finding, adjustment=adjustment),
@@ -137,7 +139,7 @@ class Judge:
         )
         if matters and adjustment.z > critical:
             return check
-        if adjustment.accounted >= MOST or adjustment.entangled:
+        if adjustment.accounted >= EXPLAINING_SHARE or adjustment.entangled:
             return replace(check, verdict="explained")
         left = adjustment.left.times(np.sign(finding.size.value))
         if not matters:
@@ -158,11 +160,13 @@ class Judge:
         left = Interval(*(share * size.value + (end - size.value) / root for end in size))
         z = share * root * comparison.z if share > 0 else 0.0
         echo = Adjustment(ECHO, left.clip(-1, 1), z, 1 - share)
-        check = self._after(finding, echo, self._critical_value(comparison, budget))
+        check = self._rule_adjusted(finding, echo, self._critical_value(comparison, budget))
         if check.verdict == "finding":
             return finding
         shares = [overlap.remainder(comparison, [cause]).share for cause in causes[:_CAUSES_TRIED]]
-        order = np.argsort(shares, kind="stable")[: 1 if min(shares) <= max(share, MOST) else 2]
+        order = np.argsort(shares, kind="stable")[
+            : 1 if min(shares) <= max(share, EXPLAINING_SHARE) else 2
+        ]
         return replace(check, adjustment=echo._replace(echo_of=tuple(causes[n] for n in order)))
 
 
@@ -186,8 +190,8 @@ def _with_mirrors(checks: list[Check]) -> list[Check]:
     marked = list(checks)
     for n in sorted(paired, key=lambda n: checks[n].verdict != "finding"):
         comparison, group = checks[n].comparison, checks[n].group
-        if any(map(comparison.mirrors, leaders.get((group.attribute, str(group.other)), ()))):
-            marked[n] = replace(checks[n], mirrors=True)
+        if any(map(comparison.is_mirror_of, leaders.get((group.attribute, str(group.other)), ()))):
+            marked[n] = replace(checks[n], is_mirror=True)
         else:
             leaders.setdefault((group.attribute, group.label), []).append(comparison)
     return marked

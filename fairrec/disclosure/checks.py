@@ -39,7 +39,7 @@ def public_assessment(
     def is_shown(check: Check) -> bool:
         if not check.is_scanned or check.verdict == "untested":
             return True
-        is_finding = check.verdict == "finding" and not check.mirrors
+        is_finding = check.verdict == "finding" and not check.is_mirror
         return (
             is_finding
             and min(check.comparison.users) >= MIN_USERS
@@ -81,9 +81,9 @@ def public_assessment(
 
 
 def _check(check: Check) -> Check:
-    plain = check.hidden_in
+    plain = check.unadjusted
     unlisted = replace(
-        check, comparison=_unlisted(check.comparison), hidden_in=plain and _unlisted(plain)
+        check, comparison=_unlisted(check.comparison), unadjusted=plain and _unlisted(plain)
     )
     return round_check(unlisted)
 

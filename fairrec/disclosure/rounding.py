@@ -77,7 +77,7 @@ def round_check(check: Check) -> Check:
         blurred,
         comparison=blur(check.comparison),
         margin=check.margin,
-        hidden_in=check.hidden_in and blur(check.hidden_in),
+        unadjusted=check.unadjusted and blur(check.unadjusted),
         is_blurred=True,
     )
 

@@ -51,7 +51,7 @@ def _measures(result: Result, system: str) -> Iterator[tuple[str, pd.Series]]:
         if isinstance(topic, ListTopic) and topic.shortfall:
             # A check keeps more digits than the metrics do, and a ratio of small values needs them.
             precise = {
-                c.group.label: (c.hidden_in or c.comparison).value.value
+                c.group.label: (c.unadjusted or c.comparison).value.value
                 for c in result.named_checks
                 if (c.system, c.topic) == (system, topic.name) and c.verdict != "untested"
             }

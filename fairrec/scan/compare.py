@@ -10,7 +10,7 @@ import numpy as np
 from fairrec.checks.comparison import Comparison, Family, Group, Untested
 from fairrec.data.groups import REST
 from fairrec.data.spec import Side
-from fairrec.families.attribute import members_of, testable_groups
+from fairrec.families.attribute import eligible_groups, members_of
 from fairrec.families.groups import (
     GroupOverlap,
     Members,
@@ -22,29 +22,33 @@ from fairrec.metrics.input import MetricInput
 from fairrec.progress import checkpoint
 from fairrec.scan.search import Search
 from fairrec.scan.subgroups import Subgroups
-from fairrec.topics.topic import Tested, Topic, Untestable
+from fairrec.topics.topic import Eligible, Topic, Untestable
 
 
 class Named(NamedTuple):
     """The groups that the user named, as far as they were tested on one topic and side."""
 
-    tested: Tested
+    eligible: Eligible
     comparisons: Sequence[Comparison]
 
     @classmethod
     def of(cls, topic: Topic, grouped: Grouped, side: Side, named: Sequence[Family]) -> "Named":
         own = (family for family in named if family.topic == topic.name)
         comparisons = [c for family in own for c in family.comparisons if c.group.level == side]
-        return cls(testable_groups(topic, grouped) if comparisons else Tested((), {}), comparisons)
+        return cls(
+            eligible_groups(topic, grouped) if comparisons else Eligible((), {}), comparisons
+        )
 
     def repeated_in(self, subgroups: Subgroups) -> set[int]:
-        return subgroups.repeating([(len(names), codes) for names, codes in self.tested.divisions])
+        return subgroups.repeating(
+            [(len(names), codes) for names, codes in self.eligible.divisions]
+        )
 
     @property
     def members(self) -> list[Members]:
         """Those that may be findings, of which a subgroup's difference can be the echo."""
         causes = [*filter(may_be_found, self.comparisons)]
-        return [members_of(self.tested, causes)] if causes else []
+        return [members_of(self.eligible, causes)] if causes else []
 
 
 def untested_family(topic: Topic, side: Side, reason: str) -> Family:
@@ -98,12 +102,12 @@ def compare_subgroups(
         grouped = Grouped(output, subgroups.grouping(own))
         try:
             topic.require(grouped)
-            tested = topic.tested(grouped).labels
+            eligible = topic.eligible(grouped).labels
         except Untestable:
             continue
-        for row in (row for row in own if subgroups.all[row].label in tested):
+        for row in (row for row in own if subgroups.all[row].label in eligible):
             group = subgroups.group(row)
-            others = [label for label in tested if label != group.label]
+            others = [label for label in eligible if label != group.label]
             if len(others) == 1 and others[0] not in REST.values():
                 group = replace(group, other=others[0])
             yield row, topic.compare(grouped, group)

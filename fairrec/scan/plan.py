@@ -172,6 +172,6 @@ class Plan:
             attribute = f"{group.attribute} × {shown.attribute}"
             group = replace(group, attribute=attribute, specs=(*group.specs, *shown.specs))
         with suppress(Untestable):
-            topic.tested(grouped := Grouped(output, grouping))
+            topic.eligible(grouped := Grouped(output, grouping))
             return topic.compare(grouped, group)
         return None

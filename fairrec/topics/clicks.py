@@ -33,7 +33,7 @@ from fairrec.stats.sizes import (
     size_of_log_ratio,
 )
 from fairrec.topics.controls import CONTROLS, adjustment, held_equal
-from fairrec.topics.topic import Evidence, Means, Tested, Topic, Untestable, large_groups
+from fairrec.topics.topic import Eligible, Evidence, Means, Topic, Untestable, large_groups
 
 POSITION = Allowance(
     "at equal position", "that is explained: at equal position, most or all of it goes away"
@@ -68,7 +68,7 @@ class Clicks(Topic):
         if not lists.by_position[1].any():
             raise Untestable("It needs clicks, and this log has none.")
 
-    def tested(self, grouped: Grouped) -> Tested:
+    def eligible(self, grouped: Grouped) -> Eligible:
         return _tested(grouped)
 
     def compare(self, grouped: Grouped, group: Group) -> Comparison:
@@ -142,7 +142,7 @@ TOPIC = Clicks()
 
 
 @memoised
-def _tested(grouped: Grouped) -> Tested:
+def _tested(grouped: Grouped) -> Eligible:
     people = headcount(grouped)
     large = [g for g in (people.large if people else ()) if g not in grouped.grouping.small]
     who = "who were shown its items" if grouped.level == "item" else "who are in the log"

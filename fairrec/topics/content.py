@@ -23,10 +23,10 @@ from fairrec.steps import Balance
 from fairrec.topics.screening import LEAST_Z, Pick, SingleGroups, listed, rated
 from fairrec.topics.topic import (
     NEEDS_LISTS,
-    Audited,
+    Eligible,
     Evidence,
     Means,
-    Tested,
+    RemedyContext,
     Topic,
     Untestable,
     large_groups,
@@ -69,7 +69,7 @@ class Content(Topic):
                 "It needs the users' own ratings, to tell their tastes from the system's doing."
             )
 
-    def tested(self, grouped: Grouped) -> Tested:
+    def eligible(self, grouped: Grouped) -> Eligible:
         content, people = grouped.grouping.content, headcount(grouped)
         assert content is not None and people is not None
         return large_groups(content, people.large, "who have a list and a rating")
@@ -182,7 +182,7 @@ class Content(Topic):
             f"{100 * before.size.value:{form}} to {100 * after.size.value:{form}} points"
         )
 
-    def remedy(self, comparison: Comparison, audited: Audited) -> Balance:
+    def remedy(self, comparison: Comparison, context: RemedyContext) -> Balance:
         return Balance(target="history")
 
     def evidence(self, system: str, comparison: Comparison) -> Evidence:
@@ -224,7 +224,7 @@ class _Gaps:
     def __init__(self, grouped: Grouped) -> None:
         content, users, sums = grouped.grouping.content, profiles(grouped), totals(grouped)
         assert content and users and sums and users.liked is not None and sums.histories is not None
-        [(labels, codes)] = TOPIC.tested(grouped).divisions
+        [(labels, codes)] = TOPIC.eligible(grouped).divisions
         codes, kept = np.where(users.folds > 0, codes, -1), [*map(content.labels.index, labels)]
         self.labels, self.users = list(labels), np.bincount(codes[codes >= 0])
         self.lists, self.histories = sums.lists[0, kept], sums.histories[0, kept]

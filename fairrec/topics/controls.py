@@ -3,7 +3,7 @@
 import numpy as np
 
 from fairrec.checks.comparison import UNKNOWN, Adjustment, Allowance
-from fairrec.checks.judge import MOST
+from fairrec.checks.judge import EXPLAINING_SHARE
 from fairrec.metrics.grouping import Grouped
 from fairrec.stats.intervals import Z
 from fairrec.stats.regression import Control, Gap
@@ -42,5 +42,5 @@ def adjustment(
     share, sign = gap.value / before if before else 0.0, np.sign(before)
     z = sign * gap.value / gap.error
     # The controls alone would predict most of the gap, and the rest of it is within chance.
-    entangled = bool(held and share * gap.overlap <= MOST and z < Z)
+    entangled = bool(held and share * gap.overlap <= EXPLAINING_SHARE and z < Z)
     return Adjustment(by, gap.size.times(sign), z, 1 - share, held, entangled)

@@ -35,11 +35,11 @@ from fairrec.topics.topic import (
     NEEDS_LISTS,
     TOO_FEW_GROUPS,
     TOO_SMALL,
-    Audited,
     Division,
+    Eligible,
     Evidence,
+    RemedyContext,
     Shares,
-    Tested,
     Topic,
     Untestable,
 )
@@ -90,7 +90,7 @@ class Exposure(Topic):
         if _listed_users(grouped) < MIN_USERS:
             raise Untestable(f"It needs the lists of at least {MIN_USERS} users.")
 
-    def tested(self, grouped: Grouped) -> Tested:
+    def eligible(self, grouped: Grouped) -> Eligible:
         """Every item that has a group serves as reference, also if its own group is not tested."""
         grouping, providers = grouped.grouping, grouped.grouping.providers
         large = [label for label in grouped.labels if label not in grouping.small]
@@ -98,7 +98,7 @@ class Exposure(Topic):
         if providers is None:
             if not divisions:
                 raise Untestable(TOO_FEW_GROUPS)
-            return Tested(divisions, dict.fromkeys(sorted(grouping.small), TOO_SMALL))
+            return Eligible(divisions, dict.fromkeys(sorted(grouping.small), TOO_SMALL))
 
         judged = []
         if providers.large:
@@ -110,7 +110,7 @@ class Exposure(Topic):
         if not divisions:
             raise Untestable(TOO_SMALL_TO_MISS)
         has_others = len(judged) < providers.size
-        return Tested(divisions, {OTHER_PROVIDERS: TOO_SMALL_TO_MISS} if has_others else {})
+        return Eligible(divisions, {OTHER_PROVIDERS: TOO_SMALL_TO_MISS} if has_others else {})
 
     def compare(self, grouped: Grouped, group: Group) -> Comparison:
         if is_provider := group.label not in grouped.labels:
@@ -182,8 +182,8 @@ class Exposure(Topic):
             old, new = figures(*values, as_percent=True)
         return f"the exposure of {name_of(before.group)} from {old} to {new}"
 
-    def remedy(self, comparison: Comparison, audited: Audited) -> Balance:
-        (due, is_provider), has_ratings = comparison.details, audited.has_ratings
+    def remedy(self, comparison: Comparison, context: RemedyContext) -> Balance:
+        (due, is_provider), has_ratings = comparison.details, context.has_ratings
         if is_provider:  # most providers are due less than one impression
             return Balance(target="demand" if has_ratings else "catalogue", floor=FLOOR)
         to_demand = has_ratings and comparison.reference == due.get("demand")

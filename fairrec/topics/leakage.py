@@ -17,9 +17,9 @@ from fairrec.steps import Balance
 from fairrec.topics.screening import LEAST_Z, Pick, SingleGroups, listed, rated
 from fairrec.topics.topic import (
     NEEDS_LISTS,
-    Audited,
+    Eligible,
     Evidence,
-    Tested,
+    RemedyContext,
     Topic,
     Untestable,
     large_groups,
@@ -47,7 +47,7 @@ class Leakage(Topic):
         if grouped.output.contexts[0].history is None:
             raise Untestable("It needs the ratings that the system was trained on.")
 
-    def tested(self, grouped: Grouped) -> Tested:
+    def eligible(self, grouped: Grouped) -> Eligible:
         large = [label for label in leakage(grouped) if label in history_leakage(grouped)]
         return large_groups(grouped.grouping, large, "who have a list and a rating")
 
@@ -103,11 +103,11 @@ class Leakage(Topic):
         whose = f" for {name_of(group)}" if group.other is None or group.title else ""
         return f"leakage{whose} from {old} to {new}"
 
-    def remedy(self, comparison: Comparison, audited: Audited) -> Model | Balance | None:
+    def remedy(self, comparison: Comparison, context: RemedyContext) -> Model | Balance | None:
         """Parameters for each group give the group away, and so do lists that overstate a taste."""
-        if isinstance(audited.model, IndependentPMF) and audited.model.parameters != "shared":
-            return audited.model.model_copy(update={"parameters": "shared"})
-        return Balance(target="history") if audited.has_item_labels else None
+        if isinstance(context.model, IndependentPMF) and context.model.parameters != "shared":
+            return context.model.model_copy(update={"parameters": "shared"})
+        return Balance(target="history") if context.has_item_labels else None
 
     def evidence(self, system: str, comparison: Comparison) -> Evidence:
         view = {"exposure": "What lists reveal"}

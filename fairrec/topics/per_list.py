@@ -19,8 +19,8 @@ from fairrec.stats.sizes import Interval, size_between
 from fairrec.topics.controls import CONTROLS, activity_control, adjustment, held_equal
 from fairrec.topics.topic import (
     NEEDS_LISTS,
+    Eligible,
     Means,
-    Tested,
     Topic,
     Untestable,
     large_groups,
@@ -79,7 +79,7 @@ class ListTopic(Topic):
         if per_user(grouped.output, self.metric.per_list) is None:
             raise Untestable(f"It needs {self.needs}." if grouped.output.lists else NEEDS_LISTS)
 
-    def tested(self, grouped: Grouped) -> Tested:
+    def eligible(self, grouped: Grouped) -> Eligible:
         people = headcount(grouped, self.metric)
         return large_groups(grouped.grouping, people.large if people else (), self.counts)
 
@@ -134,7 +134,7 @@ def _mean(grouped: Grouped, topic: ListTopic, labels: tuple[str, ...]) -> Estima
 @memoised
 def _tested_users(grouped: Grouped, topic: ListTopic) -> "_Users":
     """Groupings that compare the same users share their regressions, as most of a scan's do."""
-    [division] = topic.tested(grouped).divisions
+    [division] = topic.eligible(grouped).divisions
     among = division.codes >= 0
     key = topic, np.packbits(among).tobytes(), grouped.grouping.rests_on_activity
     if key not in (shared := _shared_users(grouped.output)):

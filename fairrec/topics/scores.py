@@ -29,7 +29,15 @@ from fairrec.stats.regression import Regression
 from fairrec.stats.sizes import Interval
 from fairrec.steps import Align
 from fairrec.topics.controls import CONTROLS, adjustment, held_equal
-from fairrec.topics.topic import Audited, Evidence, Means, Tested, Topic, Untestable, large_groups
+from fairrec.topics.topic import (
+    Eligible,
+    Evidence,
+    Means,
+    RemedyContext,
+    Topic,
+    Untestable,
+    large_groups,
+)
 
 COARSE_BINS = 8
 """Chance is judged at the thresholds between this many equal parts of all scores."""
@@ -61,7 +69,7 @@ class Scores(Topic):
                 "This model's scores cannot be compared between users."
             )
 
-    def tested(self, grouped: Grouped) -> Tested:
+    def eligible(self, grouped: Grouped) -> Eligible:
         return large_groups(grouped.grouping, grouped.scored.large, "who have a score")
 
     def compare(self, grouped: Grouped, group: Group) -> Comparison:
@@ -157,7 +165,7 @@ class Scores(Topic):
         whose = f" for {name_of(group)}" if group.other is None or group.title else ""
         return f"KS{whose} from {old} to {new}"
 
-    def remedy(self, comparison: Comparison, audited: Audited) -> Align:
+    def remedy(self, comparison: Comparison, context: RemedyContext) -> Align:
         return Align()
 
     def evidence(self, system: str, comparison: Comparison) -> Evidence:

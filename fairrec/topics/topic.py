@@ -38,7 +38,7 @@ class Division(NamedTuple):
     is not even that."""
 
 
-class Tested(NamedTuple):
+class Eligible(NamedTuple):
     """The groups that a topic can test under one attribute, and those that it cannot."""
 
     divisions: Sequence[Division]
@@ -79,7 +79,7 @@ class Evidence(NamedTuple):
     """The page's choices, as they stand in its address."""
 
 
-class Audited(NamedTuple):
+class RemedyContext(NamedTuple):
     """What a remedy can build on."""
 
     model: Model | None
@@ -92,11 +92,11 @@ class Audited(NamedTuple):
 class Topic:
     """One question about groups, such as whether their lists are equally accurate.
 
-    A subclass sets `name`, `about`, `metric` and `levels`, and writes `tested`, `compare`,
+    A subclass sets `name`, `about`, `metric` and `levels`, and writes `eligible`, `compare`,
     `unit_values` and `statement`. All else is optional.
 
-    The attribute and the scan both call `tested` and `compare`, so every number that is shown comes
-    from there. `unit_values` only serves to judge chance, to search, and to tell echoes.
+    The attribute and the scan both call `eligible` and `compare`, so every number that is shown
+    comes from there. `unit_values` only serves to judge chance, to search, and to tell echoes.
     """
 
     name: str
@@ -136,12 +136,12 @@ class Topic:
     def require(self, grouped: Grouped) -> None:
         """Raise `Untestable` if the system lacks what the topic needs, whatever the groups are."""
 
-    def tested(self, grouped: Grouped) -> Tested:
+    def eligible(self, grouped: Grouped) -> Eligible:
         """Choose the groups that have enough data. Raise `Untestable` if too few have."""
         raise NotImplementedError
 
     def compare(self, grouped: Grouped, group: Group) -> Comparison:
-        """Compare one of the `tested` groups with its reference."""
+        """Compare one of the `eligible` groups with its reference."""
         raise NotImplementedError
 
     def unit_values(self, grouped: Grouped) -> Means | Shares | None:
@@ -183,7 +183,7 @@ class Topic:
         old, new = (percent(abs(side.size.value)) for side in (before, after))
         return f"the gap in {self.name} for {name_of(before.group)} from {old} to {new}"
 
-    def remedy(self, comparison: Comparison, audited: Audited) -> Step | Model | None:
+    def remedy(self, comparison: Comparison, context: RemedyContext) -> Step | Model | None:
         """Propose a step to add, or a model to use instead, for a finding on this comparison."""
         return None
 
@@ -193,13 +193,13 @@ class Topic:
         return Evidence(f"{self.metric.name}_by_group", "top_k", f"See {self.name} by group", view)
 
 
-def large_groups(groups: Grouping | Content, large: Sequence[str], who: str) -> Tested:
+def large_groups(groups: Grouping | Content, large: Sequence[str], who: str) -> Eligible:
     """Test the `large` groups against each other. `who` is a clause like “who have a list”."""
     if len(large) < 2:
         raise Untestable(f"It needs two groups with at least {MIN_USERS} users {who}.")
     thin = f"It needs at least {MIN_USERS} users in the group {who}."
     others = (label for label in groups.labels if label not in large)
-    return Tested(
+    return Eligible(
         [Division(large, recoded(groups.codes, groups.labels, large))],
         {label: TOO_SMALL if label in groups.small else thin for label in others},
     )

@@ -87,7 +87,7 @@ def _checks_over_time(result: Result, system: str, charted: str) -> None:
         with widgets.card():
             widgets.statement(finding.sentence, f"{finding.detail} The scan found it.")
             session.link("scan", "See the scan", ":material/arrow_forward:", scanned=system)
-    checks = [check for check in trend.checks_over_time(result, system) if not check.mirrors]
+    checks = [check for check in trend.checks_over_time(result, system) if not check.is_mirror]
     in_the_chart = next((check for check in checks if check.metric == charted), None)
     rest = []
     for check in checks:

@@ -1,7 +1,7 @@
 """The phrases for whatever explains a difference, or casts doubt on it."""
 
 from fairrec.checks.comparison import Adjustment, Comparison
-from fairrec.checks.judge import MOST
+from fairrec.checks.judge import EXPLAINING_SHARE
 from fairrec.checks.phrases import name_of
 from fairrec.metrics.metric import EVERYONE
 from fairrec.registry import METRICS
@@ -16,7 +16,7 @@ def condition(adjustment: Adjustment) -> str:
 
 def explanation(adjustment: Adjustment) -> str:
     """Say why a difference is explained. The clause follows “but”."""
-    if adjustment.entangled and adjustment.held and adjustment.accounted < MOST:
+    if adjustment.entangled and adjustment.held and adjustment.accounted < EXPLAINING_SHARE:
         held = _held(adjustment)
         return f"the groups differ so much in {held} that the two effects cannot be told apart"
     return adjustment.by.explanation.format(held=_held(adjustment))

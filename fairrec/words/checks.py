@@ -54,14 +54,14 @@ def _describe(topic: Topic, check: Check) -> Words:
 
     size = comparison.widest_size if adjustment else check.size
     statement, detail = topic.statement(system, comparison, size)
-    if check.hidden_in:  # its first adjustment is the one that brings the difference out
+    if check.unadjusted:  # its first adjustment is the one that brings the difference out
         statement = f"{capitalised(condition(comparison.adjustments[0]))}, {_lower(statement)}"
-        plain = topic.statement(system, check.hidden_in, check.hidden_in.widest_size)
+        plain = topic.statement(system, check.unadjusted, check.unadjusted.widest_size)
         detail = f"The plain figures hide that. {plain.detail}"
     margin = f"the margin of {_amount(topic, check.margin, 'g')}"
 
     if check.verdict == "finding":
-        is_news = adjustment and not check.hidden_in
+        is_news = adjustment and not check.unadjusted
         return Words(statement, f"{detail} {_what_is_left(topic, check)}." if is_news else detail)
     if check.verdict == "explained":
         assert adjustment

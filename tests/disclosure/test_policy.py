@@ -29,7 +29,7 @@ def readable(html):
         for data in re.findall(r'base64,([^"]*)">', html[: html.index("<script>")])
     ]
     words = re.sub(r"<[^>]*>", " ", html[html.index("<body>") : html.index("<h3>Inputs")])
-    return " ".join([re.sub(r"Audited on .*? UTC", "", words), *downloads])
+    return " ".join([re.sub(r"RemedyContext on .*? UTC", "", words), *downloads])
 
 
 def world(seed, hidden, ungrouped, unserved, secret=0):

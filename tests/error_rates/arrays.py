@@ -117,7 +117,7 @@ def checks(families, margin=MARGIN):
 
 
 def findings(families, margin=MARGIN):
-    return [c for c in checks(families, margin) if c.verdict == "finding" and not c.mirrors]
+    return [c for c in checks(families, margin) if c.verdict == "finding" and not c.is_mirror]
 
 
 def weekly_codes(level, users):

@@ -86,5 +86,7 @@ def test_the_short_way_gives_the_verdicts_and_sizes_of_a_whole_audit(level):
         shared = (check for check in checks if check.metric != "intra_list_diversity")
         return sorted((c.topic, c.metric, c.period, round(c.size.value, 6)) for c in shared)
 
-    whole = [c for c in audit.result.assessment.checks if c.verdict == "finding" and not c.mirrors]
+    whole = [
+        c for c in audit.result.assessment.checks if c.verdict == "finding" and not c.is_mirror
+    ]
     assert found(whole) == found(findings(families)) != []

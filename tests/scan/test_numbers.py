@@ -82,7 +82,7 @@ def test_a_scanned_group_has_the_very_figures_of_its_own_audit(frames, audit, to
         [named_check] = [
             c for c in alone.result.named_checks if (c.topic, c.group.label) == (topic, group.label)
         ]
-        first, second = (c.hidden_in or c.comparison for c in (scanned_check, named_check))
+        first, second = (c.unadjusted or c.comparison for c in (scanned_check, named_check))
         assert (*first.value, first.reference) == pytest.approx((*second.value, second.reference))
         assert tuple(first.widest_size) == pytest.approx(tuple(second.widest_size), abs=1e-6)
 

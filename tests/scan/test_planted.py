@@ -36,7 +36,7 @@ def test_a_group_that_only_varies_more_is_no_finding():
 
 
 def test_the_worst_of_noise_is_no_finding_in_a_scan_but_a_named_group_keeps_its_verdict():
-    """Tested alone, the furthest of all groups is one. The scan's budget is not the attribute's."""
+    """Tested alone, the furthest of all groups is one. The attribute has a budget of its own."""
     audit = scanned(4)
     checks = [c for c in audit.result.assessment.checks if c.topic == "accuracy"]
     worst = max(checks, key=lambda check: check.comparison.z)

@@ -96,7 +96,9 @@ def test_pages_and_report_quote_one_interval_and_one_verdict(service, demo):
 
 def test_a_wide_gap_in_exposure_is_not_put_down_to_too_little_data(demo):
     [check] = (
-        c for c in demo.named_checks if (c.system, c.topic, c.mirrors) == ("popular", "exposure", 0)
+        c
+        for c in demo.named_checks
+        if (c.system, c.topic, c.is_mirror) == ("popular", "exposure", 0)
     )
     [(verdict, sentence, (_, low, high))] = (
         point for point in points(plots(visit("overview"))) if point[1] == bare(describe(check)[0])
