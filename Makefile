@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: run test lint install bench requirements
+.PHONY: run test simulate lint install bench requirements
 
 run: install  ## Serve the dashboard on this machine. ARGS go to Streamlit.
 	$(BIN)/fairrec app $(ARGS)
 
 test: .venv/dev  ## Run the tests. ARGS go to pytest.
 	$(BIN)/pytest -n auto --dist loadgroup $(ARGS)
+
+simulate: .venv/dev  ## Run the simulations of error rates at full size, and print each rate.
+	FAIRREC_TEST_RUNS=200 $(BIN)/pytest -n auto -rP tests/error_rates $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

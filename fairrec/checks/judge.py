@@ -133,16 +133,15 @@ class Judge:
 
     def _rule_adjusted(self, finding: Check, adjustment: Adjustment, critical: float) -> Check:
         """Judge a finding again on what an adjustment leaves of it."""
-        check, matters = (
-            replace(finding, adjustment=adjustment),
-            adjustment.left.value >= self.margin,
-        )
+        check = replace(finding, adjustment=adjustment)
+        matters = adjustment.left.value >= self.margin
         if matters and adjustment.z > critical:
             return check
-        if adjustment.accounted >= EXPLAINING_SHARE or adjustment.entangled:
-            return replace(check, verdict="explained")
         left = adjustment.left.times(np.sign(finding.size.value))
-        if not matters:
+        is_gone = not left.excludes_zero and left.upper_bound < self.margin
+        if adjustment.accounted >= EXPLAINING_SHARE or adjustment.entangled or is_gone:
+            return replace(check, verdict="explained")
+        if left.excludes_zero and not matters:
             return replace(check, verdict="small", size=left)
         doubt: Doubt = "many" if left.excludes_zero else "users"
         size = _simultaneous(left, adjustment.z, critical)

@@ -73,6 +73,13 @@ def test_a_finding_has_to_withstand_each_adjustment(left, error, verdict):
     assert ruled(compared(-0.2, 0.02, adjustments=[adjustment]))[0].verdict == verdict
 
 
+@pytest.mark.parametrize(("error", "verdict"), [(0.005, "small"), (0.03, "unclear")])
+def test_what_is_left_is_small_only_if_it_is_clearly_there(error, verdict):
+    adjustment = Adjustment(ACTIVITY, interval(0.04, error), 0.04 / error, 1 / 3)
+    [check] = ruled(compared(-0.06, 0.005, adjustments=[adjustment]))
+    assert (check.verdict, check.size.excludes_zero) == (verdict, verdict == "small")
+
+
 def test_a_gain_is_no_finding_if_only_a_loss_is_harm():
     assert ruled(compared(0.2, 0.02, harmful_sign=-1))[0].verdict == "none"
 
