@@ -11,7 +11,7 @@ test: .venv/dev  ## Run the tests. ARGS go to pytest.
 	$(BIN)/pytest -n auto --dist loadgroup $(ARGS)
 
 simulate: .venv/dev  ## Run the simulations of error rates at full size, and print each rate.
-	FAIRREC_TEST_RUNS=200 $(BIN)/pytest -n auto -rP tests/error_rates $(ARGS)
+	FAIRREC_TEST_RUNS=200 $(BIN)/pytest -n auto -rP tests/error_rates tests/audit/test_verdicts.py $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -52,7 +52,10 @@ class _Polled(NamedTuple):
 
     future: Any
 
-    def result(self, timeout: float) -> Any:
+    def done(self) -> bool:
+        return bool(self.future.done())
+
+    def result(self, timeout: float | None = None) -> Any:
         self.future.exception(timeout)  # only waits
         return self.future.result()
 

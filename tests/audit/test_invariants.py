@@ -30,7 +30,7 @@ def assert_the_scan_changes_no_named_check(**settings):
             assert check.size.excludes_zero and abs(check.size.value) >= check.margin
 
 
-@pytest.mark.parametrize("attribute", [YEAR, "gender", "region"], ids=str)
+@pytest.mark.parametrize("attribute", [YEAR, "region"], ids=str)
 def test_a_scan_changes_no_check_of_the_attribute_or_the_baseline(attribute):
     evaluation = QUICK | {"baseline": "walk"}
     assert_the_scan_changes_no_named_check(

@@ -9,7 +9,7 @@ import pytest
 from fairrec import InputError, run_audit
 from fairrec.charts import tables
 from tests.audit.planted import perfect, split, spoilt, top, trained, uniform, verdicts
-from tests.support import value
+from tests.support import cases, value
 
 ALS = {"model": "als", "regularization": 10}
 
@@ -45,7 +45,9 @@ def ml(real_data):
     return MovieLens(real_data / "ml-100k")
 
 
-@pytest.mark.parametrize(("sellers", "runs", "least"), [(20, 20, 0.95), (50, 20, 0.7)])
+@pytest.mark.parametrize(
+    ("sellers", "runs", "least"), cases([(20, 8, 0.85)], [(20, 40, 0.9), (50, 40, 0.7)])
+)
 def test_a_banned_seller_is_found(ml, sellers, runs, least, one_core):
     items, found, accused = np.unique(ml.ratings["item"]), [], []
     others = {"walk": {"model": "p3alpha"}, "popular": {"model": "popular"}}

@@ -20,6 +20,8 @@ from tests.logs.synthetic import START, by_fairrec, by_pandas, world
 from tests.support import value
 
 LOG, USERS, ITEMS = world()
+DISTINCT = LOG.assign(item_id=LOG["item_id"] // 4 * 4 + LOG["position"] - 1)
+"""In this log, no list repeats an item."""
 SECONDS = (LOG["timestamp"] - pd.Timestamp(0, tz="UTC")) // pd.Timedelta("1s")
 DAY = LOG["timestamp"].dt.strftime("%Y-%m-%d")
 
@@ -255,11 +257,11 @@ def test_the_note_on_short_lists_counts_users_and_says_so():
     heaviest = LOG["user_id"].mode()[0]
     cut = (LOG["user_id"] == heaviest) & (LOG["position"] == 4)
     assert cut.sum() > 1
-    assert any("1 user had a short list" in note for note in audit(LOG[~cut]).notes)
+    assert any("1 user had a short list" in note for note in audit(DISTINCT[~cut]).notes)
 
 
 def test_with_no_request_id_rows_that_share_a_position_all_count():
-    log = LOG.drop(columns="request_id").assign(timestamp=DAY)
+    log = DISTINCT.drop(columns="request_id").assign(timestamp=DAY)
     done = audit(log)
     assert by_fairrec(done) == pytest.approx(by_pandas(log, ITEMS))
     assert value(done, "log", "short_lists") == 0

@@ -35,14 +35,15 @@ def test_a_group_that_only_varies_more_is_no_finding():
     assert sum(bool(scanned(seed, erratic).findings) for seed in range(8)) <= 1
 
 
-def test_the_worst_of_noise_is_no_finding_in_a_scan_but_a_named_group_keeps_its_verdict():
-    """Tested alone, the furthest of all groups is one. The attribute has a budget of its own."""
-    audit = scanned(4)
-    checks = [c for c in audit.result.assessment.checks if c.topic == "accuracy"]
+def test_a_faint_gap_is_unclear_among_a_scans_groups_but_a_finding_if_its_group_is_named():
+    def faint(users):
+        return 1 - 0.02 * (users["device"] == "phone")
+
+    checks = [c for c in scanned(4, faint).result.assessment.checks if c.topic == "accuracy"]
     worst = max(checks, key=lambda check: check.comparison.z)
-    assert worst.verdict == "unclear" and worst.size.low <= 0 <= worst.size.high
-    alone, with_scan = (scanned(4, attribute=worst.group.specs, scan=s) for s in (False, True))
-    assert alone.findings and found(alone) == found(with_scan)
+    assert (worst.group.label, worst.verdict, worst.doubt) == ("phone", "unclear", "many")
+    for scan in (False, True):
+        assert found(scanned(4, faint, attribute=worst.group.specs, scan=scan)) == ["phone"]
 
 
 class Films:
