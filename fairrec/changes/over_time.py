@@ -7,7 +7,15 @@ from typing import NamedTuple
 from fairrec.changes.overlap import ChangeOverlap
 from fairrec.changes.trend import Movement, Trend
 from fairrec.checks.check import CHANGE
-from fairrec.checks.comparison import Adjustment, Allowance, Comparison, Family, Group, Untested
+from fairrec.checks.comparison import (
+    Adjustment,
+    Allowance,
+    Comparison,
+    Family,
+    Group,
+    Overlap,
+    Untested,
+)
 from fairrec.checks.judge import EXPLAINING_SHARE
 from fairrec.data.groups import MIN_USERS
 from fairrec.metrics.metric import EVERYONE
@@ -127,11 +135,11 @@ def _who_came(movement: Movement, size: Interval, z: float) -> Iterator[Adjustme
         yield Adjustment(RETURNING, left, min(left.z, max(seen.value, 0) * z), 1 - seen.value)
 
 
-def in_order(comparisons: Sequence[Comparison], overlap: ChangeOverlap) -> list[Comparison]:
+def in_order(comparisons: Sequence[Comparison], overlap: Overlap) -> list[Comparison]:
     """Put the likelier causes among some shifts before their echoes.
 
-    A share's shift counts as clear as that of any later share which mostly makes up for it.
-    Otherwise the echo could be a finding while its cause is not.
+    When one group's share falls, the others rise. So a shift takes the z of any later one that it
+    mostly accounts for, if that is larger. Otherwise the echo could be a finding and its cause not.
     """
     comparisons, ordered = sorted(comparisons, key=_precedence), []
     for place, cause in enumerate(comparisons):

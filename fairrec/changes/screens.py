@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +37,7 @@ from fairrec.topics.topic import Means, Shares, Topic, Untestable
 CONFIRMED = 3
 """This many groups of each screen get the full comparison."""
 LEAST_Z = 2.5
-"""A group passes a screen with this z. It is lenient, since a screen knows its errors roughly."""
+"""A group passes a screen above this z. It is lenient, since a screen's errors are rough."""
 
 
 class _Screen(NamedTuple):
@@ -66,8 +65,10 @@ def screen_periods(grouped: Grouped, sides: Sequence[Subgroups], period: Period 
                 for rate in (r for r in metric.rates(timeline, subgroups.side) if r.is_checked):
                     shifts = partial(_shifts, output, timeline, subgroups, metric, rate)
                     screens.append(_Screen(subgroups, _shift_z(timeline, subgroups, rate), shifts))
-    family, overlap = _family(grouped, screens, sides_tested=2)
-    return replace(family, comparisons=in_order(family.comparisons, overlap))
+    family = _family(grouped, screens, Null.of_normals)
+    if family.overlap is None:
+        return family
+    return replace(family, comparisons=in_order(family.comparisons, family.overlap))
 
 
 def screen_versions(
@@ -87,16 +88,17 @@ def screen_versions(
         ):
             loss = partial(_loss, outputs, baseline, margin, subgroups, topic.metric)
             screens.append(_Screen(subgroups, z, loss))
-    return replace(_family(grouped, screens, sides_tested=1)[0], baseline=baseline)
+    return replace(_family(grouped, screens, Null.of_one_sided_normals), baseline=baseline)
 
 
-def _family(
-    named: Grouped, screens: Sequence[_Screen], sides_tested: int
-) -> tuple[Family, ChangeOverlap]:
-    """Compare the groups that pass. With `sides_tested` of 1, only a loss can be a finding."""
+def _family(named: Grouped, screens: Sequence[_Screen], null_of: Callable[[int], Null]) -> Family:
+    """Compare in full the groups that pass the screens, apart from those that the user named.
+
+    `null_of` makes the null distribution from the number of groups that were screened.
+    """
     if not screens:
-        return Family(CHANGE, "scan"), ChangeOverlap()
-    null = Null.of_normals(ceil(sum(len(screen.z) for screen in screens) * sides_tested / 2))
+        return Family(CHANGE, "scan")
+    null = null_of(sum(len(screen.z) for screen in screens))
     comparisons: list[Comparison] = []
     members: dict[Group, Flags] = {}
     for subgroups, z, compare in screens:
@@ -109,7 +111,7 @@ def _family(
             comparisons += (replace(c, only_if_found=True) for c in compare(row, null))
             members[subgroups.group(row)] = subgroups.family.codes(row) == 0
     overlap = ChangeOverlap(dict(_shared_members(named, members)))
-    return Family(CHANGE, "scan", comparisons, [null], overlap), overlap
+    return Family(CHANGE, "scan", comparisons, [null], overlap)
 
 
 def _shared_members(
@@ -154,8 +156,8 @@ def _shift_z(timeline: Timeline, subgroups: Subgroups, rate: Rate) -> Floats:
 def _z_of_clearest_run(above: Floats, below: Floats) -> float:
     """Find how clearly a group's value shifts against the rest's, from sums as 2 × periods.
 
-    This takes impressions for independent, and is marked down if the periods scatter more than that
-    would give. A few periods tell their scatter too poorly to divide by all of it.
+    The z assumes independent impressions. If the periods are overdispersed it is reduced, but only
+    in part, because a few periods give a poor estimate of the dispersion.
     """
     usable = (below > 1e-9).all(axis=0)
     above, below = above[:, usable], below[:, usable]

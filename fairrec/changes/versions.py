@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from math import ceil
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -96,11 +95,11 @@ class Pair:
         """Compare every metric and group that both have, and gather those that are checked.
 
         All of them are held to the critical value of the checked ones. Only a loss can be a
-        finding, so two checks spend as much of the budget as one two-sided test does.
+        finding, so the tests are one-sided.
         """
         shared = (key for key in self.new.estimates if key in self.old.estimates)
         every = [self.difference(METRICS[name], Group(attribute, label)) for name, label in shared]
-        null = Null.of_normals(ceil(sum(d.is_checked and not d.obstacle for d in every) / 2))
+        null = Null.of_one_sided_normals(sum(d.is_checked and not d.obstacle for d in every))
         every = [
             replace(
                 d,

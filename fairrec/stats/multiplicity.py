@@ -53,6 +53,11 @@ class Null:
         centre, tail = special.ndtri((1 + _ANCHORS ** (1 / tests)) / 2).tolist()
         return cls(centre, max(tail - centre, _LEAST_UNIT), tests=tests)
 
+    @classmethod
+    def of_one_sided_normals(cls, tests: int) -> Self:
+        """Describe z tests in which only one direction counts. Two count as one two-sided test."""
+        return cls.of_normals((tests + 1) // 2)
+
     def critical_value(self, level: float) -> float:
         """The z that stands at `level` on the common scale."""
         return self.centre + self.unit * level
